@@ -1,0 +1,214 @@
+//! Testing and setting one block. [`scalar`] defines the bits, and the vector kernels match it.
+//!
+//! Other threads and processes write to blocks while we read them, and a Rust vector load that
+//! races with a write is undefined behaviour. So the vector kernels reach memory only from `asm!`.
+//! Both architectures move an aligned 64-bit lane of a vector in one piece, so each such load or
+//! store does what relaxed atomic accesses to the lanes would do.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+#[path = "avx2.rs"]
+mod vector;
+#[cfg(target_arch = "aarch64")]
+#[path = "neon.rs"]
+mod vector;
+
+mod scalar;
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+use scalar as vector;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use crate::hash::{Digest, scale};
+use crate::pipeline::{ahead, prefetch};
+use crate::store::words::Line;
+
+/// A block, and the bit to test or set in each of its lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Spot<'a> {
+    line: &'a Line,
+    /// Byte `i` is below 64, and counts down from the top bit of lane `i`.
+    bits: u64,
+}
+
+impl<'a> Spot<'a> {
+    #[inline(always)]
+    pub(super) fn new(line: &'a Line, pattern: u64) -> Self {
+        Self { line, bits: pattern & 0x3f3f_3f3f_3f3f_3f3f }
+    }
+
+    /// A key's first probe. Scaling to bytes and rounding down gives the same block as scaling to
+    /// blocks, without the double-width shift that is slow on AMD.
+    #[inline(always)]
+    pub(super) fn first(lines: &'a [Line], digest: Digest) -> Self {
+        assert!(!lines.is_empty());
+        let offset = scale(digest.place, size_of_val(lines) as u64) as usize;
+        // SAFETY: `scale` gives less than the slice's size, which is not zero, and rounding down
+        // to a whole line keeps the pointer aligned and inside the slice.
+        let line = unsafe { &*lines.as_ptr().byte_add(offset & !(size_of::<Line>() - 1)) };
+        Self::new(line, digest.pattern)
+    }
+}
+
+/// What to do at a spot.
+pub(super) trait Operation {
+    const INSERTS: bool;
+
+    /// A key's answer from those of its probes. Every probe is run.
+    #[inline(always)]
+    fn combine(answers: impl Iterator<Item = bool>) -> bool {
+        answers.fold(!Self::INSERTS, |all, one| if Self::INSERTS { all | one } else { all & one })
+    }
+}
+
+/// Answers whether all the bits are set.
+pub(super) struct Test;
+/// Sets the bits, and answers whether any was clear. The caller excludes the block's other writers.
+pub(super) struct Insert;
+
+impl Operation for Test {
+    const INSERTS: bool = false;
+}
+
+impl Operation for Insert {
+    const INSERTS: bool = true;
+}
+
+/// The kernel to use. Holding one with `vector` set proves that the CPU supports it.
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    vector: bool,
+}
+
+const UNDECIDED: u8 = 0;
+const SCALAR: u8 = 1;
+const VECTOR: u8 = 2;
+static CHOICE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// The kernel that this process uses: `avx2`, `neon` or `scalar`. All set the same bits.
+///
+/// It is the best that the CPU supports, unless `MAYBESET_KERNEL=scalar` is in the environment.
+pub fn kernel_name() -> &'static str {
+    if Kernel::current().vector { vector::NAME } else { scalar::NAME }
+}
+
+impl Kernel {
+    #[inline(always)]
+    pub(super) fn current() -> Self {
+        Self { vector: CHOICE.load(Relaxed) == VECTOR || Self::decide() }
+    }
+
+    #[cold]
+    fn decide() -> bool {
+        if CHOICE.load(Relaxed) == UNDECIDED {
+            let declined = std::env::var_os("MAYBESET_KERNEL").is_some_and(|name| name == "scalar");
+            CHOICE.store(if vector::supported() && !declined { VECTOR } else { SCALAR }, Relaxed);
+        }
+        CHOICE.load(Relaxed) == VECTOR
+    }
+
+    #[inline(always)]
+    pub(super) fn one<O: Operation>(self, spot: Spot<'_>) -> bool {
+        if self.vector {
+            // SAFETY: `self.vector` is set only where `vector::supported()`.
+            unsafe { vector::apply::<O>(spot) }
+        } else {
+            scalar::apply::<O>(spot)
+        }
+    }
+
+    /// Answers for each input, in order, from the spots that `locate` gives it.
+    #[inline(always)]
+    pub(super) fn many<'a, O: Operation, I, const PROBES: usize>(
+        self,
+        inputs: &[I],
+        answers: &mut [bool],
+        locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+    ) {
+        if self.vector {
+            // SAFETY: `self.vector` is set only where `vector::supported()`.
+            unsafe { many_by_vector::<O, I, PROBES>(inputs, answers, locate) }
+        } else {
+            many_by_scalar::<O, I, PROBES>(inputs, answers, locate);
+        }
+    }
+}
+
+#[inline(never)]
+fn many_by_scalar<'a, O: Operation, I, const PROBES: usize>(
+    inputs: &[I],
+    answers: &mut [bool],
+    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+) {
+    sweep::<O, I, PROBES>(inputs, answers, locate, scalar::apply::<O>);
+}
+
+/// The batch loop compiled with the vector features, so that the kernel is inlined into it.
+///
+/// # Safety
+/// `vector::supported()` must be true.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi2"))]
+#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
+unsafe fn many_by_vector<'a, O: Operation, I, const PROBES: usize>(
+    inputs: &[I],
+    answers: &mut [bool],
+    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+) {
+    sweep::<O, I, PROBES>(inputs, answers, locate, |spot| vector::apply::<O>(spot));
+}
+
+#[inline(always)]
+fn sweep<'a, O: Operation, I, const PROBES: usize>(
+    inputs: &[I],
+    answers: &mut [bool],
+    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+    apply: impl Fn(Spot<'a>) -> bool,
+) {
+    ahead(
+        inputs,
+        answers,
+        #[inline(always)]
+        |input| {
+            let spots = locate(input);
+            spots.iter().for_each(|spot| prefetch(spot.line));
+            spots
+        },
+        #[inline(always)]
+        |spots| {
+            let mut answer = apply(spots[0]);
+            for &spot in &spots[1..] {
+                answer = O::combine([answer, apply(spot)].into_iter());
+            }
+            answer
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hash::fold;
+
+    #[test]
+    fn the_chosen_kernel_matches_the_scalar_one() {
+        let kernels = [Kernel::current(), Kernel { vector: false }];
+        let random = |n: u64| fold(fold(n, 0x9e37_79b9_7f4a_7c15), 0xbb67_ae85_84ca_a73b);
+        let mut present = 0;
+        for block in 0..200 {
+            let lines = [Line::default(), Line::default()];
+            // Enough inserts to go from an empty block to a nearly full one.
+            for pattern in (0..300).map(|key| random(block << 32 | key)).chain([0, u64::MAX]) {
+                let [ours, reference] = [0, 1].map(|side| {
+                    let (kernel, spot) = (kernels[side], Spot::new(&lines[side], pattern));
+                    let before = kernel.one::<Test>(spot);
+                    let answers = (before, kernel.one::<Insert>(spot), kernel.one::<Test>(spot));
+                    (answers, lines[side].0.each_ref().map(|lane| lane.load(Relaxed)))
+                });
+                assert_eq!(ours, reference);
+                assert!(matches!(ours.0, (true, false, true) | (false, true, true)));
+                present += u32::from(ours.0.0);
+            }
+        }
+        assert!((10_000..50_000).contains(&present), "{present}");
+    }
+}

@@ -1,0 +1,26 @@
+//! The portable kernel, which defines the bits.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Operation, Spot};
+
+pub(super) const NAME: &str = "scalar";
+
+/// Stands in for the vector kernel where there is none.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(super) fn supported() -> bool {
+    false
+}
+
+#[inline]
+pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
+    let mut missing = 0;
+    for (lane, bit) in spot.line.0.iter().zip(spot.bits.to_le_bytes()) {
+        let (word, mask) = (lane.load(Relaxed), (1u64 << 63).wrapping_shr(bit.into()));
+        missing |= mask & !word;
+        if O::INSERTS {
+            lane.store(word | mask, Relaxed);
+        }
+    }
+    (missing != 0) == O::INSERTS
+}

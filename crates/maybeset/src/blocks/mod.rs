@@ -1,0 +1,256 @@
+//! The blocked Bloom layout, which `bloom` and the kinds built from it share.
+//!
+//! A block is a cache line of eight 64-bit lanes. A key sets one bit in each lane of one or more
+//! independent blocks, its *probes*, so one kernel serves every rate. The blocks form a power-of-two
+//! number of equal *segments*, and all of a key's probes fall in one. A segment is therefore the
+//! unit of locking, and of sharding.
+
+mod kernel;
+pub(crate) mod model;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use kernel::kernel_name;
+use kernel::{Insert, Kernel, Operation, Spot, Test};
+
+use crate::hash::{Digest, scale};
+use crate::pipeline::retain_where;
+use crate::store::words::{LINE_WORDS, Line};
+use crate::store::{Layer, MAX_STRIPES, Shape, Store};
+use crate::{Estimate, Result};
+
+const BLOCK_BYTES: u64 = size_of::<Line>() as u64;
+const MAX_PROBES: u64 = 12;
+
+/// The meaning of a [`Shape`]'s geometry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Geometry {
+    pub(crate) blocks: u64,
+    pub(crate) probes: u64,
+    /// The base-2 logarithm of the number of segments.
+    pub(crate) segment_bits: u64,
+}
+
+impl Geometry {
+    #[inline(always)]
+    pub(crate) fn of(shape: &Shape) -> Self {
+        let [probes, segment_bits, ..] = shape.geometry;
+        Self { blocks: shape.bytes / BLOCK_BYTES, probes, segment_bits }
+    }
+
+    pub(crate) fn shape(self, capacity: u64) -> Shape {
+        let geometry = [self.probes, self.segment_bits, 0, 0];
+        Shape { bytes: self.blocks * BLOCK_BYTES, capacity, geometry }
+    }
+
+    pub(crate) fn accepts(shape: &Shape) -> bool {
+        let geometry = Self::of(shape);
+        (1..=MAX_PROBES).contains(&geometry.probes)
+            && geometry.segment_bits <= geometry.blocks.trailing_zeros().into()
+            && geometry.shape(shape.capacity) == *shape
+    }
+
+    /// A stripe is whole segments, so that keys in different stripes share no block.
+    pub(crate) fn stripes(self) -> u64 {
+        MAX_STRIPES.min(1 << self.segment_bits)
+    }
+
+    /// The block and the pattern of a key's probe number `probe`.
+    #[inline(always)]
+    pub(crate) fn locate(self, digest: Digest, probe: u64) -> (usize, u64) {
+        if probe == 0 {
+            // Scaling keeps order, so this lands in the segment that the top bits name.
+            return (scale(digest.place, self.blocks) as usize, digest.pattern);
+        }
+        let segment_blocks = self.blocks >> self.segment_bits;
+        let segment = scale(digest.place, 1 << self.segment_bits);
+        let Digest { place, pattern } = digest.remix(probe);
+        ((segment * segment_blocks + scale(place, segment_blocks)) as usize, pattern)
+    }
+}
+
+/// A layer, seen as blocks. Whoever inserts holds the stripes of the keys.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocks<'a> {
+    layer: &'a Layer,
+    lines: &'a [Line],
+    pub(crate) geometry: Geometry,
+}
+
+impl<'a> Blocks<'a> {
+    #[inline(always)]
+    pub(crate) fn of(layer: &'a Layer) -> Self {
+        let lines = layer.data.lines();
+        let geometry = Geometry { blocks: lines.len() as u64, ..Geometry::of(&layer.shape) };
+        Self { layer, lines, geometry }
+    }
+
+    #[inline(always)]
+    fn spot(self, digest: Digest, probe: u64) -> Spot<'a> {
+        if probe == 0 {
+            return Spot::first(self.lines, digest);
+        }
+        let (block, pattern) = self.geometry.locate(digest, probe);
+        Spot::new(&self.lines[block], pattern)
+    }
+
+    #[inline(always)]
+    pub(crate) fn contains(self, digest: Digest) -> bool {
+        let first = Kernel::current().one::<Test>(self.spot(digest, 0));
+        if self.geometry.probes == 1 {
+            first
+        } else {
+            first && Self::rest::<Test>(self.layer, digest)
+        }
+    }
+
+    /// Sets the key's bits, and says whether any was clear. The caller counts it.
+    #[inline(always)]
+    pub(crate) fn insert(self, digest: Digest) -> bool {
+        let first = Kernel::current().one::<Insert>(self.spot(digest, 0));
+        if self.geometry.probes == 1 {
+            first
+        } else {
+            first | Self::rest::<Insert>(self.layer, digest)
+        }
+    }
+
+    /// The answer from the probes after the first.
+    #[inline(never)]
+    fn rest<O: Operation>(layer: &Layer, digest: Digest) -> bool {
+        let (blocks, kernel) = (Blocks::of(layer), Kernel::current());
+        let spots = (1..blocks.geometry.probes).map(|probe| blocks.spot(digest, probe));
+        O::combine(spots.map(|spot| kernel.one::<O>(spot)))
+    }
+
+    /// Tests the first probe of each input, hashing it on the way.
+    #[inline(always)]
+    pub(crate) fn test_first<I>(
+        self,
+        inputs: &[I],
+        found: &mut [bool],
+        digest: impl Fn(&I) -> Digest,
+    ) {
+        let lines = self.lines;
+        Kernel::current()
+            .many::<Test, _, 1>(inputs, found, move |i| [Spot::first(lines, digest(i))]);
+    }
+
+    /// Inserts into a layer in memory that has one probe, hashing each input on the way.
+    #[inline(always)]
+    pub(crate) fn insert_first<I>(
+        self,
+        inputs: &[I],
+        new: &mut [bool],
+        digest: impl Fn(&I) -> Digest,
+    ) {
+        let lines = self.lines;
+        self.layer.counted(new, |new| {
+            Kernel::current()
+                .many::<Insert, _, 1>(inputs, new, move |i| [Spot::first(lines, digest(i))]);
+        });
+    }
+
+    pub(crate) fn find(self, digests: &[Digest], found: &mut [bool]) {
+        self.test_first(digests, found, |&digest| digest);
+        if self.geometry.probes > 1 {
+            let mut hits: Vec<u32> = (0..digests.len() as u32).collect();
+            retain_where(&mut hits, found, true);
+            found.fill(false);
+            self.confirm(digests, hits, found);
+        }
+    }
+
+    /// Sets `found` for those `pending` digests that are here, and takes them off that list.
+    pub(crate) fn find_pending(
+        self,
+        digests: &[Digest],
+        pending: &mut Vec<u32>,
+        found: &mut [bool],
+    ) {
+        let mut flags = vec![false; pending.len()];
+        self.test_first(pending, &mut flags, |&index| digests[index as usize]);
+        let mut hits = pending.clone();
+        retain_where(&mut hits, &flags, true);
+        if self.confirm(digests, hits, found) {
+            flags
+                .iter_mut()
+                .zip(&*pending)
+                .for_each(|(flag, &index)| *flag = found[index as usize]);
+            retain_where(pending, &flags, false);
+        }
+    }
+
+    /// Sets `found` for the `hits` of the first probe that pass the others, and says whether there
+    /// were any. The first probe turns away 97% or more of absent keys, so they cost one cache miss
+    /// at any rate.
+    fn confirm(self, digests: &[Digest], mut hits: Vec<u32>, found: &mut [bool]) -> bool {
+        let mut flags = vec![false; hits.len()];
+        for probe in 1..self.geometry.probes {
+            let locate = |&index: &u32| [self.spot(digests[index as usize], probe)];
+            Kernel::current().many::<Test, _, 1>(&hits, &mut flags[..hits.len()], locate);
+            retain_where(&mut hits, &flags, true);
+        }
+        hits.iter().for_each(|&index| found[index as usize] = true);
+        !hits.is_empty()
+    }
+
+    /// Tells the store of the blocks that [`Self::put`] will change.
+    pub(crate) fn announce(self, store: &Store, digests: &[Digest]) -> Result<()> {
+        (0..self.geometry.probes).try_for_each(|probe| {
+            let word = |&digest| self.geometry.locate(digest, probe).0 * LINE_WORDS;
+            store.announce(self.layer, digests.iter().map(word))
+        })
+    }
+
+    /// Inserts in order, with the answers that single inserts would give, and counts the new keys.
+    pub(crate) fn put(self, digests: &[Digest], new: &mut [bool]) {
+        self.layer.counted(new, |new| match self.geometry.probes {
+            1 => self.put_probes::<1>(digests, new),
+            2 => self.put_probes::<2>(digests, new),
+            3 => self.put_probes::<3>(digests, new),
+            4 => self.put_probes::<4>(digests, new),
+            5 => self.put_probes::<5>(digests, new),
+            6 => self.put_probes::<6>(digests, new),
+            _ => new.iter_mut().zip(digests).for_each(|(new, &digest)| *new = self.insert(digest)),
+        });
+    }
+
+    fn put_probes<const PROBES: usize>(self, digests: &[Digest], new: &mut [bool]) {
+        Kernel::current().many::<Insert, _, PROBES>(
+            digests,
+            new,
+            #[inline(always)]
+            move |&digest| {
+                let mut spots = [self.spot(digest, 0); PROBES];
+                for (probe, spot) in spots.iter_mut().enumerate().skip(1) {
+                    *spot = self.spot(digest, probe as u64);
+                }
+                spots
+            },
+        );
+    }
+
+    /// The key count from the set bits, and the exact chance that a random digest passes.
+    pub(crate) fn scan(self) -> Estimate {
+        let Geometry { blocks, probes, segment_bits } = self.geometry;
+        let (mut ones, mut rate) = (0, 0.0);
+        for segment in self.lines.chunks((blocks >> segment_bits) as usize) {
+            let mut passes = 0u128;
+            for line in segment {
+                let lanes =
+                    line.0.each_ref().map(|lane| u64::from(lane.load(Relaxed).count_ones()));
+                ones += lanes.iter().sum::<u64>();
+                passes += u128::from(lanes.iter().product::<u64>());
+            }
+            let one_probe = passes as f64 / segment.len() as f64 / (1u64 << 48) as f64;
+            rate += libm::pow(one_probe, probes as f64) / (1u64 << segment_bits) as f64;
+        }
+        let keys = Estimate::keys_from_bits(ones, blocks * BLOCK_BYTES * 8, probes * 8);
+        Estimate { keys, rate }
+    }
+
+    pub(crate) fn tally(self, fill: u64) -> Estimate {
+        Estimate::from_fill(fill, |keys| model::rate(self.geometry, keys))
+    }
+}

@@ -1,0 +1,128 @@
+//! What a kind implements: operations on digests. The public traits are built on these, once.
+//!
+//! The traits are `pub` only so that public impls may name them; the module is private.
+
+use crate::hash::Digest;
+use crate::store::Store;
+use crate::{Error, Estimate, Hasher, Key, Result};
+
+/// Keys hashed and probed at a time: their digests stay in the second-level cache, and a lock is
+/// held for tens of microseconds.
+pub(crate) const STRIP: usize = 4096;
+
+/// A batch that failed after its first `done` keys took effect.
+pub struct Stopped {
+    pub(crate) done: usize,
+    pub(crate) cause: Error,
+}
+
+impl From<Error> for Stopped {
+    fn from(cause: Error) -> Self {
+        Self { done: 0, cause }
+    }
+}
+
+impl Stopped {
+    /// The same failure, in a batch that had `earlier` keys before this one's.
+    pub(crate) fn after(self, earlier: usize) -> Self {
+        Self { done: earlier + self.done, ..self }
+    }
+}
+
+/// What an insert does with a key that is already reported. It matters only where keys can be
+/// removed or can expire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Always,
+    IfAbsent,
+}
+
+/// The read side of a kind.
+pub trait Engine: Sized {
+    /// Wraps a store of this kind whose layers have passed `Kind::accepts`.
+    fn from_store(store: Store) -> Result<Self>;
+
+    fn store(&self) -> &Store;
+
+    /// Sets `found[i]` to whether `digests[i]` is reported.
+    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()>;
+
+    /// The estimate from reading every bit.
+    fn scan(&self) -> Result<Estimate>;
+
+    /// The estimate from the fill counters and the error model.
+    fn tally(&self) -> Result<Estimate>;
+
+    #[inline]
+    fn find_one(&self, digest: Digest) -> Result<bool> {
+        let mut found = [false];
+        self.find(&[digest], &mut found)?;
+        Ok(found[0])
+    }
+
+    fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
+        in_strips(self.store().hasher(), keys, found, |digests, found| {
+            Ok(self.find(digests, found)?)
+        })
+    }
+}
+
+/// The write side of a kind.
+pub trait EngineMut: Engine {
+    /// Stores the digests in order, and sets `new[i]` to whether `digests[i]` was absent.
+    fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped>;
+
+    /// Forgets every key.
+    fn wipe(&self) -> Result<()>;
+
+    #[inline]
+    fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
+        self.put_as_batch(digest, mode)
+    }
+
+    #[inline(never)]
+    fn put_as_batch(&self, digest: Digest, mode: Mode) -> Result<bool> {
+        let mut new = [false];
+        self.put(&[digest], &mut new, mode).map_err(|stopped| stopped.cause)?;
+        Ok(new[0])
+    }
+
+    fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        in_strips(self.store().hasher(), keys, new, |digests, new| self.put(digests, new, mode))
+    }
+}
+
+/// Hashes checked `keys` a strip at a time, and has `apply` answer for each strip.
+pub(crate) fn in_strips<K: Key, A>(
+    hasher: &Hasher,
+    keys: &[K],
+    answers: &mut [A],
+    mut apply: impl FnMut(&[Digest], &mut [A]) -> Result<(), Stopped>,
+) -> Result<(), Stopped> {
+    let mut digests = Vec::with_capacity(keys.len().min(STRIP));
+    for (index, (keys, answers)) in keys.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate() {
+        digests.clear();
+        digests.extend(keys.iter().map(|key| hasher.digest(key.as_key())));
+        apply(&digests, answers).map_err(|stopped| stopped.after(index * STRIP))?;
+    }
+    Ok(())
+}
+
+/// Checks the keys of a batch that changes the filter, runs it, and keeps the answers that were
+/// given before any failure.
+pub(crate) fn answer<K: Key>(
+    hasher: &Hasher,
+    keys: &[K],
+    run: impl FnOnce(&mut [bool]) -> Result<(), Stopped>,
+) -> Result<Vec<bool>> {
+    hasher.check_all(keys)?;
+    let mut answers = vec![false; keys.len()];
+    match run(&mut answers) {
+        Ok(()) => Ok(answers),
+        Err(Stopped { done: 0, cause }) => Err(cause),
+        Err(Stopped { done, cause }) => {
+            answers.truncate(done);
+            Err(Error::Partial { answers, cause: Box::new(cause) })
+        }
+    }
+}

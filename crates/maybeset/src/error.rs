@@ -1,0 +1,123 @@
+//! What can go wrong. Anything that could hide a stored key is an error, never an "absent".
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::Kind;
+
+/// The result of any call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)] // The fields are named for what they hold.
+pub enum Error {
+    /// An option is outside its range, or contradicts another.
+    Invalid { name: &'static str, value: String, expected: String },
+    /// A filter of integer keys was given other text. `index` is its place in the batch.
+    NotAnInteger { index: usize, text: String },
+    /// A [`HashedKey`](crate::HashedKey) came from a filter that hashes differently.
+    OtherHasher,
+    /// The filter differs from the options it was opened with, or from the one merged into it.
+    Mismatch { name: &'static str, found: String, wanted: String },
+    /// This kind of filter cannot do that.
+    Unsupported { kind: Kind, action: &'static str, advice: &'static str },
+    /// The filter has no room for the key. Every key that it accepted is still there.
+    Full { capacity: u64 },
+    /// The system refused this much memory.
+    OutOfMemory { bytes: u64 },
+    /// The file was not written by maybeset.
+    NotAFilter { path: PathBuf },
+    /// The file uses a format, kind or hash that this release does not know.
+    Unknown { path: PathBuf, name: &'static str, id: u64 },
+    /// The file is truncated or has been altered.
+    Damaged { path: PathBuf, detail: String },
+    /// A new filter would overwrite this file.
+    Exists { path: PathBuf },
+    /// The file was opened for lookups only.
+    ReadOnly { path: PathBuf },
+    /// The system refused a file operation.
+    Io { path: PathBuf, action: &'static str, source: io::Error },
+    /// A batch failed part-way. The keys before the failure took effect; these are their answers.
+    Partial { answers: Vec<bool>, cause: Box<Error> },
+}
+
+impl Error {
+    pub(crate) fn invalid(name: &'static str, value: impl Display, expected: impl Display) -> Self {
+        Self::Invalid { name, value: value.to_string(), expected: expected.to_string() }
+    }
+
+    pub(crate) fn damaged(path: &Path, detail: impl Display) -> Self {
+        Self::Damaged { path: path.into(), detail: detail.to_string() }
+    }
+
+    /// For `map_err`: says what was being done, and to which file.
+    pub(crate) fn io<'a, E: Into<io::Error>>(
+        action: &'static str,
+        path: &'a Path,
+    ) -> impl Fn(E) -> Self + 'a {
+        move |source| Self::Io { path: path.into(), action, source: source.into() }
+    }
+
+    pub(crate) fn unless_equal(
+        name: &'static str,
+        found: impl Display,
+        wanted: impl Display,
+    ) -> Result<()> {
+        let (found, wanted) = (found.to_string(), wanted.to_string());
+        if found == wanted { Ok(()) } else { Err(Self::Mismatch { name, found, wanted }) }
+    }
+
+    pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == kind)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid { name, value, expected } => {
+                write!(f, "invalid {name} {value}: expected {expected}")
+            }
+            Self::NotAnInteger { text, .. } => write!(
+                f,
+                "{text:?} is not an integer from -2^63 to 2^64 - 1, and the filter's keys are integers"
+            ),
+            Self::OtherHasher => write!(f, "the key was hashed for another filter; hash it again"),
+            Self::Mismatch { name, found, wanted } => {
+                write!(f, "{name} differs: {found} in the filter, not {wanted}")
+            }
+            Self::Unsupported { kind, action, advice } => {
+                write!(f, "a {kind} filter cannot {action}; {advice}")
+            }
+            Self::Full { capacity } => {
+                write!(f, "the filter is full (capacity {capacity}); build a larger one")
+            }
+            Self::OutOfMemory { bytes } => {
+                write!(f, "cannot allocate {bytes} bytes; lower the capacity or raise the rate")
+            }
+            Self::NotAFilter { path } => write!(f, "{}: not a maybeset filter", path.display()),
+            Self::Unknown { path, name, id } => write!(
+                f,
+                "{}: unknown {name} {id}; a newer maybeset may be able to read it",
+                path.display()
+            ),
+            Self::Damaged { path, detail } => write!(
+                f,
+                "{}: damaged: {detail}; restore it from a copy or build it again",
+                path.display()
+            ),
+            Self::Exists { path } => write!(f, "{}: already exists", path.display()),
+            Self::ReadOnly { path } => write!(f, "{}: opened read-only", path.display()),
+            Self::Io { path, action, source } => {
+                write!(f, "{}: cannot {action}: {source}", path.display())
+            }
+            Self::Partial { cause, .. } => cause.fmt(f),
+        }
+    }
+}
+
+// Each message already holds its cause, so `source` stays empty and reporters print it once.
+impl std::error::Error for Error {}

@@ -1,0 +1,240 @@
+//! A filter used in place in its file: opening it, taking turns to write, and flushing.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arc_swap::{ArcSwap, Guard};
+
+use super::claim::would_be_new;
+use super::lock::{Access, FileLock};
+use super::mapped::{Mapped, check_at_rest};
+use crate::engine::{Engine, EngineMut, Mode, STRIP};
+use crate::hash::{self, Digest};
+use crate::store::header::{Live, checksum};
+use crate::{Error, Filter, Key, Options, Query, Result};
+
+/// A filter of any kind, used in place in its file, which any number of threads and processes may
+/// share.
+///
+/// The file is mapped, so opening takes milliseconds and a change costs in proportion to its size.
+/// An insert is seen by the others at once, and survives `kill -9`; a [`flush`](Self::flush) makes
+/// it survive power loss. Lookups take no lock. Writers take turns by batch, and each turn costs a
+/// few system calls. If another filter is saved over the file, the handle moves on to that one.
+///
+/// Files of up to 256 MiB are verified when opened. In larger ones only the header and the length
+/// are, until you call [`verify`](Self::verify). Never truncate or overwrite a file in use with other
+/// tools: replace it with [`save`](crate::Query::save).
+///
+/// ```
+/// # use maybeset::prelude::*;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("seen.mbs");
+/// let seen = FilterFile::open_or_create(&path, &Options::new())?;
+/// seen.insert("https://example.com/")?;
+/// assert!(FilterFile::open_read_only(&path)?.contains("https://example.com/")?);
+/// # Ok::<(), maybeset::Error>(())
+/// ```
+pub struct FilterFile {
+    /// The path as it was given, for messages, and as it resolved then.
+    name: PathBuf,
+    path: PathBuf,
+    writable: bool,
+    mapped: ArcSwap<Mapped>,
+    /// Makes the versions that this handle gives the file differ from those of a copy elsewhere.
+    nonce: u64,
+    unflushed: AtomicBool,
+    on_wait: Box<dyn Fn() + Send + Sync>,
+}
+
+/// What [`FilterFile::verify`] found in an undamaged file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verified {
+    /// The chunks in the file, of 16 KiB each.
+    pub chunks: u64,
+    /// Those that were changed after the last flush, and so have no checksum yet.
+    pub dirty_chunks: u64,
+}
+
+impl FilterFile {
+    /// Opens a filter for lookups and changes.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path.as_ref(), true)
+    }
+
+    /// Opens a filter for lookups only. The file and its disk may be read-only.
+    pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path.as_ref(), false)
+    }
+
+    /// Opens a filter, making it first if there is none: by default a `scalable` one at rate 1e-9.
+    ///
+    /// It never wipes a filter, even if several processes call it at once. One that differs from an
+    /// option that is set is refused with [`Error::Mismatch`].
+    pub fn open_or_create(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let file =
+            Self::open_or_else(path, || Filter::from_options(&options.clone().or_growing()))?;
+        file.expect(options)?;
+        Ok(file)
+    }
+
+    /// Opens a filter, saving the one from `make` there first if there is none.
+    pub fn open_or_else(
+        path: impl AsRef<Path>,
+        make: impl FnOnce() -> Result<Filter>,
+    ) -> Result<Self> {
+        match Self::open(&path) {
+            Err(error) if error.is_io(ErrorKind::NotFound) => match make()?.save_new(&path) {
+                Ok(()) | Err(Error::Exists { .. }) => Self::open(&path),
+                Err(error) => Err(error),
+            },
+            result => result,
+        }
+    }
+
+    fn open_with(name: &Path, writable: bool) -> Result<Self> {
+        let path = name.canonicalize().map_err(Error::io("open", name))?;
+        Ok(Self {
+            mapped: ArcSwap::from_pointee(Mapped::open(&path, name, writable)?),
+            nonce: if writable { hash::random()?[0] } else { 0 },
+            name: name.into(),
+            path,
+            writable,
+            unflushed: AtomicBool::new(false),
+            on_wait: Box::new(|| {}),
+        })
+    }
+
+    /// Has `notify` called whenever this handle is about to wait for another to finish its turn.
+    pub fn on_wait(&mut self, notify: impl Fn() + Send + Sync + 'static) {
+        self.on_wait = Box::new(notify);
+    }
+
+    /// The path that it was opened with.
+    pub fn path(&self) -> &Path {
+        &self.name
+    }
+
+    /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the
+    /// action for a key but never skips it.
+    ///
+    /// `act` is told which keys are new. If it fails, nothing is stored. Other writers are kept out
+    /// from the lookup to the insert, so no two act on one key; `act` itself must therefore not write
+    /// to this file or save it.
+    pub fn insert_after<K: Key, E: From<Error>>(
+        &self,
+        keys: &[K],
+        act: impl FnOnce(&[bool]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.write(|filter| {
+            let hasher = filter.store().hasher();
+            hasher.check_all(keys)?;
+            let mut digests: Vec<Digest> =
+                keys.iter().map(|key| hasher.digest(key.as_key())).collect();
+            let mut new = would_be_new(filter, &digests)?;
+            if let Err(error) = act(&new) {
+                return Ok((Err(error), false));
+            }
+            crate::pipeline::retain_where(&mut digests, &new, true);
+            for digests in digests.chunks(STRIP) {
+                let stored = filter.put(digests, &mut new[..digests.len()], Mode::Always);
+                stored.map_err(|stopped| stopped.cause)?;
+            }
+            Ok((Ok(()), !digests.is_empty()))
+        })?
+    }
+
+    /// Puts every change so far on disk, whoever made it, and gives it a checksum. Dropping a handle
+    /// that has written does this too, but cannot report a failure.
+    pub fn flush(&self) -> Result<()> {
+        self.expect_writable()?;
+        let (_lock, mapped) = self.lock(Access::Exclusive)?;
+        self.unflushed.store(false, Relaxed);
+        mapped.filter.store().flush()
+    }
+
+    /// Reads the whole file and checks it. `progress` is told of the bytes as they are read.
+    pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Verified> {
+        let mapped = self.current()?;
+        let store = mapped.filter.store();
+        check_at_rest(&self.path, || {
+            store.check_settings()?;
+            store.check_structure(store.file_len()?)?;
+            let dirty_chunks = store.verify(&mut progress)?;
+            let chunks =
+                store.layers_in_use()?.iter().map(|layer| layer.shape.chunks() as u64).sum();
+            Ok(Verified { chunks, dirty_chunks })
+        })
+    }
+
+    /// Clears [`Info::may_have_lost_writes`](crate::Info::may_have_lost_writes), once the keys since
+    /// the last flush have been added again, or can be done without.
+    pub fn accept_lost_writes(&self) -> Result<()> {
+        self.write(|filter| {
+            filter.store().header().set(Live::Lost, 0);
+            Ok(((), false))
+        })?;
+        self.flush()
+    }
+
+    /// The filter that is at the path now.
+    #[inline]
+    pub(super) fn current(&self) -> Result<Guard<Arc<Mapped>>> {
+        loop {
+            let mapped = self.mapped.load();
+            if !mapped.is_replaced(&self.path)? {
+                return Ok(mapped);
+            }
+            let successor = Mapped::open(&self.path, &self.name, self.writable)?;
+            self.mapped.compare_and_swap(&mapped, Arc::new(successor));
+        }
+    }
+
+    /// Takes the lock, and gives the filter that it protects.
+    pub(super) fn lock(&self, access: Access) -> Result<(FileLock, Arc<Mapped>)> {
+        let lock = FileLock::take(&self.path, access, &*self.on_wait)?;
+        let mut mapped = self.mapped.load_full();
+        if mapped.identity != lock.identity {
+            mapped = Arc::new(Mapped::open_unlocked(&self.path, &self.name, self.writable)?);
+            self.mapped.store(mapped.clone());
+        }
+        Ok((lock, mapped))
+    }
+
+    pub(super) fn expect_writable(&self) -> Result<()> {
+        if self.writable { Ok(()) } else { Err(Error::ReadOnly { path: self.name.clone() }) }
+    }
+
+    /// Takes a turn at writing. `change` gives its result, and whether it changed the contents.
+    pub(super) fn write<T>(&self, change: impl FnOnce(&Filter) -> Result<(T, bool)>) -> Result<T> {
+        self.expect_writable()?;
+        let (_lock, mapped) = self.lock(Access::Exclusive)?;
+        let store = mapped.filter.store();
+        self.unflushed.store(true, Relaxed);
+        store.unseal()?;
+        // The version moves first, and back if nothing changed, so that a kill cannot leave new
+        // contents under the old version.
+        let version = store.header().get(Live::Version);
+        store.header().set(Live::Version, checksum([version, self.nonce]));
+        let (result, changed) = change(&mapped.filter)?;
+        let version = if changed { checksum([version, !self.nonce]) } else { version };
+        store.header().set(Live::Version, version);
+        Ok(result)
+    }
+}
+
+impl Drop for FilterFile {
+    fn drop(&mut self) {
+        if *self.unflushed.get_mut() {
+            let _ = self.flush();
+        }
+    }
+}
+
+impl std::fmt::Debug for FilterFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("FilterFile").field(&self.name).field(&self.mapped.load().filter).finish()
+    }
+}

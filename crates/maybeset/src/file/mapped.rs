@@ -1,0 +1,55 @@
+//! One file's filter, mapped and checked.
+
+use std::path::Path;
+
+use super::lock::{self, Access, FileLock, Identity};
+use crate::engine::Engine;
+use crate::store::Store;
+use crate::store::header::Live;
+use crate::{Error, Filter, Result};
+
+/// Files up to this size have every chunk checked when they are opened, at about 3 GB a second.
+const VERIFY_ON_OPEN: u64 = 256 << 20;
+
+pub(super) struct Mapped {
+    pub(super) filter: Filter,
+    pub(super) identity: Identity,
+}
+
+/// Runs a check of a file that others may be writing. It takes no lock at first, since a writer may
+/// hold that for long; but a write at the wrong moment looks like damage, so damage is believed only
+/// when it is found again with the writers kept out.
+pub(super) fn check_at_rest<T>(path: &Path, mut check: impl FnMut() -> Result<T>) -> Result<T> {
+    match check() {
+        Err(Error::Damaged { .. }) => {
+            let _lock = FileLock::take(path, Access::Shared, &|| {})?;
+            check()
+        }
+        result => result,
+    }
+}
+
+impl Mapped {
+    pub(super) fn open(path: &Path, name: &Path, writable: bool) -> Result<Self> {
+        check_at_rest(path, || Self::open_unlocked(path, name, writable))
+    }
+
+    /// For the holder of the lock. Messages call the file `name`.
+    pub(super) fn open_unlocked(path: &Path, name: &Path, writable: bool) -> Result<Self> {
+        let (file, identity) = lock::open(path, writable)?;
+        let store = Store::map(file, writable, name)?;
+        let len = store.file_len()?;
+        store.check_structure(len)?;
+        if len <= VERIFY_ON_OPEN {
+            store.verify(&mut |_| {})?;
+        }
+        Ok(Self { filter: Filter::from_store(store)?, identity })
+    }
+
+    /// Whether another file has been saved over this one. Until the mark is set this is one load.
+    #[inline]
+    pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
+        let marked = self.filter.store().header().get(Live::Replaced) != 0;
+        Ok(marked && Identity::at(path)? != self.identity)
+    }
+}

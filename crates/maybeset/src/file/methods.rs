@@ -1,0 +1,118 @@
+//! The shared traits for a [`FilterFile`]: each finds the current filter, locks it if it must, and
+//! hands over to it.
+
+use std::io::Write;
+use std::path::Path;
+
+use super::lock::{Access, Identity};
+use super::{FilterFile, Replace, snapshot};
+use crate::engine::Engine;
+use crate::merge::{Combine, combine};
+use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Merge, Options, Query, Result};
+
+impl FilterFile {
+    fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
+        let (lock, mapped) = self.lock(Access::Shared)?;
+        if replace == Replace::Yes && Identity::at(path).is_ok_and(|other| other == lock.identity) {
+            // A copy renamed over the original would lose what others add meanwhile.
+            drop(lock);
+            return self.expect_writable().map_or(Ok(()), |()| self.flush());
+        }
+        let staged = snapshot::stage(mapped.filter.store(), path)?;
+        drop(lock);
+        staged.publish(replace)
+    }
+
+    fn insert_with(&self, insert: impl FnOnce(&Filter) -> Result<Vec<bool>>) -> Result<Vec<bool>> {
+        self.write(|filter| {
+            let new = insert(filter)?;
+            let changed = new.contains(&true);
+            Ok((new, changed))
+        })
+    }
+
+    fn combine(&self, other: &Filter, how: Combine) -> Result<()> {
+        self.write(|filter| Ok((combine(filter.store(), other.store(), how)?, true)))
+    }
+}
+
+impl Query for FilterFile {
+    fn contains(&self, key: impl Key) -> Result<bool> {
+        self.current()?.filter.contains(key)
+    }
+
+    fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        self.current()?.filter.contains_many(keys)
+    }
+
+    fn info(&self) -> Result<Info> {
+        self.current()?.filter.info()
+    }
+
+    fn estimate(&self) -> Result<Estimate> {
+        self.current()?.filter.estimate()
+    }
+
+    fn quick_estimate(&self) -> Result<Estimate> {
+        self.current()?.filter.quick_estimate()
+    }
+
+    fn hasher(&self) -> Result<Hasher> {
+        self.current()?.filter.hasher()
+    }
+
+    fn expect(&self, options: &Options) -> Result<()> {
+        self.current()?.filter.expect(options)
+    }
+
+    fn empty_like(&self) -> Result<Filter> {
+        self.current()?.filter.empty_like()
+    }
+
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_as(path.as_ref(), Replace::Yes)
+    }
+
+    fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_as(path.as_ref(), Replace::No)
+    }
+
+    fn write_to(&self, writer: impl Write) -> Result<()> {
+        let (_lock, mapped) = self.lock(Access::Shared)?;
+        mapped.filter.write_to(writer)
+    }
+}
+
+impl Insert for FilterFile {
+    fn insert(&self, key: impl Key) -> Result<bool> {
+        self.insert_if_absent(key)
+    }
+
+    fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        self.insert_with(|filter| filter.insert_many(keys))
+    }
+
+    /// A key that is there already costs no lock.
+    fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
+        self.expect_writable()?;
+        Ok(!self.contains(&key)? && self.insert_many_if_absent(&[key])?[0])
+    }
+
+    fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        self.insert_with(|filter| filter.insert_many_if_absent(keys))
+    }
+
+    fn clear(&self) -> Result<()> {
+        self.write(|filter| Ok((filter.clear()?, true)))
+    }
+}
+
+impl Merge<Filter> for FilterFile {
+    fn union_with(&self, other: &Filter) -> Result<()> {
+        self.combine(other, Combine::Union)
+    }
+
+    fn intersect_with(&self, other: &Filter) -> Result<()> {
+        self.combine(other, Combine::Intersection)
+    }
+}

@@ -1,0 +1,12 @@
+//! Filters in files: saving and loading whole ones, and using one in place.
+
+mod claim;
+mod handle;
+mod lock;
+mod mapped;
+mod methods;
+mod replace;
+pub(crate) mod snapshot;
+
+pub use handle::{FilterFile, Verified};
+pub(crate) use replace::Replace;

@@ -1,0 +1,172 @@
+//! The default kind: one layer of [blocks](crate::blocks), sized in advance.
+
+use crate::blocks::{Blocks, model};
+use crate::engine::{Engine, EngineMut, Mode, STRIP, Stopped, in_strips};
+use crate::hash::{Digest, Route};
+use crate::store::{Layer, Store};
+use crate::{Estimate, Key, Kind, Options, Result};
+
+/// Below this, a batch takes a lock for each key rather than every lock once.
+const SMALL_BATCH: usize = 16;
+
+/// The fastest filter, for a key count that is known in advance.
+///
+/// A key touches one cache line at rate 1e-2, two at 1e-4 and three at 1e-9. From 10,000 keys up it
+/// takes at most 1.15 times the bits of a textbook Bloom filter, for rates from 0.03 to 1e-9.
+///
+/// Past its capacity it still takes keys and loses none, but its rate rises; [`Info::overfull`] and
+/// [`Query::quick_estimate`] tell.
+///
+/// [`Info::overfull`]: crate::Info::overfull
+/// [`Query::quick_estimate`]: crate::Query::quick_estimate
+#[derive(Debug)]
+pub struct Bloom {
+    store: Store,
+    layer: Layer,
+}
+
+impl Bloom {
+    /// A filter of byte keys that keeps `rate` with up to `capacity` keys.
+    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
+        Self::from_options(&Options::new().capacity(capacity).rate(rate))
+    }
+
+    /// A filter with the given options, which must include a capacity.
+    pub fn from_options(options: &Options) -> Result<Self> {
+        let spec = options.spec(Kind::Bloom)?;
+        Self::from_store(Store::new(
+            spec,
+            model::size(spec.capacity, spec.rate).shape(spec.capacity),
+        )?)
+    }
+
+    /// [`insert`](crate::Insert::insert) without the lock, for a filter that is not shared.
+    #[inline(always)]
+    pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
+        let new = self.blocks().insert(self.store.hasher().checked(key.as_key())?);
+        self.store.locks.count_alone(new);
+        Ok(new)
+    }
+
+    #[inline(always)]
+    fn blocks(&self) -> Blocks<'_> {
+        Blocks::of(&self.layer)
+    }
+
+    /// How the batch loop itself can hash, so that hashing overlaps the cache misses.
+    fn route(&self) -> Route {
+        if self.blocks().geometry.probes == 1 { self.store.hasher().route } else { Route::General }
+    }
+
+    /// Inserts with hashing inside the loop, unless a file or another writer rules that out.
+    fn put_directly<K: Key>(&self, keys: &[K], new: &mut [bool]) -> bool {
+        let (hasher, route) = (*self.store.hasher(), self.route());
+        if route == Route::General || self.store.must_announce(&self.layer) {
+            return false;
+        }
+        let Some(_guards) = self.store.locks.all_if_alone() else { return false };
+        if route == Route::Int64 {
+            self.blocks()
+                .insert_first(keys, new, move |key| hasher.digest_by(Route::Int64, key.as_key()));
+        } else {
+            self.blocks()
+                .insert_first(keys, new, move |key| hasher.digest_by(Route::Bytes64, key.as_key()));
+        }
+        true
+    }
+}
+
+impl Engine for Bloom {
+    fn from_store(store: Store) -> Result<Self> {
+        store.expect_kind(Kind::Bloom)?;
+        Ok(Self { layer: store.layer(0)?.clone(), store })
+    }
+
+    #[inline(always)]
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        self.blocks().find(digests, found);
+        Ok(())
+    }
+
+    fn scan(&self) -> Result<Estimate> {
+        Ok(self.blocks().scan())
+    }
+
+    fn tally(&self) -> Result<Estimate> {
+        Ok(self.blocks().tally(self.store.fill()?))
+    }
+
+    #[inline(always)]
+    fn find_one(&self, digest: Digest) -> Result<bool> {
+        Ok(self.blocks().contains(digest))
+    }
+
+    fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
+        let (hasher, blocks) = (*self.store.hasher(), self.blocks());
+        match self.route() {
+            Route::Int64 => {
+                blocks.test_first(keys, found, move |key| {
+                    hasher.digest_by(Route::Int64, key.as_key())
+                });
+            }
+            Route::Bytes64 => {
+                blocks.test_first(keys, found, move |key| {
+                    hasher.digest_by(Route::Bytes64, key.as_key())
+                });
+            }
+            Route::General => {
+                in_strips(&hasher, keys, found, |digests, found| Ok(self.find(digests, found)?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl EngineMut for Bloom {
+    fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
+        let blocks = self.blocks();
+        blocks.announce(&self.store, digests)?;
+        self.store.locks.batch(digests, new, |digests, new| blocks.put(digests, new));
+        Ok(())
+    }
+
+    fn wipe(&self) -> Result<()> {
+        let _guards = self.store.exclusive()?;
+        self.store.wipe(&self.layer);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
+        match self.store.locks.one(
+            digest,
+            #[inline(always)]
+            || self.blocks().insert(digest),
+        ) {
+            Some(new) => Ok(new),
+            None => self.put_as_batch(digest, mode),
+        }
+    }
+
+    fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        const RUN: usize = 4 * STRIP;
+        let hasher = self.store.hasher();
+        if keys.len() < SMALL_BATCH && self.store.file().is_none() {
+            for (key, new) in keys.iter().zip(new) {
+                *new = self.put_one(hasher.digest(key.as_key()), mode)?;
+            }
+            return Ok(());
+        }
+        for (index, (keys, new)) in keys.chunks(RUN).zip(new.chunks_mut(RUN)).enumerate() {
+            if !self.put_directly(keys, new) {
+                in_strips(hasher, keys, new, |digests, new| self.put(digests, new, mode))
+                    .map_err(|stopped| stopped.after(index * RUN))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! The textbook Bloom filter: k positions for each key, anywhere among m bits.
+//!
+//! With n keys its rate is (1 - e^(-kn/m))^k, which is least at k = (m/n) ln 2.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libm::{expm1, log1p, log2, pow};
+
+use crate::engine::{Engine, EngineMut, Mode, Stopped};
+use crate::hash::{Digest, fold, scale};
+use crate::options::{MAX_CAPACITY, MIN_RATE};
+use crate::pipeline::{ahead, prefetch, retain_where};
+use crate::store::{Layer, Shape, Store, words};
+use crate::{Error, Estimate, Kind, Options, Result};
+
+const MAX_BITS: u64 = 1 << 50;
+const MAX_HASHES: u32 = 128;
+
+/// The textbook Bloom filter. It is 5% to 12% smaller than a [`Bloom`](crate::Bloom), and several
+/// times slower, as each of a key's bits is in another cache line.
+///
+/// Its size is m = -n ln p / (ln 2)^2 bits, enlarged just enough for a whole number of hashes to
+/// meet the rate.
+///
+/// ```
+/// # use maybeset::prelude::*;
+/// let filter = Classic::new(1_000_000, 0.01)?;
+/// assert_eq!((filter.bits(), filter.hashes()), (9_592_955, 7));
+/// # Ok::<(), maybeset::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Classic {
+    store: Store,
+    layer: Layer,
+}
+
+fn shape(bits: u64, hashes: u64, capacity: u64) -> Shape {
+    Shape { bytes: bits.next_multiple_of(512) / 8, capacity, geometry: [bits, hashes, 0, 0] }
+}
+
+pub(super) fn accepts(found: &Shape) -> bool {
+    let [bits, hashes, ..] = found.geometry;
+    (1..=MAX_BITS).contains(&bits)
+        && (1..=MAX_HASHES.into()).contains(&hashes)
+        && shape(bits, hashes, found.capacity) == *found
+}
+
+fn rate_at(bits: u64, hashes: u64, keys: f64) -> f64 {
+    pow(-expm1(-(hashes as f64) * keys / bits as f64), hashes as f64)
+}
+
+/// The fewest bits that meet the rate, and the hashes that do it.
+fn size(capacity: u64, rate: f64) -> (u64, u64) {
+    let with = |hashes: f64| {
+        let bits = -hashes * capacity as f64 / log1p(-pow(rate, 1.0 / hashes));
+        (bits.ceil() as u64, hashes as u64)
+    };
+    let ideal = -log2(rate);
+    let (bits, hashes) = with(ideal.floor().max(1.0)).min(with(ideal.ceil().max(1.0)));
+    // The formula is the limit for many bits, and falls about k/4 bits short of the true need. That
+    // raises the rate by under 0.5% from 1,000 keys up, but can double it for one key.
+    if capacity < 1000 {
+        ((bits + 2 * hashes).next_multiple_of(64), hashes)
+    } else {
+        (bits, hashes)
+    }
+}
+
+pub(super) fn scan(layer: &Layer) -> Estimate {
+    let [bits, hashes, ..] = layer.shape.geometry;
+    let ones = words::ones(&layer.data).min(bits);
+    let rate = pow(ones as f64 / bits as f64, hashes as f64);
+    Estimate { keys: Estimate::keys_from_bits(ones, bits, hashes), rate }
+}
+
+impl Classic {
+    /// A filter of byte keys that keeps `rate` with up to `capacity` keys.
+    pub fn new(capacity: u64, rate: f64) -> Result<Self> {
+        Self::from_options(&Options::new().capacity(capacity).rate(rate))
+    }
+
+    /// A filter with the given options, which must include a capacity.
+    pub fn from_options(options: &Options) -> Result<Self> {
+        let spec = options.spec(Kind::Classic)?;
+        let (bits, hashes) = size(spec.capacity, spec.rate);
+        Self::from_store(Store::new(spec, shape(bits, hashes, spec.capacity))?)
+    }
+
+    /// A filter of exactly `bits` bits (1 to 2^50) and `hashes` positions a key (1 to 128).
+    ///
+    /// Its capacity is the one in `options`, or else the count that these hashes suit best,
+    /// (m/k) ln 2. Its rate follows from that, so `options` must not set one.
+    pub fn with_geometry(bits: u64, hashes: u32, options: &Options) -> Result<Self> {
+        if !(1..=MAX_BITS).contains(&bits) {
+            return Err(Error::invalid("bit count", bits, "1 to 2^50"));
+        }
+        if !(1..=MAX_HASHES).contains(&hashes) {
+            return Err(Error::invalid("hash count", hashes, "1 to 128"));
+        }
+        if let Some(rate) = options.rate {
+            return Err(Error::invalid("rate", rate, "none, as the bits and hashes decide it"));
+        }
+        let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
+        let capacity = options.capacity.unwrap_or(best.clamp(1, MAX_CAPACITY));
+        let rate = rate_at(bits, hashes.into(), capacity as f64).clamp(MIN_RATE, 1f64.next_down());
+        let spec = options.clone().capacity(capacity).rate(rate).spec(Kind::Classic)?;
+        Self::from_store(Store::new(spec, shape(bits, hashes.into(), capacity))?)
+    }
+
+    /// Its size, m.
+    pub fn bits(&self) -> u64 {
+        self.layer.shape.geometry[0]
+    }
+
+    /// The positions for each key, k.
+    pub fn hashes(&self) -> u32 {
+        self.layer.shape.geometry[1] as u32
+    }
+
+    /// Double hashing, h1 + i h2, scrambled before it is reduced. Reduced directly, one key in
+    /// about m has all its positions together, which puts a floor of 1/m under the rate.
+    #[inline(always)]
+    fn position(&self, digest: Digest, index: u32) -> usize {
+        let value = digest.place.wrapping_add((digest.pattern | 1).wrapping_mul(index.into()));
+        scale(fold(value, value ^ 0xa54f_f53a_5f1d_36f1), self.bits()) as usize
+    }
+
+    #[inline(always)]
+    fn bit(&self, digest: Digest, index: u32) -> (&AtomicU64, u64) {
+        let position = self.position(digest, index);
+        (&self.layer.data[position / 64], 1 << (position % 64))
+    }
+
+    /// Keys in other stripes share words with this one, so each bit is set atomically.
+    fn put_locked(&self, digests: &[Digest], new: &mut [bool]) {
+        let locate = |&digest: &Digest| {
+            (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
+            digest
+        };
+        let set =
+            |new, (word, mask): (&AtomicU64, u64)| new | (word.fetch_or(mask, Relaxed) & mask == 0);
+        let visit =
+            |&digest: &Digest| (0..self.hashes()).map(|i| self.bit(digest, i)).fold(false, set);
+        self.layer.counted(new, |new| ahead(digests, new, locate, visit));
+    }
+}
+
+impl Engine for Classic {
+    fn from_store(store: Store) -> Result<Self> {
+        store.expect_kind(Kind::Classic)?;
+        Ok(Self { layer: store.layer(0)?.clone(), store })
+    }
+
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// One position at a time over the whole batch; each round halves the absent keys that are left.
+    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        let mut hits: Vec<u32> = (0..digests.len() as u32).collect();
+        for index in 0..self.hashes() {
+            let locate = |&hit: &u32| {
+                let bit = self.bit(digests[hit as usize], index);
+                prefetch(bit.0);
+                bit
+            };
+            ahead(&hits, &mut found[..hits.len()], locate, |(word, mask)| {
+                word.load(Relaxed) & mask != 0
+            });
+            retain_where(&mut hits, found, true);
+        }
+        found.fill(false);
+        hits.into_iter().for_each(|hit| found[hit as usize] = true);
+        Ok(())
+    }
+
+    fn find_one(&self, digest: Digest) -> Result<bool> {
+        let mut bits = (0..self.hashes()).map(|index| self.bit(digest, index));
+        Ok(bits.all(|(word, mask)| word.load(Relaxed) & mask != 0))
+    }
+
+    fn scan(&self) -> Result<Estimate> {
+        Ok(scan(&self.layer))
+    }
+
+    fn tally(&self) -> Result<Estimate> {
+        let model = |keys| rate_at(self.bits(), self.hashes().into(), keys);
+        Ok(Estimate::from_fill(self.store.fill()?, model))
+    }
+}
+
+impl EngineMut for Classic {
+    fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
+        for index in 0..self.hashes() {
+            let words = digests.iter().map(|&digest| self.position(digest, index) / 64);
+            self.store.announce(&self.layer, words)?;
+        }
+        self.store.locks.batch(digests, new, |digests, new| self.put_locked(digests, new));
+        Ok(())
+    }
+
+    fn wipe(&self) -> Result<()> {
+        let _guards = self.store.exclusive()?;
+        self.store.wipe(&self.layer);
+        Ok(())
+    }
+}

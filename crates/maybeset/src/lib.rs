@@ -1,0 +1,64 @@
+//! "Have I seen this key?" for more keys than fit in a hash set.
+//!
+//! A filter never reports a stored key as absent. It reports an absent key as present with a
+//! probability, the *rate*, that you choose.
+//!
+//! ```
+//! use maybeset::prelude::*;
+//!
+//! let seen = Bloom::new(1_000_000, 0.01)?;
+//! assert!(seen.insert("https://example.com/")?); // new
+//! assert!(seen.contains("https://example.com/")?);
+//!
+//! // Batches are several times faster, and give one answer for each key.
+//! assert_eq!(seen.insert_many(&["a", "b", "a"])?, [true, true, false]);
+//! # Ok::<(), maybeset::Error>(())
+//! ```
+//!
+//! | Type | Use it when |
+//! | --- | --- |
+//! | [`Bloom`] | you know about how many keys there will be |
+//! | [`Scalable`] | you do not |
+//! | [`Classic`] | you need the textbook filter, or the last 5% of the space |
+//! | [`Filter`] | the kind is chosen at run time |
+//! | [`FilterFile`] | the filter lives in a file, which other processes may share |
+//!
+//! Their methods come from the traits [`Query`] and [`Insert`], which the [`prelude`] imports.
+//! All take `&self`: share a filter between threads as it is. Lookups take no lock, and of the
+//! callers that race to insert a key exactly one is told that it is new.
+
+#[cfg(not(all(unix, target_pointer_width = "64", target_endian = "little")))]
+compile_error!("maybeset needs a 64-bit, little-endian Unix system");
+
+mod blocks;
+mod engine;
+mod error;
+mod file;
+mod filter;
+mod hash;
+mod info;
+mod key;
+mod kinds;
+mod merge;
+mod options;
+mod pipeline;
+mod store;
+mod traits;
+
+pub use blocks::kernel_name;
+pub use error::{Error, Result};
+pub use file::{FilterFile, Verified};
+pub use filter::Filter;
+pub use hash::{HashedKey, Hasher};
+pub use info::{Estimate, Info};
+pub use key::{Key, KeyRef, KeyType};
+pub use kinds::{Bloom, Classic, Kind, Scalable};
+pub use options::Options;
+pub use traits::{Insert, Load, Merge, Query};
+
+/// The filters, their options, and the traits that hold their methods.
+pub mod prelude {
+    pub use crate::{Bloom, Classic, Filter, FilterFile, Scalable};
+    pub use crate::{Insert, Load, Merge, Query};
+    pub use crate::{KeyType, Kind, Options};
+}

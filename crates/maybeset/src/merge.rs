@@ -1,0 +1,75 @@
+//! Union and intersection, word by word.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::engine::Engine;
+use crate::store::Store;
+use crate::store::header::Live;
+use crate::store::seals::CHUNK;
+use crate::{Bloom, Classic, Error, Filter, Kind, Merge, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Combine {
+    Union,
+    Intersection,
+}
+
+/// Names the first difference, in the terms that the filters were made with where possible.
+fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
+    let (a, b) = (ours.spec(), theirs.spec());
+    Error::unless_equal("kind", a.kind, b.kind)?;
+    if !matches!(a.kind, Kind::Bloom | Kind::Classic) {
+        let advice = "only bloom and classic filters can";
+        return Err(Error::Unsupported { kind: a.kind, action: "be merged", advice });
+    }
+    Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
+    Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
+    if a.hasher.seed != b.hasher.seed {
+        return Error::unless_equal("secret", "one", "the other's; make one like the other");
+    }
+    Error::unless_equal("capacity", a.capacity, b.capacity)?;
+    Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;
+    Error::unless_equal("hash", a.hasher.function.name(), b.hasher.function.name())?;
+    let (a, b) = (ours.layer(0)?.shape, theirs.layer(0)?.shape);
+    Error::unless_equal("size in bytes", a.bytes, b.bytes)?;
+    Error::unless_equal("geometry", format!("{:?}", a.geometry), format!("{:?}", b.geometry))
+}
+
+/// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
+pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
+    expect_mergeable(ours, theirs)?;
+    let _guards = ours.exclusive()?;
+    let layer = ours.layer(0)?;
+    ours.announce(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
+    if theirs.may_have_lost_writes() {
+        ours.header().set(Live::Lost, 1);
+    }
+    let most = match how {
+        Combine::Union => layer.fill().saturating_add(theirs.fill()?),
+        Combine::Intersection => layer.fill(),
+    };
+    layer.set_fill(most);
+    for (word, other) in layer.data.iter().zip(&*theirs.layer(0)?.data) {
+        let (a, b) = (word.load(Relaxed), other.load(Relaxed));
+        word.store(if how == Combine::Union { a | b } else { a & b }, Relaxed);
+    }
+    layer.set_fill(ours.spec().kind.count(layer).min(most));
+    Ok(())
+}
+
+/// The types that may be asked to merge. A [`Filter`] of another kind refuses at run time.
+pub trait Mergeable: Engine {}
+
+impl Mergeable for Bloom {}
+impl Mergeable for Classic {}
+impl Mergeable for Filter {}
+
+impl<E: Mergeable> Merge for E {
+    fn union_with(&self, other: &Self) -> Result<()> {
+        combine(self.store(), other.store(), Combine::Union)
+    }
+
+    fn intersect_with(&self, other: &Self) -> Result<()> {
+        combine(self.store(), other.store(), Combine::Intersection)
+    }
+}

@@ -1,0 +1,147 @@
+//! A layer: one array of a filter's bits, with its entry in the header's table.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::PAGE;
+use super::header::{acquire, checksum};
+use super::seals::CHUNK;
+use super::words::{Line, Words};
+
+/// The largest layer, 2^52 bytes. Sizes and offsets up to here cannot overflow.
+const MAX_BYTES: u64 = 1 << 52;
+
+/// The words of an entry after the fixed ones, which are the offset, the shape and a checksum.
+const FIXED_WORDS: usize = 8;
+const ROLE: usize = 8;
+const FILL: usize = 9;
+const DIRTY_CHUNKS: usize = 10;
+
+/// The role of a layer that holds no keys, and whose space may be used again.
+pub(crate) const FREE: u64 = 0;
+/// The role of a layer in use, unless its kind gives roles a meaning.
+pub(crate) const IN_USE: u64 = 1;
+
+/// The size and geometry of a layer. They never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    /// A multiple of 64.
+    pub(crate) bytes: u64,
+    /// The keys that it holds at its share of the rate.
+    pub(crate) capacity: u64,
+    /// What they mean is up to the kind.
+    pub(crate) geometry: [u64; 4],
+}
+
+impl Shape {
+    pub(crate) fn chunks(&self) -> usize {
+        (self.bytes as usize).div_ceil(CHUNK)
+    }
+
+    /// The space in a file: the bits, a seal for each chunk, and zeros to the end of the page.
+    pub(crate) fn extent(&self) -> usize {
+        (self.bytes as usize + 8 * self.chunks()).next_multiple_of(PAGE)
+    }
+
+    /// Fills the fixed words of an entry.
+    pub(crate) fn write_entry(&self, entry: &[AtomicU64], offset: u64) {
+        let [a, b, c, d] = self.geometry;
+        let words = [offset, self.bytes, self.capacity, a, b, c, d];
+        for (word, value) in entry.iter().zip(words.into_iter().chain([checksum(words)])) {
+            word.store(value, Relaxed);
+        }
+    }
+
+    /// The shape and file offset in an entry, unless it is damaged.
+    pub(crate) fn read_entry(entry: &[AtomicU64]) -> Option<(Self, u64)> {
+        let [words @ .., stored] =
+            std::array::from_fn::<u64, FIXED_WORDS, _>(|index| entry[index].load(Relaxed));
+        let [offset, bytes, capacity, geometry @ ..] = words;
+        let valid = checksum(words) == stored
+            && offset <= MAX_BYTES << 8
+            && offset.is_multiple_of(PAGE as u64)
+            && (1..=MAX_BYTES).contains(&bytes)
+            && bytes.is_multiple_of(size_of::<Line>() as u64)
+            && capacity > 0;
+        valid.then_some((Self { bytes, capacity, geometry }, offset))
+    }
+}
+
+/// Sets the words of an entry that change.
+pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64) {
+    entry[FILL].store(fill, Relaxed);
+    entry[DIRTY_CHUNKS].store(0, Relaxed);
+    entry[ROLE].store(role, Release);
+}
+
+#[derive(Clone)]
+pub(crate) struct Layer {
+    pub(crate) shape: Shape,
+    /// Where it starts in its file.
+    pub(crate) offset: u64,
+    /// The bits.
+    pub(crate) data: Words,
+    /// The bits, the seals and the padding.
+    pub(super) extent: Words,
+    pub(super) entry: Words,
+}
+
+impl Layer {
+    pub(super) fn new(shape: Shape, offset: u64, extent: Words, entry: Words) -> Self {
+        let data = extent.part(0..shape.bytes as usize / size_of::<Line>());
+        Self { shape, offset, data, extent, entry }
+    }
+
+    /// Its bytes in its file.
+    pub(crate) fn span(&self) -> Range<u64> {
+        self.offset..self.offset + self.shape.extent() as u64
+    }
+
+    #[inline]
+    pub(crate) fn role(&self) -> u64 {
+        acquire(&self.entry[ROLE])
+    }
+
+    pub(crate) fn set_role(&self, role: u64) {
+        self.entry[ROLE].store(role, Release);
+    }
+
+    /// The keys that were new when they were put here.
+    pub(crate) fn fill(&self) -> u64 {
+        self.entry[FILL].load(Relaxed)
+    }
+
+    pub(crate) fn set_fill(&self, fill: u64) {
+        self.entry[FILL].store(fill, Relaxed);
+    }
+
+    pub(crate) fn add_fill(&self, keys: u64) {
+        self.entry[FILL].fetch_add(keys, Relaxed);
+    }
+
+    /// Runs an insert and counts the keys that it answers as new. In a file the whole batch is
+    /// counted first and the rest taken back, so that a kill can only make the count too high,
+    /// which is safe for the rate.
+    #[inline(always)]
+    pub(crate) fn counted(&self, new: &mut [bool], insert: impl FnOnce(&mut [bool])) {
+        let advance = if self.data.is_file() { new.len() as u64 } else { 0 };
+        self.add_fill(advance);
+        insert(new);
+        // Byte sums of up to 255 answers are vectorised.
+        let sum =
+            |answers: &[bool]| u64::from(answers.iter().map(|&new| u8::from(new)).sum::<u8>());
+        self.add_fill(new.chunks(128).map(sum).sum::<u64>().wrapping_sub(advance));
+    }
+
+    /// A count of the dirty chunks that a kill can only leave too low.
+    pub(super) fn dirty_chunks(&self) -> &AtomicU64 {
+        &self.entry[DIRTY_CHUNKS]
+    }
+}
+
+impl std::fmt::Debug for Layer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.shape.fmt(f)
+    }
+}

@@ -1,0 +1,120 @@
+//! Making a store from a file, and checking it. No size is believed before the file's length has
+//! confirmed it.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::header::{FIXED_BYTES, Header};
+use super::seals::Chunks;
+use super::words::{Words, copy_out};
+use super::{Backing, Layer, Locks, Shape, Store};
+use crate::{Error, Result};
+
+impl Store {
+    /// Maps a file's header. Call [`Self::check_structure`] before anything else.
+    pub(crate) fn map(file: File, writable: bool, path: &Path) -> Result<Self> {
+        let len = file.metadata().map_err(Error::io("read", path))?.len();
+        let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
+        file.read_exact_at(&mut start, 0).map_err(Error::io("read", path))?;
+        let spec = Header::spec(&start, len, path)?;
+        let words = Words::map(&file, 0, Header::bytes(&spec), writable);
+        let header = Header::from_words(words.map_err(Error::io("map", path))?);
+        Ok(Self::around(spec, header, Some(Backing { file, writable }), path))
+    }
+
+    /// Reads and verifies a file of `len` bytes that nobody is changing.
+    pub(crate) fn read(reader: &mut dyn Read, len: u64, path: &Path) -> Result<Self> {
+        let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
+        reader.read_exact(&mut start).map_err(Error::io("read", path))?;
+        let spec = Header::spec(&start, len, path)?;
+        let mut reader = start.chain(reader);
+        let mut next = |bytes| Words::read(bytes, &mut reader)?.map_err(Error::io("read", path));
+        let header = Header::from_words(next(Header::bytes(&spec))?);
+        let mut store = Self::around(spec, header, None, path);
+        store.check_structure(len)?;
+        for index in 0..store.layer_count() {
+            let (shape, offset) = store.entry(index, len)?;
+            let layer = Layer::new(shape, offset, next(shape.extent())?, store.header.entry(index));
+            let _ = store.layers[index].set(layer);
+        }
+        store.locks = Locks::new(spec.kind.stripes(&store.layer(0)?.shape));
+        store.verify(&mut |_| {})?;
+        if store.was_cut_off() {
+            store.recover()?;
+        }
+        store.header.seal();
+        Ok(store)
+    }
+
+    /// Checks the fixed part of the header again.
+    pub(crate) fn check_settings(&self) -> Result<()> {
+        let mut buffer = [0; FIXED_BYTES];
+        let start = copy_out(&self.header.words()[..FIXED_BYTES / 8], &mut buffer);
+        Header::spec(start, u64::MAX, &self.path).map(drop)
+    }
+
+    /// Checks the header and the table against the file's length.
+    pub(crate) fn check_structure(&self, len: u64) -> Result<()> {
+        self.header.check(&self.spec, &self.path)?;
+        let mut end = Header::bytes(&self.spec) as u64;
+        for index in 0..self.layer_count() {
+            let (shape, offset) = self.entry(index, len)?;
+            if offset != end {
+                return Err(Error::damaged(&self.path, format!("layer {index} is out of place")));
+            }
+            end += shape.extent() as u64;
+        }
+        // A writer may have been stopped between making room for a layer and entering it.
+        if len > end && !self.header.is_open() {
+            return Err(Error::damaged(&self.path, format!("it has {len} bytes, not {end}")));
+        }
+        Ok(())
+    }
+
+    fn entry(&self, index: usize, len: u64) -> Result<(Shape, u64)> {
+        let (shape, offset) = Shape::read_entry(&self.header.entry(index))
+            .filter(|(shape, _)| self.spec.kind.accepts(&self.spec, shape))
+            .ok_or_else(|| Error::damaged(&self.path, format!("layer {index} is impossible")))?;
+        let end = offset + shape.extent() as u64;
+        if end > len {
+            let detail = format!("it is cut short, at {len} of at least {end} bytes");
+            return Err(Error::damaged(&self.path, detail));
+        }
+        Ok((shape, offset))
+    }
+
+    pub(crate) fn file_len(&self) -> Result<u64> {
+        let metadata = self.file().map(File::metadata).transpose();
+        Ok(metadata.map_err(Error::io("read", &self.path))?.map_or(0, |metadata| metadata.len()))
+    }
+
+    /// Maps a layer for the first time. Another process may have added it.
+    #[cold]
+    pub(super) fn map_layer(&self, index: usize) -> Result<&Layer> {
+        let (shape, offset) = self.entry(index, self.file_len()?)?;
+        let layer = self.make_layer(index, shape, offset)?;
+        Ok(self.layers[index].get_or_init(|| layer))
+    }
+
+    pub(super) fn make_layer(&self, index: usize, shape: Shape, offset: u64) -> Result<Layer> {
+        let extent = match &self.backing {
+            Some(Backing { file, writable }) => Words::map(file, offset, shape.extent(), *writable)
+                .map_err(Error::io("map", &self.path))?,
+            None => Words::zeroed(shape.extent())?,
+        };
+        Ok(Layer::new(shape, offset, extent, self.header.entry(index)))
+    }
+
+    /// Checks every sealed chunk, and counts the chunks that cannot be checked.
+    pub(crate) fn verify(&self, progress: &mut dyn FnMut(u64)) -> Result<u64> {
+        let layers = self.layers_in_use()?;
+        if self.was_cut_off() {
+            // The disk may have taken a chunk's new bits but not the mark that came before them.
+            return Ok(layers.iter().map(|layer| layer.shape.chunks() as u64).sum());
+        }
+        let open = self.header.is_open();
+        layers.iter().map(|layer| Chunks::of(layer).verify(open, &self.path, progress)).sum()
+    }
+}

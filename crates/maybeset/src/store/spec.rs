@@ -1,0 +1,79 @@
+//! The settings that are fixed when a filter is made, and their words in the header.
+
+use std::path::Path;
+
+use crate::hash::Function;
+use crate::options::MAX_CAPACITY;
+use crate::{Error, Hasher, KeyType, Kind, Result};
+
+/// The words that [`Spec::encode`] fills.
+pub(crate) const SPEC_WORDS: usize = 29;
+
+/// Each kind has one layout so far.
+const LAYOUT: u64 = 1;
+/// The match rule `exact`, and its version.
+const EXACT: [u64; 2] = [1, 1];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Spec {
+    pub(crate) kind: Kind,
+    pub(crate) hasher: Hasher,
+    pub(crate) capacity: u64,
+    pub(crate) rate: f64,
+    /// What they mean is up to the kind.
+    pub(crate) parameters: [u64; 4],
+}
+
+impl Spec {
+    /// The seed, unless it is a secret.
+    pub(crate) fn seed(&self) -> Option<u64> {
+        (self.hasher.function != Function::Keyed).then_some(self.hasher.seed[0])
+    }
+
+    pub(crate) fn seed_text(&self) -> String {
+        self.seed().map_or("a secret".into(), |seed| seed.to_string())
+    }
+
+    pub(crate) fn encode(&self) -> [u64; SPEC_WORDS] {
+        let Hasher { keys, function, seed, .. } = self.hasher;
+        let mut words = [0; SPEC_WORDS];
+        words[..4].copy_from_slice(&[self.kind as u64, LAYOUT, keys as u64, function as u64]);
+        words[4..6].copy_from_slice(&seed);
+        words[6..8].copy_from_slice(&[self.capacity, self.rate.to_bits()]);
+        words[8..12].copy_from_slice(&self.parameters);
+        words[12..14].copy_from_slice(&EXACT);
+        words
+    }
+
+    /// Refuses every id that it does not know: guessing would give wrong answers.
+    pub(crate) fn decode(words: [u64; SPEC_WORDS], path: &Path) -> Result<Self> {
+        let unknown = |name, id| Error::Unknown { path: path.into(), name, id };
+        let [kind, layout, keys, function, seed, more, capacity, rate, rest @ ..] = words;
+        let [a, b, c, d, rule, rule_version, reserved @ ..] = rest;
+        let kind =
+            *Kind::ALL.iter().find(|&&known| known as u64 == kind).ok_or(unknown("kind", kind))?;
+        let keys = KeyType::ALL
+            .into_iter()
+            .find(|&known| known as u64 == keys)
+            .ok_or(unknown("key type", keys))?;
+        let function = Function::ALL
+            .into_iter()
+            .find(|&known| known as u64 == function)
+            .ok_or(unknown("hash", function))?;
+        let fixed = [
+            ("layout", layout, LAYOUT),
+            ("match rule", rule, EXACT[0]),
+            ("match rule version", rule_version, EXACT[1]),
+        ];
+        let reserved = reserved.map(|word| ("setting", word, 0));
+        if let Some(&(name, id, _)) = fixed.iter().chain(&reserved).find(|(_, id, ok)| id != ok) {
+            return Err(unknown(name, id));
+        }
+        let rate = f64::from_bits(rate);
+        if !(1..=MAX_CAPACITY).contains(&capacity) || !(1e-300..1.0).contains(&rate) {
+            return Err(Error::damaged(path, "its capacity or rate is out of range"));
+        }
+        let hasher = Hasher::new(keys, function, [seed, more]);
+        Ok(Self { kind, hasher, capacity, rate, parameters: [a, b, c, d] })
+    }
+}

@@ -1,0 +1,159 @@
+//! The one storage type: cache-line-aligned atomic words, on the heap or in a mapping.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::{Error, Result};
+
+/// The words of one cache line.
+pub(crate) const LINE_WORDS: usize = 8;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// One cache line.
+#[derive(Default)]
+#[repr(C, align(64))]
+pub(crate) struct Line(pub(crate) [AtomicU64; LINE_WORDS]);
+
+enum Owner {
+    Heap { _lines: Vec<Line> },
+    Anonymous(MmapRaw),
+    File(MmapRaw),
+}
+
+/// A run of whole cache lines. Clones and parts share the memory, which lives as long as any does.
+///
+/// Other threads and processes may change the words at any time, so they are only ever reached
+/// through atomics. Mapped read-only, they allow nothing but relaxed loads.
+#[derive(Clone)]
+pub(crate) struct Words {
+    start: NonNull<Line>,
+    lines: usize,
+    owner: Arc<Owner>,
+}
+
+// SAFETY: the memory is kept alive by `owner`, which is `Send`, and is reached through atomics.
+unsafe impl Send for Words {}
+// SAFETY: as above.
+unsafe impl Sync for Words {}
+
+impl Words {
+    /// Private zeroed memory. Large runs are backed only as they are touched, by huge pages where
+    /// the system offers them, which makes probes of a big filter about 1.6 times as fast.
+    pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
+        let count = bytes / size_of::<Line>();
+        if bytes < HUGE_PAGE / 8 {
+            let lines: Vec<Line> = std::iter::repeat_with(Line::default).take(count).collect();
+            let start = NonNull::from(&lines[..]).cast();
+            return Ok(Self {
+                start,
+                lines: count,
+                owner: Arc::new(Owner::Heap { _lines: lines }),
+            });
+        }
+        let map = MmapOptions::new().len(bytes + HUGE_PAGE).map_anon();
+        let map = MmapRaw::from(map.map_err(|_| Error::OutOfMemory { bytes: bytes as u64 })?);
+        let skip = map.as_ptr().align_offset(HUGE_PAGE);
+        // Only a hint. It stops at `bytes`, so that the tail does not occupy a whole huge page.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, skip, bytes);
+        Ok(Self::mapped(map.as_mut_ptr().wrapping_add(skip), bytes, Owner::Anonymous(map)))
+    }
+
+    /// Private memory filled from `reader`. The outer error is the allocation's.
+    pub(crate) fn read(bytes: usize, reader: &mut dyn Read) -> Result<io::Result<Self>> {
+        let words = Self::zeroed(bytes)?;
+        // SAFETY: the memory is initialised, `size_of_val` bytes long, mutable through its atomics,
+        // and was allocated just above, so nothing else refers to it.
+        let buffer = unsafe {
+            std::slice::from_raw_parts_mut(words.start.as_ptr().cast(), size_of_val(&*words))
+        };
+        Ok(reader.read_exact(buffer).map(|()| words))
+    }
+
+    /// Part of a file, shared with every process that maps it. The caller has checked that the
+    /// file is long enough.
+    pub(crate) fn map(file: &File, offset: u64, bytes: usize, writable: bool) -> io::Result<Self> {
+        let mut options = MmapOptions::new();
+        options.offset(offset).len(bytes);
+        let map = if writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
+        Ok(Self::mapped(map.as_mut_ptr(), bytes, Owner::File(map)))
+    }
+
+    fn mapped(start: *mut u8, bytes: usize, owner: Owner) -> Self {
+        let start = NonNull::new(start.cast::<Line>()).filter(|start| start.is_aligned());
+        let start = start.expect("mappings start on a page");
+        Self { start, lines: bytes / size_of::<Line>(), owner: Arc::new(owner) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lines(&self) -> &[Line] {
+        // SAFETY: `start` is aligned and points to `lines` initialised lines that `owner` keeps.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.lines) }
+    }
+
+    /// The given range of lines.
+    pub(crate) fn part(&self, lines: Range<usize>) -> Self {
+        let part = &self.lines()[lines];
+        Self { start: NonNull::from(part).cast(), lines: part.len(), owner: self.owner.clone() }
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(*self.owner, Owner::File(_))
+    }
+
+    /// Waits until a file's mapping is on disk.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        match &*self.owner {
+            Owner::File(map) => map.flush(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Offers the whole of a large private allocation back to the system. It stays readable, and
+    /// each word then holds zero or its old value.
+    pub(crate) fn release(&self) {
+        if let Owner::Anonymous(map) = &*self.owner {
+            // SAFETY: dropping the pages acts as a store of zero to each word, which atomics allow
+            // at any time. It is only a hint, so failure does no harm.
+            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
+impl Deref for Words {
+    type Target = [AtomicU64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: as for `lines`, and a `Line` is `LINE_WORDS` words with no padding.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.lines * LINE_WORDS) }
+    }
+}
+
+/// Copies words into the front of `buffer`, as they stand in a file.
+pub(crate) fn copy_out<'a>(words: &[AtomicU64], buffer: &'a mut [u8]) -> &'a [u8] {
+    let buffer = &mut buffer[..size_of_val(words)];
+    for (word, bytes) in words.iter().zip(buffer.as_chunks_mut().0) {
+        *bytes = word.load(Relaxed).to_le_bytes();
+    }
+    buffer
+}
+
+/// Sets the words to zero. Those that are zero already are not written, so untouched pages stay so.
+pub(crate) fn zero(words: &[AtomicU64]) {
+    for word in words.iter().filter(|word| word.load(Relaxed) != 0) {
+        word.store(0, Relaxed);
+    }
+}
+
+/// Counts the set bits.
+pub(crate) fn ones(words: &[AtomicU64]) -> u64 {
+    words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum()
+}

@@ -1,0 +1,209 @@
+//! The methods that filters share, and their one implementation for every kind.
+
+use std::io::Write;
+use std::num::NonZero;
+use std::path::Path;
+
+use crate::engine::{Engine, EngineMut, Mode, STRIP, answer};
+use crate::file::{Replace, snapshot};
+use crate::store::Store;
+use crate::{Error, Estimate, Filter, Hasher, Info, Key, Options, Result};
+
+/// What every filter can do.
+pub trait Query {
+    /// Whether the key may have been stored. `false` is certain; `true` is wrong at the rate.
+    fn contains(&self, key: impl Key) -> Result<bool>;
+
+    /// [`contains`](Self::contains) for each key. Several times faster from about 100 keys up.
+    fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>>;
+
+    /// The filter's settings and state. This reads none of its bits.
+    fn info(&self) -> Result<Info>;
+
+    /// The key count and the current rate, from reading every bit.
+    fn estimate(&self) -> Result<Estimate>;
+
+    /// The key count and the current rate, from a counter and the error model. It takes
+    /// microseconds at any size.
+    fn quick_estimate(&self) -> Result<Estimate>;
+
+    /// The filter's way of hashing, to hash keys in advance.
+    fn hasher(&self) -> Result<Hasher>;
+
+    /// Fails with [`Error::Mismatch`] if the filter differs from any option that is set.
+    fn expect(&self, options: &Options) -> Result<()>;
+
+    /// An empty filter in memory with the same settings and secret, so the two can be merged.
+    fn empty_like(&self) -> Result<Filter>;
+
+    /// Writes the filter to a file, replacing any that is there. After a failure or a crash the
+    /// path holds the whole old file or the whole new one. Inserts wait meanwhile; lookups go on.
+    fn save(&self, path: impl AsRef<Path>) -> Result<()>;
+
+    /// Like [`save`](Self::save), but fails with [`Error::Exists`] rather than replace a file.
+    fn save_new(&self, path: impl AsRef<Path>) -> Result<()>;
+
+    /// Writes the bytes of the filter's file, which hold its secret if it is keyed.
+    fn write_to(&self, writer: impl Write) -> Result<()>;
+}
+
+/// What filters that take more keys can do.
+///
+/// Each insert answers `true` if the key was new, as [`HashSet::insert`] does. A batch with an
+/// invalid key is refused whole; one that fails part-way returns [`Error::Partial`].
+///
+/// [`HashSet::insert`]: std::collections::HashSet::insert
+pub trait Insert: Query {
+    /// Stores the key. Of the callers that race to store it, exactly one is told `true` (none, if
+    /// it was a false positive).
+    fn insert(&self, key: impl Key) -> Result<bool>;
+
+    /// [`insert`](Self::insert) for each key, in order.
+    fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>>;
+
+    /// Stores the key only if it is not reported already. Where keys are never removed and never
+    /// expire, this is the same as [`insert`](Self::insert).
+    fn insert_if_absent(&self, key: impl Key) -> Result<bool>;
+
+    /// [`insert_if_absent`](Self::insert_if_absent) for each key, in order.
+    fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>>;
+
+    /// Forgets every key.
+    fn clear(&self) -> Result<()>;
+
+    /// Stores the keys using every core, and counts the new ones.
+    fn insert_parallel<K: Key + Sync>(&self, keys: &[K]) -> Result<usize>
+    where
+        Self: Sync,
+    {
+        self.hasher()?.check_all(keys)?;
+        let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let insert_share = |share: &[K]| {
+            share.chunks(16 * STRIP).try_fold(0, |count, keys| match self.insert_many(keys) {
+                Ok(new) => Ok(count + new.iter().filter(|&&new| new).count()),
+                Err(Error::Partial { cause, .. }) => Err(*cause),
+                Err(error) => Err(error),
+            })
+        };
+        std::thread::scope(|scope| {
+            let mut shares = keys.chunks(keys.len().div_ceil(threads).max(4 * STRIP));
+            let own = shares.next().unwrap_or_default();
+            let workers: Vec<_> =
+                shares.map(|keys| scope.spawn(move || insert_share(keys))).collect();
+            workers.into_iter().try_fold(insert_share(own)?, |count, worker| {
+                Ok(count
+                    + worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+            })
+        })
+    }
+}
+
+/// Combining filters that have the same kind, size and hash, such as one made by
+/// [`Query::empty_like`]. Any difference is refused with [`Error::Mismatch`], which names it.
+///
+/// Both calls act on every key that `other` held when they began; keys inserted into it meanwhile
+/// may or may not count.
+pub trait Merge<Other = Self> {
+    /// Adds the keys of `other`. The bits are those of one filter given both sets of keys.
+    fn union_with(&self, other: &Other) -> Result<()>;
+
+    /// Keeps the keys that `other` holds too. The rate is no worse than in either filter, but the
+    /// estimated key count is too high, as some bits of other keys remain.
+    fn intersect_with(&self, other: &Other) -> Result<()>;
+}
+
+/// Reading a saved filter into memory. Every checksum is verified.
+///
+/// To use a big file without reading it, or to change one in place, see
+/// [`FilterFile`](crate::FilterFile).
+pub trait Load: Sized {
+    /// Reads a file written by [`Query::save`] or by the `maybeset` command.
+    fn load(path: impl AsRef<Path>) -> Result<Self>;
+
+    /// Reads the bytes written by [`Query::write_to`].
+    fn from_bytes(bytes: &[u8]) -> Result<Self>;
+}
+
+impl<E: Engine> Query for E {
+    #[inline(always)]
+    fn contains(&self, key: impl Key) -> Result<bool> {
+        self.find_one(self.store().hasher().checked(key.as_key())?)
+    }
+
+    fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        self.store().hasher().check_all(keys)?;
+        let mut found = vec![false; keys.len()];
+        self.find_keys(keys, &mut found).map_err(|stopped| stopped.cause)?;
+        Ok(found)
+    }
+
+    fn info(&self) -> Result<Info> {
+        self.store().info()
+    }
+
+    fn estimate(&self) -> Result<Estimate> {
+        Ok(self.store().with_hash_floor(self.scan()?))
+    }
+
+    fn quick_estimate(&self) -> Result<Estimate> {
+        Ok(self.store().with_hash_floor(self.tally()?))
+    }
+
+    fn hasher(&self) -> Result<Hasher> {
+        Ok(*self.store().hasher())
+    }
+
+    fn expect(&self, options: &Options) -> Result<()> {
+        options.expect(self.store().spec())
+    }
+
+    fn empty_like(&self) -> Result<Filter> {
+        Filter::from_store(self.store().empty_like()?)
+    }
+
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        snapshot::stage(self.store(), path.as_ref())?.publish(Replace::Yes)
+    }
+
+    fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
+        snapshot::stage(self.store(), path.as_ref())?.publish(Replace::No)
+    }
+
+    fn write_to(&self, mut writer: impl Write) -> Result<()> {
+        snapshot::write(self.store(), &mut writer, "(stream)".as_ref())
+    }
+}
+
+impl<E: EngineMut> Insert for E {
+    #[inline(always)]
+    fn insert(&self, key: impl Key) -> Result<bool> {
+        self.put_one(self.store().hasher().checked(key.as_key())?, Mode::Always)
+    }
+
+    fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        answer(self.store().hasher(), keys, |new| self.put_keys(keys, new, Mode::Always))
+    }
+
+    #[inline(always)]
+    fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
+        self.put_one(self.store().hasher().checked(key.as_key())?, Mode::IfAbsent)
+    }
+
+    fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        answer(self.store().hasher(), keys, |new| self.put_keys(keys, new, Mode::IfAbsent))
+    }
+
+    fn clear(&self) -> Result<()> {
+        self.wipe()
+    }
+}
+
+impl<E: Engine> Load for E {
+    fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_store(snapshot::load(path.as_ref())?)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_store(Store::read(&mut &*bytes, bytes.len() as u64, "(bytes)".as_ref())?)
+    }
+}
