@@ -1,0 +1,84 @@
+//! The command line: which groups to run, and on what.
+
+use clap::{Parser, ValueEnum, value_parser};
+
+use crate::keys::KeySet;
+
+/// Times maybeset against its peers and prints Markdown tables.
+#[derive(Parser)]
+#[command(name = "bench/run", bin_name = "bench/run")]
+pub struct Args {
+    /// What to measure [default: everything]
+    #[arg(value_name = "GROUP")]
+    groups: Vec<Group>,
+
+    /// Filter sizes for batch and single
+    #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "100k,10M,200M")]
+    pub sizes: Vec<Size>,
+
+    /// Keys for batch and single; URLs run only at 10M
+    #[arg(long, value_delimiter = ',', default_value = "int,url")]
+    pub keys: Vec<KeySet>,
+
+    /// Runs of each command in dedup, scale and open
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
+    pub rounds: u64,
+
+    /// Leave the logs and filter files in bench/target/data, for profiling
+    #[arg(long)]
+    pub keep_data: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Group {
+    /// Batch calls against fastbloom, sbbf-rs and Boost.Bloom
+    Batch,
+    /// One key a call against fastbloom and sbbf-rs
+    Single,
+    /// Two threads against one on a shared filter
+    Threads,
+    /// The next three together
+    Dedup,
+    /// The command against huniq and runiq, from a file
+    DedupFile,
+    /// The same from a pipe
+    DedupPipe,
+    /// The command with --state and without; runs no peer
+    DedupState,
+    /// The command on 100M lines against 10M
+    Scale,
+    /// Opening and verifying a 1 GB file
+    Open,
+}
+
+impl Group {
+    pub const DEDUP: [Self; 3] = [Self::DedupFile, Self::DedupPipe, Self::DedupState];
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Size {
+    #[value(name = "100k")]
+    Small,
+    #[value(name = "10M")]
+    Medium,
+    #[value(name = "200M")]
+    Large,
+}
+
+impl Size {
+    pub fn keys(self) -> u64 {
+        match self {
+            Self::Small => 100_000,
+            Self::Medium => 10_000_000,
+            Self::Large => 200_000_000,
+        }
+    }
+}
+
+impl Args {
+    pub fn selects(&self, group: Group) -> bool {
+        self.groups.is_empty()
+            || self.groups.contains(&group)
+            || (self.groups.contains(&Group::Dedup) && Group::DEDUP.contains(&group))
+    }
+}

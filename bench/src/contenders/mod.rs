@@ -1,0 +1,44 @@
+//! The filters that race, one file each, behind one trait.
+//!
+//! A trait call covers a whole slice of keys, so the loop over them is compiled for its filter and
+//! key type, with whatever inlining a user's own loop would get.
+
+pub mod boost;
+pub mod fastbloom;
+pub mod maybeset;
+pub mod sbbf;
+
+use anyhow::Result;
+
+use crate::keys::Keys;
+
+/// The false-positive rate that every contender is sized for.
+pub const RATE: f64 = 0.01;
+
+/// Keys in one batch call.
+pub const BATCH: usize = 16_384;
+
+pub trait Contender {
+    fn name(&self) -> String;
+
+    /// The size of the filter.
+    fn bits(&self) -> Result<u64>;
+
+    /// Empties the filter and keeps its memory.
+    fn clear(&mut self) -> Result<()>;
+
+    /// Inserts every key, and consumes the answers if the filter gives any.
+    fn insert(&mut self, keys: Keys) -> Result<()>;
+
+    /// Counts the keys that the filter reports.
+    fn lookup(&self, keys: Keys) -> Result<u64>;
+}
+
+/// Consumes a batch's answers. Summing in bytes vectorises well, which keeps the harness's share
+/// out of a figure of two nanoseconds a key.
+pub fn count_true(answers: &[bool]) -> u64 {
+    answers
+        .chunks(128)
+        .map(|chunk| u64::from(chunk.iter().map(|&answer| u8::from(answer)).sum::<u8>()))
+        .sum()
+}

@@ -1,0 +1,7 @@
+//! The groups of rows. Each file measures its rows, holds their targets and prints its tables.
+
+pub mod dedup;
+pub mod filters;
+pub mod open;
+pub mod scale;
+pub mod threads;

@@ -1,0 +1,44 @@
+//! Times maybeset against its peers and prints Markdown. `bench/run` builds and starts it.
+//!
+//! A missed target is a row in the report. Only a run that cannot finish, or a filter that loses a
+//! key, is a failure. To race another filter, add a file to `contenders`; for other rows, add one
+//! to `groups`.
+
+mod args;
+mod contenders;
+mod groups;
+mod job;
+mod keys;
+mod machine;
+mod race;
+mod rounds;
+mod scratch;
+mod table;
+mod target;
+mod url_log;
+
+use anyhow::Result;
+use clap::Parser;
+
+use args::{Args, Group};
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    machine::print()?;
+    if args.selects(Group::Batch) || args.selects(Group::Single) {
+        groups::filters::run(&args)?;
+    }
+    if args.selects(Group::Threads) {
+        groups::threads::run()?;
+    }
+    if Group::DEDUP.into_iter().any(|group| args.selects(group)) {
+        groups::dedup::run(&args)?;
+    }
+    if args.selects(Group::Scale) {
+        groups::scale::run(&args)?;
+    }
+    if args.selects(Group::Open) {
+        groups::open::run(&args)?;
+    }
+    Ok(())
+}
