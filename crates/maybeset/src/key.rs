@@ -75,8 +75,10 @@ macro_rules! keys {
 keys! {
     str, String, Box<str>, Cow<'_, str> => |key| KeyRef::Bytes(key.as_bytes());
     [u8], Vec<u8>, Box<[u8]>, Cow<'_, [u8]> => |key| KeyRef::Bytes(key);
-    i8, i16, i32, i64, isize => |key| KeyRef::Signed(*key as i64);
-    u8, u16, u32, u64, usize => |key| KeyRef::Unsigned(*key as u64);
+    i8, i16, i32, isize => |key| KeyRef::Signed(*key as i64);
+    i64 => |key| KeyRef::Signed(*key);
+    u8, u16, u32, usize => |key| KeyRef::Unsigned(*key as u64);
+    u64 => |key| KeyRef::Unsigned(*key);
     HashedKey => |key| KeyRef::Hashed(key);
     KeyRef<'_> => |key| *key;
 }

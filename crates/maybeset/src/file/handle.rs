@@ -38,8 +38,8 @@ use crate::{Error, Filter, Key, Options, Query, Result};
 /// ```
 pub struct FilterFile {
     /// The path as it was given, for messages, and as it resolved then.
-    name: PathBuf,
     path: PathBuf,
+    resolved: PathBuf,
     writable: bool,
     mapped: ArcSwap<Mapped>,
     /// Makes the versions that this handle gives the file differ from those of a copy elsewhere.
@@ -99,8 +99,8 @@ impl FilterFile {
         Ok(Self {
             mapped: ArcSwap::from_pointee(Mapped::open(&path, name, writable)?),
             nonce: if writable { hash::random()?[0] } else { 0 },
-            name: name.into(),
-            path,
+            path: name.into(),
+            resolved: path,
             writable,
             unflushed: AtomicBool::new(false),
             on_wait: Box::new(|| {}),
@@ -114,7 +114,7 @@ impl FilterFile {
 
     /// The path that it was opened with.
     pub fn path(&self) -> &Path {
-        &self.name
+        &self.path
     }
 
     /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the
@@ -159,7 +159,7 @@ impl FilterFile {
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Verified> {
         let mapped = self.current()?;
         let store = mapped.filter.store();
-        check_at_rest(&self.path, || {
+        check_at_rest(&self.resolved, || {
             store.check_settings()?;
             store.check_structure(store.file_len()?)?;
             let dirty_chunks = store.verify(&mut progress)?;
@@ -184,27 +184,27 @@ impl FilterFile {
     pub(super) fn current(&self) -> Result<Guard<Arc<Mapped>>> {
         loop {
             let mapped = self.mapped.load();
-            if !mapped.is_replaced(&self.path)? {
+            if !mapped.is_replaced(&self.resolved)? {
                 return Ok(mapped);
             }
-            let successor = Mapped::open(&self.path, &self.name, self.writable)?;
+            let successor = Mapped::open(&self.resolved, &self.path, self.writable)?;
             self.mapped.compare_and_swap(&mapped, Arc::new(successor));
         }
     }
 
     /// Takes the lock, and gives the filter that it protects.
     pub(super) fn lock(&self, access: Access) -> Result<(FileLock, Arc<Mapped>)> {
-        let lock = FileLock::take(&self.path, access, &*self.on_wait)?;
+        let lock = FileLock::take(&self.resolved, access, &*self.on_wait)?;
         let mut mapped = self.mapped.load_full();
         if mapped.identity != lock.identity {
-            mapped = Arc::new(Mapped::open_unlocked(&self.path, &self.name, self.writable)?);
+            mapped = Arc::new(Mapped::open_unlocked(&self.resolved, &self.path, self.writable)?);
             self.mapped.store(mapped.clone());
         }
         Ok((lock, mapped))
     }
 
     pub(super) fn expect_writable(&self) -> Result<()> {
-        if self.writable { Ok(()) } else { Err(Error::ReadOnly { path: self.name.clone() }) }
+        if self.writable { Ok(()) } else { Err(Error::ReadOnly { path: self.path.clone() }) }
     }
 
     /// Takes a turn at writing. `change` gives its result, and whether it changed the contents.
@@ -235,6 +235,6 @@ impl Drop for FilterFile {
 
 impl std::fmt::Debug for FilterFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("FilterFile").field(&self.name).field(&self.mapped.load().filter).finish()
+        f.debug_tuple("FilterFile").field(&self.path).field(&self.mapped.load().filter).finish()
     }
 }

@@ -1,0 +1,86 @@
+//! `maybeset build`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use maybeset::prelude::*;
+
+use super::add::insert_all;
+use crate::creating::Creating;
+use crate::input::{Purpose, Reading};
+use crate::messages::Overfull;
+use crate::overlap::FileId;
+
+const EXAMPLES: &str = "\
+Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input and a fifth more.
+Empty lines are skipped.
+
+Examples:
+  maybeset build block.mbs blocklist.txt
+  maybeset build ids.mbs --keys int --capacity 50M --rate 1% < ids.txt
+  maybeset build empty.mbs --capacity 1M /dev/null";
+
+/// Make a new filter from a list of keys
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The file to write
+    filter: PathBuf,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    /// Replace the file if it exists. Those who have it open move to the new one
+    #[arg(long)]
+    force: bool,
+
+    #[command(flatten)]
+    creating: Creating,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut options = args.creating.options()?;
+    let destination = Destination::new(&args.filter, args.force)?;
+    let mut input =
+        args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    let filter = match args.creating.like()? {
+        Some(filter) => filter,
+        None => {
+            if options.needs_capacity() {
+                options = options.sized_for(input.count(destination.folder)?);
+            }
+            Filter::from_options(&options)?
+        }
+    };
+    insert_all(input, &filter)?;
+    destination.save(&filter)
+}
+
+/// Where a new filter will go, checked before the work of making it.
+pub struct Destination<'a> {
+    path: &'a Path,
+    folder: &'a Path,
+    force: bool,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(path: &'a Path, force: bool) -> Result<Self> {
+        let folder =
+            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
+        if path.is_dir() {
+            bail!("{}: is a folder; name a file in it", path.display());
+        }
+        if !folder.is_dir() {
+            bail!("{}: there is no folder {}", path.display(), folder.display());
+        }
+        if !force && path.symlink_metadata().is_ok() {
+            bail!("{}: already exists; use --force to replace it", path.display());
+        }
+        Ok(Self { path, folder, force })
+    }
+
+    pub fn save(&self, filter: &Filter) -> Result<()> {
+        if self.force { filter.save(self.path) } else { filter.save_new(self.path) }?;
+        Overfull::report(filter)
+    }
+}

@@ -1,0 +1,142 @@
+//! `maybeset dedup`
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use maybeset::prelude::*;
+
+use crate::creating::Creating;
+use crate::input::{Batch, Input, Purpose, Reading};
+use crate::messages::{self, Overfull, say};
+use crate::output::Output;
+use crate::overlap::{self, FileId};
+use crate::values::brief;
+
+const EXAMPLES: &str = "\
+Unless told otherwise, the filter is scalable and its rate is 1e-9: it grows as needed, and wrongly
+drops fewer than one in a billion distinct lines.
+
+Examples:
+  maybeset dedup urls.txt > unique.txt
+  maybeset dedup --stats --duplicates dropped.txt a.txt b.txt
+  tail -F access.log | maybeset dedup --state seen.mbs";
+
+/// Print each line the first time it is seen
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    reading: Reading,
+
+    /// Remember the lines in this file from one run to the next. It is created if it is missing
+    #[arg(long, value_name = "FILTER")]
+    state: Option<PathBuf>,
+
+    /// Write the dropped lines to this file
+    #[arg(long, value_name = "FILE")]
+    duplicates: Option<PathBuf>,
+
+    /// Report lines, duplicates, time, memory and the expected number wrongly dropped
+    #[arg(long)]
+    stats: bool,
+
+    #[command(flatten)]
+    creating: Creating,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let started = Instant::now();
+    let input = args.reading.open(Purpose::Stream, &outputs(args))?.until_interrupted();
+    let (options, like) = (args.creating.options()?, args.creating.like()?);
+    let make = || like.map_or_else(|| Filter::from_options(&options.clone().or_growing()), Ok);
+    let Some(path) = &args.state else {
+        let filter = make()?;
+        return dedup(args, input, &filter, started, |batch, write| {
+            write(&filter.insert_many_if_absent(batch.keys())?)
+        });
+    };
+    let state = messages::watch(FilterFile::open_or_else(path, make)?)?;
+    state.expect(&options).with_context(|| path.display().to_string())?;
+    // The state may exist only now.
+    overlap::refuse(&outputs(args))?;
+    let result =
+        dedup(args, input, &state, started, |batch, write| state.insert_after(batch.keys(), write));
+    state.flush()?;
+    result
+}
+
+fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
+    let id = |path: Option<&Path>| path.and_then(FileId::at);
+    [
+        ("standard output", FileId::of_standard_output()),
+        ("the --state", id(args.state.as_deref())),
+        ("the --duplicates", id(args.duplicates.as_deref())),
+    ]
+}
+
+/// `claim` finds which lines of a batch are new, has them written, and records them.
+fn dedup(
+    args: &Args,
+    input: Input,
+    filter: &impl Query,
+    started: Instant,
+    claim: impl Fn(&Batch, &mut dyn FnMut(&[bool]) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let mut output = Output::standard()?;
+    let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
+    let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
+    let mut overfull = Overfull::default();
+    input.for_each(filter, |batch| {
+        let mut kept = 0;
+        claim(batch, &mut |new| {
+            kept = new.iter().filter(|&&new| new).count();
+            duplicates.as_mut().map_or(Ok(()), |file| file.records(batch, new, false))?;
+            output.records(batch, new, true)
+        })?;
+        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.len(), kept, filter))?;
+        overfull.warn_once(filter)?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Overfull::report(filter)?;
+    stats.map_or(Ok(()), |stats| stats.report(filter, started))
+}
+
+struct Stats {
+    lines: u64,
+    kept: u64,
+    wrongly_dropped: f64,
+    rate: f64,
+}
+
+impl Stats {
+    fn new(filter: &impl Query) -> Result<Self> {
+        Ok(Self { lines: 0, kept: 0, wrongly_dropped: 0.0, rate: filter.quick_estimate()?.rate })
+    }
+
+    /// At rate p, each kept line stands for p / (1 - p) distinct ones that were dropped.
+    fn count(&mut self, lines: usize, kept: usize, filter: &impl Query) -> Result<()> {
+        let before = std::mem::replace(&mut self.rate, filter.quick_estimate()?.rate);
+        let rate = f64::midpoint(before, self.rate);
+        self.wrongly_dropped += (kept as f64 * rate / (1.0 - rate)).min((lines - kept) as f64);
+        self.lines += lines as u64;
+        self.kept += kept as u64;
+        Ok(())
+    }
+
+    fn report(self, filter: &impl Query, started: Instant) -> Result<()> {
+        say(format_args!(
+            "{} lines, {} kept, {} duplicates, {:.2} s, {} of filter memory, {} expected to be \
+             wrongly dropped",
+            self.lines,
+            self.kept,
+            self.lines - self.kept,
+            started.elapsed().as_secs_f64(),
+            HumanBytes(filter.info()?.bytes),
+            brief(self.wrongly_dropped),
+        ));
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! `maybeset merge`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use maybeset::prelude::*;
+
+use super::build::Destination;
+use crate::messages::{self, Overfull, Progress};
+use crate::overlap::FileId;
+
+const EXAMPLES: &str = "\
+The filters must be bloom or classic, with the same settings: build them with the same --capacity, or
+with --like. If OUT is among them it is changed in place, and others may use it meanwhile.
+
+Examples:
+  maybeset merge all.mbs monday.mbs tuesday.mbs
+  maybeset merge all.mbs all.mbs wednesday.mbs
+  maybeset merge --intersect both.mbs a.mbs b.mbs";
+
+/// Combine filters into one that holds all their keys
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The file to write
+    out: PathBuf,
+
+    /// The filters to combine
+    #[arg(value_name = "FILTER", required = true)]
+    filters: Vec<PathBuf>,
+
+    /// Keep only the keys that are in every filter
+    #[arg(long)]
+    intersect: bool,
+
+    /// Replace OUT if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let out = FileId::at(&args.out);
+    let (own, others): (Vec<_>, Vec<_>) =
+        args.filters.iter().partition(|path| out.is_some() && FileId::at(path) == out);
+    let destination = Destination::new(&args.out, args.force || !own.is_empty())?;
+    let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
+    let mut progress = Progress::new("merging", Some(others.iter().copied().map(size).sum()));
+
+    // The others are combined in memory first, so that a mismatch changes nothing.
+    let mut merged: Option<(Filter, &PathBuf)> = None;
+    for path in others {
+        let filter = Filter::load(path)?;
+        messages::warn_of_lost_writes(&filter, path)?;
+        match &merged {
+            Some((merged, first)) => combine(args, (merged, first), (&filter, path))?,
+            None => merged = Some((filter, path)),
+        }
+        progress.advance(size(path));
+    }
+    let Some((merged, first)) = merged else { return Ok(()) };
+    if own.is_empty() {
+        return destination.save(&merged);
+    }
+    let file = messages::watch(FilterFile::open(&args.out)?)?;
+    combine(args, (&file, &args.out), (&merged, first))?;
+    file.flush()?;
+    Overfull::report(&file)
+}
+
+fn combine(
+    args: &Args,
+    into: (&impl Merge<Filter>, &PathBuf),
+    from: (&Filter, &PathBuf),
+) -> Result<()> {
+    if args.intersect { into.0.intersect_with(from.0) } else { into.0.union_with(from.0) }
+        .with_context(|| format!("{}: cannot merge with {}", into.1.display(), from.1.display()))
+}

@@ -1,0 +1,42 @@
+//! One file for each command.
+
+mod add;
+mod build;
+mod check;
+mod completions;
+mod dedup;
+mod info;
+mod merge;
+mod verify;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Dedup(dedup::Args),
+    Build(build::Args),
+    Add(add::Args),
+    Check(check::Args),
+    Info(info::Args),
+    Verify(verify::Args),
+    Merge(merge::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Check(args) => return check::run(&args),
+            Self::Dedup(args) => dedup::run(&args),
+            Self::Build(args) => build::run(&args),
+            Self::Add(args) => add::run(&args),
+            Self::Info(args) => info::run(&args),
+            Self::Verify(args) => verify::run(&args),
+            Self::Merge(args) => merge::run(&args),
+            Self::Completions(args) => completions::run(&args),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,50 @@
+//! `maybeset verify`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use maybeset::prelude::*;
+
+use crate::messages::{self, Progress};
+use crate::output::Output;
+
+const EXAMPLES: &str = "\
+Other commands do this whenever they open a file of up to 256 MiB. Of a larger one they check only
+the header, the length and the parts that they change.
+
+Examples:
+  maybeset verify seen.mbs
+  maybeset verify --accept-loss seen.mbs";
+
+/// Read a whole filter and check it for damage
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The filter to check
+    filter: PathBuf,
+
+    /// Take the file as it is after a power loss: seal it, and stop warning that keys may be missing
+    #[arg(long)]
+    accept_loss: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    if args.accept_loss {
+        FilterFile::open(&args.filter)?.accept_lost_writes()?;
+    }
+    let filter = messages::open_for_reading(&args.filter)?;
+    let mut progress = Progress::new("verifying", Some(filter.info()?.bytes));
+    let verified = filter.verify(|bytes| progress.advance(bytes))?;
+    drop(progress);
+    let note = match verified.dirty_chunks {
+        0 => String::new(),
+        dirty => {
+            format!(", of which {dirty} changed after the last flush and have no checksum yet")
+        }
+    };
+    Output::standard()?.text(format!(
+        "{}: ok, {} chunks{note}\n",
+        args.filter.display(),
+        verified.chunks
+    ))
+}

@@ -1,0 +1,94 @@
+//! Cutting a stream of bytes into batches of whole lines.
+
+use std::io::{ErrorKind, Read};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::Batch;
+use super::batch::without_ending;
+
+/// The longest line, without its ending.
+const MAX_LINE: usize = 256 << 20;
+
+/// About 4,000 URLs: enough to prefetch over, and still in the cache when they are written.
+const READ_SIZE: usize = 256 << 10;
+
+pub struct Lines {
+    name: Arc<str>,
+    reader: Box<dyn Read>,
+    /// The start of a line whose end has not come yet.
+    unfinished: Vec<u8>,
+    next_line: u64,
+    ended: bool,
+}
+
+impl Lines {
+    pub fn new(name: Arc<str>, reader: Box<dyn Read>) -> Self {
+        Self { name, reader, unfinished: Vec::new(), next_line: 1, ended: false }
+    }
+
+    /// Fills `batch` with the lines that have arrived, waiting only if none has. `false` at the end.
+    pub fn read(&mut self, batch: &mut Batch, skip_empty: bool) -> Result<bool> {
+        let end = self.read_whole_lines(&mut batch.buffer)?;
+        batch.start(self.name.clone(), self.next_line, end);
+        let mut start = 0;
+        for newline in memchr::memchr_iter(b'\n', &batch.buffer[..end]) {
+            let line = start..newline + 1;
+            if !(skip_empty && without_ending(&batch.buffer[line.clone()]).is_empty()) {
+                batch.records.push(line.start as u32..line.end as u32);
+            }
+            start = line.end;
+            self.next_line += 1;
+        }
+        Ok(end > 0)
+    }
+
+    /// Gives the length of the whole lines now at the front of `buffer`. A last line without an
+    /// ending gets one, so that it cannot run into the next file's first.
+    fn read_whole_lines(&mut self, buffer: &mut Vec<u8>) -> Result<usize> {
+        if self.ended {
+            return Ok(0);
+        }
+        let mut len = self.unfinished.len();
+        if buffer.len() > 4 * READ_SIZE {
+            *buffer = Vec::new();
+        }
+        make_room(buffer, len);
+        buffer[..len].copy_from_slice(&self.unfinished);
+        loop {
+            make_room(buffer, len);
+            let fresh = match self.reader.read(&mut buffer[len..len + READ_SIZE]) {
+                Ok(0) => {
+                    self.ended = true;
+                    if len == 0 {
+                        return Ok(0);
+                    }
+                    buffer[len] = b'\n';
+                    len..len + 1
+                }
+                Ok(count) => len..len + count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => return Err(anyhow!("{}: cannot read: {error}", self.name)),
+            };
+            len = fresh.end;
+            // Only the first line can be longer than one read.
+            let first =
+                memchr::memchr(b'\n', &buffer[fresh.clone()]).map(|at| fresh.start + at + 1);
+            if without_ending(&buffer[..first.unwrap_or(len)]).len() > MAX_LINE {
+                bail!("{}:{}: the line is longer than 256 MiB", self.name, self.next_line);
+            }
+            if let Some(last) = first.and_then(|_| memchr::memrchr(b'\n', &buffer[..len])) {
+                self.unfinished.clear();
+                self.unfinished.extend_from_slice(&buffer[last + 1..len]);
+                return Ok(last + 1);
+            }
+        }
+    }
+}
+
+fn make_room(buffer: &mut Vec<u8>, used: usize) {
+    if buffer.len() < used + READ_SIZE {
+        buffer.resize(used + READ_SIZE, 0);
+    }
+}

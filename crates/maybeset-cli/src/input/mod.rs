@@ -1,0 +1,168 @@
+//! From the input files to batches of hashed keys. One thread reads, splits and hashes while the
+//! caller probes and writes.
+
+mod batch;
+mod lines;
+mod source;
+
+use std::io::{IsTerminal, stdin, stdout};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use anyhow::{Result, anyhow};
+use maybeset::Hasher;
+use maybeset::prelude::*;
+
+pub use batch::Batch;
+use lines::Lines;
+use source::Source;
+
+use crate::interrupt;
+use crate::messages::Progress;
+use crate::overlap::{self, FileId};
+
+/// The batches in flight between the threads. More only cost memory.
+const BATCHES: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Reading {
+    /// The input, one key a line. With none, or with -, standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+/// What a command does with its input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It prints some of the lines. An empty line is a key like any other.
+    Stream,
+    /// It stores a list. An empty line is no entry, as it would match every empty line later.
+    List,
+}
+
+/// The files to read, known to exist.
+pub struct Input {
+    sources: Vec<Source>,
+    purpose: Purpose,
+    catch_interrupt: bool,
+}
+
+impl Reading {
+    /// Looks at every file before any is read, and refuses one that is among the `outputs`.
+    pub fn open(&self, purpose: Purpose, outputs: &[(&str, Option<FileId>)]) -> Result<Input> {
+        let standard = [PathBuf::from("-")];
+        let paths = if self.files.is_empty() { &standard[..] } else { &self.files };
+        let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<Vec<_>>>()?;
+        for source in &sources {
+            overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
+        }
+        Ok(Input { sources, purpose, catch_interrupt: false })
+    }
+}
+
+/// A batch, the end of the input, or why there is no more.
+type Delivery = Result<Option<Batch>>;
+
+impl Input {
+    /// Makes Ctrl-C end the input after the batch in hand, rather than the process.
+    pub fn until_interrupted(self) -> Self {
+        Self { catch_interrupt: true, ..self }
+    }
+
+    /// Counts the keys. What cannot be read twice is first copied to an unnamed file in `folder`.
+    pub fn count(&mut self, folder: &Path) -> Result<u64> {
+        let mut progress = self.progress("counting");
+        let (mut count, mut batch) = (0, Batch::default());
+        for source in &mut self.sources {
+            let mut lines = Lines::new(source.name().into(), source.open_to_replay(folder)?);
+            while lines.read(&mut batch, self.purpose == Purpose::List)? {
+                count += batch.len() as u64;
+                progress.advance(batch.bytes_read());
+            }
+        }
+        Ok(count)
+    }
+
+    fn progress(&self, label: &'static str) -> Progress {
+        let mut progress = Progress::new(label, self.sources.iter().map(Source::len).sum());
+        let typing = self.sources.iter().any(Source::is_standard) && stdin().is_terminal();
+        if typing || self.purpose == Purpose::Stream && stdout().is_terminal() {
+            progress.hide();
+        }
+        progress
+    }
+
+    /// Calls `visit` with each batch, hashed for `filter`, as soon as its lines are whole.
+    ///
+    /// If the filter has been replaced by one that hashes differently, the first use of the keys
+    /// fails; the batch is then hashed again, and `visit` called again.
+    pub fn for_each(
+        self,
+        filter: &impl Query,
+        mut visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let mut progress = self.progress("reading");
+        let (deliver, deliveries) = channel::<Delivery>();
+        let (recycle, spares) = channel();
+        if self.catch_interrupt {
+            let deliver = deliver.clone();
+            interrupt::catch(move || _ = deliver.send(Ok(None)))?;
+        }
+        let skip_empty = self.purpose == Purpose::List || filter.info()?.keys == KeyType::Int;
+        let reader = Reader { hasher: filter.hasher()?, skip_empty, deliver, spares };
+        std::thread::spawn(move || reader.run(self.sources));
+
+        loop {
+            let delivery = deliveries.recv()?;
+            let Some(mut batch) = (if interrupt::requested() { None } else { delivery? }) else {
+                return Ok(());
+            };
+            let flow = loop {
+                match visit(&batch) {
+                    Err(error)
+                        if matches!(error.downcast_ref(), Some(maybeset::Error::OtherHasher)) =>
+                    {
+                        batch.hash(&filter.hasher()?)?;
+                    }
+                    result => break result?,
+                }
+            };
+            if flow.is_break() {
+                return Ok(());
+            }
+            progress.advance(batch.bytes_read());
+            let _ = recycle.send(batch);
+        }
+    }
+}
+
+struct Reader {
+    hasher: Hasher,
+    skip_empty: bool,
+    deliver: Sender<Delivery>,
+    spares: Receiver<Batch>,
+}
+
+impl Reader {
+    fn run(self, sources: Vec<Source>) {
+        let _ = self.deliver.send(self.read(sources).map(|()| None));
+    }
+
+    fn read(&self, sources: Vec<Source>) -> Result<()> {
+        let gone = || anyhow!("the command has ended");
+        let mut spares = (0..BATCHES).map(|_| Batch::default()).chain(&self.spares);
+        let mut batch = spares.next().ok_or_else(gone)?;
+        for source in sources {
+            let mut lines = Lines::new(source.name().into(), Box::new(source.open()?));
+            while lines.read(&mut batch, self.skip_empty)? {
+                // The lines before a bad one are still handled.
+                let hashed = batch.hash(&self.hasher);
+                self.deliver.send(Ok(Some(batch))).map_err(|_| gone())?;
+                hashed?;
+                batch = spares.next().ok_or_else(gone)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! One input: a named file, or standard input.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::overlap::FileId;
+
+pub struct Source {
+    name: String,
+    /// `None` for standard input.
+    path: Option<PathBuf>,
+    metadata: Metadata,
+    /// A copy of what the first reading took from it.
+    copy: Option<File>,
+}
+
+fn standard_input() -> io::Result<File> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+impl Source {
+    /// It is opened only when its turn comes, since there may be thousands.
+    pub fn new(path: &Path) -> Result<Self> {
+        let (name, path, metadata) = if path == Path::new("-") {
+            ("standard input".into(), None, standard_input().and_then(|file| file.metadata()))
+        } else {
+            (path.display().to_string(), Some(path.into()), path.metadata())
+        };
+        let metadata = metadata.with_context(|| format!("{name}: cannot open"))?;
+        if metadata.is_dir() {
+            bail!("{name}: is a folder; name the files in it");
+        }
+        Ok(Self { name, path, metadata, copy: None })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_standard(&self) -> bool {
+        self.path.is_none()
+    }
+
+    pub fn id(&self) -> Option<FileId> {
+        FileId::of(&self.metadata)
+    }
+
+    /// Its length, if that is known.
+    pub fn len(&self) -> Option<u64> {
+        match &self.copy {
+            Some(copy) => copy.metadata().ok().map(|metadata| metadata.len()),
+            None => self.metadata.is_file().then_some(self.metadata.len()),
+        }
+    }
+
+    pub fn open(&self) -> Result<File> {
+        let file = match (&self.copy, &self.path) {
+            (Some(copy), _) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
+            (None, Some(path)) => File::open(path),
+            (None, None) => standard_input(),
+        };
+        let file = file.with_context(|| format!("{}: cannot open", self.name))?;
+        // A larger pipe means larger batches and fewer wake-ups. It fails on all but a pipe.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+        Ok(file)
+    }
+
+    /// Opens it so that the next [`Self::open`] gives the same bytes again.
+    pub fn open_to_replay(&mut self, folder: &Path) -> Result<Box<dyn Read>> {
+        let from = self.open()?;
+        if self.metadata.is_file() && !self.is_standard() {
+            return Ok(Box::new(from));
+        }
+        let copy = tempfile::tempfile_in(folder)
+            .map_err(|error| io::Error::from(error.kind()))
+            .with_context(|| {
+                format!("{}: cannot hold a copy of {}", folder.display(), self.name)
+            })?;
+        self.copy = Some(copy.try_clone()?);
+        Ok(Box::new(Copying { from, copy }))
+    }
+}
+
+struct Copying {
+    from: File,
+    copy: File,
+}
+
+impl Read for Copying {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.from.read(buffer)?;
+        self.copy.write_all(&buffer[..len]).map_err(|error| {
+            io::Error::other(format!("no room for a copy to count ({error}); give --capacity"))
+        })?;
+        Ok(len)
+    }
+}

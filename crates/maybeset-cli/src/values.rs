@@ -1,0 +1,58 @@
+//! Counts and rates as people type them. Whether a value is in range is for the crate to say.
+
+/// Parses a decimal number times 10^`shift`, rounding once, so that `0.1%` equals `0.001` exactly.
+fn shifted(text: &str, shift: i32) -> Option<f64> {
+    let (digits, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
+    format!("{digits}e{}", exponent.parse::<i32>().ok()?.checked_add(shift)?).parse().ok()
+}
+
+/// `1000000`, `1_000_000`, `1,000,000`, `1e6` or `1M`.
+pub fn count(text: &str) -> Result<u64, String> {
+    let (number, shift) = match text.chars().last().map(|last| last.to_ascii_uppercase()) {
+        Some('K') => (&text[..text.len() - 1], 3),
+        Some('M') => (&text[..text.len() - 1], 6),
+        Some('G' | 'B') => (&text[..text.len() - 1], 9),
+        Some('T') => (&text[..text.len() - 1], 12),
+        _ => (text, 0),
+    };
+    // A comma anywhere else is a decimal comma, and `1,5M` must not become fifteen million.
+    let grouped = number.split(',').skip(1).all(|group| group.len() == 3);
+    shifted(&number.replace(['_', ','], ""), shift)
+        .filter(|count| grouped && count.fract() == 0.0 && (0.0..u64::MAX as f64).contains(count))
+        .map(|count| count as u64)
+        .ok_or_else(|| "expected a whole number from 1 to 10^13, such as 1000000, 1e6 or 1M".into())
+}
+
+/// `0.01`, `1e-2` or `1%`.
+pub fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.strip_suffix('%').map_or(text.parse().ok(), |percent| shifted(percent, -2));
+    rate.ok_or_else(|| "expected a number such as 0.01, 1e-2 or 1%".into())
+}
+
+/// A rate or an expectation, to three significant digits.
+pub fn brief(number: f64) -> String {
+    format!("{:?}", format!("{number:.2e}").parse().unwrap_or(number))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_a_count_agree() {
+        for text in ["2500000", "2_500_000", "2,500,000", "2.5e6", "2.5M", "2500k", "0.0025G"] {
+            assert_eq!(count(text), Ok(2_500_000), "{text}");
+        }
+        for text in ["", "M", "-1", "1.5", "1,5M", "1e30", "ten", "NaN", "infM", "é"] {
+            assert!(count(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn spellings_of_a_rate_agree() {
+        for text in ["0.0007", "7e-4", "0.07%", "7E-2%", ".07 %"] {
+            assert_eq!(rate(text), Ok(0.0007), "{text}");
+        }
+        assert!(rate("%").is_err() && rate("0,01").is_err());
+    }
+}
