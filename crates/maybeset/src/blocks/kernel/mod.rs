@@ -190,6 +190,12 @@ mod tests {
     use crate::hash::fold;
 
     #[test]
+    #[cfg(target_arch = "aarch64")]
+    fn every_arm_cpu_gets_neon() {
+        assert_eq!(kernel_name(), "neon");
+    }
+
+    #[test]
     fn the_chosen_kernel_matches_the_scalar_one() {
         let kernels = [Kernel::current(), Kernel { vector: false }];
         let random = |n: u64| fold(fold(n, 0x9e37_79b9_7f4a_7c15), 0xbb67_ae85_84ca_a73b);
