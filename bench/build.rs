@@ -8,6 +8,10 @@ const HEADERS: &str = "../.tools/boost/include";
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
     println!("cargo::rerun-if-changed={HEADERS}/boost/version.hpp");
+    // Linting links nothing, so it can do without Boost.
+    if cfg!(clippy) {
+        return;
+    }
     if !Path::new(HEADERS).join("boost/bloom.hpp").exists() {
         println!("cargo::error=Boost.Bloom is not in {HEADERS}; run bench/install first");
         return;

@@ -60,6 +60,11 @@ pub trait Engine: Sized {
         Ok(found[0])
     }
 
+    #[inline(always)]
+    fn find_key(&self, key: impl Key) -> Result<bool> {
+        self.find_one(self.store().hasher().checked(key.as_key())?)
+    }
+
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
         in_strips(self.store().hasher(), keys, found, |digests, found| {
             Ok(self.find(digests, found)?)
@@ -85,6 +90,11 @@ pub trait EngineMut: Engine {
         let mut new = [false];
         self.put(&[digest], &mut new, mode).map_err(|stopped| stopped.cause)?;
         Ok(new[0])
+    }
+
+    #[inline(always)]
+    fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        self.put_one(self.store().hasher().checked(key.as_key())?, mode)
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {

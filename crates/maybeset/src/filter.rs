@@ -70,8 +70,8 @@ impl Engine for Filter {
         any_kind!(self, |kind| kind.tally())
     }
 
-    fn find_one(&self, digest: Digest) -> Result<bool> {
-        any_kind!(self, |kind| kind.find_one(digest))
+    fn find_key(&self, key: impl Key) -> Result<bool> {
+        any_kind!(self, |kind| kind.find_key(key))
     }
 
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
@@ -88,8 +88,8 @@ impl EngineMut for Filter {
         any_kind!(self, |kind| kind.wipe())
     }
 
-    fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
-        any_kind!(self, |kind| kind.put_one(digest, mode))
+    fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        any_kind!(self, |kind| kind.put_key(key, mode))
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {

@@ -71,7 +71,7 @@ impl Function {
     pub(crate) const ALL: [Self; 3] = [Self::Fast64, Self::Fast128, Self::Keyed];
 
     /// The share of the rate that may be spent on keys with equal 64-bit hashes.
-    pub(crate) const FLOOR_SHARE: f64 = 1e-5;
+    const FLOOR_SHARE: f64 = 1e-5;
 
     /// The cheapest unkeyed function whose collisions do not matter at this size and rate.
     pub(crate) fn fast_for(capacity: u64, rate: f64) -> Self {

@@ -127,7 +127,7 @@ pub trait Load: Sized {
 impl<E: Engine> Query for E {
     #[inline(always)]
     fn contains(&self, key: impl Key) -> Result<bool> {
-        self.find_one(self.store().hasher().checked(key.as_key())?)
+        self.find_key(key)
     }
 
     fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
@@ -177,7 +177,7 @@ impl<E: Engine> Query for E {
 impl<E: EngineMut> Insert for E {
     #[inline(always)]
     fn insert(&self, key: impl Key) -> Result<bool> {
-        self.put_one(self.store().hasher().checked(key.as_key())?, Mode::Always)
+        self.put_key(key, Mode::Always)
     }
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
@@ -186,7 +186,7 @@ impl<E: EngineMut> Insert for E {
 
     #[inline(always)]
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
-        self.put_one(self.store().hasher().checked(key.as_key())?, Mode::IfAbsent)
+        self.put_key(key, Mode::IfAbsent)
     }
 
     fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {

@@ -11,11 +11,12 @@ pub(crate) mod model;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use kernel::kernel_name;
-use kernel::{Insert, Kernel, Operation, Spot, Test};
+use kernel::{Insert, Operation, Spot, Test};
+pub(crate) use kernel::{Kernel, Vector};
 
 use crate::hash::{Digest, scale};
 use crate::pipeline::retain_where;
-use crate::store::words::{LINE_WORDS, Line};
+use crate::store::words::{LINE_WORDS, Line, Lines};
 use crate::store::{Layer, MAX_STRIPES, Shape, Store};
 use crate::{Estimate, Result};
 
@@ -73,7 +74,7 @@ impl Geometry {
 #[derive(Clone, Copy)]
 pub(crate) struct Blocks<'a> {
     layer: &'a Layer,
-    lines: &'a [Line],
+    lines: Lines<'a>,
     pub(crate) geometry: Geometry,
 }
 
@@ -81,7 +82,7 @@ impl<'a> Blocks<'a> {
     #[inline(always)]
     pub(crate) fn of(layer: &'a Layer) -> Self {
         let lines = layer.data.lines();
-        let geometry = Geometry { blocks: lines.len() as u64, ..Geometry::of(&layer.shape) };
+        let geometry = Geometry { blocks: lines.get().len() as u64, ..Geometry::of(&layer.shape) };
         Self { layer, lines, geometry }
     }
 
@@ -91,7 +92,7 @@ impl<'a> Blocks<'a> {
             return Spot::first(self.lines, digest);
         }
         let (block, pattern) = self.geometry.locate(digest, probe);
-        Spot::new(&self.lines[block], pattern)
+        Spot::new(&self.lines.get()[block], pattern)
     }
 
     #[inline(always)]
@@ -115,6 +116,18 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// [`Self::contains`] where there is one probe.
+    #[inline(always)]
+    pub(crate) fn contains_first(self, vector: Vector, digest: Digest) -> bool {
+        Kernel::from(vector).one::<Test>(self.spot(digest, 0))
+    }
+
+    /// [`Self::insert`] where there is one probe.
+    #[inline(always)]
+    pub(crate) fn insert_first(self, vector: Vector, digest: Digest) -> bool {
+        Kernel::from(vector).one::<Insert>(self.spot(digest, 0))
+    }
+
     /// The answer from the probes after the first.
     #[inline(never)]
     fn rest<O: Operation>(layer: &Layer, digest: Digest) -> bool {
@@ -125,7 +138,7 @@ impl<'a> Blocks<'a> {
 
     /// Tests the first probe of each input, hashing it on the way.
     #[inline(always)]
-    pub(crate) fn test_first<I>(
+    pub(crate) fn find_first<I>(
         self,
         inputs: &[I],
         found: &mut [bool],
@@ -138,7 +151,7 @@ impl<'a> Blocks<'a> {
 
     /// Inserts into a layer in memory that has one probe, hashing each input on the way.
     #[inline(always)]
-    pub(crate) fn insert_first<I>(
+    pub(crate) fn put_first<I>(
         self,
         inputs: &[I],
         new: &mut [bool],
@@ -152,7 +165,7 @@ impl<'a> Blocks<'a> {
     }
 
     pub(crate) fn find(self, digests: &[Digest], found: &mut [bool]) {
-        self.test_first(digests, found, |&digest| digest);
+        self.find_first(digests, found, |&digest| digest);
         if self.geometry.probes > 1 {
             let mut hits: Vec<u32> = (0..digests.len() as u32).collect();
             retain_where(&mut hits, found, true);
@@ -169,7 +182,7 @@ impl<'a> Blocks<'a> {
         found: &mut [bool],
     ) {
         let mut flags = vec![false; pending.len()];
-        self.test_first(pending, &mut flags, |&index| digests[index as usize]);
+        self.find_first(pending, &mut flags, |&index| digests[index as usize]);
         let mut hits = pending.clone();
         retain_where(&mut hits, &flags, true);
         if self.confirm(digests, hits, found) {
@@ -235,7 +248,7 @@ impl<'a> Blocks<'a> {
     pub(crate) fn scan(self) -> Estimate {
         let Geometry { blocks, probes, segment_bits } = self.geometry;
         let (mut ones, mut rate) = (0, 0.0);
-        for segment in self.lines.chunks((blocks >> segment_bits) as usize) {
+        for segment in self.lines.get().chunks((blocks >> segment_bits) as usize) {
             let mut passes = 0u128;
             for line in segment {
                 let lanes =

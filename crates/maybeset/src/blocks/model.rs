@@ -13,7 +13,6 @@
 use libm::{exp, lgamma, log, pow, sqrt};
 
 use super::{BLOCK_BYTES, Geometry, MAX_PROBES};
-use crate::hash::Function;
 
 /// Small enough that a filter of a few megabytes has several to lock or to shard, and large enough
 /// that their uneven loads raise the rate by 1% at most.
@@ -26,6 +25,10 @@ const SPACE_FOR_SPEED: f64 = 1.12;
 /// One filter's rate is scattered about the mean, widely if it has few blocks. Sizing allows for
 /// this many standard deviations.
 const MARGIN: f64 = 3.0;
+
+/// Sizing aims this far under the rate, for 0.4% more bits, so that a measurement of a full filter
+/// does not come out above it half the time. That also covers the hash's floor.
+const AIM: f64 = 0.98;
 
 /// The bits of the textbook Bloom filter.
 pub(crate) fn textbook_bits(keys: f64, rate: f64) -> f64 {
@@ -107,7 +110,7 @@ pub(crate) fn least(most: u64, enough: impl Fn(u64) -> bool) -> Option<u64> {
 
 /// The geometry that keeps `rate` with `keys` stored.
 pub(crate) fn size(keys: u64, rate: f64) -> Geometry {
-    let (keys, rate) = (keys as f64, rate * (1.0 - Function::FLOOR_SHARE));
+    let (keys, rate) = (keys as f64, rate * AIM);
     let textbook = textbook_bits(keys, rate) / (8 * BLOCK_BYTES) as f64;
     // Room for any rate with the right probes: 512 bits a key, and more for a handful of keys.
     let most = keys as u64 + 1024;

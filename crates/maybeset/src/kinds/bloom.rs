@@ -1,10 +1,10 @@
 //! The default kind: one layer of [blocks](crate::blocks), sized in advance.
 
-use crate::blocks::{Blocks, model};
+use crate::blocks::{Blocks, Kernel, Vector, model};
 use crate::engine::{Engine, EngineMut, Mode, STRIP, Stopped, in_strips};
 use crate::hash::{Digest, Route};
 use crate::store::{Layer, Store};
-use crate::{Estimate, Key, Kind, Options, Result};
+use crate::{Estimate, Key, KeyRef, Kind, Options, Result};
 
 /// Below this, a batch takes a lock for each key rather than every lock once.
 const SMALL_BATCH: usize = 16;
@@ -23,6 +23,16 @@ const SMALL_BATCH: usize = 16;
 pub struct Bloom {
     store: Store,
     layer: Layer,
+    shortcut: Shortcut,
+}
+
+/// The cases in which a single call is a few dozen instructions, inlined behind one test: one probe,
+/// the cheapest hash, and the vector kernel.
+#[derive(Clone, Copy, Debug)]
+enum Shortcut {
+    Int(Vector),
+    Bytes(Vector),
+    None,
 }
 
 impl Bloom {
@@ -43,9 +53,30 @@ impl Bloom {
     /// [`insert`](crate::Insert::insert) without the lock, for a filter that is not shared.
     #[inline(always)]
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
-        let new = self.blocks().insert(self.store.hasher().checked(key.as_key())?);
+        let new = match self.shortcut(key.as_key()) {
+            Some((vector, digest)) => self.blocks().insert_first(vector, digest),
+            None => self.in_full(key, |digest| Ok(self.blocks().insert(digest)))?,
+        };
         self.store.locks.count_alone(new);
         Ok(new)
+    }
+
+    #[inline(always)]
+    fn shortcut(&self, key: KeyRef<'_>) -> Option<(Vector, Digest)> {
+        let (vector, route) = match (key, self.shortcut) {
+            (KeyRef::Signed(_) | KeyRef::Unsigned(_), Shortcut::Int(vector)) => {
+                (vector, Route::Int64)
+            }
+            (KeyRef::Bytes(_), Shortcut::Bytes(vector)) => (vector, Route::Bytes64),
+            _ => return None,
+        };
+        Some((vector, self.store.hasher().digest_by(route, key)))
+    }
+
+    /// The way without a shortcut, kept out of the caller's loop.
+    #[inline(never)]
+    fn in_full(&self, key: impl Key, apply: impl FnOnce(Digest) -> Result<bool>) -> Result<bool> {
+        apply(self.store.hasher().checked(key.as_key())?)
     }
 
     #[inline(always)]
@@ -67,10 +98,10 @@ impl Bloom {
         let Some(_guards) = self.store.locks.all_if_alone() else { return false };
         if route == Route::Int64 {
             self.blocks()
-                .insert_first(keys, new, move |key| hasher.digest_by(Route::Int64, key.as_key()));
+                .put_first(keys, new, move |key| hasher.digest_by(Route::Int64, key.as_key()));
         } else {
             self.blocks()
-                .insert_first(keys, new, move |key| hasher.digest_by(Route::Bytes64, key.as_key()));
+                .put_first(keys, new, move |key| hasher.digest_by(Route::Bytes64, key.as_key()));
         }
         true
     }
@@ -79,7 +110,13 @@ impl Bloom {
 impl Engine for Bloom {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Bloom)?;
-        Ok(Self { layer: store.layer(0)?.clone(), store })
+        let mut bloom = Self { layer: store.layer(0)?.clone(), store, shortcut: Shortcut::None };
+        bloom.shortcut = match (bloom.route(), Kernel::current().0) {
+            (Route::Int64, Some(vector)) => Shortcut::Int(vector),
+            (Route::Bytes64, Some(vector)) => Shortcut::Bytes(vector),
+            _ => Shortcut::None,
+        };
+        Ok(bloom)
     }
 
     #[inline(always)]
@@ -105,16 +142,24 @@ impl Engine for Bloom {
         Ok(self.blocks().contains(digest))
     }
 
+    #[inline(always)]
+    fn find_key(&self, key: impl Key) -> Result<bool> {
+        match self.shortcut(key.as_key()) {
+            Some((vector, digest)) => Ok(self.blocks().contains_first(vector, digest)),
+            None => Ok(self.in_full(key, |digest| self.find_one(digest))?),
+        }
+    }
+
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
         let (hasher, blocks) = (*self.store.hasher(), self.blocks());
         match self.route() {
             Route::Int64 => {
-                blocks.test_first(keys, found, move |key| {
+                blocks.find_first(keys, found, move |key| {
                     hasher.digest_by(Route::Int64, key.as_key())
                 });
             }
             Route::Bytes64 => {
-                blocks.test_first(keys, found, move |key| {
+                blocks.find_first(keys, found, move |key| {
                     hasher.digest_by(Route::Bytes64, key.as_key())
                 });
             }
@@ -152,12 +197,26 @@ impl EngineMut for Bloom {
         }
     }
 
+    #[inline(always)]
+    fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        if let Some((vector, digest)) = self.shortcut(key.as_key())
+            && let Some(new) = self.store.locks.one(
+                digest,
+                #[inline(always)]
+                || self.blocks().insert_first(vector, digest),
+            )
+        {
+            return Ok(new);
+        }
+        self.in_full(key, |digest| self.put_one(digest, mode))
+    }
+
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
         const RUN: usize = 4 * STRIP;
         let hasher = self.store.hasher();
         if keys.len() < SMALL_BATCH && self.store.file().is_none() {
             for (key, new) in keys.iter().zip(new) {
-                *new = self.put_one(hasher.digest(key.as_key()), mode)?;
+                *new = self.put_key(key, mode)?;
             }
             return Ok(());
         }

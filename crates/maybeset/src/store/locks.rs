@@ -40,6 +40,8 @@ impl Stripe {
 pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
     wary: AtomicU32,
+    /// The unsettled keys of inserts that took no lock.
+    alone: AtomicU64,
 }
 
 /// Keeps out every other writer.
@@ -47,7 +49,11 @@ pub(crate) type Exclusive<'a> = Vec<MutexGuard<'a, ()>>;
 
 impl Locks {
     pub(crate) fn new(stripes: u64) -> Self {
-        Self { stripes: (0..stripes).map(|_| Stripe::default()).collect(), wary: AtomicU32::new(0) }
+        Self {
+            stripes: (0..stripes).map(|_| Stripe::default()).collect(),
+            wary: AtomicU32::new(0),
+            alone: AtomicU64::new(0),
+        }
     }
 
     #[inline]
@@ -90,18 +96,20 @@ impl Locks {
     /// Counts a new key for a caller that no other thread can reach.
     #[inline(always)]
     pub(crate) fn count_alone(&mut self, new: bool) {
-        if let Some(stripe) = self.stripes.first_mut() {
-            *stripe.unsettled.get_mut() += u64::from(new);
-        }
+        *self.alone.get_mut() += u64::from(new);
+    }
+
+    fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.stripes.iter().map(|stripe| &stripe.unsettled).chain([&self.alone])
     }
 
     pub(crate) fn unsettled(&self) -> u64 {
-        self.stripes.iter().map(|stripe| stripe.unsettled.load(Relaxed)).sum()
+        self.counters().map(|counter| counter.load(Relaxed)).sum()
     }
 
     /// Takes the unsettled count, for a holder of every stripe.
     pub(crate) fn settle(&self) -> u64 {
-        self.stripes.iter().map(|stripe| stripe.unsettled.swap(0, Relaxed)).sum()
+        self.counters().map(|counter| counter.swap(0, Relaxed)).sum()
     }
 
     /// Has `apply` answer for every digest while its stripe is held. Equal digests keep their order.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::header::{Live, OPEN};
+use super::header::{Header, Live, OPEN};
 use super::seals::Chunks;
 use super::space::reserve;
 use super::words::Words;
@@ -69,7 +69,7 @@ impl Store {
         let Some(file) = self.file() else { return Ok(()) };
         let metadata = file.metadata().map_err(Error::io("read", &self.path))?;
         if metadata.blocks() * 512 < metadata.len() {
-            let header = 0..size_of_val(self.header.words().lines()) as u64;
+            let header = 0..Header::bytes(&self.spec) as u64;
             for span in self.layers_in_use()?.iter().map(|layer| layer.span()).chain([header]) {
                 reserve(file, span).map_err(Error::io("reserve its space", &self.path))?;
             }

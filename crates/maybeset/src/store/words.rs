@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::num::NonZero;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -21,20 +22,31 @@ const HUGE_PAGE: usize = 2 << 20;
 #[repr(C, align(64))]
 pub(crate) struct Line(pub(crate) [AtomicU64; LINE_WORDS]);
 
+/// At least one line.
+#[derive(Clone, Copy)]
+pub(crate) struct Lines<'a>(&'a [Line]);
+
+impl<'a> Lines<'a> {
+    #[inline(always)]
+    pub(crate) fn get(self) -> &'a [Line] {
+        self.0
+    }
+}
+
 enum Owner {
     Heap { _lines: Vec<Line> },
     Anonymous(MmapRaw),
     File(MmapRaw),
 }
 
-/// A run of whole cache lines. Clones and parts share the memory, which lives as long as any does.
+/// One or more whole cache lines. Clones and parts share the memory, which lives as long as any does.
 ///
 /// Other threads and processes may change the words at any time, so they are only ever reached
 /// through atomics. Mapped read-only, they allow nothing but relaxed loads.
 #[derive(Clone)]
 pub(crate) struct Words {
     start: NonNull<Line>,
-    lines: usize,
+    lines: NonZero<usize>,
     owner: Arc<Owner>,
 }
 
@@ -51,11 +63,7 @@ impl Words {
         if bytes < HUGE_PAGE / 8 {
             let lines: Vec<Line> = std::iter::repeat_with(Line::default).take(count).collect();
             let start = NonNull::from(&lines[..]).cast();
-            return Ok(Self {
-                start,
-                lines: count,
-                owner: Arc::new(Owner::Heap { _lines: lines }),
-            });
+            return Ok(Self::new(start, count, Arc::new(Owner::Heap { _lines: lines })));
         }
         let map = MmapOptions::new().len(bytes + HUGE_PAGE).map_anon();
         let map = MmapRaw::from(map.map_err(|_| Error::OutOfMemory { bytes: bytes as u64 })?);
@@ -89,19 +97,27 @@ impl Words {
     fn mapped(start: *mut u8, bytes: usize, owner: Owner) -> Self {
         let start = NonNull::new(start.cast::<Line>()).filter(|start| start.is_aligned());
         let start = start.expect("mappings start on a page");
-        Self { start, lines: bytes / size_of::<Line>(), owner: Arc::new(owner) }
+        Self::new(start, bytes / size_of::<Line>(), Arc::new(owner))
+    }
+
+    fn new(start: NonNull<Line>, lines: usize, owner: Arc<Owner>) -> Self {
+        Self {
+            start,
+            lines: NonZero::new(lines).expect("headers and layers are never empty"),
+            owner,
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn lines(&self) -> &[Line] {
+    pub(crate) fn lines(&self) -> Lines<'_> {
         // SAFETY: `start` is aligned and points to `lines` initialised lines that `owner` keeps.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.lines) }
+        Lines(unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.lines.get()) })
     }
 
     /// The given range of lines.
     pub(crate) fn part(&self, lines: Range<usize>) -> Self {
-        let part = &self.lines()[lines];
-        Self { start: NonNull::from(part).cast(), lines: part.len(), owner: self.owner.clone() }
+        let part = &self.lines().get()[lines];
+        Self::new(NonNull::from(part).cast(), part.len(), self.owner.clone())
     }
 
     pub(crate) fn is_file(&self) -> bool {
@@ -133,7 +149,9 @@ impl Deref for Words {
     #[inline(always)]
     fn deref(&self) -> &[AtomicU64] {
         // SAFETY: as for `lines`, and a `Line` is `LINE_WORDS` words with no padding.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.lines * LINE_WORDS) }
+        unsafe {
+            std::slice::from_raw_parts(self.start.as_ptr().cast(), self.lines.get() * LINE_WORDS)
+        }
     }
 }
 

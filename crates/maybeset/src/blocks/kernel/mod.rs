@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use crate::hash::{Digest, scale};
 use crate::pipeline::{ahead, prefetch};
-use crate::store::words::Line;
+use crate::store::words::{Line, Lines};
 
 /// A block, and the bit to test or set in each of its lanes.
 #[derive(Clone, Copy)]
@@ -40,10 +40,10 @@ impl<'a> Spot<'a> {
     /// A key's first probe. Scaling to bytes and rounding down gives the same block as scaling to
     /// blocks, without the double-width shift that is slow on AMD.
     #[inline(always)]
-    pub(super) fn first(lines: &'a [Line], digest: Digest) -> Self {
-        assert!(!lines.is_empty());
+    pub(super) fn first(lines: Lines<'a>, digest: Digest) -> Self {
+        let lines = lines.get();
         let offset = scale(digest.place, size_of_val(lines) as u64) as usize;
-        // SAFETY: `scale` gives less than the slice's size, which is not zero, and rounding down
+        // SAFETY: `scale` gives less than the slice's size, which a `Lines` keeps above zero, and rounding down
         // to a whole line keeps the pointer aligned and inside the slice.
         let line = unsafe { &*lines.as_ptr().byte_add(offset & !(size_of::<Line>() - 1)) };
         Self::new(line, digest.pattern)
@@ -74,10 +74,19 @@ impl Operation for Insert {
     const INSERTS: bool = true;
 }
 
-/// The kernel to use. Holding one with `vector` set proves that the CPU supports it.
-#[derive(Clone, Copy)]
-pub(super) struct Kernel {
-    vector: bool,
+/// Proof that the CPU supports the vector kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Vector(());
+
+/// The kernel to use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Kernel(pub(crate) Option<Vector>);
+
+impl From<Vector> for Kernel {
+    #[inline(always)]
+    fn from(vector: Vector) -> Self {
+        Self(Some(vector))
+    }
 }
 
 const UNDECIDED: u8 = 0;
@@ -89,13 +98,13 @@ static CHOICE: AtomicU8 = AtomicU8::new(UNDECIDED);
 ///
 /// It is the best that the CPU supports, unless `MAYBESET_KERNEL=scalar` is in the environment.
 pub fn kernel_name() -> &'static str {
-    if Kernel::current().vector { vector::NAME } else { scalar::NAME }
+    if Kernel::current().0.is_some() { vector::NAME } else { scalar::NAME }
 }
 
 impl Kernel {
     #[inline(always)]
-    pub(super) fn current() -> Self {
-        Self { vector: CHOICE.load(Relaxed) == VECTOR || Self::decide() }
+    pub(crate) fn current() -> Self {
+        Self((CHOICE.load(Relaxed) == VECTOR || Self::decide()).then_some(Vector(())))
     }
 
     #[cold]
@@ -109,9 +118,9 @@ impl Kernel {
 
     #[inline(always)]
     pub(super) fn one<O: Operation>(self, spot: Spot<'_>) -> bool {
-        if self.vector {
-            // SAFETY: `self.vector` is set only where `vector::supported()`.
-            unsafe { vector::apply::<O>(spot) }
+        if self.0.is_some() {
+            // SAFETY: a `Vector` is made only where `vector::supported()`.
+            unsafe { vector::apply_alone::<O>(spot) }
         } else {
             scalar::apply::<O>(spot)
         }
@@ -125,8 +134,8 @@ impl Kernel {
         answers: &mut [bool],
         locate: impl Fn(&I) -> [Spot<'a>; PROBES],
     ) {
-        if self.vector {
-            // SAFETY: `self.vector` is set only where `vector::supported()`.
+        if self.0.is_some() {
+            // SAFETY: a `Vector` is made only where `vector::supported()`.
             unsafe { many_by_vector::<O, I, PROBES>(inputs, answers, locate) }
         } else {
             many_by_scalar::<O, I, PROBES>(inputs, answers, locate);
@@ -197,7 +206,7 @@ mod tests {
 
     #[test]
     fn the_chosen_kernel_matches_the_scalar_one() {
-        let kernels = [Kernel::current(), Kernel { vector: false }];
+        let kernels = [Kernel::current(), Kernel(None)];
         let random = |n: u64| fold(fold(n, 0x9e37_79b9_7f4a_7c15), 0xbb67_ae85_84ca_a73b);
         let mut present = 0;
         for block in 0..200 {
@@ -207,7 +216,18 @@ mod tests {
                 let [ours, reference] = [0, 1].map(|side| {
                     let (kernel, spot) = (kernels[side], Spot::new(&lines[side], pattern));
                     let before = kernel.one::<Test>(spot);
-                    let answers = (before, kernel.one::<Insert>(spot), kernel.one::<Test>(spot));
+                    let (mut new, mut after) = ([false], [false]);
+                    if block % 2 == 0 {
+                        new = [kernel.one::<Insert>(spot)];
+                    } else {
+                        kernel.many::<Insert, _, 1>(&[spot], &mut new, |&spot| [spot]);
+                    }
+                    let mut again = [false];
+                    kernel.many::<Test, _, 1>(&[spot], &mut after, |&spot| [spot]);
+                    let next = Spot::new(&lines[side], !pattern);
+                    kernel.many::<Test, _, 1>(&[next], &mut again, |&spot| [spot]);
+                    assert_eq!(again[0], kernel.one::<Test>(next));
+                    let answers = (before, new[0], after[0]);
                     (answers, lines[side].0.each_ref().map(|lane| lane.load(Relaxed)))
                 });
                 assert_eq!(ours, reference);

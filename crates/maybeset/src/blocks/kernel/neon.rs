@@ -57,3 +57,6 @@ pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
     );
     (vmaxvq_u32(vreinterpretq_u32_u64(missing)) != 0) == O::INSERTS
 }
+
+/// NEON is part of the baseline, so the same code is inlined for a single key.
+pub(super) use apply as apply_alone;

@@ -12,6 +12,9 @@ pub(super) fn supported() -> bool {
     false
 }
 
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(super) use apply as apply_alone;
+
 #[inline]
 pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
     let mut missing = 0;
