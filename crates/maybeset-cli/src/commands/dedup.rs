@@ -96,7 +96,7 @@ fn dedup(
             duplicates.as_mut().map_or(Ok(()), |file| file.records(batch, new, false))?;
             output.records(batch, new, true)
         })?;
-        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.len(), kept, filter))?;
+        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.keys().len(), kept, filter))?;
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })?;

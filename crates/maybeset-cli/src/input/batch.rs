@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::anyhow;
 use maybeset::{HashedKey, Hasher};
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Batch {
     /// Each record's bytes in the buffer, with its line ending.
     pub(super) records: Vec<Range<u32>>,
     keys: Vec<HashedKey>,
+    /// Why the keys stop short of the records, if they do.
+    pub(super) refusal: Option<anyhow::Error>,
     source: Arc<str>,
     first_line: u64,
     bytes_read: usize,
@@ -47,8 +49,15 @@ impl Batch {
         &self.buffer[record.start as usize..record.end as usize]
     }
 
-    /// Hashes the keys. If one is refused, the batch is cut short before it.
-    pub(super) fn hash(&mut self, hasher: &Hasher) -> Result<()> {
+    pub(super) fn drop_empty_lines(&mut self) {
+        self.records.retain(|record| {
+            !without_ending(&self.buffer[record.start as usize..record.end as usize]).is_empty()
+        });
+    }
+
+    /// Hashes the keys, up to the first that is refused.
+    pub(super) fn hash(&mut self, hasher: &Hasher) {
+        self.refusal = None;
         self.keys.clear();
         self.keys.reserve(self.records.len());
         for record in &self.records {
@@ -57,12 +66,11 @@ impl Batch {
                 Err(error) => {
                     let before = &self.buffer[..record.start as usize];
                     let line = self.first_line + memchr::memchr_iter(b'\n', before).count() as u64;
-                    self.records.truncate(self.keys.len());
-                    return Err(anyhow!("{}:{line}: {error}", self.source));
+                    self.refusal = Some(anyhow!("{}:{line}: {error}", self.source));
+                    return;
                 }
             }
         }
-        Ok(())
     }
 
     /// The records whose flag equals `wanted`.

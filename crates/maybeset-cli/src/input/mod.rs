@@ -109,7 +109,7 @@ impl Input {
             let deliver = deliver.clone();
             interrupt::catch(move || _ = deliver.send(Ok(None)))?;
         }
-        let skip_empty = self.purpose == Purpose::List || filter.info()?.keys == KeyType::Int;
+        let skip_empty = self.purpose == Purpose::List;
         let reader = Reader { hasher: filter.hasher()?, skip_empty, deliver, spares };
         std::thread::spawn(move || reader.run(self.sources));
 
@@ -118,12 +118,16 @@ impl Input {
             let Some(mut batch) = (if interrupt::requested() { None } else { delivery? }) else {
                 return Ok(());
             };
+            // The reader hashes for the filter that it started with, which may have been replaced.
+            if batch.refusal.is_some() {
+                hash_again(&mut batch, filter)?;
+            }
             let flow = loop {
                 match visit(&batch) {
                     Err(error)
                         if matches!(error.downcast_ref(), Some(maybeset::Error::OtherHasher)) =>
                     {
-                        batch.hash(&filter.hasher()?)?;
+                        hash_again(&mut batch, filter)?;
                     }
                     result => break result?,
                 }
@@ -131,10 +135,21 @@ impl Input {
             if flow.is_break() {
                 return Ok(());
             }
+            // The lines before a bad one have been handled.
+            batch.refusal.take().map_or(Ok(()), Err)?;
             progress.advance(batch.bytes_read());
             let _ = recycle.send(batch);
         }
     }
+}
+
+/// Hashes for the filter as it is now. Among integers, an empty line is skipped rather than refused.
+fn hash_again(batch: &mut Batch, filter: &impl Query) -> Result<()> {
+    if filter.info()?.keys == KeyType::Int {
+        batch.drop_empty_lines();
+    }
+    batch.hash(&filter.hasher()?);
+    Ok(())
 }
 
 struct Reader {
@@ -156,10 +171,8 @@ impl Reader {
         for source in sources {
             let mut lines = Lines::new(source.name().into(), Box::new(source.open()?));
             while lines.read(&mut batch, self.skip_empty)? {
-                // The lines before a bad one are still handled.
-                let hashed = batch.hash(&self.hasher);
+                batch.hash(&self.hasher);
                 self.deliver.send(Ok(Some(batch))).map_err(|_| gone())?;
-                hashed?;
                 batch = spares.next().ok_or_else(gone)?;
             }
         }
