@@ -88,6 +88,8 @@ fn dedup(
     let mut output = Output::standard()?;
     let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
     let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
+    // The stats take the rate to change evenly across a batch.
+    let input = if args.stats { input.gradually() } else { input };
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
         let mut kept = 0;

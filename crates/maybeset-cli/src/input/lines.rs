@@ -19,13 +19,26 @@ pub struct Lines {
     reader: Box<dyn Read>,
     /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
+    read_size: usize,
     next_line: u64,
     ended: bool,
 }
 
 impl Lines {
     pub fn new(name: Arc<str>, reader: Box<dyn Read>) -> Self {
-        Self { name, reader, unfinished: Vec::new(), next_line: 1, ended: false }
+        Self {
+            name,
+            reader,
+            unfinished: Vec::new(),
+            read_size: READ_SIZE,
+            next_line: 1,
+            ended: false,
+        }
+    }
+
+    /// Limits the next reads. A longer line takes several.
+    pub fn read_at_most(&mut self, bytes: u64) {
+        self.read_size = bytes.min(READ_SIZE as u64) as usize;
     }
 
     /// Fills `batch` with the lines that have arrived, waiting only if none has. `false` at the end.
@@ -58,7 +71,7 @@ impl Lines {
         buffer[..len].copy_from_slice(&self.unfinished);
         loop {
             make_room(buffer, len);
-            let fresh = match self.reader.read(&mut buffer[len..len + READ_SIZE]) {
+            let fresh = match self.reader.read(&mut buffer[len..len + self.read_size]) {
                 Ok(0) => {
                     self.ended = true;
                     if len == 0 {

@@ -46,6 +46,7 @@ pub struct Input {
     sources: Vec<Source>,
     purpose: Purpose,
     catch_interrupt: bool,
+    gradual: bool,
 }
 
 impl Reading {
@@ -57,7 +58,7 @@ impl Reading {
         for source in &sources {
             overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
         }
-        Ok(Input { sources, purpose, catch_interrupt: false })
+        Ok(Input { sources, purpose, catch_interrupt: false, gradual: false })
     }
 }
 
@@ -68,6 +69,11 @@ impl Input {
     /// Makes Ctrl-C end the input after the batch in hand, rather than the process.
     pub fn until_interrupted(self) -> Self {
         Self { catch_interrupt: true, ..self }
+    }
+
+    /// Keeps each batch small beside those before it, so that no one batch changes a filter much.
+    pub fn gradually(self) -> Self {
+        Self { gradual: true, ..self }
     }
 
     /// Counts the keys. What cannot be read twice is first copied to an unnamed file in `folder`.
@@ -110,7 +116,8 @@ impl Input {
             interrupt::catch(move || _ = deliver.send(Ok(None)))?;
         }
         let skip_empty = self.purpose == Purpose::List;
-        let reader = Reader { hasher: filter.hasher()?, skip_empty, deliver, spares };
+        let reader =
+            Reader { hasher: filter.hasher()?, skip_empty, gradual: self.gradual, deliver, spares };
         std::thread::spawn(move || reader.run(self.sources));
 
         loop {
@@ -155,6 +162,7 @@ fn hash_again(batch: &mut Batch, filter: &impl Query) -> Result<()> {
 struct Reader {
     hasher: Hasher,
     skip_empty: bool,
+    gradual: bool,
     deliver: Sender<Delivery>,
     spares: Receiver<Batch>,
 }
@@ -168,9 +176,17 @@ impl Reader {
         let gone = || anyhow!("the command has ended");
         let mut spares = (0..BATCHES).map(|_| Batch::default()).chain(&self.spares);
         let mut batch = spares.next().ok_or_else(gone)?;
+        let mut total = 0;
         for source in sources {
             let mut lines = Lines::new(source.name().into(), Box::new(source.open()?));
-            while lines.read(&mut batch, self.skip_empty)? {
+            loop {
+                if self.gradual {
+                    lines.read_at_most(256 + total / 16);
+                }
+                if !lines.read(&mut batch, self.skip_empty)? {
+                    break;
+                }
+                total += batch.bytes_read();
                 batch.hash(&self.hasher);
                 self.deliver.send(Ok(Some(batch))).map_err(|_| gone())?;
                 batch = spares.next().ok_or_else(gone)?;
