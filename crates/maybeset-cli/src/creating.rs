@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use maybeset::prelude::*;
 
@@ -68,11 +68,27 @@ impl Creating {
         Ok(options)
     }
 
-    /// An empty filter as `--like` asks, if it was given.
-    pub fn like(&self) -> Result<Option<Filter>> {
+    /// The filter that `--like` names, if the other flags agree with it.
+    pub fn model(&self) -> Result<Option<FilterFile>> {
         let Some(path) = &self.like else { return Ok(None) };
         let model = FilterFile::open_read_only(path)?;
         model.expect(&self.options()?).with_context(|| path.display().to_string())?;
-        Ok(Some(model.empty_like()?))
+        Ok(Some(model))
+    }
+
+    /// Refuses an existing filter that these flags would not have made.
+    pub fn expect(&self, filter: &impl Query) -> Result<()> {
+        filter.expect(&self.options()?)?;
+        let Some(model) = self.model()? else { return Ok(()) };
+        let info = model.info()?;
+        let options =
+            Options::new().kind(info.kind).keys(info.keys).capacity(info.capacity).rate(info.rate);
+        filter.expect(&match info.seed {
+            Some(seed) => options.seed(seed),
+            None => options.keyed(),
+        })?;
+        let name = model.path().display();
+        ensure!(filter.hasher()? == model.hasher()?, "its secret differs from that of {name}");
+        Ok(())
     }
 }

@@ -43,8 +43,8 @@ pub fn run(args: &Args) -> Result<()> {
     let destination = Destination::new(&args.filter, args.force)?;
     let mut input =
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let filter = match args.creating.like()? {
-        Some(filter) => filter,
+    let filter = match args.creating.model()? {
+        Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
                 options = options.sized_for(input.count(destination.folder)?);

@@ -50,8 +50,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let started = Instant::now();
     let input = args.reading.open(Purpose::Stream, &outputs(args))?.until_interrupted();
-    let (options, like) = (args.creating.options()?, args.creating.like()?);
-    let make = || like.map_or_else(|| Filter::from_options(&options.clone().or_growing()), Ok);
+    let (options, model) = (args.creating.options()?.or_growing(), args.creating.model()?);
+    let make = || model.map_or_else(|| Filter::from_options(&options), |model| model.empty_like());
     let Some(path) = &args.state else {
         let filter = make()?;
         return dedup(args, input, &filter, started, |batch, write| {
@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
         });
     };
     let state = messages::watch(FilterFile::open_or_else(path, make)?)?;
-    state.expect(&options).with_context(|| path.display().to_string())?;
+    args.creating.expect(&state).with_context(|| path.display().to_string())?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     let result =
