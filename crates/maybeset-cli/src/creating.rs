@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use maybeset::prelude::*;
 
+use crate::overlap::FileId;
 use crate::values;
 
 #[derive(clap::Args)]
@@ -66,6 +67,10 @@ impl Creating {
         let options = set(options, self.seed, Options::seed);
         options.validate()?;
         Ok(options)
+    }
+
+    pub fn model_id(&self) -> Option<FileId> {
+        self.like.as_deref().and_then(FileId::at)
     }
 
     /// The filter that `--like` names, if the other flags agree with it.

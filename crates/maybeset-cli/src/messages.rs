@@ -10,6 +10,7 @@ use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use maybeset::prelude::*;
 
+use crate::overlap::{self, FileId};
 use crate::values::brief;
 
 /// Work that is over sooner than this shows no bar.
@@ -23,8 +24,10 @@ pub fn say(message: impl Display) {
     let _ = BARS.suspend(|| stderr().write_all(line.as_bytes()));
 }
 
-/// Opens a filter for lookups, with any warnings that it calls for.
+/// Opens a filter for a command that prints what it finds there, with any warnings that it calls for.
 pub fn open_for_reading(path: &Path) -> Result<FilterFile> {
+    let output = ("standard output", FileId::of_standard_output());
+    overlap::refuse(&[("the filter", FileId::at(path)), output])?;
     let file = FilterFile::open_read_only(path)?;
     warn_of_lost_writes(&file, path)?;
     Ok(file)

@@ -50,6 +50,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let started = Instant::now();
     let input = args.reading.open(Purpose::Stream, &outputs(args))?.until_interrupted();
+    let [output, _, duplicates] = outputs(args);
+    overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
     let (options, model) = (args.creating.options()?.or_growing(), args.creating.model()?);
     let make = || model.map_or_else(|| Filter::from_options(&options), |model| model.empty_like());
     let Some(path) = &args.state else {
