@@ -9,7 +9,7 @@ use maybeset::prelude::*;
 
 use crate::input::{Purpose, Reading};
 use crate::messages::{self, Overfull};
-use crate::output::Output;
+use crate::output::{Output, ReaderGone};
 use crate::overlap::FileId;
 
 const EXAMPLES: &str = "\
@@ -64,7 +64,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         })
     })?;
     if args.count && !args.quiet {
-        output.text(format!("{selected}\n"))?;
+        match output.text(format!("{selected}\n")) {
+            Err(error) if error.is::<ReaderGone>() => {}
+            result => result?,
+        }
     }
     Ok(ExitCode::from(u8::from(selected == 0)))
 }

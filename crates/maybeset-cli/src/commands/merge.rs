@@ -57,7 +57,10 @@ pub fn run(args: &Args) -> Result<()> {
         }
         progress.advance(size(path));
     }
-    let Some((merged, first)) = merged else { return Ok(()) };
+    let Some((merged, first)) = merged else {
+        // OUT is its own only input, which leaves nothing to do if it is a filter.
+        return messages::open_for_reading(&args.out).map(drop);
+    };
     if own.is_empty() {
         return destination.save(&merged);
     }
