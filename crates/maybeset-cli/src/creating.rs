@@ -17,7 +17,7 @@ pub struct Creating {
     kind: Option<Kind>,
 
     /// The distinct keys to make room for: 1000000, 1e6 or 1M. A scalable filter grows past it
-    #[arg(long, value_name = "N", value_parser = values::count, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = values::count, allow_hyphen_values = true)]
     capacity: Option<u64>,
 
     /// The chance that an absent key is taken for a stored one: 0.01, 1e-2 or 1%

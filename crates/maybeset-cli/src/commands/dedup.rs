@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 use maybeset::prelude::*;
 
@@ -53,6 +53,11 @@ pub fn run(args: &Args) -> Result<()> {
     let [output, _, duplicates] = outputs(args);
     overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
     let (options, model) = (args.creating.options()?.or_growing(), args.creating.model()?);
+    let exists = args.state.as_deref().is_some_and(Path::exists);
+    ensure!(
+        !options.needs_capacity() || model.is_some() || exists,
+        "only a scalable filter grows; give --capacity for a bloom or classic one"
+    );
     let make = || model.map_or_else(|| Filter::from_options(&options), |model| model.empty_like());
     let Some(path) = &args.state else {
         let filter = make()?;
