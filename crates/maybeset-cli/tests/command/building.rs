@@ -1,0 +1,152 @@
+//! `build` and `add`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use crate::sandbox::{Running, Sandbox, assert_near, urls};
+
+/// The share of 200,000 absent keys that the filter reports.
+fn measured_rate(sandbox: &Sandbox, filter: &str) -> f64 {
+    sandbox.members(filter, &urls(1_000_000..1_200_000)).lines().count() as f64 / 200_000.0
+}
+
+#[test]
+fn by_default_it_is_a_bloom_sized_from_the_input_however_that_arrives() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list", urls(0..20_000) + "\n\n");
+    let script = "set -e
+        maybeset build file.mbs list
+        maybeset build redirect.mbs < list
+        cat list | maybeset build pipe.mbs
+        maybeset build named.mbs <(head -n 5 list) <(tail -n +6 list)";
+    sandbox.bash(script).succeeds().prints("");
+    let info = sandbox.info("file.mbs");
+    assert_eq!((&info["kind"], &info["rate"]), (&"bloom".into(), &1e-6.into()));
+    assert_eq!(info["capacity"], 24_000);
+    sandbox.assert_holds("file.mbs", &urls(0..20_000));
+    for name in ["redirect.mbs", "pipe.mbs", "named.mbs"] {
+        assert!(sandbox.read(name) == sandbox.read("file.mbs"), "{name}");
+    }
+    assert_eq!(sandbox.files().len(), 5);
+}
+
+#[test]
+fn an_empty_list_gives_a_filter_that_reports_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build f.mbs").succeeds();
+    assert_eq!(sandbox.members("f.mbs", "a\n\n"), "");
+}
+
+#[test]
+fn every_kind_holds_its_keys_and_delivers_the_rate_asked_for() {
+    for (flags, least) in [
+        ("--kind bloom --capacity 50k", 0.007),
+        ("--kind classic --capacity 50k", 0.007),
+        ("--kind scalable --capacity 10", 0.002),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.feed(&format!("build f.mbs --rate 1% {flags}"), urls(0..25_000)).succeeds();
+        sandbox.feed("add f.mbs", urls(25_000..50_000)).succeeds().prints("");
+        sandbox.assert_holds("f.mbs", &urls(0..50_000));
+        let rate = measured_rate(&sandbox, "f.mbs");
+        assert!((least..0.011).contains(&rate), "{flags}: {rate}");
+    }
+}
+
+#[test]
+fn an_existing_file_is_replaced_only_with_force() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "old\n").succeeds();
+    let before = sandbox.read("f.mbs");
+    sandbox.start("build f.mbs").wait().fails(&["f.mbs: already exists", "--force"]);
+    assert!(sandbox.read("f.mbs") == before);
+    sandbox.feed("build f.mbs --force", "new\n").succeeds();
+    assert_eq!(sandbox.members("f.mbs", "old\nnew\n"), "new\n");
+}
+
+#[test]
+fn a_file_that_appears_during_a_build_is_not_replaced() {
+    let sandbox = Sandbox::new();
+    let mut build = sandbox.start("build f.mbs");
+    // More than a pipe holds, so the build is past its first look at the path.
+    build.send(&urls(0..100_000));
+    sandbox.write("f.mbs", "someone else's");
+    build.finish().fails(&["f.mbs: already exists"]);
+    assert_eq!(sandbox.text("f.mbs"), "someone else's");
+}
+
+#[test]
+fn replacing_a_filter_keeps_its_permissions_and_the_links_to_it() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build f.mbs").succeeds();
+    fs::set_permissions(sandbox.path("f.mbs"), Permissions::from_mode(0o640)).unwrap();
+    symlink("f.mbs", sandbox.path("link")).unwrap();
+    sandbox.feed("build link --force", "new\n").succeeds();
+    sandbox.assert_holds("f.mbs", "new\n");
+    assert_eq!(sandbox.path("f.mbs").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn a_place_that_cannot_take_a_filter_is_refused_before_the_input_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.start("build missing/f.mbs").wait().fails(&["no folder missing"]);
+    sandbox.start("build . --force").wait().fails(&["is a folder"]);
+    sandbox.start("add f.mbs").wait().fails(&["f.mbs: no such filter", "maybeset build"]);
+    assert!(sandbox.files().is_empty());
+}
+
+#[test]
+fn every_kernel_builds_the_same_file_and_reads_the_other_s() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list", (0..20_000).map(|number| format!("{number}\n")).collect::<String>());
+    let scalar = |arguments: &str| {
+        Running::new(sandbox.command(arguments).env("MAYBESET_KERNEL", "scalar")).finish()
+    };
+    for flags in [
+        "--rate 1%",
+        "--rate 1e-12",
+        "--keys int",
+        "--kind classic",
+        "--kind scalable --capacity 99",
+    ] {
+        sandbox.run(&format!("build default.mbs --force {flags} list")).succeeds();
+        scalar(&format!("build scalar.mbs --force {flags} list")).succeeds();
+        assert!(sandbox.read("default.mbs") == sandbox.read("scalar.mbs"), "{flags}");
+        scalar("check -c default.mbs list").succeeds().prints("20000\n");
+        sandbox.run("check -c scalar.mbs list").succeeds().prints("20000\n");
+    }
+}
+
+#[test]
+fn an_overfull_filter_names_its_capacity_and_its_true_rate() {
+    // Twice the capacity leaves a rate that can be told from 1.
+    for (kind, count) in [("bloom", 10_000), ("classic", 10_000), ("bloom", 100_000)] {
+        let (sandbox, keys) = (Sandbox::new(), urls(0..count));
+        let flags = format!("--kind {kind} --capacity 5000 --rate 1%");
+        sandbox.run(&format!("build added.mbs {flags}")).succeeds();
+        let outcomes = [
+            sandbox.feed(&format!("build f.mbs {flags}"), &keys),
+            sandbox.feed("add added.mbs", &keys),
+            sandbox.feed(&format!("dedup {flags}"), &keys),
+            sandbox.feed("check f.mbs", &keys),
+            sandbox.run("info f.mbs"),
+        ];
+        let truth = measured_rate(&sandbox, "f.mbs");
+        for outcome in outcomes {
+            outcome.exits(0).says(&["warning", "capacity of 5000"]);
+            assert_near(outcome.number_before(", not 0.01"), truth, 0.1);
+        }
+        let info = sandbox.info("f.mbs");
+        assert_eq!(info["overfull"], true);
+        assert_near(info["estimated_rate"].as_f64().unwrap(), truth, 0.05);
+        sandbox.assert_holds("f.mbs", &keys);
+    }
+}
+
+#[test]
+fn a_stream_that_never_ends_is_warned_when_it_overfills_its_filter() {
+    let sandbox = Sandbox::new();
+    let mut dedup = sandbox.start("dedup --kind bloom --capacity 100");
+    dedup.send(&urls(0..200));
+    dedup.stderr.wait_for("past its capacity of 100");
+}

@@ -1,0 +1,20 @@
+//! The `maybeset` command, tested as its users meet it: through the built binary.
+
+mod sandbox;
+
+mod building;
+mod checking;
+mod crashes;
+mod damage;
+mod dedup;
+mod failed_writes;
+mod help;
+mod info;
+mod lines;
+mod merging;
+mod overlap;
+mod parameters;
+mod progress;
+mod secrets;
+mod sharing;
+mod state;

@@ -1,0 +1,102 @@
+//! `merge`, and `--like`, which makes filters that can be merged.
+
+use crate::sandbox::{Sandbox, assert_near, urls};
+
+/// `a.mbs` holds 0 to 999, and `b.mbs` 500 to 1499.
+fn with_pair(flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.feed(&format!("build a.mbs --capacity 3000 {flags}"), urls(0..1000)).succeeds();
+    sandbox.feed("build b.mbs --like a.mbs", urls(500..1500)).succeeds();
+    sandbox
+}
+
+#[test]
+fn a_union_holds_every_key_and_counts_the_shared_ones_once() {
+    for flags in ["", "--kind classic", "--seed 3 --rate 1e-8", "--keyed --rate 1e-12"] {
+        let sandbox = with_pair(flags);
+        sandbox.feed("build c.mbs --like b.mbs", "c\n").succeeds();
+        sandbox.run("merge out.mbs a.mbs b.mbs c.mbs").succeeds().prints("");
+        assert_eq!(sandbox.members("out.mbs", &(urls(0..2000) + "c\n")), urls(0..1500) + "c\n");
+        assert_near(sandbox.info("out.mbs")["estimated_keys"].as_f64().unwrap(), 1500.0, 0.05);
+        assert_eq!(sandbox.members("a.mbs", &urls(0..2000)), urls(0..1000));
+    }
+}
+
+#[test]
+fn an_intersection_holds_the_shared_keys() {
+    let sandbox = with_pair("");
+    for (out, inputs) in [("out.mbs", "a.mbs b.mbs"), ("b.mbs", "a.mbs b.mbs")] {
+        sandbox.run(&format!("merge --intersect {out} {inputs}")).succeeds();
+        assert_eq!(sandbox.members(out, &urls(0..2000)), urls(500..1000));
+    }
+}
+
+#[test]
+fn a_merge_in_place_is_seen_by_a_running_check() {
+    let sandbox = with_pair("");
+    let mut check = sandbox.start("check a.mbs");
+    check.echo(&urls(0..1));
+    sandbox.run("merge a.mbs b.mbs ./a.mbs").succeeds();
+    check.send(&urls(1..2000));
+    check.finish().succeeds().prints(urls(0..1500));
+    sandbox.assert_sealed("a.mbs");
+}
+
+#[test]
+fn an_output_that_is_not_an_input_is_replaced_only_with_force() {
+    let sandbox = with_pair("");
+    sandbox.run("merge a.mbs b.mbs").fails(&["a.mbs: already exists", "--force"]);
+    sandbox.assert_holds("a.mbs", &urls(0..1000));
+    sandbox.run("merge --force a.mbs b.mbs").succeeds();
+    assert_eq!(sandbox.members("a.mbs", &urls(0..2000)), urls(500..1500));
+}
+
+#[test]
+fn a_mismatch_is_named_and_changes_no_key() {
+    let sandbox = with_pair("");
+    for (flags, phrases) in [
+        ("--capacity 4000", ["capacity", "3000", "4000"]),
+        ("--capacity 3000 --rate 1%", ["rate", "1e-6", "0.01"]),
+        ("--capacity 3000 --kind classic", ["kind", "bloom", "classic"]),
+        ("--capacity 3000 --keys int", ["key type", "bytes", "int"]),
+        ("--capacity 3000 --seed 77", ["seed", " 0", "77"]),
+        ("--capacity 3000 --keyed", ["seed", " 0", "a secret"]),
+    ] {
+        sandbox.run(&format!("build odd.mbs --force {flags}")).succeeds();
+        for out in ["out.mbs", "a.mbs"] {
+            let outcome = sandbox.run(&format!("merge {out} a.mbs b.mbs odd.mbs"));
+            outcome.fails(&phrases).says(&["odd.mbs"]);
+        }
+        sandbox.run("merge a.mbs a.mbs odd.mbs").fails(&phrases);
+        assert_eq!(sandbox.members("a.mbs", &urls(0..2000)), urls(0..1000));
+        sandbox.assert_sealed("a.mbs");
+        assert!(!sandbox.path("out.mbs").exists());
+    }
+}
+
+#[test]
+fn scalable_filters_are_refused() {
+    with_pair("--kind scalable").run("merge out.mbs a.mbs b.mbs").fails(&["scalable", "merged"]);
+}
+
+#[test]
+fn a_file_that_is_no_filter_does_not_merge_even_with_itself() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list", "a\n");
+    sandbox.run("merge list list").fails(&["list: not a maybeset filter"]);
+}
+
+#[test]
+fn a_union_past_the_capacity_is_warned_of() {
+    let sandbox = with_pair("");
+    sandbox.feed("add b.mbs", urls(2000..3900)).succeeds();
+    for out in ["out.mbs", "a.mbs"] {
+        sandbox.run(&format!("merge {out} a.mbs b.mbs")).exits(0).says(&["capacity of 3000"]);
+    }
+}
+
+#[test]
+fn like_refuses_a_flag_that_contradicts_it() {
+    let outcome = with_pair("").run("build c.mbs --like a.mbs --capacity 7");
+    outcome.fails(&["a.mbs", "capacity", "3000", "7"]);
+}

@@ -1,0 +1,315 @@
+//! A folder to run the command in, the processes that run there, and what they leave behind.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_maybeset");
+
+/// Only a hang takes this long.
+const TIME_OUT: Duration = Duration::from_secs(120);
+
+/// A distinct line for each number.
+pub fn urls(numbers: Range<usize>) -> String {
+    numbers.map(|number| format!("https://example.com/articles/{number}/comments\n")).collect()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        let waited = started.elapsed();
+        assert!(waited < TIME_OUT, "gave up waiting for {what}");
+        thread::sleep((waited / 20).min(Duration::from_millis(10)));
+    }
+}
+
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The length of a file, or zero if there is none.
+    pub fn size(&self, name: &str) -> u64 {
+        self.path(name).metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    /// The names in the folder, in order.
+    pub fn files(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    fn program(&self, program: &str) -> Command {
+        let folder = Path::new(BINARY).parent().unwrap().display();
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).env_clear().env("TERM", "xterm");
+        command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// `maybeset` with the words of `arguments`, and a pipe on each standard stream.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.program(BINARY);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn start(&self, arguments: &str) -> Running {
+        Running::new(&mut self.command(arguments))
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        self.start(arguments).finish()
+    }
+
+    /// Runs it with `input` on a pipe.
+    pub fn feed(&self, arguments: &str, input: impl AsRef<[u8]>) -> Outcome {
+        let mut running = self.start(arguments);
+        let (mut pipe, input) = (running.input.take().unwrap(), input.as_ref());
+        thread::scope(|scope| {
+            // A command that fails need not read its input.
+            scope.spawn(move || _ = pipe.write_all(input));
+            running.finish()
+        })
+    }
+
+    /// Runs a script that has `maybeset` on its path.
+    pub fn bash(&self, script: &str) -> Outcome {
+        Running::new(self.program("bash").args(["--norc", "-o", "pipefail", "-c", script])).finish()
+    }
+
+    pub fn info(&self, filter: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("info --json {filter}")).exits(0).text()).unwrap()
+    }
+
+    /// Those of `lines` that the filter reports.
+    #[track_caller]
+    pub fn members(&self, filter: &str, lines: &str) -> String {
+        let outcome = self.feed(&format!("check {filter}"), lines);
+        outcome.exits(outcome.stdout.is_empty().into()).text()
+    }
+
+    #[track_caller]
+    pub fn assert_holds(&self, filter: &str, lines: &str) {
+        self.feed(&format!("check -v {filter}"), lines).exits(1).prints("");
+    }
+
+    #[track_caller]
+    pub fn assert_verifies(&self, filter: &str) {
+        self.run(&format!("verify {filter}")).succeeds();
+    }
+
+    /// It verifies, and every change has been flushed.
+    #[track_caller]
+    pub fn assert_sealed(&self, filter: &str) {
+        let report = self.run(&format!("verify {filter}")).succeeds().text();
+        assert!(report.ends_with(" chunks\n"), "{report}");
+    }
+
+    /// Of the distinct lines of `input`, the state holds none that is not whole in `written`. Gives
+    /// the number that it holds.
+    #[track_caller]
+    pub fn assert_holds_only_written(&self, state: &str, input: &str, written: &str) -> usize {
+        assert!(input.starts_with(written), "the output is not the start of the input");
+        let (whole, rest) = input.split_at(written.rfind('\n').map_or(0, |at| at + 1));
+        self.feed(&format!("check {state}"), rest).prints("").exits(1);
+        self.members(state, whole).lines().count()
+    }
+}
+
+/// Collects what comes out of a pipe or a terminal.
+pub struct Tap {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Tap {
+    pub fn new(mut from: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let shared = bytes.clone();
+        let reader = thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            // A terminal reports its end as an error.
+            while let Ok(len @ 1..) = from.read(&mut buffer) {
+                shared.lock().unwrap().extend_from_slice(&buffer[..len]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    pub fn has(&self, text: &str) -> bool {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).contains(text)
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        wait_until(text, || self.has(text));
+    }
+
+    #[track_caller]
+    pub fn finish(self) -> Vec<u8> {
+        wait_until("the end of the output", || self.reader.is_finished());
+        std::mem::take(&mut self.bytes.lock().unwrap())
+    }
+}
+
+/// A child that does not outlive its test.
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Running {
+    process: Process,
+    input: Option<ChildStdin>,
+    pub stdout: Tap,
+    pub stderr: Tap,
+}
+
+impl Running {
+    pub fn new(command: &mut Command) -> Self {
+        fn tap(pipe: Option<impl Read + Send + 'static>) -> Tap {
+            pipe.map_or_else(|| Tap::new(std::io::empty()), Tap::new)
+        }
+        let mut child = command.spawn().unwrap();
+        let (stdout, stderr) = (tap(child.stdout.take()), tap(child.stderr.take()));
+        Self { input: child.stdin.take(), stdout, stderr, process: Process(child) }
+    }
+
+    pub fn send(&mut self, text: &str) {
+        self.input.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Sends a line and waits for it to come out.
+    #[track_caller]
+    pub fn echo(&mut self, line: &str) {
+        self.send(line);
+        self.stdout.wait_for(line);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+    }
+
+    /// Ends the input, and waits for the exit.
+    #[track_caller]
+    pub fn finish(mut self) -> Outcome {
+        self.input = None;
+        self.wait()
+    }
+
+    /// Waits for the exit with the input still open.
+    #[track_caller]
+    pub fn wait(mut self) -> Outcome {
+        let child = &mut self.process.0;
+        wait_until("the command to exit", || child.try_wait().unwrap().is_some());
+        let stderr = String::from_utf8(self.stderr.finish()).unwrap();
+        Outcome { status: child.wait().unwrap(), stdout: self.stdout.finish(), stderr }
+    }
+}
+
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn text(&self) -> String {
+        String::from_utf8(self.stdout.clone()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn exits(&self, code: i32) -> &Self {
+        assert_eq!(self.status.code(), Some(code), "{}: {}", self.status, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn is_quiet(&self) -> &Self {
+        assert_eq!(self.stderr, "");
+        self
+    }
+
+    /// It exits with 0 and has no message.
+    #[track_caller]
+    pub fn succeeds(&self) -> &Self {
+        self.exits(0).is_quiet()
+    }
+
+    #[track_caller]
+    pub fn says(&self, phrases: &[&str]) -> &Self {
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "{phrase:?} is not in {:?}", self.stderr);
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn fails(&self, phrases: &[&str]) -> &Self {
+        self.exits(2).says(phrases)
+    }
+
+    /// On a mismatch it shows only the first difference, as the output can be huge.
+    #[track_caller]
+    pub fn prints(&self, expected: impl AsRef<[u8]>) -> &Self {
+        let (found, expected) = (&self.stdout[..], expected.as_ref());
+        if found != expected {
+            let at = found.iter().zip(expected).take_while(|(a, b)| a == b).count();
+            let excerpt = |bytes: &[u8]| {
+                bytes[at.saturating_sub(40)..bytes.len().min(at + 80)].escape_ascii().to_string()
+            };
+            let (found, expected) = (excerpt(found), excerpt(expected));
+            panic!("near byte {at}: \"{found}\", not \"{expected}\"\n{}", self.stderr);
+        }
+        self
+    }
+
+    /// The number that comes just before `words` in the messages.
+    #[track_caller]
+    pub fn number_before(&self, words: &str) -> f64 {
+        let (before, _) = self.says(&[words]).stderr.split_once(words).unwrap();
+        before.split_whitespace().last().unwrap().parse().unwrap()
+    }
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, truth: f64, tolerance: f64) {
+    assert!((found / truth - 1.0).abs() <= tolerance, "{found} is not near {truth}");
+}
