@@ -1,0 +1,189 @@
+//! The filters that a contract is run against: every kind, hash and key type, in every store.
+
+use std::fmt::Debug;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+
+use maybeset::Key;
+use maybeset::prelude::*;
+use tempfile::TempDir;
+
+use crate::image::Image;
+
+/// At the first a `bloom` has one probe and a batch loop of its own. At the second it has several,
+/// and no test has enough keys to meet a false positive.
+pub const RATES: [f64; 2] = [1e-2, EXACT];
+pub const EXACT: f64 = 1e-12;
+
+/// What a kind promises beyond the contract of all kinds.
+pub struct Abilities {
+    /// It keeps its rate past its capacity. Otherwise it takes the keys and reports being overfull.
+    pub grows: bool,
+    pub merges: bool,
+}
+
+/// A new kind fails every contract until it has a row here.
+pub fn abilities(kind: Kind) -> Abilities {
+    match kind {
+        Kind::Bloom | Kind::Classic => Abilities { grows: false, merges: true },
+        Kind::Scalable => Abilities { grows: true, merges: false },
+        _ => panic!("state the abilities of {kind}"),
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub kind: Kind,
+    pub keyed: bool,
+    pub keys: KeyType,
+}
+
+impl Case {
+    /// Prints each case as it is reached, so that the output of a failed test ends with its case.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let of_kind = |&kind| {
+            [KeyType::Bytes, KeyType::Int]
+                .into_iter()
+                .flat_map(move |keys| [false, true].map(|keyed| Self { kind, keyed, keys }))
+        };
+        Kind::ALL.iter().flat_map(of_kind).inspect(|case| println!("{case:?}"))
+    }
+
+    /// One case for each kind, for behaviour that does not depend on the hash.
+    pub fn each_kind() -> impl Iterator<Item = Self> {
+        Kind::ALL.iter().map(|&kind| Self::of(kind)).inspect(|case| println!("{case:?}"))
+    }
+
+    pub fn of(kind: Kind) -> Self {
+        Self { kind, keyed: false, keys: KeyType::Int }
+    }
+
+    pub fn can(self) -> Abilities {
+        abilities(self.kind)
+    }
+
+    pub fn options(self, capacity: u64, rate: f64) -> Options {
+        let options = Options::new().kind(self.kind).keys(self.keys).capacity(capacity).rate(rate);
+        if self.keyed { options.keyed() } else { options }
+    }
+
+    /// An empty filter. A keyed one gets a fixed secret, so that every run sets the same bits.
+    pub fn filter(self, capacity: u64, rate: f64) -> Filter {
+        let filter = Filter::from_options(&self.options(capacity, rate)).unwrap();
+        if self.keyed { Image::of(&filter).with_fixed_secret().load().unwrap() } else { filter }
+    }
+
+    /// An empty filter that keeps its rate with `count` keys. If it can, it must grow to do so.
+    pub fn filter_for(self, count: u64, rate: f64) -> Filter {
+        self.filter(if self.can().grows { count.div_ceil(7) } else { count }, rate)
+    }
+
+    /// A filter that holds the keys `0..count`.
+    pub fn filled(self, count: u64, rate: f64) -> Filter {
+        let filter = self.filter_for(count, rate);
+        filter.insert_many(&ints(0..count)).unwrap();
+        filter
+    }
+}
+
+/// Where a filter lives.
+pub trait Store: Insert + Merge<Filter> + Debug + Sync + Sized {
+    /// Each write to a file costs system calls, so some tests make fewer there.
+    const IS_FILE: bool;
+
+    fn adopt(filter: Filter, path: &Path) -> Self;
+
+    fn hold(filter: Filter) -> Held<Self> {
+        let folder = Folder::new();
+        Held { filter: Self::adopt(filter, &folder.path("held")), _folder: folder }
+    }
+}
+
+impl Store for Filter {
+    const IS_FILE: bool = false;
+
+    fn adopt(filter: Filter, _: &Path) -> Self {
+        filter
+    }
+}
+
+impl Store for FilterFile {
+    const IS_FILE: bool = true;
+
+    fn adopt(filter: Filter, path: &Path) -> Self {
+        filter.save_new(path).unwrap();
+        Self::open(path).unwrap()
+    }
+}
+
+/// A filter, and the folder that must outlive it.
+pub struct Held<S> {
+    filter: S,
+    _folder: Folder,
+}
+
+impl<S> Deref for Held<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.filter
+    }
+}
+
+/// Makes two tests of each `fn name<S: Store>(Case)`, one for each store, that run it on the cases.
+macro_rules! in_every_store {
+    ($cases:ident: $($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn in_memory() {
+                crate::case::Case::$cases().for_each(super::$name::<maybeset::Filter>);
+            }
+
+            #[test]
+            fn in_a_file() {
+                crate::case::Case::$cases().for_each(super::$name::<maybeset::FilterFile>);
+            }
+        }
+    )+};
+}
+pub(crate) use in_every_store;
+
+/// A temporary folder.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.0.path().read_dir().unwrap().count()
+    }
+}
+
+/// Keys that every filter takes: under `bytes` they stand for their decimal text.
+pub fn ints(range: Range<u64>) -> Vec<u64> {
+    range.collect()
+}
+
+pub fn count(answers: &[bool]) -> usize {
+    answers.iter().filter(|&&answer| answer).count()
+}
+
+pub fn hits<K: Key>(filter: &impl Query, keys: &[K]) -> usize {
+    count(&filter.contains_many(keys).unwrap())
+}
+
+#[track_caller]
+pub fn assert_holds<K: Key>(filter: &impl Query, keys: &[K]) {
+    assert_eq!(hits(filter, keys), keys.len(), "false negatives");
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, expected: f64, share: f64) {
+    assert!((found - expected).abs() <= expected * share, "{found} is not {expected} ± {share}");
+}

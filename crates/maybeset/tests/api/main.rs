@@ -1,0 +1,16 @@
+//! Tests through the public API. They are one binary, so that they are linked once.
+
+// What the tests are run on.
+mod case;
+mod image;
+
+// What must hold.
+mod contract;
+mod damage;
+mod durability;
+mod layout;
+mod merging;
+mod rates;
+mod saving;
+mod sizes;
+mod threads;

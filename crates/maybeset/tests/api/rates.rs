@@ -1,0 +1,287 @@
+//! Measured rates against error models that are worked out here, apart from the crate's own.
+//!
+//! Each count of false positives is bounded on both sides: a hash that is weak on structured keys
+//! can be too good on one set as easily as too bad on another.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use maybeset::prelude::*;
+
+use crate::case::*;
+use crate::image::{BYTES, FILL, GEOMETRY, Image, LAYERS, entry};
+
+/// Standard deviations of sampling noise that are allowed.
+const SIGMAS: f64 = 4.0;
+
+/// How far one filter of some thousands of blocks may lie from the mean of all such filters.
+const SCATTER: f64 = 0.03;
+
+/// The rate of blocks of eight 64-bit lanes, when the probes that land in each are Poisson.
+fn blocked_rate(blocks: f64, probes: f64, keys: f64) -> f64 {
+    let load = keys * probes / blocks;
+    let (mut chance, mut passes) = ((-load).exp(), 0.0);
+    for landed in 1..1000 {
+        chance *= load / f64::from(landed);
+        passes += chance * (1.0 - (63.0f64 / 64.0).powi(landed)).powi(8);
+    }
+    passes.powf(probes)
+}
+
+/// The rate of a filter of this geometry with `keys` stored.
+fn model(kind: Kind, image: &Image, keys: u64) -> f64 {
+    let word = |layer, word| image.word(entry(layer, word)) as f64;
+    let blocked =
+        |layer, keys| blocked_rate(word(layer, BYTES) / 64.0, word(layer, GEOMETRY), keys);
+    match kind {
+        Kind::Bloom => blocked(0, keys as f64),
+        Kind::Classic => {
+            let (bits, hashes) = (word(0, GEOMETRY), word(0, GEOMETRY + 1));
+            (1.0 - (-hashes * keys as f64 / bits).exp()).powf(hashes)
+        }
+        Kind::Scalable => {
+            let layers = 0..image.word(LAYERS) as usize;
+            1.0 - layers.map(|layer| 1.0 - blocked(layer, word(layer, FILL))).product::<f64>()
+        }
+        _ => panic!("state the error model of {kind}"),
+    }
+}
+
+/// A family of distinct keys, by their numbers below 2^22.
+#[derive(Clone, Copy, Debug)]
+enum Keys {
+    Stride(u64),
+    /// The number's bits in reverse, so that only the high bits differ.
+    Reversed,
+    /// The number in both halves of the word, which cancel if they are folded together.
+    Doubled,
+    Negative,
+    Urls,
+    Padded,
+}
+
+impl Keys {
+    fn int(self, number: u64) -> u64 {
+        match self {
+            Self::Stride(stride) => number * stride,
+            Self::Reversed => number.reverse_bits(),
+            Self::Doubled => number << 32 | number,
+            Self::Negative => !number,
+            Self::Urls | Self::Padded => unreachable!("{self:?} are text"),
+        }
+    }
+
+    /// Inserts the keys or looks them up, and counts the answers that are `true`.
+    fn run(self, filter: &Filter, numbers: Range<u64>, insert: bool) -> u64 {
+        fn answer<K: maybeset::Key>(filter: &Filter, keys: Vec<K>, insert: bool) -> u64 {
+            let answers =
+                if insert { filter.insert_many(&keys) } else { filter.contains_many(&keys) };
+            count(&answers.unwrap()) as u64
+        }
+        let url = |n| {
+            format!("https://shop{}.example.com/items/{}?page={}", n % 50, n / 500, n / 50 % 10)
+        };
+        let batch = |start: u64| {
+            let numbers = start..numbers.end.min(start + 8192);
+            match self {
+                Self::Urls => answer(filter, numbers.map(url).collect(), insert),
+                Self::Padded => {
+                    answer(filter, numbers.map(|n| format!("{n:012}")).collect(), insert)
+                }
+                _ => answer(filter, numbers.map(|n| self.int(n)).collect(), insert),
+            }
+        };
+        numbers.clone().step_by(8192).map(batch).sum()
+    }
+
+    fn insert(self, filter: &Filter, numbers: Range<u64>) {
+        self.run(filter, numbers, true);
+    }
+
+    fn hits(self, filter: &Filter, numbers: Range<u64>) -> f64 {
+        self.run(filter, numbers, false) as f64
+    }
+}
+
+const SEQUENTIAL: Keys = Keys::Stride(1);
+
+#[track_caller]
+fn assert_hits(hits: f64, expected: f64, scatter: f64) {
+    println!("  {hits} hits, {expected:.0} expected: {:.3}", hits / expected);
+    let allowed = SIGMAS * expected.max(1.0).sqrt() + scatter * expected;
+    assert!((hits - expected).abs() <= allowed, "{hits} hits, not {expected:.0} ± {allowed:.0}");
+}
+
+/// Stores the first `stored` keys, and checks the rate on enough others for 5,000 hits. Gives the
+/// measured rate as a multiple of the model's.
+fn assert_follows_model(filter: &Filter, keys: Keys, stored: u64) -> f64 {
+    keys.insert(filter, 0..stored);
+    let info = filter.info().unwrap();
+    print!("  {keys:?} with {} at {:e}:", info.hash, info.rate);
+    let rate = model(info.kind, &Image::of(filter), stored);
+    assert!(info.overfull || rate <= info.rate, "the model gives {rate}");
+    let lookups = (5000.0 / rate) as u64;
+    let hits = keys.hits(filter, stored..stored + lookups);
+    assert_hits(hits, 5000.0, SCATTER);
+    assert_near(filter.estimate().unwrap().rate, rate, 2.0 * SCATTER);
+    assert_near(filter.quick_estimate().unwrap().rate, rate, SCATTER);
+    hits / 5000.0
+}
+
+/// A growing filter has spent about a quarter of its rate by its third layer.
+fn sampled_filter(case: Case) -> Filter {
+    case.filter_for(210_000, if case.can().grows { 0.04 } else { 0.01 })
+}
+
+#[test]
+fn structured_integers_meet_the_model() {
+    let powers_of_two = [0, 1, 3, 8, 12, 16, 24, 32, 42].map(|power| Keys::Stride(1 << power));
+    let powers_of_ten = [1, 3, 6, 9, 12].map(|power| Keys::Stride(10u64.pow(power)));
+    let others = [Keys::Reversed, Keys::Doubled, Keys::Negative];
+    let families = [&powers_of_two[..], &powers_of_ten, &others].concat();
+    for case in Case::each_kind() {
+        let ratio = |&keys| assert_follows_model(&sampled_filter(case), keys, 210_000);
+        let mean = families.iter().map(ratio).sum::<f64>() / families.len() as f64;
+        // The mean of so many is steady enough to show a hash that is slightly worse on all.
+        assert_near(mean, 1.0, 0.025);
+    }
+}
+
+#[test]
+fn every_hash_and_key_type_meets_the_model() {
+    for case in Case::all() {
+        for keys in [SEQUENTIAL, Keys::Stride(1_000_000_000)] {
+            assert_follows_model(&sampled_filter(case), keys, 210_000);
+        }
+    }
+}
+
+#[test]
+fn similar_text_meets_the_model() {
+    for case in Case::each_kind().map(|case| Case { keys: KeyType::Bytes, ..case }) {
+        for keys in [Keys::Urls, Keys::Padded] {
+            assert_follows_model(&sampled_filter(case), keys, 210_000);
+        }
+    }
+}
+
+#[test]
+fn layouts_for_rates_too_low_to_sample_meet_the_model_when_overfilled() {
+    for case in Case::each_kind().filter(|case| !case.can().grows) {
+        let (mut probes, mut hashes) = (BTreeSet::new(), BTreeSet::new());
+        let families = [SEQUENTIAL, Keys::Stride(1 << 32), Keys::Reversed].into_iter().cycle();
+        for (rate, keys) in [1e-4, 1e-6, 1e-9, 1e-12, 1e-14, 1e-16, 1e-18].into_iter().zip(families)
+        {
+            let filter = case.filter(100_000, rate);
+            let image = Image::of(&filter);
+            assert!(model(case.kind, &image, 100_000) <= rate);
+            let mut loads = (100_000..).step_by(5000);
+            let stored = loads.find(|&keys| model(case.kind, &image, keys) > 5e-3).unwrap();
+            assert_follows_model(&filter, keys, stored);
+            probes.insert(image.word(entry(0, GEOMETRY)));
+            hashes.insert(filter.info().unwrap().hash);
+        }
+        assert_eq!(Vec::from_iter(hashes), ["fast128", "fast64"]);
+        if case.kind == Kind::Bloom {
+            assert!((2..=6).all(|count| probes.contains(&count)), "only {probes:?} are tested");
+        }
+    }
+}
+
+#[test]
+fn the_probe_counts_that_only_late_layers_use_meet_the_model() {
+    let empty = Image::of(&Case::of(Kind::Bloom).filter(100_000, 1e-18));
+    for probes in 7..=12 {
+        let image = empty.forged(&[(entry(0, GEOMETRY), probes)]);
+        let mut loads = (100_000..).step_by(5000);
+        let stored = loads.find(|&keys| model(Kind::Bloom, &image, keys) > 5e-3).unwrap();
+        let filter = image.load().unwrap();
+        assert_follows_model(&filter, SEQUENTIAL, stored);
+        assert_holds(&filter, &ints(0..stored));
+    }
+}
+
+#[test]
+fn a_bloom_of_many_segments_meets_the_model() {
+    let filter = Case::of(Kind::Bloom).filter(2_000_000, 1e-4);
+    let image = Image::of(&filter);
+    assert!(image.word(entry(0, GEOMETRY)) > 1 && image.word(entry(0, GEOMETRY + 1)) > 1);
+    assert_follows_model(&filter, SEQUENTIAL, 3_000_000);
+}
+
+#[test]
+fn tiny_filters_meet_their_rate_on_average() {
+    const LOOKUPS: u64 = 20_000;
+    const SEEDS: u64 = 300;
+    for case in Case::each_kind() {
+        for capacity in [1, 2, 5, 10, 100] {
+            let (mut hits, mut expected) = (0.0, 0.0);
+            for seed in 0..SEEDS {
+                let filter =
+                    Filter::from_options(&case.options(capacity, 1e-4).seed(seed)).unwrap();
+                SEQUENTIAL.insert(&filter, 0..capacity);
+                hits += SEQUENTIAL.hits(&filter, capacity..capacity + LOOKUPS);
+                expected += filter.estimate().unwrap().rate * LOOKUPS as f64;
+            }
+            // The rate that the bits imply is free of sampling noise, and the hits confirm it.
+            assert!(expected <= 1e-4 * (SEEDS * LOOKUPS) as f64, "{expected} for {capacity} keys");
+            assert_hits(hits, expected, 0.0);
+        }
+    }
+}
+
+#[test]
+fn the_rate_has_no_floor() {
+    for case in Case::each_kind() {
+        for rate in [1e-2, 1e-3, 1e-4, 1e-5, 1e-6] {
+            let filter = case.filter(10_000, rate);
+            SEQUENTIAL.insert(&filter, 0..10_000);
+            let implied = filter.estimate().unwrap().rate;
+            // A classic filter has no margin, so half of them are a little above their mean.
+            let margin = if case.kind == Kind::Classic { 1.1 } else { 1.0 };
+            assert!(implied <= rate * margin, "{implied} at {rate}");
+            let lookups = (3000.0 / rate).min(2e7);
+            let hits = SEQUENTIAL.hits(&filter, 10_000..10_000 + lookups as u64);
+            assert_hits(hits, implied * lookups, 0.0);
+        }
+    }
+}
+
+#[test]
+fn a_growing_filter_meets_its_rate_at_every_layer_boundary() {
+    const ABSENT: Range<u64> = 1 << 40..(1 << 40) + 200_000;
+    for case in Case::each_kind().filter(|case| case.can().grows) {
+        for start in [10, 100] {
+            let filter = case.filter(start, 0.01);
+            let (mut stored, mut layers, mut rate) = (0, 1, 0.0);
+            while stored < 1_000_000 {
+                let end = stored + 1 + stored / 200;
+                SEQUENTIAL.insert(&filter, stored..end);
+                stored = end;
+                if filter.info().unwrap().layers > layers {
+                    layers += 1;
+                    rate = filter.estimate().unwrap().rate;
+                    assert!(rate <= 0.01, "{rate} with {stored} keys, from {start}");
+                    assert_hits(SEQUENTIAL.hits(&filter, ABSENT), rate * 200_000.0, 0.0);
+                }
+            }
+            assert!(layers > 10 && rate > 0.003, "{layers} layers spent {rate}");
+            assert_eq!(SEQUENTIAL.hits(&filter, 0..stored), stored as f64);
+            assert_near(filter.estimate().unwrap().keys, stored as f64, 0.015);
+            assert_near(filter.quick_estimate().unwrap().keys, stored as f64, 0.015);
+        }
+    }
+}
+
+#[test]
+fn another_seed_gives_other_false_positives() {
+    for case in Case::all().filter(|case| !case.keyed) {
+        let [a, b] = [1, 2].map(|seed| {
+            let filter = Filter::from_options(&case.options(10_000, 0.3).seed(seed)).unwrap();
+            SEQUENTIAL.insert(&filter, 0..10_000);
+            filter.contains_many(&ints(10_000..510_000)).unwrap()
+        });
+        let both = a.iter().zip(&b).filter(|&(&a, &b)| a && b).count();
+        assert_hits(both as f64, (count(&a) * count(&b)) as f64 / 500_000.0, 0.0);
+    }
+}

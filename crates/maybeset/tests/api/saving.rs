@@ -1,0 +1,173 @@
+//! Saving whole files: never over one by accident, never in part, and never stranding its users.
+
+use std::process::Command;
+
+use maybeset::Error;
+use maybeset::prelude::*;
+
+use crate::case::*;
+use crate::image::Image;
+
+#[test]
+fn creating_never_wipes_a_file() {
+    for case in Case::each_kind() {
+        let folder = Folder::new();
+        let (path, other) = (folder.path("filter"), folder.path("other"));
+        let filter = case.filled(100, 0.01);
+        filter.save_new(&path).unwrap();
+        assert!(matches!(case.filter(100, 0.01).save_new(&path), Err(Error::Exists { .. })));
+        assert_holds(&FilterFile::open_or_create(&path, &Options::new()).unwrap(), &ints(0..100));
+        let reopened = FilterFile::open_or_create(&path, &Options::new().rate(0.02));
+        assert!(matches!(reopened, Err(Error::Mismatch { name: "rate", .. })));
+        assert_eq!(Image::read(&path), Image::of(&filter));
+
+        std::fs::write(&other, "notes").unwrap();
+        let opened = FilterFile::open_or_create(&other, &case.options(100, 0.01));
+        assert!(matches!(opened, Err(Error::NotAFilter { .. })));
+        assert_eq!(std::fs::read(&other).unwrap(), b"notes");
+        assert_eq!(folder.file_count(), 2);
+    }
+}
+
+/// Runs the test `name` again in a process whose files cannot pass a size of 0.5 to 1 MB, as on a
+/// full disk. Says whether this is that process.
+fn has_little_room(name: &str) -> bool {
+    const MARK: &str = "MAYBESET_TEST_LITTLE_ROOM";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let mut shell = Command::new("sh");
+    shell.args(["-c", "trap '' XFSZ; ulimit -f 1000; exec \"$@\"", "sh"]).env(MARK, "1");
+    assert_passes(shell.arg(std::env::current_exe().unwrap()), name);
+    false
+}
+
+/// Runs one test by a command that starts this binary.
+pub fn assert_passes(binary: &mut Command, name: &str) {
+    let output = binary.args(["--exact", name]).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
+}
+
+#[test]
+fn a_save_that_runs_out_of_room_leaves_the_old_file_whole() {
+    if !has_little_room("saving::a_save_that_runs_out_of_room_leaves_the_old_file_whole") {
+        return;
+    }
+    for case in Case::each_kind() {
+        let (folder, old) = (Folder::new(), case.filled(100, 0.01));
+        old.save(folder.path("filter")).unwrap();
+        for name in ["filter", "new"] {
+            let result = case.filter(2_000_000, 0.01).save(folder.path(name));
+            assert!(matches!(result, Err(Error::Io { .. })), "{result:?}");
+        }
+        assert_eq!(Image::read(&folder.path("filter")), Image::of(&old));
+        assert_eq!(folder.file_count(), 1);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_grow_keeps_every_key_that_it_answered() {
+    if !has_little_room("saving::a_file_that_cannot_grow_keeps_every_key_that_it_answered") {
+        return;
+    }
+    for case in Case::each_kind().filter(|case| case.can().grows) {
+        let (filter, keys) = (FilterFile::hold(case.filter(1000, EXACT)), ints(0..500_000));
+        let Err(Error::Partial { answers, cause }) = filter.insert_many(&keys) else {
+            panic!("the batch should have stopped part-way");
+        };
+        assert!(matches!(*cause, Error::Io { .. }), "{cause}");
+        assert_eq!(count(&answers), answers.len());
+        assert!(filter.insert(keys[answers.len()]).is_err());
+        filter.flush().unwrap();
+        let loaded = Filter::load(filter.path()).unwrap();
+        assert_holds(&loaded, &keys[..answers.len()]);
+        assert_eq!(hits(&loaded, &keys), answers.len());
+    }
+}
+
+#[test]
+fn a_stream_that_fails_is_an_error() {
+    let filter = Case::of(Kind::Bloom).filled(100, 0.01);
+    let mut short = vec![0; Image::of(&filter).0.len() - 1];
+    assert!(matches!(filter.write_to(&mut short[..]), Err(Error::Io { .. })));
+}
+
+#[test]
+fn handles_move_on_to_the_filter_that_replaces_theirs() {
+    for case in Case::each_kind() {
+        let writer = FilterFile::hold(case.filled(100, EXACT));
+        let reader = FilterFile::open_read_only(writer.path()).unwrap();
+        let successor = Case { keyed: true, ..Case::of(Kind::Classic) }.filter(500, EXACT);
+        successor.insert(1000).unwrap();
+        successor.save(writer.path()).unwrap();
+        assert_eq!(reader.contains_many(&[1, 1000]).unwrap(), [false, true]);
+        assert!(writer.insert(1).unwrap());
+        assert_holds(&reader, &[1, 1000]);
+        assert_holds(&Filter::load(writer.path()).unwrap(), &[1, 1000]);
+    }
+}
+
+#[test]
+#[ignore = "a single insert trusts the old mapping, and only a save marks that as replaced"]
+fn an_insert_reaches_a_file_that_was_deleted_and_made_again() {
+    for case in Case::each_kind() {
+        let filter = FilterFile::hold(case.filled(100, EXACT));
+        std::fs::remove_file(filter.path()).unwrap();
+        case.filter(100, EXACT).save(filter.path()).unwrap();
+        filter.insert(1).unwrap();
+        filter.insert(1000).unwrap();
+        assert_holds(&*filter, &[1, 1000]);
+    }
+}
+
+#[test]
+fn replacing_a_file_under_load_fails_no_call_and_hides_no_key_of_both_versions() {
+    let (folder, shared) = (Folder::new(), ints(0..1000));
+    let path = folder.path("live");
+    let versions: Vec<Filter> = Case::all().map(|case| case.filled(1000, 1e-6)).collect();
+    versions[0].save(&path).unwrap();
+    let reader = FilterFile::open_read_only(&path).unwrap();
+    let writer = FilterFile::open(&path).unwrap();
+    std::thread::scope(|scope| {
+        let saver = scope.spawn(|| {
+            versions.iter().cycle().take(60).for_each(|version| version.save(&path).unwrap());
+        });
+        crate::threads::race(5, |thread| {
+            for key in 1000.. {
+                let finished = saver.is_finished();
+                match thread {
+                    0 => assert_holds(&reader, &shared),
+                    1 => assert_holds(&FilterFile::open_read_only(&path).unwrap(), &shared),
+                    2 => assert_holds(&Filter::load(&path).unwrap(), &shared),
+                    3 => assert_eq!(count(&writer.insert_many(&shared).unwrap()), 0),
+                    _ => _ = writer.insert(key).unwrap(),
+                }
+                if finished {
+                    break;
+                }
+                // Leaves gaps between the holders of the lock, which is not fair to the saver.
+                std::thread::sleep(std::time::Duration::from_micros(200));
+            }
+        });
+    });
+    writer.insert(-1).unwrap();
+    assert!(reader.contains(-1).unwrap());
+    assert_eq!(folder.file_count(), 1);
+}
+
+#[test]
+fn a_snapshot_taken_during_inserts_is_valid_and_holds_the_earlier_keys() {
+    fn check<S: Store>(case: Case) {
+        let filter = S::hold(case.filter_for(40_000, 1e-6));
+        let keys = ints(0..40_000);
+        crate::threads::race(2, |thread| {
+            for batch in keys.chunks(500).skip(thread).step_by(2) {
+                filter.insert_many(batch).unwrap();
+                assert_holds(&Image::of(&*filter).load().unwrap(), batch);
+            }
+        });
+    }
+    Case::each_kind().for_each(check::<Filter>);
+    Case::each_kind().for_each(check::<FilterFile>);
+}

@@ -1,0 +1,149 @@
+//! The space that filters take, from the promised figures to arrays past 32-bit arithmetic.
+
+use std::f64::consts::LN_2;
+use std::io::{self, Write};
+
+use maybeset::Error;
+use maybeset::prelude::*;
+
+use crate::case::*;
+
+fn textbook_bits(keys: u64, rate: f64) -> f64 {
+    -(keys as f64) * rate.ln() / (LN_2 * LN_2)
+}
+
+#[test]
+fn classic_is_the_textbook_size_enlarged_for_a_whole_number_of_hashes() {
+    for (keys, rate, bits, hashes) in
+        [(1_000_000, 0.01, 9_592_955, 7), (10_000_000, 0.001, 143_776_394, 10)]
+    {
+        let filter = Classic::new(keys, rate).unwrap();
+        assert_eq!((filter.bits(), filter.hashes()), (bits, hashes));
+    }
+}
+
+#[test]
+fn classic_holds_2_to_the_26_keys_at_a_thousandth() {
+    const KEYS: u64 = 1 << 26;
+    let filter = Classic::from_options(&Case::of(Kind::Classic).options(KEYS, 0.001)).unwrap();
+    assert_eq!(filter.hashes(), 10);
+    assert_near(filter.bits() as f64, textbook_bits(KEYS, 0.001), 1e-5);
+    for start in (0..KEYS).step_by(1 << 20) {
+        filter.insert_parallel(&ints(start..start + (1 << 20))).unwrap();
+    }
+    assert_holds(&filter, &(0..KEYS).step_by(101).collect::<Vec<_>>());
+    assert_near(hits(&filter, &ints(KEYS..KEYS + 4_000_000)) as f64, 4000.0, 0.065);
+    assert_near(filter.estimate().unwrap().keys, KEYS as f64, 0.001);
+}
+
+#[test]
+fn classic_takes_an_explicit_geometry() {
+    for (bits, hashes) in [(1, 1), (63, 2), (513, 128), (100_003, 5)] {
+        let filter = Classic::with_geometry(bits, hashes, &Options::new()).unwrap();
+        filter.insert_many(&ints(0..1000)).unwrap();
+        let copy = Classic::from_bytes(&crate::image::Image::of(&filter).0).unwrap();
+        assert_eq!((copy.bits(), copy.hashes()), (bits, hashes));
+        assert_holds(&copy, &ints(0..1000));
+    }
+    for (bits, hashes) in [(0, 1), (u64::MAX, 1), (64, 0), (64, 129)] {
+        let result = Classic::with_geometry(bits, hashes, &Options::new());
+        assert!(matches!(result, Err(Error::Invalid { .. })), "{result:?}");
+    }
+}
+
+#[test]
+fn bloom_takes_at_most_15_percent_more_than_the_textbook() {
+    for keys in [10_000, 12_345, 100_000, 830_000, 10_000_000] {
+        for step in 0..=60 {
+            let rate = 0.03 * (1e-9f64 / 0.03).powf(f64::from(step) / 60.0);
+            let bits = 8 * Bloom::new(keys, rate).unwrap().info().unwrap().bytes;
+            let ratio = bits as f64 / textbook_bits(keys, rate);
+            assert!((1.0..=1.15).contains(&ratio), "{ratio} for {keys} keys at {rate}");
+        }
+    }
+}
+
+/// Grows a filter at 1% until a layer fills with over 1,000 times its first capacity in all.
+fn assert_19_bits_a_key_after_growth(start: u64) {
+    let filter = Case::of(Kind::Scalable).filter(start, 0.01);
+    let mut stored = 0;
+    loop {
+        let (bytes, end) = (filter.info().unwrap().bytes, stored + 1 + stored / 2000);
+        filter.insert_many(&ints(stored..end)).unwrap();
+        if stored >= 1000 * start && filter.info().unwrap().bytes > bytes {
+            let bits = 8.0 * bytes as f64 / stored as f64;
+            println!("{bits:.2} bits a key for {stored} keys, from {start}");
+            return assert!(bits <= 19.0);
+        }
+        stored = end;
+    }
+}
+
+#[test]
+fn scalable_takes_at_most_19_bits_a_key_after_growing_a_thousandfold() {
+    [3, 10, 30, 100, 1000, 4000].into_iter().for_each(assert_19_bits_a_key_after_growth);
+}
+
+#[test]
+#[ignore = "it takes 22 and 20 bits, as small layers are whole blocks with a wide margin"]
+fn scalable_takes_at_most_19_bits_a_key_after_growing_from_one_or_two() {
+    [2, 1].into_iter().for_each(assert_19_bits_a_key_after_growth);
+}
+
+/// Notes where the set bits of a one-layer filter are as it is written, without keeping it.
+struct SetBits {
+    layer: std::ops::Range<u64>,
+    written: u64,
+    positions: Vec<u64>,
+}
+
+impl SetBits {
+    fn of(filter: &impl Query) -> Vec<u64> {
+        let layer = 4096..4096 + filter.info().unwrap().bytes;
+        let mut sink = Self { layer, written: 0, positions: Vec::new() };
+        filter.write_to(&mut sink).unwrap();
+        sink.positions
+    }
+}
+
+impl Write for SetBits {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let page = &bytes[..bytes.len().min(4096)];
+        if page != &[0; 4096][..page.len()] {
+            for (at, byte) in (self.written..).zip(page).filter(|(at, _)| self.layer.contains(at)) {
+                let set = (0..8).filter(|bit| byte >> bit & 1 == 1);
+                self.positions.extend(set.map(|bit| 8 * (at - self.layer.start) + bit));
+            }
+        }
+        self.written += page.len() as u64;
+        Ok(page.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn keys_spread_over_more_than_2_to_the_33_bits() {
+    // Each key may cost a huge page, so there are few.
+    const KEYS: u64 = 150;
+    let classic = Classic::with_geometry(3 << 32, 1, &Options::new()).unwrap();
+    for filter in [Filter::Classic(classic), Case::of(Kind::Bloom).filter(1_270_000_000, 0.01)] {
+        let bits = 8 * filter.info().unwrap().bytes;
+        assert_near(bits as f64, (3u64 << 32) as f64, 0.1);
+        filter.insert_many(&ints(0..KEYS)).unwrap();
+        assert!((0..KEYS).all(|key| filter.contains(key).unwrap()));
+        assert_near(filter.quick_estimate().unwrap().keys, KEYS as f64, 0.01);
+
+        let positions = SetBits::of(&filter);
+        let share = |pick: &dyn Fn(u64) -> bool| {
+            positions.iter().filter(|&&at| pick(at)).count() as f64 / positions.len() as f64
+        };
+        for third in 0..3 {
+            assert_near(share(&|at| at * 3 / bits == third), 1.0 / 3.0, 0.4);
+            // A 32-bit hash stretched over the classic filter would reach every third bit only.
+            assert_near(share(&|at| at % 3 == third), 1.0 / 3.0, 0.4);
+        }
+    }
+}

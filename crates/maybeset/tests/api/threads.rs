@@ -1,0 +1,174 @@
+//! What every kind promises to callers that race.
+
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use maybeset::Error;
+use maybeset::prelude::*;
+
+use crate::case::*;
+
+const THREADS: usize = 8;
+
+/// Enough for a `bloom` to have several locks at either rate.
+const STRIPED: u64 = 1_000_000;
+
+in_every_store! { all:
+    single_inserts_have_one_winner,
+    batches_have_one_winner,
+    single_inserts_and_batches_together_have_one_winner,
+}
+
+in_every_store! { each_kind:
+    writers_of_different_keys_lose_none,
+    lookups_during_inserts_see_every_acknowledged_key,
+    a_key_stored_after_a_racing_clear_is_kept,
+}
+
+/// Starts the threads together, and gives what each returns.
+pub fn race<T: Send>(threads: usize, run: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (start, run) = (&Barrier::new(threads), &run);
+    std::thread::scope(|scope| {
+        let spawn = |thread| {
+            scope.spawn(move || {
+                start.wait();
+                run(thread)
+            })
+        };
+        let running: Vec<_> = (0..threads).map(spawn).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn insert_by(filter: &impl Insert, keys: &[u64], size: usize) -> Vec<bool> {
+    if size == 1 {
+        return keys.iter().map(|key| filter.insert(key).unwrap()).collect();
+    }
+    keys.chunks(size).flat_map(|batch| filter.insert_many(batch).unwrap()).collect()
+}
+
+/// Every thread inserts the same keys, in batches of its size.
+fn assert_one_winner<S: Store>(case: Case, total: u64, sizes: [usize; THREADS]) {
+    // The keyed hash takes one path at every rate.
+    let rates = if case.keyed { &RATES[1..] } else { &RATES };
+    for &rate in rates {
+        let filter = S::hold(case.filter(if case.can().grows { 50 } else { STRIPED }, rate));
+        let keys = ints(0..total);
+        // The threads meet often, or one would run ahead and win every key unopposed.
+        let meeting = Barrier::new(THREADS);
+        let answers = race(THREADS, |thread| {
+            let rounds = keys.chunks(keys.len() / 8).map(|keys| {
+                meeting.wait();
+                let insert = || insert_by(&*filter, keys, sizes[thread]);
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(insert))
+            });
+            // A thread that left early would strand the others at the barrier.
+            rounds.collect::<Vec<_>>().into_iter().flat_map(Result::unwrap).collect::<Vec<_>>()
+        });
+        let winners = |key: usize| answers.iter().filter(|answers| answers[key]).count();
+        assert_eq!((0..keys.len()).find(|&key| winners(key) > 1), None, "two winners at {rate}");
+        let unclaimed = (0..keys.len()).filter(|&key| winners(key) == 0).count();
+        assert!(unclaimed as f64 <= total as f64 * rate, "{unclaimed} with no winner at {rate}");
+        assert_holds(&*filter, &keys);
+        assert_near(filter.quick_estimate().unwrap().keys, total as f64, rate + 1e-9);
+    }
+}
+
+fn single_inserts_have_one_winner<S: Store>(case: Case) {
+    assert_one_winner::<S>(case, if S::IS_FILE { 1000 } else { 20_000 }, [1; THREADS]);
+}
+
+fn batches_have_one_winner<S: Store>(case: Case) {
+    assert_one_winner::<S>(case, 40_000, [500, 500, 500, 1000, 1000, 4096, 5000, 5000]);
+}
+
+fn single_inserts_and_batches_together_have_one_winner<S: Store>(case: Case) {
+    let total = if S::IS_FILE { 1000 } else { 20_000 };
+    assert_one_winner::<S>(case, total, [1, 1, 1, 7, 16, 64, 100, 2500]);
+}
+
+fn writers_of_different_keys_lose_none<S: Store>(case: Case) {
+    // In a small filter the writers keep meeting in one block. A big one has several locks.
+    for (capacity, rate) in [(20_000, 1e-2), (20_000, EXACT), (STRIPED, 1e-2), (STRIPED, 1e-6)] {
+        let filter = S::hold(case.filter_for(capacity, rate));
+        let keys = ints(0..capacity.min(400_000));
+        let sizes = if S::IS_FILE { [100, 300, 1000, 20_000] } else { [1, 7, 300, 20_000] };
+        race(THREADS, |thread| {
+            let share = keys.chunks(keys.len() / THREADS).nth(thread).unwrap();
+            insert_by(&*filter, share, sizes[thread % 4])
+        });
+        assert_holds(&*filter, &keys);
+    }
+}
+
+fn lookups_during_inserts_see_every_acknowledged_key<S: Store>(case: Case) {
+    const TOTAL: u64 = 100_000;
+    for rate in RATES {
+        let filter = S::hold(case.filter(if case.can().grows { 50 } else { TOTAL }, rate));
+        let stored = AtomicU64::new(0);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                for batch in ints(0..TOTAL).chunks(100) {
+                    filter.insert_many(batch).unwrap();
+                    stored.fetch_add(100, SeqCst);
+                }
+            });
+            loop {
+                let (finished, end) = (writer.is_finished(), stored.load(SeqCst));
+                let keys: Vec<u64> =
+                    (end.saturating_sub(200)..end).chain((0..end).step_by(499)).collect();
+                assert_holds(&*filter, &keys);
+                assert!(keys.iter().all(|key| filter.contains(key).unwrap()));
+                if finished {
+                    break;
+                }
+            }
+        });
+        assert_eq!(stored.into_inner(), TOTAL);
+    }
+}
+
+fn a_key_stored_after_a_racing_clear_is_kept<S: Store>(case: Case) {
+    let filter = S::hold(case.filter_for(2000, EXACT));
+    let keys = ints(0..2000);
+    for _ in 0..if S::IS_FILE { 10 } else { 300 } {
+        filter.insert_many(&keys).unwrap();
+        let answers = race(3, |thread| match thread {
+            0 => filter.clear().map(|()| Vec::new()).unwrap(),
+            _ => insert_by(&*filter, &keys, 250),
+        });
+        // Every key was there before, so one that is called new was stored after the clear.
+        let found = filter.contains_many(&keys).unwrap();
+        for (key, found) in found.into_iter().enumerate() {
+            let winners = usize::from(answers[1][key]) + usize::from(answers[2][key]);
+            assert_eq!(winners, usize::from(found), "key {key}");
+        }
+    }
+}
+
+#[test]
+fn handles_that_race_to_create_a_file_share_it_and_act_once_on_each_key() {
+    for case in Case::each_kind() {
+        let (folder, keys) = (Folder::new(), ints(0..5000));
+        let options = case.options(if case.can().grows { 100 } else { 5000 }, EXACT);
+        let acted = race(THREADS, |thread| {
+            let file = FilterFile::open_or_create(folder.path("seen"), &options).unwrap();
+            let mut acted = Vec::new();
+            for batch in keys.chunks(50 + 13 * thread) {
+                let act = |new: &[bool]| {
+                    acted.extend(
+                        batch.iter().zip(new).filter(|(_, new)| **new).map(|(key, _)| *key),
+                    );
+                    Ok::<(), Error>(())
+                };
+                file.insert_after(batch, act).unwrap();
+            }
+            acted
+        });
+        let mut acted = acted.concat();
+        acted.sort_unstable();
+        assert!(acted == keys);
+        assert_holds(&Filter::load(folder.path("seen")).unwrap(), &keys);
+        assert_eq!(folder.file_count(), 1);
+    }
+}
