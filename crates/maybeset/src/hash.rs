@@ -122,8 +122,9 @@ pub struct Hasher {
     /// The seed and a zero, or the secret.
     pub(crate) seed: [u64; 2],
     pub(crate) route: Route,
-    /// The seed, spread over all 64 bits for the integer hash.
-    spread: u64,
+    /// For the integer hash: the seed spread over all 64 bits, and the two multipliers. Taken from
+    /// here they are operands; as constants each would cost a single call another instruction.
+    int: [u64; 3],
     /// Tells hashers apart without revealing a secret.
     tag: u64,
 }
@@ -143,9 +144,9 @@ impl Hasher {
             (Function::Fast64, KeyType::Bytes) => Route::Bytes64,
             _ => Route::General,
         };
-        let spread = xxh3_64_with_seed(&[], seed[0]);
+        let int = [xxh3_64_with_seed(&[], seed[0]), GOLDEN, ROOT_3];
         let tag = SipHasher13::new_with_keys(seed[0], seed[1]).hash(&[keys as u8, function as u8]);
-        Self { keys, function, seed, route, spread, tag: tag.h1 }
+        Self { keys, function, seed, route, int, tag: tag.h1 }
     }
 
     /// Hashes a key. It fails for text that is no integer, if the filter's keys are integers.
@@ -241,7 +242,8 @@ impl Hasher {
     /// Two multiplications. With one, evenly spaced keys land on a lattice and miss the model.
     #[inline(always)]
     fn int64(&self, int: u64) -> Digest {
-        let (high, low) = multiply(fold(int ^ self.spread, GOLDEN), ROOT_3);
+        let [spread, first, second] = self.int;
+        let (high, low) = multiply(fold(int ^ spread, first), second);
         Digest { place: low, pattern: high ^ low }
     }
 }

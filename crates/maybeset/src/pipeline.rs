@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 /// Keys between locating and probing. On a 12 MB filter, 16, 32 and 64 took 10.5, 6.3 and 4.7 ns
 /// a key, and 128 gained nothing more.
 const DEPTH: usize = 64;
+const NOTICE: usize = 12;
 
 /// Sets `outputs[i]` to `visit(&locate(&inputs[i]))`, in order. `locate` runs ahead and should
 /// [`prefetch`] what `visit` will touch.
@@ -13,7 +14,20 @@ const DEPTH: usize = 64;
 pub(crate) fn ahead<I, S: Copy, O>(
     inputs: &[I],
     outputs: &mut [O],
+    locate: impl FnMut(&I) -> S,
+    visit: impl FnMut(&S) -> O,
+) {
+    ahead_with_notice(inputs, outputs, locate, |_| (), visit);
+}
+
+/// The same, with a call of `notice` shortly before most visits, to prefetch what another thread
+/// would take back if it were fetched as early as the rest.
+#[inline(always)]
+pub(crate) fn ahead_with_notice<I, S: Copy, O>(
+    inputs: &[I],
+    outputs: &mut [O],
     mut locate: impl FnMut(&I) -> S,
+    notice: impl Fn(&S),
     mut visit: impl FnMut(&S) -> O,
 ) {
     assert_eq!(inputs.len(), outputs.len());
@@ -25,14 +39,28 @@ pub(crate) fn ahead<I, S: Copy, O>(
     }
     // SAFETY: the loop above wrote the first `first.len()` slots, and `MaybeUninit<S>` has the
     // layout of `S`.
-    let ring = unsafe { std::slice::from_raw_parts_mut(ring.as_mut_ptr().cast(), first.len()) };
-    for (inputs, outputs) in rest.chunks(DEPTH).zip(steady.chunks_mut(DEPTH)) {
-        for ((slot, input), output) in ring.iter_mut().zip(inputs).zip(outputs) {
-            *output = visit(slot);
-            *slot = locate(input);
+    let ring: &mut [S] =
+        unsafe { std::slice::from_raw_parts_mut(ring.as_mut_ptr().cast(), first.len()) };
+    let (laps, rest) = rest.as_chunks::<DEPTH>();
+    let (lap_outputs, rest_outputs) = steady.as_chunks_mut::<DEPTH>();
+    if let Some(ring) = ring.first_chunk_mut::<DEPTH>() {
+        for (inputs, outputs) in laps.iter().zip(lap_outputs) {
+            // In fours, which the compiler unrolls.
+            for four in 0..DEPTH / 4 {
+                for offset in 0..4 {
+                    let index = 4 * four + offset;
+                    notice(&ring[(index + NOTICE) % DEPTH]);
+                    outputs[index] = visit(&ring[index]);
+                    ring[index] = locate(&inputs[index]);
+                }
+            }
         }
     }
-    let (newer, older) = ring.split_at(rest.len() % DEPTH);
+    for ((slot, input), output) in ring.iter_mut().zip(rest).zip(rest_outputs) {
+        *output = visit(slot);
+        *slot = locate(input);
+    }
+    let (newer, older) = ring.split_at(rest.len());
     for (slot, output) in older.iter().chain(newer).zip(last) {
         *output = visit(slot);
     }
@@ -53,6 +81,18 @@ pub(crate) fn prefetch<T>(item: &T) {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// The same for a line that will be written, and that another core may hold.
+#[inline(always)]
+pub(crate) fn prefetch_to_write<T>(item: &T) {
+    // SAFETY: a prefetch neither faults nor changes memory. CPUs without this one ignore it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) item, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(item);
 }
 
 /// Keeps the items whose flag equals `keep`, without a branch that depends on the flags.

@@ -17,7 +17,7 @@ pub(crate) use kernel::{Kernel, Vector};
 use crate::hash::{Digest, scale};
 use crate::pipeline::retain_where;
 use crate::store::words::{LINE_WORDS, Line, Lines};
-use crate::store::{Layer, MAX_STRIPES, Shape, Store};
+use crate::store::{Layer, Locks, MAX_STRIPES, Shape, Store};
 use crate::{Estimate, Result};
 
 const BLOCK_BYTES: u64 = size_of::<Line>() as u64;
@@ -82,7 +82,7 @@ impl<'a> Blocks<'a> {
     #[inline(always)]
     pub(crate) fn of(layer: &'a Layer) -> Self {
         let lines = layer.data.lines();
-        let geometry = Geometry { blocks: lines.get().len() as u64, ..Geometry::of(&layer.shape) };
+        let geometry = Geometry { blocks: lines.all().len() as u64, ..Geometry::of(&layer.shape) };
         Self { layer, lines, geometry }
     }
 
@@ -92,7 +92,7 @@ impl<'a> Blocks<'a> {
             return Spot::first(self.lines, digest);
         }
         let (block, pattern) = self.geometry.locate(digest, probe);
-        Spot::new(&self.lines.get()[block], pattern)
+        Spot::new(&self.lines.all()[block], pattern)
     }
 
     #[inline(always)]
@@ -149,21 +149,6 @@ impl<'a> Blocks<'a> {
             .many::<Test, _, 1>(inputs, found, move |i| [Spot::first(lines, digest(i))]);
     }
 
-    /// Inserts into a layer in memory that has one probe, hashing each input on the way.
-    #[inline(always)]
-    pub(crate) fn put_first<I>(
-        self,
-        inputs: &[I],
-        new: &mut [bool],
-        digest: impl Fn(&I) -> Digest,
-    ) {
-        let lines = self.lines;
-        self.layer.counted(new, |new| {
-            Kernel::current()
-                .many::<Insert, _, 1>(inputs, new, move |i| [Spot::first(lines, digest(i))]);
-        });
-    }
-
     pub(crate) fn find(self, digests: &[Digest], found: &mut [bool]) {
         self.find_first(digests, found, |&digest| digest);
         if self.geometry.probes > 1 {
@@ -217,38 +202,69 @@ impl<'a> Blocks<'a> {
     }
 
     /// Inserts in order, with the answers that single inserts would give, and counts the new keys.
-    pub(crate) fn put(self, digests: &[Digest], new: &mut [bool]) {
-        self.layer.counted(new, |new| match self.geometry.probes {
-            1 => self.put_probes::<1>(digests, new),
-            2 => self.put_probes::<2>(digests, new),
-            3 => self.put_probes::<3>(digests, new),
-            4 => self.put_probes::<4>(digests, new),
-            5 => self.put_probes::<5>(digests, new),
-            6 => self.put_probes::<6>(digests, new),
-            _ => new.iter_mut().zip(digests).for_each(|(new, &digest)| *new = self.insert(digest)),
+    /// It takes the stripes that it needs from `locks`, unless the caller holds them.
+    pub(crate) fn put(self, locks: Option<&Locks>, digests: &[Digest], new: &mut [bool]) {
+        let digest = |&digest: &Digest| digest;
+        match self.geometry.probes {
+            1 => self.put_probes::<_, 1>(locks, digests, new, digest),
+            2 => self.put_probes::<_, 2>(locks, digests, new, digest),
+            3 => self.put_probes::<_, 3>(locks, digests, new, digest),
+            4 => self.put_probes::<_, 4>(locks, digests, new, digest),
+            5 => self.put_probes::<_, 5>(locks, digests, new, digest),
+            _ => {
+                let _held = locks.map(Locks::all);
+                self.layer.counted(new, |new| {
+                    new.iter_mut()
+                        .zip(digests)
+                        .for_each(|(new, &digest)| *new = self.insert(digest));
+                });
+            }
+        }
+    }
+
+    /// The same where there are `PROBES` probes, hashing each input on the way.
+    #[inline(always)]
+    pub(crate) fn put_probes<I, const PROBES: usize>(
+        self,
+        locks: Option<&Locks>,
+        inputs: &[I],
+        new: &mut [bool],
+        digest: impl Fn(&I) -> Digest,
+    ) {
+        let kernel = Kernel::current();
+        self.layer.counted(new, |new| match locks.map(|locks| locks.all_for(inputs.len())) {
+            Some(Err(stripes)) => kernel.many_locked::<Insert, _, PROBES, _>(
+                inputs,
+                new,
+                #[inline(always)]
+                move |input| {
+                    let digest = digest(input);
+                    (self.spots(digest), stripes.of(digest))
+                },
+            ),
+            _held => kernel.many::<Insert, _, PROBES>(
+                inputs,
+                new,
+                #[inline(always)]
+                move |input| self.spots(digest(input)),
+            ),
         });
     }
 
-    fn put_probes<const PROBES: usize>(self, digests: &[Digest], new: &mut [bool]) {
-        Kernel::current().many::<Insert, _, PROBES>(
-            digests,
-            new,
-            #[inline(always)]
-            move |&digest| {
-                let mut spots = [self.spot(digest, 0); PROBES];
-                for (probe, spot) in spots.iter_mut().enumerate().skip(1) {
-                    *spot = self.spot(digest, probe as u64);
-                }
-                spots
-            },
-        );
+    #[inline(always)]
+    fn spots<const PROBES: usize>(self, digest: Digest) -> [Spot<'a>; PROBES] {
+        let mut spots = [self.spot(digest, 0); PROBES];
+        for (probe, spot) in spots.iter_mut().enumerate().skip(1) {
+            *spot = self.spot(digest, probe as u64);
+        }
+        spots
     }
 
     /// The key count from the set bits, and the exact chance that a random digest passes.
     pub(crate) fn scan(self) -> Estimate {
         let Geometry { blocks, probes, segment_bits } = self.geometry;
         let (mut ones, mut rate) = (0, 0.0);
-        for segment in self.lines.get().chunks((blocks >> segment_bits) as usize) {
+        for segment in self.lines.all().chunks((blocks >> segment_bits) as usize) {
             let mut passes = 0u128;
             for line in segment {
                 let lanes =

@@ -20,7 +20,7 @@ const MAX_SEGMENT_BLOCKS: u64 = (1 << 20) / BLOCK_BYTES;
 
 /// Each probe is a cache miss, so the fewest are used that keep within this multiple of the
 /// textbook size. Where none do, the smallest layout is.
-const SPACE_FOR_SPEED: f64 = 1.12;
+const SPACE_FOR_SPEED: f64 = 1.149;
 
 /// One filter's rate is scattered about the mean, widely if it has few blocks. Sizing allows for
 /// this many standard deviations.

@@ -6,9 +6,6 @@ use crate::hash::{Digest, Route};
 use crate::store::{Layer, Store};
 use crate::{Estimate, Key, KeyRef, Kind, Options, Result};
 
-/// Below this, a batch takes a lock for each key rather than every lock once.
-const SMALL_BATCH: usize = 16;
-
 /// The fastest filter, for a key count that is known in advance.
 ///
 /// A key touches one cache line at rate 1e-2, two at 1e-4 and three at 1e-9. From 10,000 keys up it
@@ -74,6 +71,7 @@ impl Bloom {
     }
 
     /// The way without a shortcut, kept out of the caller's loop.
+    #[cold]
     #[inline(never)]
     fn in_full(&self, key: impl Key, apply: impl FnOnce(Digest) -> Result<bool>) -> Result<bool> {
         apply(self.store.hasher().checked(key.as_key())?)
@@ -89,21 +87,17 @@ impl Bloom {
         if self.blocks().geometry.probes == 1 { self.store.hasher().route } else { Route::General }
     }
 
-    /// Inserts with hashing inside the loop, unless a file or another writer rules that out.
-    fn put_directly<K: Key>(&self, keys: &[K], new: &mut [bool]) -> bool {
-        let (hasher, route) = (*self.store.hasher(), self.route());
-        if route == Route::General || self.store.must_announce(&self.layer) {
-            return false;
+    /// Inserts into one probe, with hashing inside the loop.
+    #[inline(always)]
+    fn put_directly<K: Key>(
+        &self,
+        keys: &[K],
+        new: &mut [bool],
+        digest: impl Fn(&K) -> Digest + Copy,
+    ) {
+        for (keys, new) in keys.chunks(4 * STRIP).zip(new.chunks_mut(4 * STRIP)) {
+            self.blocks().put_probes::<_, 1>(Some(&self.store.locks), keys, new, digest);
         }
-        let Some(_guards) = self.store.locks.all_if_alone() else { return false };
-        if route == Route::Int64 {
-            self.blocks()
-                .put_first(keys, new, move |key| hasher.digest_by(Route::Int64, key.as_key()));
-        } else {
-            self.blocks()
-                .put_first(keys, new, move |key| hasher.digest_by(Route::Bytes64, key.as_key()));
-        }
-        true
     }
 }
 
@@ -175,7 +169,7 @@ impl EngineMut for Bloom {
     fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
         let blocks = self.blocks();
         blocks.announce(&self.store, digests)?;
-        self.store.locks.batch(digests, new, |digests, new| blocks.put(digests, new));
+        blocks.put(Some(&self.store.locks), digests, new);
         Ok(())
     }
 
@@ -212,18 +206,20 @@ impl EngineMut for Bloom {
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
-        const RUN: usize = 4 * STRIP;
-        let hasher = self.store.hasher();
-        if keys.len() < SMALL_BATCH && self.store.file().is_none() {
-            for (key, new) in keys.iter().zip(new) {
-                *new = self.put_key(key, mode)?;
+        let hasher = *self.store.hasher();
+        match if self.store.must_announce(&self.layer) { Route::General } else { self.route() } {
+            Route::Int64 => {
+                self.put_directly(keys, new, move |key| {
+                    hasher.digest_by(Route::Int64, key.as_key())
+                });
             }
-            return Ok(());
-        }
-        for (index, (keys, new)) in keys.chunks(RUN).zip(new.chunks_mut(RUN)).enumerate() {
-            if !self.put_directly(keys, new) {
-                in_strips(hasher, keys, new, |digests, new| self.put(digests, new, mode))
-                    .map_err(|stopped| stopped.after(index * RUN))?;
+            Route::Bytes64 => {
+                self.put_directly(keys, new, move |key| {
+                    hasher.digest_by(Route::Bytes64, key.as_key())
+                });
+            }
+            Route::General => {
+                in_strips(&hasher, keys, new, |digests, new| self.put(digests, new, mode))?
             }
         }
         Ok(())

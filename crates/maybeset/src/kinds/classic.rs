@@ -131,19 +131,6 @@ impl Classic {
         let position = self.position(digest, index);
         (&self.layer.data[position / 64], 1 << (position % 64))
     }
-
-    /// Keys in other stripes share words with this one, so each bit is set atomically.
-    fn put_locked(&self, digests: &[Digest], new: &mut [bool]) {
-        let locate = |&digest: &Digest| {
-            (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
-            digest
-        };
-        let set =
-            |new, (word, mask): (&AtomicU64, u64)| new | (word.fetch_or(mask, Relaxed) & mask == 0);
-        let visit =
-            |&digest: &Digest| (0..self.hashes()).map(|i| self.bit(digest, i)).fold(false, set);
-        self.layer.counted(new, |new| ahead(digests, new, locate, visit));
-    }
 }
 
 impl Engine for Classic {
@@ -196,7 +183,19 @@ impl EngineMut for Classic {
             let words = digests.iter().map(|&digest| self.position(digest, index) / 64);
             self.store.announce(&self.layer, words)?;
         }
-        self.store.locks.batch(digests, new, |digests, new| self.put_locked(digests, new));
+        let _guard = self.store.locks.all();
+        let locate = |&digest: &Digest| {
+            (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
+            digest
+        };
+        let set = |new, (word, mask): (&AtomicU64, u64)| {
+            let old = word.load(Relaxed);
+            word.store(old | mask, Relaxed);
+            new | (old & mask == 0)
+        };
+        let visit =
+            |&digest: &Digest| (0..self.hashes()).map(|i| self.bit(digest, i)).fold(false, set);
+        self.layer.counted(new, |new| ahead(digests, new, locate, visit));
         Ok(())
     }
 

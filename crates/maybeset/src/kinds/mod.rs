@@ -13,7 +13,7 @@ pub use scalable::Scalable;
 
 use crate::Error;
 use crate::blocks::{Blocks, Geometry};
-use crate::store::{Layer, MAX_STRIPES, Shape, Spec};
+use crate::store::{Layer, Shape, Spec};
 
 /// A kind of filter. The numbers are its id in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,8 +62,7 @@ impl Kind {
     pub(crate) fn stripes(self, first: &Shape) -> u64 {
         match self {
             Self::Bloom => Geometry::of(first).stripes(),
-            Self::Classic => MAX_STRIPES,
-            Self::Scalable => 1,
+            _ => 1,
         }
     }
 

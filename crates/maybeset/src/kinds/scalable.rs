@@ -124,7 +124,7 @@ impl Scalable {
             let batch: Vec<Digest> = taken.iter().map(|&index| digests[index as usize]).collect();
             let mut answers = vec![false; batch.len()];
             Blocks::of(layer).announce(&self.store, &batch)?;
-            Blocks::of(layer).put(&batch, &mut answers);
+            Blocks::of(layer).put(None, &batch, &mut answers);
             pending
                 .drain(..batch.len())
                 .zip(answers)

@@ -2,92 +2,156 @@
 //!
 //! "I changed a bit" would let two racers both win, each on another word, so a key is tested and
 //! set under the lock of its stripe. That also allows plain vector stores, which are three times
-//! as fast as eight atomic ORs. A lone writer takes every stripe once for thousands of keys.
-//! Writers in company sort their keys by stripe and take each in turn.
+//! as fast as eight atomic ORs.
+//!
+//! A lone writer takes every stripe once for thousands of keys. Writers in company take a stripe for
+//! each key, in the shadow of its cache miss. Sorting a batch by stripe, or taking the misses first
+//! and then one lock, each cost about as much as a second thread gained.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use crate::hash::{Digest, scale};
+use crate::pipeline::prefetch_to_write;
 
-/// More stripes mean fewer collisions, but shorter runs of keys to prefetch over.
-pub(crate) const MAX_STRIPES: u64 = 16;
+/// More stripes mean fewer collisions, and more for a lone writer to take.
+pub(crate) const MAX_STRIPES: u64 = 256;
 
-/// The batches that still go by stripe after two writers last met. Without this memory, writers
-/// that pause between batches would keep putting each other to sleep.
-const WARINESS: u32 = 256;
+/// With fewer stripes than this, writers in company do better to take turns by batch.
+const FEW_STRIPES: usize = 64;
 
+/// The batches that still lock by key after two writers last met.
+const WARINESS: u64 = 4;
+
+/// A spin lock, which takes one atomic operation where a `Mutex` takes two.
 #[derive(Default)]
-#[repr(align(128))]
-struct Stripe {
-    lock: Mutex<()>,
+#[repr(align(64))]
+pub(crate) struct Stripe {
+    locked: AtomicBool,
+    /// Someone had to wait for it. It tells the next batch that it has company.
+    contended: AtomicBool,
     /// New keys from single inserts that are not yet in the layer's fill counter, which all
     /// threads would otherwise fight over.
     unsettled: AtomicU64,
 }
 
 impl Stripe {
-    /// A panic cannot leave bits in a state that loses a key, so poison is ignored.
-    #[inline]
-    fn lock(&self) -> MutexGuard<'_, ()> {
-        self.lock.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline(always)]
+    fn acquire(&self) {
+        if self.locked.swap(true, Acquire) {
+            self.wait();
+        }
+    }
+
+    /// Spins for a key's insert, yields for a batch, and sleeps for a save.
+    #[cold]
+    fn wait(&self) {
+        self.contended.store(true, Relaxed);
+        for attempt in 0u64.. {
+            match attempt {
+                _ if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) => return,
+                0..100 => std::hint::spin_loop(),
+                100..1000 => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(100)),
+            }
+        }
     }
 }
 
-/// A file has no stripes. Its lock already excludes every other writer, and unlike a mutex is not
+/// Holds some stripes until it is dropped.
+#[must_use]
+pub(crate) struct Held<'a>(&'a [Stripe]);
+
+impl Drop for Held<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.iter().for_each(|stripe| stripe.locked.store(false, Release));
+    }
+}
+
+/// What the batch loop holds for each key: its stripe, or nothing.
+pub(crate) trait KeyLock: Copy {
+    fn prefetch(self);
+    fn hold(self) -> impl Sized;
+}
+
+impl KeyLock for () {
+    #[inline(always)]
+    fn prefetch(self) {}
+
+    #[inline(always)]
+    fn hold(self) -> impl Sized {}
+}
+
+impl KeyLock for &Stripe {
+    #[inline(always)]
+    fn prefetch(self) {
+        prefetch_to_write(self);
+    }
+
+    #[inline(always)]
+    fn hold(self) -> impl Sized {
+        self.acquire();
+        Held(std::slice::from_ref(self))
+    }
+}
+
+/// One or more stripes.
+#[derive(Clone, Copy)]
+pub(crate) struct Stripes<'a>(&'a [Stripe]);
+
+impl<'a> Stripes<'a> {
+    #[inline(always)]
+    pub(crate) fn of(self, digest: Digest) -> &'a Stripe {
+        &self.0[scale(digest.place, self.0.len() as u64) as usize]
+    }
+}
+
+/// A file has no stripes. Its lock already excludes every other writer, and unlike these is not
 /// inherited in the locked state across `fork`.
+#[derive(Default)]
 pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
-    wary: AtomicU32,
+    wary: AtomicU64,
     /// The unsettled keys of inserts that took no lock.
     alone: AtomicU64,
 }
 
-/// Keeps out every other writer.
-pub(crate) type Exclusive<'a> = Vec<MutexGuard<'a, ()>>;
-
 impl Locks {
     pub(crate) fn new(stripes: u64) -> Self {
-        Self {
-            stripes: (0..stripes).map(|_| Stripe::default()).collect(),
-            wary: AtomicU32::new(0),
-            alone: AtomicU64::new(0),
-        }
+        Self { stripes: (0..stripes).map(|_| Stripe::default()).collect(), ..Self::default() }
     }
 
+    /// Keeps out every other writer.
     #[inline]
-    fn stripe_of(&self, digest: Digest) -> usize {
-        scale(digest.place, self.stripes.len() as u64) as usize
+    pub(crate) fn all(&self) -> Held<'_> {
+        self.stripes.iter().for_each(Stripe::acquire);
+        Held(&self.stripes)
     }
 
-    pub(crate) fn all(&self) -> Exclusive<'_> {
-        self.stripes.iter().map(Stripe::lock).collect()
+    /// Every stripe, held; or the stripes to lock key by key, if that suits this batch better.
+    pub(crate) fn all_for(&self, keys: usize) -> Result<Held<'_>, Stripes<'_>> {
+        let count = self.stripes.len();
+        let by_key = keys < 2 * count || count >= FEW_STRIPES && self.in_company();
+        if by_key { Err(Stripes(&self.stripes)) } else { Ok(self.all()) }
     }
 
-    /// Every stripe, unless other writers are about.
-    pub(crate) fn all_if_alone(&self) -> Option<Exclusive<'_>> {
-        if let Some(less) = self.wary.load(Relaxed).checked_sub(1) {
-            self.wary.store(less, Relaxed);
-            return None;
+    fn in_company(&self) -> bool {
+        let mut wary = self.wary.load(Relaxed).saturating_sub(1);
+        for stripe in self.stripes.iter().filter(|stripe| stripe.contended.load(Relaxed)) {
+            stripe.contended.store(false, Relaxed);
+            wary = WARINESS;
         }
-        self.stripes.iter().map(|stripe| self.try_lock(stripe)).collect()
-    }
-
-    #[inline]
-    fn try_lock<'a>(&self, stripe: &'a Stripe) -> Option<MutexGuard<'a, ()>> {
-        let guard = stripe.lock.try_lock().ok();
-        if guard.is_none() {
-            self.wary.store(WARINESS, Relaxed);
-        }
-        guard
+        self.wary.store(wary, Relaxed);
+        wary > 0
     }
 
     /// Runs the insert of one key under its stripe and counts it if new. `None` in a file.
     #[inline(always)]
     pub(crate) fn one(&self, digest: Digest, insert: impl FnOnce() -> bool) -> Option<bool> {
-        let stripe = self.stripes.get(self.stripe_of(digest))?;
-        let _guard = self.try_lock(stripe).unwrap_or_else(|| stripe.lock());
+        let stripe = self.stripes.get(scale(digest.place, self.stripes.len() as u64) as usize)?;
+        let _held = stripe.hold();
         let new = insert();
         stripe.unsettled.store(stripe.unsettled.load(Relaxed) + u64::from(new), Relaxed);
         Some(new)
@@ -110,65 +174,5 @@ impl Locks {
     /// Takes the unsettled count, for a holder of every stripe.
     pub(crate) fn settle(&self) -> u64 {
         self.counters().map(|counter| counter.swap(0, Relaxed)).sum()
-    }
-
-    /// Has `apply` answer for every digest while its stripe is held. Equal digests keep their order.
-    pub(crate) fn batch(
-        &self,
-        digests: &[Digest],
-        answers: &mut [bool],
-        apply: impl Fn(&[Digest], &mut [bool]),
-    ) {
-        if self.stripes.len() <= 1 {
-            let _guard = self.all();
-            return apply(digests, answers);
-        }
-        if let &[digest] = digests {
-            let _guard = self.stripes[self.stripe_of(digest)].lock();
-            return apply(digests, answers);
-        }
-        match self.all_if_alone() {
-            Some(_guards) => apply(digests, answers),
-            None => self.by_stripe(digests, answers, apply),
-        }
-    }
-
-    fn by_stripe(
-        &self,
-        digests: &[Digest],
-        answers: &mut [bool],
-        apply: impl Fn(&[Digest], &mut [bool]),
-    ) {
-        // A counting sort, after which `starts[s]..ends[s]` are the keys of stripe `s`.
-        let mut starts = [0; MAX_STRIPES as usize + 1];
-        digests.iter().for_each(|&digest| starts[self.stripe_of(digest) + 1] += 1);
-        (1..starts.len()).for_each(|stripe| starts[stripe] += starts[stripe - 1]);
-        let mut ends = starts;
-        let mut sorted = vec![Digest::default(); digests.len()];
-        let places: Vec<usize> = (digests.iter())
-            .map(|&digest| {
-                let end = &mut ends[self.stripe_of(digest)];
-                sorted[*end] = digest;
-                std::mem::replace(end, *end + 1)
-            })
-            .collect();
-
-        let mut results = vec![false; digests.len()];
-        let mut run = |stripe: usize| {
-            let keys = starts[stripe]..ends[stripe];
-            apply(&sorted[keys.clone()], &mut results[keys]);
-        };
-        let mut busy = Vec::new();
-        for (index, stripe) in self.stripes.iter().enumerate() {
-            match self.try_lock(stripe) {
-                Some(_guard) => run(index),
-                None => busy.push(index),
-            }
-        }
-        for index in busy {
-            let _guard = self.stripes[index].lock();
-            run(index);
-        }
-        answers.iter_mut().zip(places).for_each(|(answer, place)| *answer = results[place]);
     }
 }

@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 
 use header::{FORMAT, Header, Live};
 pub(crate) use layer::{FREE, IN_USE, Layer, Shape, write_state};
-pub(crate) use locks::{Exclusive, Locks, MAX_STRIPES};
+pub(crate) use locks::{Held, KeyLock, Locks, MAX_STRIPES};
 use seals::Chunks;
 pub(crate) use spec::Spec;
 
@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// Keeps out the other writers of a store in memory, and makes its fill counters exact.
-    pub(crate) fn exclusive(&self) -> Result<Exclusive<'_>> {
+    pub(crate) fn exclusive(&self) -> Result<Held<'_>> {
         let guards = self.locks.all();
         match self.locks.settle() {
             0 => {}

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::marker::PhantomData;
 use std::num::NonZero;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::hash::scale;
 use crate::{Error, Result};
 
 /// The words of one cache line.
@@ -22,14 +24,32 @@ const HUGE_PAGE: usize = 2 << 20;
 #[repr(C, align(64))]
 pub(crate) struct Line(pub(crate) [AtomicU64; LINE_WORDS]);
 
-/// At least one line.
+/// At least one line, borrowed from [`Words`].
 #[derive(Clone, Copy)]
-pub(crate) struct Lines<'a>(&'a [Line]);
+pub(crate) struct Lines<'a> {
+    start: NonNull<Line>,
+    len: NonZero<usize>,
+    words: PhantomData<&'a Words>,
+}
 
 impl<'a> Lines<'a> {
     #[inline(always)]
-    pub(crate) fn get(self) -> &'a [Line] {
-        self.0
+    pub(crate) fn all(self) -> &'a [Line] {
+        // SAFETY: `start` is aligned and points to `len` initialised bytes, which the borrowed
+        // `Words` keep alive.
+        unsafe {
+            std::slice::from_raw_parts(self.start.as_ptr(), self.len.get() / size_of::<Line>())
+        }
+    }
+
+    /// The line at `scale(place, lines)`. Scaling to bytes and rounding down gives the same line,
+    /// without the double-width shift that is slow on AMD.
+    #[inline(always)]
+    pub(crate) fn scaled(self, place: u64) -> &'a Line {
+        let offset = scale(place, self.len.get() as u64) as usize;
+        // SAFETY: `scale` gives less than `len`, and rounding down to a whole line keeps the pointer
+        // aligned and inside the memory that `all` describes.
+        unsafe { self.start.byte_add(offset & !(size_of::<Line>() - 1)).as_ref() }
     }
 }
 
@@ -46,7 +66,8 @@ enum Owner {
 #[derive(Clone)]
 pub(crate) struct Words {
     start: NonNull<Line>,
-    lines: NonZero<usize>,
+    /// In bytes, which is what a probe scales its hash to.
+    len: NonZero<usize>,
     owner: Arc<Owner>,
 }
 
@@ -103,20 +124,20 @@ impl Words {
     fn new(start: NonNull<Line>, lines: usize, owner: Arc<Owner>) -> Self {
         Self {
             start,
-            lines: NonZero::new(lines).expect("headers and layers are never empty"),
+            len: NonZero::new(lines * size_of::<Line>())
+                .expect("headers and layers are never empty"),
             owner,
         }
     }
 
     #[inline(always)]
     pub(crate) fn lines(&self) -> Lines<'_> {
-        // SAFETY: `start` is aligned and points to `lines` initialised lines that `owner` keeps.
-        Lines(unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.lines.get()) })
+        Lines { start: self.start, len: self.len, words: PhantomData }
     }
 
     /// The given range of lines.
     pub(crate) fn part(&self, lines: Range<usize>) -> Self {
-        let part = &self.lines().get()[lines];
+        let part = &self.lines().all()[lines];
         Self::new(NonNull::from(part).cast(), part.len(), self.owner.clone())
     }
 
@@ -148,10 +169,8 @@ impl Deref for Words {
 
     #[inline(always)]
     fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: as for `lines`, and a `Line` is `LINE_WORDS` words with no padding.
-        unsafe {
-            std::slice::from_raw_parts(self.start.as_ptr().cast(), self.lines.get() * LINE_WORDS)
-        }
+        // SAFETY: as for `Lines::all`, and a `Line` is `LINE_WORDS` words with no padding.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.len.get() / 8) }
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) fn supported() -> bool {
 /// Two shuffles that widen four bytes each to lanes (an index with its top bit set gives zero), and
 /// the top bit of each lane.
 // SAFETY: both types are 96 bytes, and every bit pattern is valid in both.
-static CONSTANTS: [__m256i; 3] = unsafe {
+const CONSTANTS: [__m256i; 3] = unsafe {
     const Z: i64 = !0xff;
     let widen = [[Z, Z | 1, Z | 2, Z | 3], [Z | 4, Z | 5, Z | 6, Z | 7]];
     std::mem::transmute([widen[0], widen[1], [i64::MIN; 4]])
@@ -40,16 +40,14 @@ macro_rules! insert {
     () => {
         "vpsrlvq ymm0, ymm4, ymm0
          vpsrlvq ymm1, ymm4, ymm1
-         vmovdqa ymm2, [{line}]
-         vmovdqa ymm3, [{line} + 32]
-         vpandn ymm5, ymm2, ymm0
-         vpandn ymm6, ymm3, ymm1
-         vpor ymm2, ymm2, ymm0
-         vpor ymm3, ymm3, ymm1
-         vmovdqa [{line}], ymm2
-         vmovdqa [{line} + 32], ymm3
-         vpor ymm5, ymm5, ymm6
-         vptest ymm5, ymm5
+         vpor ymm0, ymm0, [{line}]
+         vpor ymm1, ymm1, [{line} + 32]
+         vpxor ymm2, ymm0, [{line}]
+         vpxor ymm3, ymm1, [{line} + 32]
+         vmovdqa [{line}], ymm0
+         vmovdqa [{line} + 32], ymm1
+         vpor ymm2, ymm2, ymm3
+         vptest ymm2, ymm2
          setnz {out}"
     };
 }
@@ -70,7 +68,7 @@ pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
             asm!(
                 insert!(), line = in(reg) line, out = lateout(reg_byte) new,
                 inout("ymm0") low => _, inout("ymm1") high => _, in("ymm4") CONSTANTS[2],
-                out("ymm2") _, out("ymm3") _, out("ymm5") _, out("ymm6") _,
+                out("ymm2") _, out("ymm3") _,
                 options(nostack),
             );
             std::hint::assert_unchecked(new <= 1);
@@ -103,7 +101,7 @@ macro_rules! alone {
             "vzeroupper",
             bits = in(reg) $spot.bits,
             line = in(reg) std::ptr::from_ref($spot.line),
-            constants = in(reg) CONSTANTS.as_ptr(),
+            constants = in(reg) const { &CONSTANTS },
             out = lateout($class) $out,
             out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
             out("xmm4") _, out("xmm5") _, out("xmm6") _, out("xmm7") _,

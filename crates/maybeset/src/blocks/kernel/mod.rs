@@ -19,8 +19,9 @@ mod scalar;
 use scalar as vector;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::hash::{Digest, scale};
-use crate::pipeline::{ahead, prefetch};
+use crate::hash::Digest;
+use crate::pipeline::{ahead_with_notice, prefetch};
+use crate::store::KeyLock;
 use crate::store::words::{Line, Lines};
 
 /// A block, and the bit to test or set in each of its lanes.
@@ -37,16 +38,10 @@ impl<'a> Spot<'a> {
         Self { line, bits: pattern & 0x3f3f_3f3f_3f3f_3f3f }
     }
 
-    /// A key's first probe. Scaling to bytes and rounding down gives the same block as scaling to
-    /// blocks, without the double-width shift that is slow on AMD.
+    /// A key's first probe.
     #[inline(always)]
     pub(super) fn first(lines: Lines<'a>, digest: Digest) -> Self {
-        let lines = lines.get();
-        let offset = scale(digest.place, size_of_val(lines) as u64) as usize;
-        // SAFETY: `scale` gives less than the slice's size, which a `Lines` keeps above zero, and rounding down
-        // to a whole line keeps the pointer aligned and inside the slice.
-        let line = unsafe { &*lines.as_ptr().byte_add(offset & !(size_of::<Line>() - 1)) };
-        Self::new(line, digest.pattern)
+        Self::new(lines.scaled(digest.place), digest.pattern)
     }
 }
 
@@ -134,22 +129,29 @@ impl Kernel {
         answers: &mut [bool],
         locate: impl Fn(&I) -> [Spot<'a>; PROBES],
     ) {
+        self.many_locked::<O, I, PROBES, ()>(
+            inputs,
+            answers,
+            #[inline(always)]
+            move |input| (locate(input), ()),
+        );
+    }
+
+    /// The same, where `locate` also gives a lock to hold for that input.
+    #[inline(always)]
+    pub(super) fn many_locked<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
+        self,
+        inputs: &[I],
+        answers: &mut [bool],
+        locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
+    ) {
         if self.0.is_some() {
             // SAFETY: a `Vector` is made only where `vector::supported()`.
-            unsafe { many_by_vector::<O, I, PROBES>(inputs, answers, locate) }
+            unsafe { sweep_by_vector::<O, I, PROBES, L>(inputs, answers, locate) }
         } else {
-            many_by_scalar::<O, I, PROBES>(inputs, answers, locate);
+            sweep::<O, I, PROBES, L>(inputs, answers, locate, scalar::apply::<O>);
         }
     }
-}
-
-#[inline(never)]
-fn many_by_scalar<'a, O: Operation, I, const PROBES: usize>(
-    inputs: &[I],
-    answers: &mut [bool],
-    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
-) {
-    sweep::<O, I, PROBES>(inputs, answers, locate, scalar::apply::<O>);
 }
 
 /// The batch loop compiled with the vector features, so that the kernel is inlined into it.
@@ -158,32 +160,34 @@ fn many_by_scalar<'a, O: Operation, I, const PROBES: usize>(
 /// `vector::supported()` must be true.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi2"))]
 #[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
-unsafe fn many_by_vector<'a, O: Operation, I, const PROBES: usize>(
+unsafe fn sweep_by_vector<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
     inputs: &[I],
     answers: &mut [bool],
-    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+    locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
 ) {
-    sweep::<O, I, PROBES>(inputs, answers, locate, |spot| vector::apply::<O>(spot));
+    sweep::<O, I, PROBES, L>(inputs, answers, locate, |spot| vector::apply::<O>(spot));
 }
 
 #[inline(always)]
-fn sweep<'a, O: Operation, I, const PROBES: usize>(
+fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
     inputs: &[I],
     answers: &mut [bool],
-    locate: impl Fn(&I) -> [Spot<'a>; PROBES],
+    locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
     apply: impl Fn(Spot<'a>) -> bool,
 ) {
-    ahead(
+    ahead_with_notice(
         inputs,
         answers,
         #[inline(always)]
         |input| {
-            let spots = locate(input);
-            spots.iter().for_each(|spot| prefetch(spot.line));
-            spots
+            let located = locate(input);
+            located.0.iter().for_each(|spot| prefetch(spot.line));
+            located
         },
+        |(_, lock)| lock.prefetch(),
         #[inline(always)]
-        |spots| {
+        |(spots, lock)| {
+            let _held = lock.hold();
             let mut answer = apply(spots[0]);
             for &spot in &spots[1..] {
                 answer = O::combine([answer, apply(spot)].into_iter());
