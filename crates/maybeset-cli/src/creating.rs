@@ -12,7 +12,7 @@ use crate::values;
 #[derive(clap::Args)]
 #[command(next_help_heading = "When creating a filter")]
 pub struct Creating {
-    /// The kind of filter
+    /// bloom is the fastest, scalable grows as needed, and classic is the textbook filter
     #[arg(long, ignore_case = true, value_parser = kinds())]
     kind: Option<Kind>,
 
@@ -36,7 +36,7 @@ pub struct Creating {
     #[arg(long)]
     keyed: bool,
 
-    /// Take every setting from this filter, so that the two can be merged
+    /// Take every setting from this filter, its secret included
     #[arg(long, value_name = "FILTER")]
     like: Option<PathBuf>,
 }

@@ -31,6 +31,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    maybeset::on_wait(messages::waiting);
     let result = Cli::parse().command.run();
     let status = result.unwrap_or_else(|error| {
         if error.is::<output::ReaderGone>() {

@@ -33,16 +33,17 @@ pub fn open_for_reading(path: &Path) -> Result<FilterFile> {
     Ok(file)
 }
 
-/// Gives any warnings about a file that is open for writing, and has it say when it first waits.
-pub fn watch(mut file: FilterFile) -> Result<FilterFile> {
+/// Gives any warnings about a file that is open for writing.
+pub fn watch(file: FilterFile) -> Result<FilterFile> {
     warn_of_lost_writes(&file, file.path())?;
-    let (once, name) = (Once::new(), file.path().display().to_string());
-    file.on_wait(move || {
-        once.call_once(|| {
-            say(format_args!("{name}: in use by another process; waiting for a turn"))
-        });
-    });
     Ok(file)
+}
+
+/// Writers take turns by batch, so only the first wait is worth a line.
+pub fn waiting(path: &Path) {
+    static ONCE: Once = Once::new();
+    let name = path.display();
+    ONCE.call_once(|| say(format_args!("{name}: in use by another process; waiting for a turn")));
 }
 
 pub fn warn_of_lost_writes(filter: &impl Query, path: &Path) -> Result<()> {
@@ -77,8 +78,10 @@ impl Overfull {
         let info = filter.info()?;
         if info.overfull {
             let estimate = filter.quick_estimate()?;
+            // Once nearly every key is a false positive, the filter cannot tell how many it was given.
+            let about = if estimate.rate < 0.9 { "about" } else { "at least" };
             say(format_args!(
-                "warning: the filter holds about {:.0} keys, past its capacity of {}: its rate is \
+                "warning: the filter holds {about} {:.0} keys, past its capacity of {}: its rate is \
                  {}, not {}; build it again with a larger --capacity, or with --kind scalable",
                 estimate.keys,
                 info.capacity,

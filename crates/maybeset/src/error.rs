@@ -29,7 +29,7 @@ pub enum Error {
     /// The system refused this much memory.
     OutOfMemory { bytes: u64 },
     /// The file was not written by maybeset.
-    NotAFilter { path: PathBuf },
+    NotAFilter { path: PathBuf, empty: bool },
     /// The file uses a format, kind or hash that this release does not know.
     Unknown { path: PathBuf, name: &'static str, id: u64 },
     /// The file is truncated or has been altered.
@@ -70,6 +70,19 @@ impl Error {
         if found == wanted { Ok(()) } else { Err(Self::Mismatch { name, found, wanted }) }
     }
 
+    /// Whether this is always found before anything is changed.
+    pub(crate) fn is_refusal(&self) -> bool {
+        use Error::{Invalid, Mismatch, NotAnInteger, OtherHasher, Unsupported};
+        matches!(
+            self,
+            Invalid { .. }
+                | NotAnInteger { .. }
+                | OtherHasher
+                | Mismatch { .. }
+                | Unsupported { .. }
+        )
+    }
+
     pub(crate) fn is_io(&self, kind: io::ErrorKind) -> bool {
         matches!(self, Self::Io { source, .. } if source.kind() == kind)
     }
@@ -87,7 +100,7 @@ impl Display for Error {
             ),
             Self::OtherHasher => write!(f, "the key was hashed for another filter; hash it again"),
             Self::Mismatch { name, found, wanted } => {
-                write!(f, "{name} differs: {found} in the filter, not {wanted}")
+                write!(f, "{name} differs: it is {found}, not {wanted}")
             }
             Self::Unsupported { kind, action, advice } => {
                 write!(f, "a {kind} filter cannot {action}; {advice}")
@@ -98,7 +111,11 @@ impl Display for Error {
             Self::OutOfMemory { bytes } => {
                 write!(f, "cannot allocate {bytes} bytes; lower the capacity or raise the rate")
             }
-            Self::NotAFilter { path } => write!(f, "{}: not a maybeset filter", path.display()),
+            Self::NotAFilter { path, empty } => {
+                let hint =
+                    if *empty { ", but an empty file; remove it to start a new one" } else { "" };
+                write!(f, "{}: not a maybeset filter{hint}", path.display())
+            }
             Self::Unknown { path, name, id } => write!(
                 f,
                 "{}: unknown {name} {id}; a newer maybeset may be able to read it",

@@ -47,7 +47,7 @@ mod traits;
 
 pub use blocks::kernel_name;
 pub use error::{Error, Result};
-pub use file::{FilterFile, Verified};
+pub use file::{FilterFile, Verified, on_wait};
 pub use filter::Filter;
 pub use hash::{HashedKey, Hasher};
 pub use info::{Estimate, Info};
@@ -62,3 +62,8 @@ pub mod prelude {
     pub use crate::{Insert, Load, Merge, Query};
     pub use crate::{KeyType, Kind, Options};
 }
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/crate.md")]
+struct Manual;

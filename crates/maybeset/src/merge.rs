@@ -25,7 +25,11 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
     Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
     Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
     if a.hasher.seed != b.hasher.seed {
-        return Error::unless_equal("secret", "one", "the other's; make one like the other");
+        return Error::unless_equal(
+            "secret",
+            "its own",
+            "the other filter's; make one of them like the other",
+        );
     }
     Error::unless_equal("capacity", a.capacity, b.capacity)?;
     Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;
@@ -35,8 +39,10 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
     Error::unless_equal("geometry", format!("{:?}", a.geometry), format!("{:?}", b.geometry))
 }
 
+/// Says whether any bit changed.
+///
 /// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
-pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
+pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool> {
     expect_mergeable(ours, theirs)?;
     let _guards = ours.exclusive()?;
     let layer = ours.layer(0)?;
@@ -49,12 +55,15 @@ pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<()> 
         Combine::Intersection => layer.fill(),
     };
     layer.set_fill(most);
+    let mut changed = false;
     for (word, other) in layer.data.iter().zip(&*theirs.layer(0)?.data) {
         let (a, b) = (word.load(Relaxed), other.load(Relaxed));
-        word.store(if how == Combine::Union { a | b } else { a & b }, Relaxed);
+        let combined = if how == Combine::Union { a | b } else { a & b };
+        word.store(combined, Relaxed);
+        changed |= combined != a;
     }
     layer.set_fill(ours.spec().kind.count(layer).min(most));
-    Ok(())
+    Ok(changed)
 }
 
 /// The types that may be asked to merge. A [`Filter`] of another kind refuses at run time.
@@ -66,10 +75,10 @@ impl Mergeable for Filter {}
 
 impl<E: Mergeable> Merge for E {
     fn union_with(&self, other: &Self) -> Result<()> {
-        combine(self.store(), other.store(), Combine::Union)
+        combine(self.store(), other.store(), Combine::Union).map(drop)
     }
 
     fn intersect_with(&self, other: &Self) -> Result<()> {
-        combine(self.store(), other.store(), Combine::Intersection)
+        combine(self.store(), other.store(), Combine::Intersection).map(drop)
     }
 }

@@ -138,7 +138,12 @@ impl<E: Engine> Query for E {
     }
 
     fn info(&self) -> Result<Info> {
-        self.store().info()
+        let mut info = self.store().info()?;
+        // At a high rate the fill counter misses so many keys that it may never reach the capacity.
+        if info.rate > 0.01 && !info.kind.grows() {
+            info.overfull |= self.tally()?.rate > info.rate * (1.0 + 0.05 * (1.0 - info.rate));
+        }
+        Ok(info)
     }
 
     fn estimate(&self) -> Result<Estimate> {

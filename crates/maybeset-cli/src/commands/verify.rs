@@ -36,15 +36,15 @@ pub fn run(args: &Args) -> Result<()> {
     let mut progress = Progress::new("verifying", Some(filter.info()?.bytes));
     let verified = filter.verify(|bytes| progress.advance(bytes))?;
     drop(progress);
-    let note = match verified.dirty_chunks {
-        0 => String::new(),
-        dirty => {
-            format!(", of which {dirty} changed after the last flush and have no checksum yet")
+    let verdict = match verified.dirty_chunks {
+        0 => "ok".into(),
+        dirty if filter.info()?.may_have_lost_writes && dirty == verified.chunks => {
+            "the header is ok; the rest has no checksums to go by".into()
         }
+        dirty => format!(
+            "ok, but {dirty} of {} chunks changed after the last flush and have no checksum yet",
+            verified.chunks
+        ),
     };
-    Output::standard()?.text(format!(
-        "{}: ok, {} chunks{note}\n",
-        args.filter.display(),
-        verified.chunks
-    ))
+    Output::standard()?.text(format!("{}: {verdict}\n", args.filter.display()))
 }

@@ -135,7 +135,7 @@ impl Sandbox {
     #[track_caller]
     pub fn assert_sealed(&self, filter: &str) {
         let report = self.run(&format!("verify {filter}")).succeeds().text();
-        assert!(report.ends_with(" chunks\n"), "{report}");
+        assert!(report.ends_with(": ok\n"), "{report}");
     }
 
     /// Of the distinct lines of `input`, the state holds none that is not whole in `written`. Gives

@@ -20,7 +20,7 @@ const MAX_SEGMENT_BLOCKS: u64 = (1 << 20) / BLOCK_BYTES;
 
 /// Each probe is a cache miss, so the fewest are used that keep within this multiple of the
 /// textbook size. Where none do, the smallest layout is.
-const SPACE_FOR_SPEED: f64 = 1.149;
+const SPACE_FOR_SPEED: f64 = 1.15;
 
 /// One filter's rate is scattered about the mean, widely if it has few blocks. Sizing allows for
 /// this many standard deviations.
@@ -110,8 +110,8 @@ pub(crate) fn least(most: u64, enough: impl Fn(u64) -> bool) -> Option<u64> {
 
 /// The geometry that keeps `rate` with `keys` stored.
 pub(crate) fn size(keys: u64, rate: f64) -> Geometry {
+    let textbook = textbook_bits(keys as f64, rate) / (8 * BLOCK_BYTES) as f64;
     let (keys, rate) = (keys as f64, rate * AIM);
-    let textbook = textbook_bits(keys, rate) / (8 * BLOCK_BYTES) as f64;
     // Room for any rate with the right probes: 512 bits a key, and more for a handful of keys.
     let most = keys as u64 + 1024;
     let mut best = segmented(most, MAX_PROBES);

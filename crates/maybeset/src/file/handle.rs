@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arc_swap::{ArcSwap, Guard};
 
 use super::claim::would_be_new;
-use super::lock::{Access, FileLock};
+use super::lock::{Access, FileLock, Identity};
 use super::mapped::{Mapped, check_at_rest};
 use crate::engine::{Engine, EngineMut, Mode, STRIP};
 use crate::hash::{self, Digest};
@@ -25,7 +25,8 @@ use crate::{Error, Filter, Key, Options, Query, Result};
 ///
 /// Files of up to 256 MiB are verified when opened. In larger ones only the header and the length
 /// are, until you call [`verify`](Self::verify). Never truncate or overwrite a file in use with other
-/// tools: replace it with [`save`](crate::Query::save).
+/// tools. Replace it with [`save`](crate::Query::save), or rename another over it, which lookups
+/// notice within a tenth of a second.
 ///
 /// ```
 /// # use maybeset::prelude::*;
@@ -45,7 +46,6 @@ pub struct FilterFile {
     /// Makes the versions that this handle gives the file differ from those of a copy elsewhere.
     nonce: u64,
     unflushed: AtomicBool,
-    on_wait: Box<dyn Fn() + Send + Sync>,
 }
 
 /// What [`FilterFile::verify`] found in an undamaged file.
@@ -103,13 +103,7 @@ impl FilterFile {
             resolved: path,
             writable,
             unflushed: AtomicBool::new(false),
-            on_wait: Box::new(|| {}),
         })
-    }
-
-    /// Has `notify` called whenever this handle is about to wait for another to finish its turn.
-    pub fn on_wait(&mut self, notify: impl Fn() + Send + Sync + 'static) {
-        self.on_wait = Box::new(notify);
     }
 
     /// The path that it was opened with.
@@ -121,8 +115,8 @@ impl FilterFile {
     /// action for a key but never skips it.
     ///
     /// `act` is told which keys are new. If it fails, nothing is stored. Other writers are kept out
-    /// from the lookup to the insert, so no two act on one key; `act` itself must therefore not write
-    /// to this file or save it.
+    /// from the lookup to the insert, so no two act on one key; `act` itself must therefore do no more
+    /// with this file, through any handle, than look keys up.
     pub fn insert_after<K: Key, E: From<Error>>(
         &self,
         keys: &[K],
@@ -192,9 +186,13 @@ impl FilterFile {
         }
     }
 
+    pub(super) fn is_in_place(&self, mapped: &Mapped) -> bool {
+        Identity::at(&self.resolved).is_ok_and(|identity| identity == mapped.identity)
+    }
+
     /// Takes the lock, and gives the filter that it protects.
     pub(super) fn lock(&self, access: Access) -> Result<(FileLock, Arc<Mapped>)> {
-        let lock = FileLock::take(&self.resolved, access, &*self.on_wait)?;
+        let lock = FileLock::take(&self.resolved, access)?;
         let mut mapped = self.mapped.load_full();
         if mapped.identity != lock.identity {
             mapped = Arc::new(Mapped::open_unlocked(&self.resolved, &self.path, self.writable)?);
@@ -218,10 +216,12 @@ impl FilterFile {
         // contents under the old version.
         let version = store.header().get(Live::Version);
         store.header().set(Live::Version, checksum([version, self.nonce]));
-        let (result, changed) = change(&mapped.filter)?;
+        let result = change(&mapped.filter);
+        let changed =
+            result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed);
         let version = if changed { checksum([version, !self.nonce]) } else { version };
         store.header().set(Live::Version, version);
-        Ok(result)
+        result.map(|(result, _)| result)
     }
 }
 

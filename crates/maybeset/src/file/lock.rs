@@ -9,10 +9,19 @@ use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use rustix::fs::{Mode, OFlags};
 
 use crate::{Error, Result};
+
+static ON_WAIT: OnceLock<fn(&Path)> = OnceLock::new();
+
+/// Has `notify` called with a file's path whenever this process is about to wait for another user of
+/// that file to finish its turn. Only the first call has any effect.
+pub fn on_wait(notify: fn(&Path)) {
+    ON_WAIT.get_or_init(|| notify);
+}
 
 /// Tells a file from another that is later renamed over it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,24 +62,26 @@ pub(crate) struct FileLock {
 }
 
 impl FileLock {
-    /// Locks the file that is at `path` once the lock is held. `on_wait` is called before blocking.
-    pub(crate) fn take(path: &Path, access: Access, on_wait: &dyn Fn()) -> Result<Self> {
+    /// Locks the file that is at `path` once the lock is held.
+    pub(crate) fn take(path: &Path, access: Access) -> Result<Self> {
         loop {
             let (file, identity) = open(path, access == Access::Exclusive)?;
             let lock = Self { file, identity };
-            lock.acquire(access, on_wait).map_err(Error::io("lock", path))?;
+            lock.acquire(access, path).map_err(Error::io("lock", path))?;
             if Identity::at(path)? == identity {
                 return Ok(lock);
             }
         }
     }
 
-    fn acquire(&self, access: Access, on_wait: &dyn Fn()) -> io::Result<()> {
+    fn acquire(&self, access: Access, path: &Path) -> io::Result<()> {
         let shared = access == Access::Shared;
         match if shared { self.file.try_lock_shared() } else { self.file.try_lock() } {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) => on_wait(),
+            Err(TryLockError::WouldBlock) => {
+                ON_WAIT.get().into_iter().for_each(|notify| notify(path))
+            }
         }
         loop {
             match if shared { self.file.lock_shared() } else { self.file.lock() } {

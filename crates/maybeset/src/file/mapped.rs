@@ -1,6 +1,9 @@
 //! One file's filter, mapped and checked.
 
+use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use super::lock::{self, Access, FileLock, Identity};
 use crate::engine::Engine;
@@ -11,9 +14,14 @@ use crate::{Error, Filter, Result};
 /// Files up to this size have every chunk checked when they are opened, at about 3 GB a second.
 const VERIFY_ON_OPEN: u64 = 256 << 20;
 
+const RECHECK: Duration = Duration::from_millis(100);
+
 pub(super) struct Mapped {
     pub(super) filter: Filter,
     pub(super) identity: Identity,
+    opened: Instant,
+    /// The period of [`RECHECK`] in which the path was last looked at.
+    checked_in: AtomicU64,
 }
 
 /// Runs a check of a file that others may be writing. It takes no lock at first, since a writer may
@@ -22,7 +30,7 @@ pub(super) struct Mapped {
 pub(super) fn check_at_rest<T>(path: &Path, mut check: impl FnMut() -> Result<T>) -> Result<T> {
     match check() {
         Err(Error::Damaged { .. }) => {
-            let _lock = FileLock::take(path, Access::Shared, &|| {})?;
+            let _lock = FileLock::take(path, Access::Shared)?;
             check()
         }
         result => result,
@@ -43,13 +51,31 @@ impl Mapped {
         if len <= VERIFY_ON_OPEN {
             store.verify(&mut |_| {})?;
         }
-        Ok(Self { filter: Filter::from_store(store)?, identity })
+        Ok(Self {
+            filter: Filter::from_store(store)?,
+            identity,
+            opened: Instant::now(),
+            checked_in: AtomicU64::new(0),
+        })
     }
 
-    /// Whether another file has been saved over this one. Until the mark is set this is one load.
+    /// Whether another file has taken this one's place. A save leaves a mark, which is seen at once;
+    /// for `mv` and the like, the path is looked at now and then. A file that was merely deleted
+    /// goes on answering.
     #[inline]
     pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
+        let period = (self.opened.elapsed().as_millis() / RECHECK.as_millis()) as u64;
         let marked = self.filter.store().header().get(Live::Replaced) != 0;
-        Ok(marked && Identity::at(path)? != self.identity)
+        if !marked && self.checked_in.load(Relaxed) == period {
+            return Ok(false);
+        }
+        let replaced = match Identity::at(path) {
+            Err(error) if !marked && error.is_io(ErrorKind::NotFound) => false,
+            identity => identity? != self.identity,
+        };
+        if !replaced {
+            self.checked_in.store(period, Relaxed);
+        }
+        Ok(replaced)
     }
 }

@@ -32,7 +32,7 @@ impl FilterFile {
     }
 
     fn combine(&self, other: &Filter, how: Combine) -> Result<()> {
-        self.write(|filter| Ok((combine(filter.store(), other.store(), how)?, true)))
+        self.write(|filter| Ok(((), combine(filter.store(), other.store(), how)?)))
     }
 }
 
@@ -85,7 +85,7 @@ impl Query for FilterFile {
 
 impl Insert for FilterFile {
     fn insert(&self, key: impl Key) -> Result<bool> {
-        self.insert_if_absent(key)
+        Ok(self.insert_many(&[key])?[0])
     }
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
@@ -95,7 +95,11 @@ impl Insert for FilterFile {
     /// A key that is there already costs no lock.
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
         self.expect_writable()?;
-        Ok(!self.contains(&key)? && self.insert_many_if_absent(&[key])?[0])
+        let mapped = self.current()?;
+        if mapped.filter.contains(&key)? && self.is_in_place(&mapped) {
+            return Ok(false);
+        }
+        Ok(self.insert_many_if_absent(&[key])?[0])
     }
 
     fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {

@@ -9,4 +9,5 @@ mod replace;
 pub(crate) mod snapshot;
 
 pub use handle::{FilterFile, Verified};
+pub use lock::on_wait;
 pub(crate) use replace::Replace;

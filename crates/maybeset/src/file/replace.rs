@@ -1,11 +1,13 @@
 //! Putting a new file in place in one step, without stranding the users of the old one.
 
-use std::fs::{File, Permissions};
-use std::io::ErrorKind;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, linkat};
+use tempfile::{Builder, TempPath};
 
 use super::lock::{Access, FileLock};
 use crate::store::header::{FIXED_BYTES, Header, Live, REPLACED};
@@ -18,9 +20,11 @@ pub(crate) enum Replace {
     No,
 }
 
-/// A temporary file beside its destination. It is removed if it is dropped unpublished.
+/// A file beside its destination, which is gone if it is dropped unpublished.
 pub(crate) struct Staged {
-    temporary: NamedTempFile,
+    file: File,
+    /// Where the system allows, the file has no name until it is whole, so a kill leaves no litter.
+    name: Option<TempPath>,
     /// The destination as the caller wrote it, and with links followed.
     path: PathBuf,
     target: PathBuf,
@@ -31,51 +35,76 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }
 
+/// Has `make` put a file under an unused name in `folder`.
+fn named<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    Ok(Builder::new().prefix(".maybeset-").suffix(".tmp").make_in(folder, make)?.into_parts())
+}
+
+/// Where Linux shows a file that has no name.
+fn link_to(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn create_in(folder: &Path, mode: u32) -> io::Result<(File, Option<TempPath>)> {
+    let mut options = File::options();
+    options.write(true).mode(mode);
+    #[cfg(target_os = "linux")]
+    if let Ok(file) =
+        options.clone().custom_flags(rustix::fs::OFlags::TMPFILE.bits() as i32).open(folder)
+        && link_to(&file).exists()
+    {
+        return Ok((file, None));
+    }
+    let (file, name) = named(folder, |name| options.create_new(true).open(name))?;
+    Ok((file, Some(name)))
+}
+
 impl Staged {
     /// A `private` file is readable by its owner alone, from its first byte.
     pub(crate) fn beside(path: &Path, private: bool) -> Result<Self> {
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
-        let temporary = tempfile::Builder::new()
-            .prefix(".maybeset-")
-            .suffix(".tmp")
-            .permissions(Permissions::from_mode(if private { 0o600 } else { 0o666 }))
-            .tempfile_in(folder_of(&target))
-            .map_err(|error| Error::io("create", path)(error.kind()))?;
-        Ok(Self { temporary, path: path.into(), target, private })
+        let created = create_in(folder_of(&target), if private { 0o600 } else { 0o666 });
+        let (file, name) = created.map_err(Error::io("create", path))?;
+        Ok(Self { file, name, path: path.into(), target, private })
     }
 
     pub(crate) fn file(&mut self) -> &mut File {
-        self.temporary.as_file_mut()
+        &mut self.file
     }
 
     pub(crate) fn publish(self, replace: Replace) -> Result<()> {
-        let Self { temporary, path, target, private } = self;
-        let failed = Error::io("write", &path);
-        temporary.as_file().sync_all().map_err(&failed)?;
-        match temporary.persist_noclobber(&target) {
-            Ok(_) => {}
+        let Self { file, name, path, target, private } = self;
+        let (folder, failed) = (folder_of(&target), Error::io("write", &path));
+        file.sync_all().map_err(&failed)?;
+        // Under the writers' lock, so that no batch is acknowledged into the old file later.
+        let lock_old = || FileLock::take(&target, Access::Exclusive);
+        let old = (replace == Replace::Yes && target.exists()).then(lock_old).transpose()?;
+        let link =
+            |name: &Path| Ok(linkat(CWD, link_to(&file), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let name = name.map_or_else(|| Ok(named(folder, link)?.1), Ok).map_err(&failed)?;
+        match name.persist_noclobber(&target) {
+            Ok(()) => {}
             Err(refusal) if refusal.error.kind() != ErrorKind::AlreadyExists => {
                 return Err(failed(refusal.error));
             }
             Err(_) if replace == Replace::No => return Err(Error::Exists { path: path.clone() }),
             Err(refusal) => {
-                // Under the writers' lock, so that no batch is acknowledged into the old file later.
-                let old = FileLock::take(&target, Access::Exclusive, &|| {})?;
+                let old = old.map_or_else(lock_old, Ok)?;
                 if !private {
                     let permissions = old.file.metadata().map_err(&failed)?.permissions();
-                    refusal.file.as_file().set_permissions(permissions).map_err(&failed)?;
+                    file.set_permissions(permissions).map_err(&failed)?;
                 }
                 mark_replaced(&old.file).map_err(&failed)?;
-                refusal.file.persist(&target).map_err(|refusal| failed(refusal.error))?;
+                refusal.path.persist(&target).map_err(|refusal| failed(refusal.error))?;
             }
         }
-        File::open(folder_of(&target)).and_then(|folder| folder.sync_all()).map_err(&failed)
+        File::open(folder).and_then(|folder| folder.sync_all()).map_err(&failed)
     }
 }
 
 /// Tells those who have the file mapped to look at the path again. The mark goes before the rename,
 /// so that a kill between the two leaves it on a file that is still in place, where it does no harm.
-fn mark_replaced(old: &File) -> std::io::Result<()> {
+fn mark_replaced(old: &File) -> io::Result<()> {
     let mut start = [0; FIXED_BYTES + 64];
     if old.read_exact_at(&mut start, 0).is_ok() && Header::has_magic(&start) {
         old.write_all_at(&REPLACED.to_le_bytes(), 8 * Live::Replaced as u64)?;

@@ -12,7 +12,7 @@ use crate::store::{Layer, Store, write_state};
 use crate::{Error, Result};
 
 pub(crate) fn load(path: &Path) -> Result<Store> {
-    let lock = FileLock::take(path, Access::Shared, &|| {})?;
+    let lock = FileLock::take(path, Access::Shared)?;
     let len = lock.file.metadata().map_err(Error::io("read", path))?.len();
     Store::read(&mut &lock.file, len, path)
 }
@@ -66,7 +66,7 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
         write_state(&header.entry(index), layer.role(), fill);
         offset += layer.shape.extent() as u64;
     }
-    header.set(Live::Layers, layers.len() as u64);
+    header.set_guarded(Live::Layers, layers.len() as u64);
     header.set(Live::Lost, store.may_have_lost_writes().into());
     header.set(Live::Version, checksum([header.checksum(), contents]));
     header.seal();

@@ -17,7 +17,7 @@ use crate::{Error, Estimate, Kind, Options, Result};
 const MAX_BITS: u64 = 1 << 50;
 const MAX_HASHES: u32 = 128;
 
-/// The textbook Bloom filter. It is 5% to 12% smaller than a [`Bloom`](crate::Bloom), and several
+/// The textbook Bloom filter. It is 5% to 13% smaller than a [`Bloom`](crate::Bloom), and several
 /// times slower, as each of a key's bits is in another cache line.
 ///
 /// Its size is m = -n ln p / (ln 2)^2 bits, enlarged just enough for a whole number of hashes to

@@ -12,7 +12,7 @@ use crate::store::header::Live;
 use crate::store::{FREE, IN_USE, Shape, Spec, Store};
 use crate::{Estimate, Kind, Options, Result};
 
-/// Every layer costs an absent key one cache miss, so the first is not small: about 6 MB at 1e-9.
+/// Every layer costs an absent key one cache miss, so the first is not small: about 7 MB at 1e-9.
 pub(super) const DEFAULT_CAPACITY: u64 = 1_000_000;
 
 /// Enough to grow from one key to 2^48.

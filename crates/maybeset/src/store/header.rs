@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, fence};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::PAGE;
 use super::spec::{SPEC_WORDS, Spec};
 use super::words::{LINE_WORDS, Words};
+use super::{PAGE, guarded};
 use crate::{Error, Result};
 
 /// The version of the file format.
@@ -35,7 +35,7 @@ pub(crate) enum Live {
     /// Of everything after this word, while sealed.
     Checksum = 34,
     Version = 35,
-    /// The entries in use, free ones included.
+    /// The entries in the table, free ones included. A [`guarded`] word.
     Layers = 36,
     /// One if a writer found that the machine had stopped while the state was [`OPEN`].
     Lost = 37,
@@ -89,7 +89,7 @@ impl Header {
     /// Reads the settings from up to [`FIXED_BYTES`] at the start of a file of `len` bytes.
     pub(crate) fn spec(start: &[u8], len: u64, path: &Path) -> Result<Spec> {
         if !Self::has_magic(start) {
-            return Err(Error::NotAFilter { path: path.into() });
+            return Err(Error::NotAFilter { path: path.into(), empty: len == 0 });
         }
         let truncated = || Error::damaged(path, "it ends inside its header");
         let words: Vec<u64> = start.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
@@ -122,6 +122,15 @@ impl Header {
 
     pub(crate) fn set(&self, word: Live, value: u64) {
         self.0[word as usize].store(value, Release);
+    }
+
+    #[inline]
+    pub(crate) fn guarded(&self, word: Live) -> u64 {
+        guarded::load(&self.0[word as usize])
+    }
+
+    pub(crate) fn set_guarded(&self, word: Live, value: u64) {
+        guarded::store(&self.0[word as usize], value);
     }
 
     pub(crate) fn entry(&self, index: usize) -> Words {
@@ -157,7 +166,8 @@ impl Header {
         let layers = 1..=spec.kind.max_layers() as u64;
         if intact
             && matches!(self.get(Live::Replaced), 0 | REPLACED)
-            && layers.contains(&self.get(Live::Layers))
+            && guarded::is_intact(&self.0[Live::Layers as usize])
+            && layers.contains(&self.guarded(Live::Layers))
         {
             return Ok(());
         }

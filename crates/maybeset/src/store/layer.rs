@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::PAGE;
-use super::header::{acquire, checksum};
+use super::header::checksum;
 use super::seals::CHUNK;
 use super::words::{Line, Words};
+use super::{PAGE, guarded};
 
 /// The largest layer, 2^52 bytes. Sizes and offsets up to here cannot overflow.
 const MAX_BYTES: u64 = 1 << 52;
@@ -59,6 +59,7 @@ impl Shape {
             std::array::from_fn::<u64, FIXED_WORDS, _>(|index| entry[index].load(Relaxed));
         let [offset, bytes, capacity, geometry @ ..] = words;
         let valid = checksum(words) == stored
+            && guarded::is_intact(&entry[ROLE])
             && offset <= MAX_BYTES << 8
             && offset.is_multiple_of(PAGE as u64)
             && (1..=MAX_BYTES).contains(&bytes)
@@ -72,7 +73,7 @@ impl Shape {
 pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64) {
     entry[FILL].store(fill, Relaxed);
     entry[DIRTY_CHUNKS].store(0, Relaxed);
-    entry[ROLE].store(role, Release);
+    guarded::store(&entry[ROLE], role);
 }
 
 #[derive(Clone)]
@@ -100,11 +101,11 @@ impl Layer {
 
     #[inline]
     pub(crate) fn role(&self) -> u64 {
-        acquire(&self.entry[ROLE])
+        guarded::load(&self.entry[ROLE])
     }
 
     pub(crate) fn set_role(&self, role: u64) {
-        self.entry[ROLE].store(role, Release);
+        guarded::store(&self.entry[ROLE], role);
     }
 
     /// The keys that were new when they were put here.

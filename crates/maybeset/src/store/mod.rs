@@ -3,6 +3,7 @@
 //! A layer, once in the table, keeps its shape and stays mapped until the store is dropped. So a
 //! lookup needs no lock and no reference count, even while layers are added and freed.
 
+pub(crate) mod guarded;
 pub(crate) mod header;
 mod layer;
 mod locks;
@@ -93,7 +94,7 @@ impl Store {
     /// The entries in the table, free ones included.
     #[inline]
     pub(crate) fn layer_count(&self) -> usize {
-        (self.header.get(Live::Layers) as usize).min(self.layers.len())
+        (self.header.guarded(Live::Layers) as usize).min(self.layers.len())
     }
 
     /// The layer at an index below [`Self::layer_count`].

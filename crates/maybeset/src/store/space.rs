@@ -81,7 +81,7 @@ impl Store {
         write_state(&layer.entry, role, 0);
         self.seal_blank(&layer)?;
         let layer = slot.get_or_init(|| layer);
-        self.header.set(Live::Layers, index as u64 + 1);
+        self.header.set_guarded(Live::Layers, index as u64 + 1);
         Ok(layer)
     }
 

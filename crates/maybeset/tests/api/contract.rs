@@ -184,7 +184,6 @@ fn past_its_capacity_it_grows_or_says_so<S: Store>(case: Case) {
 }
 
 #[test]
-#[ignore = "overfull compares the count of new keys with the capacity, which it may never reach"]
 fn an_overfull_filter_says_so_at_a_high_rate() {
     for case in Case::each_kind().filter(|case| !case.can().grows) {
         for (rate, total) in [(0.1, 10_200), (0.5, 12_000), (0.9, 1_000_000)] {

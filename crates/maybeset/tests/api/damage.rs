@@ -234,13 +234,12 @@ fn damage_in_a_file_too_big_to_check_on_opening_never_gets_a_good_checksum() {
 }
 
 #[test]
-#[ignore = "an unflushed header has no checksum, so a flipped role or layer count hides a layer"]
 fn a_flipped_bit_in_the_header_of_an_unflushed_file_hides_no_key() {
     for case in Case::each_kind() {
         let (filter, keys) = (FilterFile::hold(case.filter_for(700, 1e-6)), ints(0..700));
         filter.insert_many(&keys).unwrap();
         let image = Image::read(filter.path());
-        for word in [LAYERS, entry(image.word(LAYERS) as usize - 1, ROLE)] {
+        for word in [LAYERS, entry(image.layers() - 1, ROLE)] {
             let mut flipped = image.clone();
             flipped.set(word, image.word(word) ^ 1);
             if let Ok(loaded) = flipped.load() {

@@ -63,6 +63,10 @@ impl Image {
         u64::from_le_bytes(self.0.as_chunks().0[index])
     }
 
+    pub fn layers(&self) -> usize {
+        (self.word(LAYERS) << 16 >> 16) as usize
+    }
+
     pub fn set(&mut self, index: usize, value: u64) {
         self.0.as_chunks_mut().0[index] = value.to_le_bytes();
     }

@@ -13,30 +13,30 @@ use crate::image::Image;
 
 /// Kind, hash, key type, capacity, rate and seed; then the length and the XXH3-64 of the file.
 const PINS: &str = "
-bloom    fast64  bytes    3000  1e-2 0    8192 7030c3ec72fc7ad8
-bloom    fast64  bytes 1000000  1e-6 7 3952640 f31f187ca234f8bc
-bloom    fast128 bytes    3000 1e-15 7   36864 abb54a87ed0a5a10
-bloom    keyed   bytes    3000  1e-2 0    8192 0ff2fd41d17abead
-bloom    fast64  int      3000  1e-2 0    8192 2dab2c927ad4e1b7
-bloom    fast64  int   1000000  1e-6 7 3952640 38a9ea48439fb874
-bloom    fast128 int      3000 1e-15 7   36864 b8f3844c8a793f46
-bloom    keyed   int      3000  1e-2 0    8192 6e1152e2437df77b
-classic  fast64  bytes    3000  1e-2 0    8192 6214fdd2131467d2
-classic  fast64  bytes 1000000  1e-6 7 3600384 0f15954939a9bcbb
-classic  fast128 bytes    3000 1e-15 7   32768 bda280eb5493a6f9
-classic  keyed   bytes    3000  1e-2 0    8192 c7ca6d7eaa809872
-classic  fast64  int      3000  1e-2 0    8192 73899c2bced7ef3c
-classic  fast64  int   1000000  1e-6 7 3600384 468070c1c0bba5a6
-classic  fast128 int      3000 1e-15 7   32768 8f701bc1759fa50c
-classic  keyed   int      3000  1e-2 0    8192 b60c914d9482180d
-scalable fast128 bytes     500  1e-2 0   24576 21aa9e1bf181cc94
-scalable fast128 bytes 1000000  1e-6 7 4440064 e8508d16c3a9c5b1
-scalable fast128 bytes     500 1e-15 7   53248 f3d07cc01ef6adbb
-scalable keyed   bytes     500  1e-2 0   24576 4e10c38b53f96bfe
-scalable fast128 int       500  1e-2 0   24576 405886fe80387f66
-scalable fast128 int   1000000  1e-6 7 4440064 ee3268ba7ab396ea
-scalable fast128 int       500 1e-15 7   53248 d14b7b1ecfaae7fa
-scalable keyed   int       500  1e-2 0   24576 cb604286ef91d2f2
+bloom    fast64  bytes    3000  1e-2 0    8192 870e5bf930d72436
+bloom    fast64  bytes 1000000  1e-6 7 3952640 12ca38a4ffa96761
+bloom    fast128 bytes    3000 1e-15 7   36864 4297f690d2ced7a5
+bloom    keyed   bytes    3000  1e-2 0    8192 8655a742b0808f60
+bloom    fast64  int      3000  1e-2 0    8192 91537d42379872f5
+bloom    fast64  int   1000000  1e-6 7 3952640 b39a4c4705cd5493
+bloom    fast128 int      3000 1e-15 7   36864 0c3b36586f5a818d
+bloom    keyed   int      3000  1e-2 0    8192 bd24182445b4ec48
+classic  fast64  bytes    3000  1e-2 0    8192 a2bf1493318b8a37
+classic  fast64  bytes 1000000  1e-6 7 3600384 0e50766d39f8d311
+classic  fast128 bytes    3000 1e-15 7   32768 d77fedc4ea3d1ba2
+classic  keyed   bytes    3000  1e-2 0    8192 3bf3861580ee03a8
+classic  fast64  int      3000  1e-2 0    8192 de7d0baedc48306f
+classic  fast64  int   1000000  1e-6 7 3600384 dd5a3e8b04d70645
+classic  fast128 int      3000 1e-15 7   32768 8d97e59b0bac8d40
+classic  keyed   int      3000  1e-2 0    8192 2c99165f9df27e08
+scalable fast128 bytes     500  1e-2 0   24576 49c60e7686d0a411
+scalable fast128 bytes 1000000  1e-6 7 4440064 4b8d46ba5ded38ed
+scalable fast128 bytes     500 1e-15 7   53248 0735238dc5d17cef
+scalable keyed   bytes     500  1e-2 0   24576 d1a0bb1385c814aa
+scalable fast128 int       500  1e-2 0   24576 e95358eb8960253b
+scalable fast128 int   1000000  1e-6 7 4440064 7d0ebd7c8b6d69a6
+scalable fast128 int       500 1e-15 7   53248 6784bf8cc3155e43
+scalable keyed   int       500  1e-2 0   24576 238c1172dcab9c38
 ";
 
 fn pin(case: Case, capacity: u64, rate: f64, seed: u64) -> String {

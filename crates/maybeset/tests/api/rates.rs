@@ -9,7 +9,7 @@ use std::ops::Range;
 use maybeset::prelude::*;
 
 use crate::case::*;
-use crate::image::{BYTES, FILL, GEOMETRY, Image, LAYERS, entry};
+use crate::image::{BYTES, FILL, GEOMETRY, Image, entry};
 
 /// Standard deviations of sampling noise that are allowed.
 const SIGMAS: f64 = 4.0;
@@ -40,7 +40,7 @@ fn model(kind: Kind, image: &Image, keys: u64) -> f64 {
             (1.0 - (-hashes * keys as f64 / bits).exp()).powf(hashes)
         }
         Kind::Scalable => {
-            let layers = 0..image.word(LAYERS) as usize;
+            let layers = 0..image.layers();
             1.0 - layers.map(|layer| 1.0 - blocked(layer, word(layer, FILL))).product::<f64>()
         }
         _ => panic!("state the error model of {kind}"),

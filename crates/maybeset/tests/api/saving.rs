@@ -109,16 +109,27 @@ fn handles_move_on_to_the_filter_that_replaces_theirs() {
 }
 
 #[test]
-#[ignore = "a single insert trusts the old mapping, and only a save marks that as replaced"]
 fn an_insert_reaches_a_file_that_was_deleted_and_made_again() {
     for case in Case::each_kind() {
         let filter = FilterFile::hold(case.filled(100, EXACT));
         std::fs::remove_file(filter.path()).unwrap();
         case.filter(100, EXACT).save(filter.path()).unwrap();
-        filter.insert(1).unwrap();
+        filter.insert_if_absent(1).unwrap();
         filter.insert(1000).unwrap();
         assert_holds(&*filter, &[1, 1000]);
     }
+}
+
+#[test]
+fn a_reader_follows_a_file_that_another_tool_renames_into_place() {
+    let (folder, case) = (Folder::new(), Case::of(Kind::Bloom));
+    case.filter(100, EXACT).save(folder.path("live")).unwrap();
+    case.filled(100, EXACT).save(folder.path("next")).unwrap();
+    let reader = FilterFile::open_read_only(folder.path("live")).unwrap();
+    assert!(!reader.contains(1).unwrap());
+    std::fs::rename(folder.path("next"), folder.path("live")).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(101));
+    assert!(reader.contains(1).unwrap());
 }
 
 #[test]

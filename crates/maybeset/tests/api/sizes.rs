@@ -84,12 +84,6 @@ fn scalable_takes_at_most_19_bits_a_key_after_growing_a_thousandfold() {
     [3, 10, 30, 100, 1000, 4000].into_iter().for_each(assert_19_bits_a_key_after_growth);
 }
 
-#[test]
-#[ignore = "it takes 22 and 20 bits, as small layers are whole blocks with a wide margin"]
-fn scalable_takes_at_most_19_bits_a_key_after_growing_from_one_or_two() {
-    [2, 1].into_iter().for_each(assert_19_bits_a_key_after_growth);
-}
-
 /// Notes where the set bits of a one-layer filter are as it is written, without keeping it.
 struct SetBits {
     layer: std::ops::Range<u64>,

@@ -1,0 +1,29 @@
+//! Words that check themselves. While a file is open its header has no checksum, but a damaged count
+//! of layers or a damaged role would hide keys, so each of those carries its own.
+
+use std::sync::atomic::{AtomicU64, Ordering::Release};
+
+use super::header::acquire;
+
+/// The largest value that such a word holds.
+pub(crate) const MAX: u64 = (1 << 48) - 1;
+
+/// The top 16 bits are the other three groups of 16 and a constant, all XORed.
+fn encode(value: u64) -> u64 {
+    value | (value ^ value >> 16 ^ value >> 32 ^ 0xa55a) << 48
+}
+
+pub(crate) fn store(word: &AtomicU64, value: u64) {
+    word.store(encode(value & MAX), Release);
+}
+
+/// For a word that has passed [`is_intact`], or that only this program has written since.
+#[inline]
+pub(crate) fn load(word: &AtomicU64) -> u64 {
+    acquire(word) & MAX
+}
+
+pub(crate) fn is_intact(word: &AtomicU64) -> bool {
+    let stored = acquire(word);
+    encode(stored & MAX) == stored
+}
