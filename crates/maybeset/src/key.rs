@@ -54,6 +54,8 @@ pub enum KeyRef<'a> {
 
 /// Anything that can be stored in a filter: text, bytes and integers.
 ///
+/// `u8` is left out, so that `insert_many(b"abc")` is not taken for three numbers.
+///
 /// This is not [`std::hash::Hash`], whose output may change between platforms and releases.
 pub trait Key {
     /// The key's value. It must be the same at every call.
@@ -77,7 +79,7 @@ keys! {
     [u8], Vec<u8>, Box<[u8]>, Cow<'_, [u8]> => |key| KeyRef::Bytes(key);
     i8, i16, i32, isize => |key| KeyRef::Signed(*key as i64);
     i64 => |key| KeyRef::Signed(*key);
-    u8, u16, u32, usize => |key| KeyRef::Unsigned(*key as u64);
+    u16, u32, usize => |key| KeyRef::Unsigned(*key as u64);
     u64 => |key| KeyRef::Unsigned(*key);
     HashedKey => |key| KeyRef::Hashed(key);
     KeyRef<'_> => |key| *key;

@@ -19,7 +19,7 @@
 //! | --- | --- |
 //! | [`Bloom`] | you know about how many keys there will be |
 //! | [`Scalable`] | you do not |
-//! | [`Classic`] | you need the textbook filter, or the last 5% of the space |
+//! | [`Classic`] | you need the textbook filter, or the last 5% to 13% of the space |
 //! | [`Filter`] | the kind is chosen at run time |
 //! | [`FilterFile`] | the filter lives in a file, which other processes may share |
 //!
@@ -54,6 +54,7 @@ pub use info::{Estimate, Info};
 pub use key::{Key, KeyRef, KeyType};
 pub use kinds::{Bloom, Classic, Kind, Scalable};
 pub use options::Options;
+pub use store::header::MAGIC;
 pub use traits::{Insert, Load, Merge, Query};
 
 /// The filters, their options, and the traits that hold their methods.

@@ -48,6 +48,8 @@ impl Geometry {
         let geometry = Self::of(shape);
         (1..=MAX_PROBES).contains(&geometry.probes)
             && geometry.segment_bits <= geometry.blocks.trailing_zeros().into()
+            // Else a forged capacity would decide the size of the next layer.
+            && shape.capacity / 64 <= shape.bytes
             && geometry.shape(shape.capacity) == *shape
     }
 

@@ -38,9 +38,10 @@ use crate::{Error, Filter, Key, Options, Query, Result};
 /// # Ok::<(), maybeset::Error>(())
 /// ```
 pub struct FilterFile {
-    /// The path as it was given, for messages, and as it resolved then.
+    /// The path as it was given, for messages, and from the root. Links in it are followed at
+    /// each use, as they may be pointed elsewhere.
     path: PathBuf,
-    resolved: PathBuf,
+    absolute: PathBuf,
     writable: bool,
     mapped: ArcSwap<Mapped>,
     /// Makes the versions that this handle gives the file differ from those of a copy elsewhere.
@@ -95,12 +96,12 @@ impl FilterFile {
     }
 
     fn open_with(name: &Path, writable: bool) -> Result<Self> {
-        let path = name.canonicalize().map_err(Error::io("open", name))?;
+        let path = std::path::absolute(name).map_err(Error::io("open", name))?;
         Ok(Self {
             mapped: ArcSwap::from_pointee(Mapped::open(&path, name, writable)?),
             nonce: if writable { hash::random()?[0] } else { 0 },
             path: name.into(),
-            resolved: path,
+            absolute: path,
             writable,
             unflushed: AtomicBool::new(false),
         })
@@ -153,7 +154,7 @@ impl FilterFile {
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Verified> {
         let mapped = self.current()?;
         let store = mapped.filter.store();
-        check_at_rest(&self.resolved, || {
+        check_at_rest(&self.absolute, || {
             store.check_settings()?;
             store.check_structure(store.file_len()?)?;
             let dirty_chunks = store.verify(&mut progress)?;
@@ -178,24 +179,24 @@ impl FilterFile {
     pub(super) fn current(&self) -> Result<Guard<Arc<Mapped>>> {
         loop {
             let mapped = self.mapped.load();
-            if !mapped.is_replaced(&self.resolved)? {
+            if !mapped.is_replaced(&self.absolute)? {
                 return Ok(mapped);
             }
-            let successor = Mapped::open(&self.resolved, &self.path, self.writable)?;
+            let successor = Mapped::open(&self.absolute, &self.path, self.writable)?;
             self.mapped.compare_and_swap(&mapped, Arc::new(successor));
         }
     }
 
     pub(super) fn is_in_place(&self, mapped: &Mapped) -> bool {
-        Identity::at(&self.resolved).is_ok_and(|identity| identity == mapped.identity)
+        Identity::at(&self.absolute).is_ok_and(|identity| identity == mapped.identity)
     }
 
     /// Takes the lock, and gives the filter that it protects.
     pub(super) fn lock(&self, access: Access) -> Result<(FileLock, Arc<Mapped>)> {
-        let lock = FileLock::take(&self.resolved, access)?;
+        let lock = FileLock::take(&self.absolute, access)?;
         let mut mapped = self.mapped.load_full();
         if mapped.identity != lock.identity {
-            mapped = Arc::new(Mapped::open_unlocked(&self.resolved, &self.path, self.writable)?);
+            mapped = Arc::new(Mapped::open_unlocked(&self.absolute, &self.path, self.writable)?);
             self.mapped.store(mapped.clone());
         }
         Ok((lock, mapped))

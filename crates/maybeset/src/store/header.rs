@@ -20,7 +20,8 @@ pub(crate) const FIXED_BYTES: usize = 256;
 /// The words of one entry in the table of layers.
 pub(crate) const ENTRY_WORDS: usize = 16;
 
-const MAGIC: [u8; 8] = *b"\x89MBS\r\n\x1a\n";
+/// The first bytes of every filter file.
+pub const MAGIC: [u8; 8] = *b"\x89MBS\r\n\x1a\n";
 const FIXED_WORDS: usize = FIXED_BYTES / 8;
 const TABLE_START: usize = 64;
 

@@ -133,6 +133,23 @@ fn a_reader_follows_a_file_that_another_tool_renames_into_place() {
 }
 
 #[test]
+fn a_handle_follows_a_link_that_is_pointed_elsewhere() {
+    let (folder, case) = (Folder::new(), Case::of(Kind::Bloom));
+    for name in ["old", "new"] {
+        case.filter(100, EXACT).save(folder.path(name)).unwrap();
+        std::os::unix::fs::symlink(name, folder.path(&format!("to-{name}"))).unwrap();
+    }
+    let link = folder.path("to-old");
+    let (reader, writer) =
+        (FilterFile::open_read_only(&link).unwrap(), FilterFile::open(&link).unwrap());
+    std::fs::rename(folder.path("to-new"), &link).unwrap();
+    writer.insert(1).unwrap();
+    assert_holds(&Filter::load(folder.path("new")).unwrap(), &[1]);
+    std::thread::sleep(std::time::Duration::from_millis(101));
+    assert!(reader.contains(1).unwrap());
+}
+
+#[test]
 fn replacing_a_file_under_load_fails_no_call_and_hides_no_key_of_both_versions() {
     let (folder, shared) = (Folder::new(), ints(0..1000));
     let path = folder.path("live");
