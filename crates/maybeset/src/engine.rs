@@ -4,7 +4,7 @@
 
 use crate::hash::Digest;
 use crate::store::Store;
-use crate::{Error, Estimate, Hasher, Key, Result};
+use crate::{Error, Estimate, Hasher, Info, Key, Result};
 
 /// Keys hashed and probed at a time: their digests stay in the second-level cache, and a lock is
 /// held for tens of microseconds.
@@ -44,6 +44,21 @@ pub trait Engine: Sized {
 
     fn store(&self) -> &Store;
 
+    /// An empty store in memory with the same settings.
+    fn blank(&self) -> Result<Store> {
+        Store::new(*self.store().spec(), self.store().layer(0)?.shape)
+    }
+
+    /// Adds what is particular to the kind. The default suits one whose fill counts its new keys.
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        // At a high rate the counter misses so many keys that it may never reach the capacity.
+        let ceiling = info.rate * (1.0 + 0.05 * (1.0 - info.rate));
+        info.overfull = !info.kind.grows()
+            && (self.store().fill()? > info.capacity
+                || info.rate > 0.01 && self.tally()?.rate > ceiling);
+        Ok(())
+    }
+
     /// Sets `found[i]` to whether `digests[i]` is reported.
     fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()>;
 
@@ -78,7 +93,11 @@ pub trait EngineMut: Engine {
     fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped>;
 
     /// Forgets every key.
-    fn wipe(&self) -> Result<()>;
+    fn wipe(&self) -> Result<()> {
+        let _held = self.store().exclusive()?;
+        self.store().wipe(self.store().layer(0)?);
+        Ok(())
+    }
 
     #[inline]
     fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
@@ -102,13 +121,23 @@ pub trait EngineMut: Engine {
     }
 }
 
-/// Hashes checked `keys` a strip at a time, and has `apply` answer for each strip.
+/// A kind that removes keys.
+pub trait EngineRemove: EngineMut {
+    /// Undoes one insert of each digest, in order, and sets `removed[i]` to whether it was reported.
+    fn take(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped>;
+}
+
+/// Hashes checked `keys` a strip at a time, and has `apply` answer for each strip. With no keys it is
+/// called once all the same, so that what would be refused is.
 pub(crate) fn in_strips<K: Key, A>(
     hasher: &Hasher,
     keys: &[K],
     answers: &mut [A],
     mut apply: impl FnMut(&[Digest], &mut [A]) -> Result<(), Stopped>,
 ) -> Result<(), Stopped> {
+    if keys.is_empty() {
+        return apply(&[], answers);
+    }
     let mut digests = Vec::with_capacity(keys.len().min(STRIP));
     for (index, (keys, answers)) in keys.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate() {
         digests.clear();

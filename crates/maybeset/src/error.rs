@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::Kind;
 
@@ -26,6 +27,10 @@ pub enum Error {
     Unsupported { kind: Kind, action: &'static str, advice: &'static str },
     /// The filter has no room for the key. Every key that it accepted is still there.
     Full { capacity: u64 },
+    /// A cuckoo filter below its capacity has no room for the key, as keys were inserted many times.
+    Repeated,
+    /// A window was told a time too far ahead of its own. It is unchanged.
+    TimeJump { jump: Duration, limit: Duration },
     /// The system refused this much memory.
     OutOfMemory { bytes: u64 },
     /// The file was not written by maybeset.
@@ -72,7 +77,7 @@ impl Error {
 
     /// Whether this is always found before anything is changed.
     pub(crate) fn is_refusal(&self) -> bool {
-        use Error::{Invalid, Mismatch, NotAnInteger, OtherHasher, Unsupported};
+        use Error::{Invalid, Mismatch, NotAnInteger, OtherHasher, TimeJump, Unsupported};
         matches!(
             self,
             Invalid { .. }
@@ -80,6 +85,7 @@ impl Error {
                 | OtherHasher
                 | Mismatch { .. }
                 | Unsupported { .. }
+                | TimeJump { .. }
         )
     }
 
@@ -108,6 +114,15 @@ impl Display for Error {
             Self::Full { capacity } => {
                 write!(f, "the filter is full (capacity {capacity}); build a larger one")
             }
+            Self::Repeated => write!(
+                f,
+                "no room for this key, as keys have been added many times over: a cuckoo filter \
+                 stores every copy, and at most 8 of one key; drop the repeats, or use a counting filter"
+            ),
+            Self::TimeJump { jump, limit } => write!(
+                f,
+                "the time jumps {jump:?} ahead, past the limit of {limit:?}; if it is right, raise the limit"
+            ),
             Self::OutOfMemory { bytes } => {
                 write!(f, "cannot allocate {bytes} bytes; lower the capacity or raise the rate")
             }

@@ -12,8 +12,8 @@ use crate::{Error, Key, KeyRef, KeyType, Result};
 
 /// Odd multipliers with well-spread bits: the first 64 fractional bits of the golden ratio, of
 /// the square root of 3 and of the square root of 5.
-const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-const ROOT_3: u64 = 0xbb67_ae85_84ca_a73b;
+pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(crate) const ROOT_3: u64 = 0xbb67_ae85_84ca_a73b;
 const ROOT_5: u64 = 0x3c6e_f372_fe94_f82b;
 
 /// The high and low halves of a product.
@@ -149,6 +149,15 @@ impl Hasher {
         Self { keys, function, seed, route, int, tag: tag.h1 }
     }
 
+    /// Under the keyed hash, another secret for each number.
+    pub(crate) fn derived_secret(&self, number: u64) -> Option<u64> {
+        // The halves of the secret change places, so that no key's digest gives this away.
+        let derive = || {
+            SipHasher13::new_with_keys(self.seed[1], self.seed[0]).hash(&number.to_le_bytes()).h1
+        };
+        (self.function == Function::Keyed).then(derive)
+    }
+
     /// Hashes a key. It fails for text that is no integer, if the filter's keys are integers.
     #[inline]
     pub fn hash(&self, key: impl Key) -> Result<HashedKey> {
@@ -169,7 +178,7 @@ impl Hasher {
     }
 
     #[inline(always)]
-    fn check(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
+    pub(crate) fn check(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
         match key {
             KeyRef::Bytes(text) if self.keys == KeyType::Int && parse_int(text).is_none() => {
                 let text = String::from_utf8_lossy(&text[..text.len().min(60)]).into_owned();

@@ -1,5 +1,7 @@
 //! What a filter reports about itself.
 
+use std::time::{Duration, SystemTime};
+
 use crate::{KeyType, Kind};
 
 /// A filter's settings and state. It never holds a secret.
@@ -16,7 +18,7 @@ pub struct Info {
     pub rate: f64,
     /// The size of its bits, without the header and checksums that a file adds.
     pub bytes: u64,
-    /// The arrays that make it up: one, unless it grows.
+    /// The arrays that make it up: one, unless it grows or is a window.
     pub layers: usize,
     /// The hash function: `fast64`, `fast128` or `keyed`.
     pub hash: &'static str,
@@ -32,13 +34,26 @@ pub struct Info {
     /// The machine stopped while the file had unflushed writes, so keys added since the last
     /// flush may be missing. See [`accept_lost_writes`](crate::FilterFile::accept_lost_writes).
     pub may_have_lost_writes: bool,
+    /// For `counting`, the bits of a counter.
+    pub counter_bits: Option<u32>,
+    /// For `counting`, the counters that have reached their top and will stay there.
+    pub stuck_counters: Option<u64>,
+    /// For `cuckoo` and `static`, the bits of a fingerprint.
+    pub fingerprint_bits: Option<u32>,
+    /// For `window`, its length.
+    pub window: Option<Duration>,
+    /// For `window`, its time, if it has one yet.
+    pub time: Option<SystemTime>,
+    /// For a `window` whose time comes from the caller, the furthest that it may jump at once.
+    pub max_jump: Option<Duration>,
 }
 
 /// How full a filter is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// About how many distinct keys it holds.
+    /// About how many distinct keys it holds. A `cuckoo` counts a key once for each insert, and a
+    /// `window` once for each generation that it was stored in.
     pub keys: f64,
     /// The chance that it reports an absent key, as it is now.
     pub rate: f64,

@@ -20,10 +20,14 @@
 //! | [`Bloom`] | you know about how many keys there will be |
 //! | [`Scalable`] | you do not |
 //! | [`Classic`] | you need the textbook filter, or the last 5% to 13% of the space |
+//! | [`Cuckoo`] | keys must be removed |
+//! | [`Counting`] | they must be removed or counted, and may be added many times |
+//! | [`Window`] | they should be forgotten after a time |
+//! | [`Static`] | the list is fixed, and space matters most |
 //! | [`Filter`] | the kind is chosen at run time |
 //! | [`FilterFile`] | the filter lives in a file, which other processes may share |
 //!
-//! Their methods come from the traits [`Query`] and [`Insert`], which the [`prelude`] imports.
+//! Their methods come from traits such as [`Query`] and [`Insert`], which the [`prelude`] imports.
 //! All take `&self`: share a filter between threads as it is. Lookups take no lock, and of the
 //! callers that race to insert a key exactly one is told that it is new.
 
@@ -42,6 +46,7 @@ mod kinds;
 mod merge;
 mod options;
 mod pipeline;
+mod repeats;
 mod store;
 mod traits;
 
@@ -52,15 +57,17 @@ pub use filter::Filter;
 pub use hash::{HashedKey, Hasher};
 pub use info::{Estimate, Info};
 pub use key::{Key, KeyRef, KeyType};
-pub use kinds::{Bloom, Classic, Kind, Scalable};
+pub use kinds::{Bloom, Classic, Counting, Cuckoo, Kind, Scalable, Static, StaticBuilder, Window};
 pub use options::Options;
 pub use store::header::MAGIC;
-pub use traits::{Insert, Load, Merge, Query};
+pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};
 
 /// The filters, their options, and the traits that hold their methods.
 pub mod prelude {
-    pub use crate::{Bloom, Classic, Filter, FilterFile, Scalable};
-    pub use crate::{Insert, Load, Merge, Query};
+    pub use crate::{
+        Bloom, Classic, Counting, Cuckoo, Filter, FilterFile, Scalable, Static, Window,
+    };
+    pub use crate::{Count, Expire, Insert, Load, Merge, Query, Remove};
     pub use crate::{KeyType, Kind, Options};
 }
 

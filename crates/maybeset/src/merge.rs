@@ -62,7 +62,7 @@ pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool
         word.store(combined, Relaxed);
         changed |= combined != a;
     }
-    layer.set_fill(ours.spec().kind.count(layer).min(most));
+    layer.set_fill(ours.spec().kind.count(ours.spec(), layer).min(most));
     Ok(changed)
 }
 

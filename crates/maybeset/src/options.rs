@@ -1,8 +1,10 @@
 //! What a caller may ask of a new filter, with the defaults and the valid ranges.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use crate::hash::{self, Function};
+use crate::kinds::window::time;
 use crate::store::Spec;
 use crate::{Error, Hasher, KeyType, Kind, Result};
 
@@ -21,12 +23,15 @@ const DEFAULT_GROWING_RATE: f64 = 1e-9;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(crate) kind: Option<Kind>,
+    kind: Option<Kind>,
     pub(crate) capacity: Option<u64>,
     pub(crate) rate: Option<f64>,
     keys: Option<KeyType>,
     seed: Option<u64>,
     keyed: bool,
+    counter_bits: Option<u32>,
+    window: Option<Duration>,
+    caller_time: bool,
 }
 
 impl Options {
@@ -35,14 +40,16 @@ impl Options {
         Self::default()
     }
 
-    /// The kind that [`Filter::from_options`](crate::Filter::from_options) makes. Default: `bloom`.
+    /// The kind that [`Filter::from_options`](crate::Filter::from_options) makes. Default: `bloom`,
+    /// unless another option belongs to one kind alone.
     pub fn kind(mut self, kind: Kind) -> Self {
         self.kind = Some(kind);
         self
     }
 
-    /// The distinct keys to make room for, from 1 to 10^13. Only a `scalable` filter does without
-    /// it; there it is the room before the first growth, by default 1,000,000.
+    /// The distinct keys to make room for, from 1 to 10^13. For `scalable` it is the room before
+    /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
+    /// `static` filter takes none, and the other kinds need it.
     pub fn capacity(mut self, capacity: u64) -> Self {
         self.capacity = Some(capacity);
         self
@@ -73,16 +80,51 @@ impl Options {
         self
     }
 
+    /// For `counting`, the bits of a counter: 4 or 8. Default: 4.
+    pub fn counter_bits(mut self, bits: u32) -> Self {
+        self.counter_bits = Some(bits);
+        self
+    }
+
+    /// For `window`, how long a key is reported: from 10 ms to 3,650 days, rounded up to a millisecond.
+    pub fn window(mut self, window: Duration) -> Self {
+        self.window = Some(window);
+        self
+    }
+
+    /// For `window`, takes the time from [`advance_to`](crate::Expire::advance_to) and never from the
+    /// clock, as replaying a log needs.
+    pub fn caller_time(mut self) -> Self {
+        self.caller_time = true;
+        self
+    }
+
+    /// The kind that was set, or that another option implies.
+    pub(crate) fn chosen_kind(&self) -> Option<Kind> {
+        self.kind.or(self.kind_options().next().map(|(_, kind)| kind))
+    }
+
+    /// The options that are set and belong to one kind.
+    fn kind_options(&self) -> impl Iterator<Item = (&'static str, Kind)> {
+        let all = [
+            (self.window.is_some(), "a window", Kind::Window),
+            (self.caller_time, "a time", Kind::Window),
+            (self.counter_bits.is_some(), "counter bits", Kind::Counting),
+        ];
+        all.into_iter().filter(|&(set, ..)| set).map(|(_, name, kind)| (name, kind))
+    }
+
     /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9.
     pub fn or_growing(mut self) -> Self {
-        self.kind.get_or_insert(Kind::Scalable);
+        self.kind = self.chosen_kind().or(Some(Kind::Scalable));
         self.rate.get_or_insert(DEFAULT_GROWING_RATE);
         self
     }
 
     /// Whether a filter can be made only once a capacity is set.
     pub fn needs_capacity(&self) -> bool {
-        self.capacity.is_none() && self.kind.unwrap_or_default().default_capacity().is_none()
+        self.capacity.is_none()
+            && self.chosen_kind().unwrap_or_default().default_capacity().is_none()
     }
 
     /// Sets the capacity for `count` keys that are at hand, with a fifth more for later ones.
@@ -101,13 +143,42 @@ impl Options {
         if let Some(seed) = self.seed.filter(|_| self.keyed) {
             return Err(Error::invalid("seed", seed, "none, as a keyed filter draws a secret"));
         }
+        if let Some(bits) = self.counter_bits.filter(|bits| !matches!(bits, 4 | 8)) {
+            return Err(Error::invalid("counter bits", bits, "4 or 8"));
+        }
+        if let Some(window) = self.window {
+            time::parameters(window, self.caller_time)?;
+        }
+        let chosen = self.chosen_kind().unwrap_or_default();
+        if let Some((name, kind)) = self.kind_options().find(|&(_, kind)| kind != chosen) {
+            return Err(Error::invalid(
+                "kind",
+                chosen,
+                format!("{kind}, the only one that takes {name}"),
+            ));
+        }
         Ok(())
     }
 
     /// Settles every choice for a new filter of `kind`.
     pub(crate) fn spec(&self, kind: Kind) -> Result<Spec> {
-        self.validate()?;
         Error::unless_equal("kind", kind, self.kind.unwrap_or(kind))?;
+        self.clone().kind(kind).validate()?;
+        let parameters = match (kind, self.window, self.capacity) {
+            (Kind::Counting, ..) => [self.counter_bits.unwrap_or(4).into(), 0, 0, 0],
+            (Kind::Window, Some(window), _) => time::parameters(window, self.caller_time)?,
+            (Kind::Window, None, _) => {
+                return Err(Error::invalid("window", "(none)", "a length of time"));
+            }
+            (Kind::Static, _, Some(capacity)) => {
+                return Err(Error::invalid(
+                    "capacity",
+                    capacity,
+                    "none, as a static filter fits its keys",
+                ));
+            }
+            _ => [0; 4],
+        };
         let rate = self.rate.unwrap_or(DEFAULT_RATE);
         let capacity = self.capacity.or(kind.default_capacity()).ok_or_else(|| {
             Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
@@ -115,12 +186,10 @@ impl Options {
         let (function, seed) = if self.keyed {
             (Function::Keyed, hash::random()?)
         } else {
-            // A filter cannot hash its keys again, so one that grows starts with the wide hash.
-            let most = if kind.grows() { u64::MAX } else { capacity };
-            (Function::fast_for(most, rate), [self.seed.unwrap_or(0), 0])
+            (Function::fast_for(kind.most_keys(capacity), rate), [self.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(self.keys.unwrap_or_default(), function, seed);
-        Ok(Spec { kind, hasher, capacity, rate, parameters: [0; 4] })
+        Ok(Spec { kind, hasher, capacity, rate, parameters })
     }
 
     /// Refuses an existing filter that differs in any option that is set.
@@ -129,12 +198,20 @@ impl Options {
             set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
         }
         self.validate()?;
-        same("kind", spec.kind, self.kind)?;
+        same("kind", spec.kind, self.chosen_kind())?;
         same("key type", spec.hasher.keys, self.keys)?;
         same("capacity", spec.capacity, self.capacity)?;
         same("rate", format!("{:?}", spec.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         same("hash", spec.hasher.function.name(), self.keyed.then_some(Function::Keyed.name()))?;
-        same("seed", spec.seed_text(), self.seed)
+        same("seed", spec.seed_text(), self.seed)?;
+        same("counter bits", spec.parameters[0], self.counter_bits)?;
+        let (window, by_caller) = time::settings(spec);
+        let wanted = self.window.map(time::rounded);
+        same("window", format!("{window:?}"), wanted.map(|window| format!("{window:?}")))?;
+        // A caller that names a window and no source of time expects the clock.
+        let source = |by_caller| if by_caller { "the caller" } else { "the clock" };
+        let asked = self.window.is_some() || self.caller_time;
+        same("source of time", source(by_caller), asked.then(|| source(self.caller_time)))
     }
 }
 

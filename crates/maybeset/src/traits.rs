@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::num::NonZero;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use crate::engine::{Engine, EngineMut, Mode, STRIP, answer};
+use crate::engine::{Engine, EngineMut, EngineRemove, Mode, STRIP, answer, in_strips};
 use crate::file::{Replace, snapshot};
 use crate::store::Store;
 use crate::{Error, Estimate, Filter, Hasher, Info, Key, Options, Result};
@@ -63,6 +64,9 @@ pub trait Insert: Query {
 
     /// Stores the key only if it is not reported already. Where keys are never removed and never
     /// expire, this is the same as [`insert`](Self::insert).
+    ///
+    /// On `counting`, `cuckoo` and `window` filters it differs: a key that is a false positive is not
+    /// stored, so it vanishes when the keys that it collided with do, and must not be removed.
     fn insert_if_absent(&self, key: impl Key) -> Result<bool>;
 
     /// [`insert_if_absent`](Self::insert_if_absent) for each key, in order.
@@ -96,6 +100,46 @@ pub trait Insert: Query {
             })
         })
     }
+}
+
+/// What `counting` and `cuckoo` filters can do.
+///
+/// **Remove only what you inserted.** A key that was never inserted may be a false positive, and
+/// removing it then removes another key, or part of one.
+pub trait Remove: Insert {
+    /// Undoes one [`insert`](Insert::insert) of the key. If the key is not reported, it changes
+    /// nothing and answers `false`.
+    fn remove(&self, key: impl Key) -> Result<bool> {
+        Ok(self.remove_many(&[key])?[0])
+    }
+
+    /// [`remove`](Self::remove) for each key, in order.
+    fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>>;
+}
+
+/// What a `counting` filter can do.
+pub trait Count: Query {
+    /// The key's inserts less its removals. Other keys can make that too high, at about the filter's
+    /// rate, but never too low, except that it stops at the counters' top of 15 or 255.
+    fn count(&self, key: impl Key) -> Result<u32> {
+        Ok(self.count_many(&[key])?[0])
+    }
+
+    /// [`count`](Self::count) for each key.
+    fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>>;
+}
+
+/// What a `window` filter can do, if it was made with [`Options::caller_time`].
+pub trait Expire: Insert {
+    /// Tells it the time, to the millisecond, and forgets the keys whose window has ended. Its time
+    /// is the greatest that it was told, so a late event counts as now.
+    ///
+    /// So that one wild timestamp cannot wipe it, a jump past a limit fails with
+    /// [`Error::TimeJump`]. The first time, and the first after a [`clear`](Insert::clear), may be any.
+    fn advance_to(&self, time: SystemTime) -> Result<()>;
+
+    /// Sets that limit, which is saved with the filter. At first it is ten windows.
+    fn set_max_jump(&self, limit: Duration) -> Result<()>;
 }
 
 /// Combining filters that have the same kind, size and hash, such as one made by
@@ -139,10 +183,7 @@ impl<E: Engine> Query for E {
 
     fn info(&self) -> Result<Info> {
         let mut info = self.store().info()?;
-        // At a high rate the fill counter misses so many keys that it may never reach the capacity.
-        if info.rate > 0.01 && !info.kind.grows() {
-            info.overfull |= self.tally()?.rate > info.rate * (1.0 + 0.05 * (1.0 - info.rate));
-        }
+        self.describe(&mut info)?;
         Ok(info)
     }
 
@@ -163,7 +204,7 @@ impl<E: Engine> Query for E {
     }
 
     fn empty_like(&self) -> Result<Filter> {
-        Filter::from_store(self.store().empty_like()?)
+        Filter::from_store(self.blank()?)
     }
 
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -200,6 +241,15 @@ impl<E: EngineMut> Insert for E {
 
     fn clear(&self) -> Result<()> {
         self.wipe()
+    }
+}
+
+impl<E: EngineRemove> Remove for E {
+    fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        let hasher = self.store().hasher();
+        answer(hasher, keys, |removed| {
+            in_strips(hasher, keys, removed, |digests, removed| self.take(digests, removed))
+        })
     }
 }
 

@@ -58,6 +58,28 @@ impl Geometry {
         MAX_STRIPES.min(1 << self.segment_bits)
     }
 
+    /// The keys that leave this many bits set.
+    pub(crate) fn keys_for(self, ones: u64) -> f64 {
+        Estimate::keys_from_bits(ones, self.blocks * BLOCK_BYTES * 8, self.probes * 8)
+    }
+
+    /// From the set bits of each lane, the key count and the exact chance that a random digest passes.
+    pub(crate) fn scan(self, mut lanes: impl Iterator<Item = u64>) -> Estimate {
+        let (segments, blocks) = (1u64 << self.segment_bits, self.blocks >> self.segment_bits);
+        let (mut ones, mut rate) = (0, 0.0);
+        for _ in 0..segments {
+            let mut passes = 0u128;
+            for _ in 0..blocks {
+                let block: [u64; LINE_WORDS] = std::array::from_fn(|_| lanes.next().unwrap_or(0));
+                ones += block.iter().sum::<u64>();
+                passes += u128::from(block.iter().product::<u64>());
+            }
+            let one_probe = passes as f64 / blocks as f64 / (1u64 << 48) as f64;
+            rate += libm::pow(one_probe, self.probes as f64) / segments as f64;
+        }
+        Estimate { keys: self.keys_for(ones), rate }
+    }
+
     /// The block and the pattern of a key's probe number `probe`.
     #[inline(always)]
     pub(crate) fn locate(self, digest: Digest, probe: u64) -> (usize, u64) {
@@ -262,23 +284,9 @@ impl<'a> Blocks<'a> {
         spots
     }
 
-    /// The key count from the set bits, and the exact chance that a random digest passes.
     pub(crate) fn scan(self) -> Estimate {
-        let Geometry { blocks, probes, segment_bits } = self.geometry;
-        let (mut ones, mut rate) = (0, 0.0);
-        for segment in self.lines.all().chunks((blocks >> segment_bits) as usize) {
-            let mut passes = 0u128;
-            for line in segment {
-                let lanes =
-                    line.0.each_ref().map(|lane| u64::from(lane.load(Relaxed).count_ones()));
-                ones += lanes.iter().sum::<u64>();
-                passes += u128::from(lanes.iter().product::<u64>());
-            }
-            let one_probe = passes as f64 / segment.len() as f64 / (1u64 << 48) as f64;
-            rate += libm::pow(one_probe, probes as f64) / (1u64 << segment_bits) as f64;
-        }
-        let keys = Estimate::keys_from_bits(ones, blocks * BLOCK_BYTES * 8, probes * 8);
-        Estimate { keys, rate }
+        let lanes = self.layer.data.iter().map(|lane| lane.load(Relaxed).count_ones().into());
+        self.geometry.scan(lanes)
     }
 
     pub(crate) fn tally(self, fill: u64) -> Estimate {

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::{ArcSwap, Guard};
 
-use super::claim::would_be_new;
 use super::lock::{Access, FileLock, Identity};
 use super::mapped::{Mapped, check_at_rest};
 use crate::engine::{Engine, EngineMut, Mode, STRIP};
 use crate::hash::{self, Digest};
+use crate::repeats::Repeats;
 use crate::store::header::{Live, checksum};
 use crate::{Error, Filter, Key, Options, Query, Result};
 
@@ -115,7 +115,8 @@ impl FilterFile {
     /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the
     /// action for a key but never skips it.
     ///
-    /// `act` is told which keys are new. If it fails, nothing is stored. Other writers are kept out
+    /// `act` is told which keys are new. If it fails, nothing is stored; if the insert then fails, as in
+    /// a full cuckoo filter, only some may be. Other writers are kept out
     /// from the lookup to the insert, so no two act on one key; `act` itself must therefore do no more
     /// with this file, through any handle, than look keys up.
     pub fn insert_after<K: Key, E: From<Error>>(
@@ -123,12 +124,22 @@ impl FilterFile {
         keys: &[K],
         act: impl FnOnce(&[bool]) -> Result<(), E>,
     ) -> Result<(), E> {
+        if u32::try_from(keys.len()).is_err() {
+            return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys").into());
+        }
         self.write(|filter| {
             let hasher = filter.store().hasher();
             hasher.check_all(keys)?;
             let mut digests: Vec<Digest> =
                 keys.iter().map(|key| hasher.digest(key.as_key())).collect();
-            let mut new = would_be_new(filter, &digests)?;
+            // A filter that cannot take keys must say so before anything is done about them.
+            filter.put(&[], &mut [], Mode::IfAbsent).map_err(|stopped| stopped.cause)?;
+            let mut new = vec![false; digests.len()];
+            for (digests, found) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
+                filter.find(digests, found)?;
+            }
+            new.iter_mut().for_each(|found| *found = !*found);
+            Repeats::default().unflag(&digests, &mut new);
             if let Err(error) = act(&new) {
                 return Ok((Err(error), false));
             }

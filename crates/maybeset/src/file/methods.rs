@@ -3,11 +3,14 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use super::lock::{Access, Identity};
 use super::{FilterFile, Replace, snapshot};
 use crate::engine::Engine;
 use crate::merge::{Combine, combine};
+use crate::store::header::Live;
+use crate::{Count, Expire, Remove};
 use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Merge, Options, Query, Result};
 
 impl FilterFile {
@@ -23,17 +26,14 @@ impl FilterFile {
         staged.publish(replace)
     }
 
-    fn insert_with(&self, insert: impl FnOnce(&Filter) -> Result<Vec<bool>>) -> Result<Vec<bool>> {
-        self.write(|filter| {
-            let new = insert(filter)?;
-            let changed = new.contains(&true);
-            Ok((new, changed))
-        })
-    }
-
     fn combine(&self, other: &Filter, how: Combine) -> Result<()> {
         self.write(|filter| Ok(((), combine(filter.store(), other.store(), how)?)))
     }
+}
+
+fn changed_if_any(answers: Vec<bool>) -> (Vec<bool>, bool) {
+    let changed = answers.contains(&true);
+    (answers, changed)
 }
 
 impl Query for FilterFile {
@@ -89,25 +89,57 @@ impl Insert for FilterFile {
     }
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        self.insert_with(|filter| filter.insert_many(keys))
+        self.write(|filter| {
+            let new = filter.insert_many(keys)?;
+            let changed =
+                new.contains(&true) || filter.store().spec().kind.forgets() && !new.is_empty();
+            Ok((new, changed))
+        })
     }
 
     /// A key that is there already costs no lock.
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
         self.expect_writable()?;
         let mapped = self.current()?;
-        if mapped.filter.contains(&key)? && self.is_in_place(&mapped) {
+        let takes_keys = !matches!(mapped.filter, Filter::Static(_));
+        if takes_keys && mapped.filter.contains(&key)? && self.is_in_place(&mapped) {
             return Ok(false);
         }
         Ok(self.insert_many_if_absent(&[key])?[0])
     }
 
     fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        self.insert_with(|filter| filter.insert_many_if_absent(keys))
+        self.write(|filter| filter.insert_many_if_absent(keys).map(changed_if_any))
     }
 
     fn clear(&self) -> Result<()> {
         self.write(|filter| Ok((filter.clear()?, true)))
+    }
+}
+
+impl Remove for FilterFile {
+    fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        self.write(|filter| filter.remove_many(keys).map(changed_if_any))
+    }
+}
+
+impl Count for FilterFile {
+    fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>> {
+        self.current()?.filter.count_many(keys)
+    }
+}
+
+impl Expire for FilterFile {
+    fn advance_to(&self, time: SystemTime) -> Result<()> {
+        self.write(|filter| {
+            let before = filter.store().header().get(Live::Time);
+            filter.advance_to(time)?;
+            Ok(((), filter.store().header().get(Live::Time) != before))
+        })
+    }
+
+    fn set_max_jump(&self, limit: Duration) -> Result<()> {
+        self.write(|filter| Ok((filter.set_max_jump(limit)?, true)))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Filters in files: saving and loading whole ones, and using one in place.
 
-mod claim;
 mod handle;
 mod lock;
 mod mapped;

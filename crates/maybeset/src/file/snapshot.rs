@@ -63,10 +63,13 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
     for (index, layer) in layers.iter().enumerate() {
         let fill = if store.was_cut_off() { store.recount(layer) } else { layer.fill() };
         layer.shape.write_entry(&header.entry(index), offset);
-        write_state(&header.entry(index), layer.role(), fill);
+        write_state(&header.entry(index), layer.role(), fill, layer.note());
         offset += layer.shape.extent() as u64;
     }
     header.set_guarded(Live::Layers, layers.len() as u64);
+    for word in [Live::Time, Live::MaxJump] {
+        header.set_guarded(word, store.header().guarded(word));
+    }
     header.set(Live::Lost, store.may_have_lost_writes().into());
     header.set(Live::Version, checksum([header.checksum(), contents]));
     header.seal();

@@ -173,12 +173,6 @@ impl EngineMut for Bloom {
         Ok(())
     }
 
-    fn wipe(&self) -> Result<()> {
-        let _guards = self.store.exclusive()?;
-        self.store.wipe(&self.layer);
-        Ok(())
-    }
-
     #[inline(always)]
     fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
         match self.store.locks.one(

@@ -198,10 +198,4 @@ impl EngineMut for Classic {
         self.layer.counted(new, |new| ahead(digests, new, locate, visit));
         Ok(())
     }
-
-    fn wipe(&self) -> Result<()> {
-        let _guards = self.store.exclusive()?;
-        self.store.wipe(&self.layer);
-        Ok(())
-    }
 }

@@ -2,17 +2,26 @@
 
 mod bloom;
 mod classic;
+mod counting;
+mod cuckoo;
+mod fuse;
 mod scalable;
+mod series;
+pub(crate) mod window;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use bloom::Bloom;
 pub use classic::Classic;
+pub use counting::Counting;
+pub use cuckoo::Cuckoo;
+pub use fuse::{Static, StaticBuilder};
 pub use scalable::Scalable;
+pub use window::Window;
 
 use crate::Error;
-use crate::blocks::{Blocks, Geometry};
+use crate::blocks::Geometry;
 use crate::store::{Layer, Shape, Spec};
 
 /// A kind of filter. The numbers are its id in a file.
@@ -26,11 +35,27 @@ pub enum Kind {
     Classic = 2,
     /// See [`Scalable`].
     Scalable = 3,
+    /// See [`Counting`].
+    Counting = 4,
+    /// See [`Cuckoo`].
+    Cuckoo = 5,
+    /// See [`Window`].
+    Window = 6,
+    /// See [`Static`].
+    Static = 7,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Bloom, Self::Classic, Self::Scalable];
+    pub const ALL: &[Self] = &[
+        Self::Bloom,
+        Self::Classic,
+        Self::Scalable,
+        Self::Counting,
+        Self::Cuckoo,
+        Self::Window,
+        Self::Static,
+    ];
 
     /// Its name, as the command takes it.
     pub fn name(self) -> &'static str {
@@ -38,6 +63,10 @@ impl Kind {
             Self::Bloom => "bloom",
             Self::Classic => "classic",
             Self::Scalable => "scalable",
+            Self::Counting => "counting",
+            Self::Cuckoo => "cuckoo",
+            Self::Window => "window",
+            Self::Static => "static",
         }
     }
 
@@ -46,42 +75,79 @@ impl Kind {
         self.max_layers() > 1
     }
 
+    /// Whether keys can leave it one by one, so that storing a key it reports is still a change.
+    pub(crate) fn forgets(self) -> bool {
+        matches!(self, Self::Counting | Self::Cuckoo | Self::Window)
+    }
+
     pub(crate) fn default_capacity(self) -> Option<u64> {
-        (self == Self::Scalable).then_some(scalable::DEFAULT_CAPACITY)
+        match self {
+            Self::Scalable | Self::Window => Some(series::DEFAULT_CAPACITY),
+            Self::Static => Some(1),
+            _ => None,
+        }
+    }
+
+    /// The most keys that its hash must tell apart. A filter cannot hash its keys again, so one that
+    /// grows starts with the wide hash.
+    pub(crate) fn most_keys(self, capacity: u64) -> u64 {
+        match self {
+            Self::Static => fuse::layout::MAX_KEYS,
+            _ if self.grows() => u64::MAX,
+            _ => capacity,
+        }
     }
 
     /// The entries that its header has room for.
     pub(crate) fn max_layers(self) -> usize {
         match self {
             Self::Scalable => scalable::MAX_LAYERS,
+            Self::Window => window::MAX_LAYERS,
             _ => 1,
         }
     }
 
+    /// Whether its first layer is always there, and in use.
+    pub(crate) fn keeps_a_layer(self) -> bool {
+        self != Self::Window
+    }
+
     /// The locks among its writers in memory.
-    pub(crate) fn stripes(self, first: &Shape) -> u64 {
+    pub(crate) fn stripes(self, first: Option<&Layer>) -> u64 {
+        first
+            .filter(|_| self == Self::Bloom)
+            .map_or(1, |layer| Geometry::of(&layer.shape).stripes())
+    }
+
+    /// Whether the parameters read from a file make sense.
+    pub(crate) fn accepts_parameters(self, parameters: [u64; 4]) -> bool {
         match self {
-            Self::Bloom => Geometry::of(first).stripes(),
-            _ => 1,
+            Self::Counting => matches!(parameters, [4 | 8, 0, 0, 0]),
+            Self::Window => window::time::accepts(parameters),
+            _ => parameters == [0; 4],
         }
     }
 
     /// Whether a layer read from a file makes sense.
     pub(crate) fn accepts(self, spec: &Spec, shape: &Shape) -> bool {
-        spec.parameters == [0; 4]
-            && match self {
-                Self::Bloom | Self::Scalable => Geometry::accepts(shape),
-                Self::Classic => classic::accepts(shape),
-            }
+        match self {
+            Self::Bloom | Self::Scalable | Self::Window => Geometry::accepts(shape),
+            Self::Classic => classic::accepts(shape),
+            Self::Counting => counting::accepts(spec, shape),
+            Self::Cuckoo => cuckoo::table::accepts(shape),
+            Self::Static => fuse::layout::accepts(shape),
+        }
     }
 
-    /// The keys in a layer, from its bits.
-    pub(crate) fn count(self, layer: &Layer) -> u64 {
-        let estimate = match self {
-            Self::Bloom | Self::Scalable => Blocks::of(layer).scan(),
-            Self::Classic => classic::scan(layer),
-        };
-        estimate.keys.round() as u64
+    /// What a layer's fill counter should be, going by its bits.
+    pub(crate) fn count(self, spec: &Spec, layer: &Layer) -> u64 {
+        match self {
+            Self::Bloom | Self::Scalable | Self::Window => series::scan(layer).keys.round() as u64,
+            Self::Classic => classic::scan(layer).keys.round() as u64,
+            Self::Counting => counting::fill(spec, layer),
+            Self::Cuckoo => cuckoo::table::fill(layer),
+            Self::Static => layer.fill(),
+        }
     }
 }
 

@@ -5,17 +5,15 @@
 
 use libm::pow;
 
-use crate::blocks::{Blocks, model};
+use super::series;
+use crate::blocks::Blocks;
 use crate::engine::{Engine, EngineMut, Mode, Stopped};
 use crate::hash::Digest;
 use crate::store::header::Live;
-use crate::store::{FREE, IN_USE, Shape, Spec, Store};
+use crate::store::{FREE, IN_USE, Layer, Shape, Spec, Store};
 use crate::{Estimate, Kind, Options, Result};
 
-/// Every layer costs an absent key one cache miss, so the first is not small: about 7 MB at 1e-9.
-pub(super) const DEFAULT_CAPACITY: u64 = 1_000_000;
-
-/// Enough to grow from one key to 2^48.
+/// Enough to grow from one key to 2^47.
 pub(super) const MAX_LAYERS: usize = 48;
 
 /// The r above. The last layers hold most of the keys, and 0.9 leaves the most for the tenth.
@@ -39,8 +37,7 @@ pub struct Scalable {
 
 fn shape(spec: &Spec, index: usize, capacity: u64) -> Shape {
     let rate = spec.rate * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
-    // The fill counter misses the keys that were false positives here, so allow for them.
-    model::size(capacity + (capacity as f64 * rate) as u64, rate).shape(capacity)
+    series::shape(capacity, rate)
 }
 
 impl Scalable {
@@ -84,7 +81,7 @@ impl Scalable {
             self.store.layer(index)?.shape
         } else {
             let capacity = self.store.layer(index - 1)?.shape.capacity;
-            shape(self.store.spec(), index, capacity.min(1 << 47) * 2)
+            shape(self.store.spec(), index, series::MAX_KEYS.min(capacity * 2))
         };
         self.store.add_layer(shape, IN_USE).map(drop)
     }
@@ -106,37 +103,21 @@ impl Scalable {
         if self.store.header().get(Live::Epoch) != epoch {
             asked = 0;
         }
-        while !pending.is_empty() {
-            let last = self.last()?;
-            self.find_pending(asked..last, digests, pending, &mut found)?;
-            asked = last;
-            let layer = self.store.layer(last)?;
-            let room = layer.shape.capacity.saturating_sub(layer.fill()) as usize;
-            if room < pending.len() {
-                // Keys that are here already need no room, and must not make the filter grow.
-                self.find_pending(last..last + 1, digests, pending, &mut found)?;
+        let mut last = self.last()?;
+        self.find_pending(asked..last, digests, pending, &mut found)?;
+        loop {
+            series::put_what_fits(&self.store, self.store.layer(last)?, digests, pending, new)?;
+            if pending.is_empty() {
+                return Ok(());
             }
-            if room == 0 && !pending.is_empty() {
-                self.grow(last + 1)?;
-                continue;
-            }
-            let taken = &pending[..room.min(pending.len())];
-            let batch: Vec<Digest> = taken.iter().map(|&index| digests[index as usize]).collect();
-            let mut answers = vec![false; batch.len()];
-            Blocks::of(layer).announce(&self.store, &batch)?;
-            Blocks::of(layer).put(None, &batch, &mut answers);
-            pending
-                .drain(..batch.len())
-                .zip(answers)
-                .for_each(|(i, answer)| new[i as usize] = answer);
+            last += 1;
+            self.grow(last)?;
         }
-        Ok(())
     }
 
-    fn sum(&self, estimate: impl Fn(Blocks<'_>, u64) -> Estimate) -> Result<Estimate> {
+    fn sum(&self, estimate: fn(&Layer) -> Estimate) -> Result<Estimate> {
         let layers = self.store.layers_in_use()?;
-        let estimates = layers.iter().map(|layer| estimate(Blocks::of(layer), layer.fill()));
-        Ok(estimates.fold(Estimate::default(), Estimate::plus))
+        Ok(layers.into_iter().map(estimate).fold(Estimate::default(), Estimate::plus))
     }
 }
 
@@ -166,11 +147,11 @@ impl Engine for Scalable {
     }
 
     fn scan(&self) -> Result<Estimate> {
-        self.sum(|blocks, _| blocks.scan())
+        self.sum(series::scan)
     }
 
     fn tally(&self) -> Result<Estimate> {
-        self.sum(|blocks, fill| blocks.tally(fill))
+        self.sum(series::tally)
     }
 }
 
@@ -178,10 +159,8 @@ impl EngineMut for Scalable {
     fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
         new.fill(false);
         let mut pending = (0..digests.len() as u32).collect();
-        self.put_pending(digests, &mut pending, new).map_err(|cause| Stopped {
-            done: pending.first().map_or(digests.len(), |&index| index as usize),
-            cause,
-        })
+        self.put_pending(digests, &mut pending, new)
+            .map_err(|cause| series::stopped(cause, &pending, digests.len()))
     }
 
     fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
@@ -191,7 +170,7 @@ impl EngineMut for Scalable {
                 return Ok(false);
             }
             let layer = self.store.layer(self.last()?)?;
-            if layer.fill() < layer.shape.capacity {
+            if series::room(layer) > 0 {
                 layer.add_fill(1);
                 return Ok(Blocks::of(layer).insert(digest));
             }

@@ -40,8 +40,12 @@ pub(crate) enum Live {
     Layers = 36,
     /// One if a writer found that the machine had stopped while the state was [`OPEN`].
     Lost = 37,
-    /// Counts the times that layers were freed, for those who probe them without a lock.
+    /// Counts the changes that those who probe without a lock must know of: a layer freed, or a
+    /// fingerprint moved.
     Epoch = 38,
+    /// For a window. Both are [`guarded`].
+    Time = 39,
+    MaxJump = 40,
 }
 
 /// Everything is on disk and has a valid checksum.
@@ -49,6 +53,8 @@ const SEALED: u64 = u64::from_le_bytes(*b"sealed..");
 /// There have been writes since the last flush. The other six bytes identify the boot.
 pub(crate) const OPEN: [u8; 2] = *b"OP";
 pub(crate) const REPLACED: u64 = u64::from_le_bytes(*b"replaced");
+
+const GUARDED: [Live; 3] = [Live::Layers, Live::Time, Live::MaxJump];
 
 pub(crate) struct Header(Words);
 
@@ -80,6 +86,7 @@ impl Header {
         fixed.extend(spec.encode());
         fixed.push(checksum(fixed.iter().copied()));
         words.iter().zip(fixed).for_each(|(word, value)| word.store(value, Relaxed));
+        GUARDED.into_iter().for_each(|word| guarded::store(&words[word as usize], 0));
         Ok(Self(words))
     }
 
@@ -164,10 +171,10 @@ impl Header {
             SEALED => self.get(Live::Checksum) == self.live_checksum(),
             _ => self.is_open(),
         };
-        let layers = 1..=spec.kind.max_layers() as u64;
+        let layers = spec.kind.keeps_a_layer().into()..=spec.kind.max_layers() as u64;
         if intact
             && matches!(self.get(Live::Replaced), 0 | REPLACED)
-            && guarded::is_intact(&self.0[Live::Layers as usize])
+            && GUARDED.into_iter().all(|word| guarded::is_intact(&self.0[word as usize]))
             && layers.contains(&self.guarded(Live::Layers))
         {
             return Ok(());

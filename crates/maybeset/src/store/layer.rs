@@ -17,6 +17,7 @@ const FIXED_WORDS: usize = 8;
 const ROLE: usize = 8;
 const FILL: usize = 9;
 const DIRTY_CHUNKS: usize = 10;
+const NOTE: usize = 11;
 
 /// The role of a layer that holds no keys, and whose space may be used again.
 pub(crate) const FREE: u64 = 0;
@@ -69,9 +70,15 @@ impl Shape {
     }
 }
 
+#[inline]
+pub(super) fn role_in(entry: &[AtomicU64]) -> u64 {
+    guarded::load(&entry[ROLE])
+}
+
 /// Sets the words of an entry that change.
-pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64) {
+pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64, note: u64) {
     entry[FILL].store(fill, Relaxed);
+    entry[NOTE].store(note, Relaxed);
     entry[DIRTY_CHUNKS].store(0, Relaxed);
     guarded::store(&entry[ROLE], role);
 }
@@ -101,20 +108,29 @@ impl Layer {
 
     #[inline]
     pub(crate) fn role(&self) -> u64 {
-        guarded::load(&self.entry[ROLE])
+        role_in(&self.entry)
     }
 
     pub(crate) fn set_role(&self, role: u64) {
         guarded::store(&self.entry[ROLE], role);
     }
 
-    /// The keys that were new when they were put here.
+    /// The keys that were new when they were put here, unless the kind counts something else.
     pub(crate) fn fill(&self) -> u64 {
         self.entry[FILL].load(Relaxed)
     }
 
     pub(crate) fn set_fill(&self, fill: u64) {
         self.entry[FILL].store(fill, Relaxed);
+    }
+
+    /// A second counter, for the kind's own use.
+    pub(crate) fn note(&self) -> u64 {
+        self.entry[NOTE].load(Relaxed)
+    }
+
+    pub(crate) fn set_note(&self, note: u64) {
+        self.entry[NOTE].store(note, Relaxed);
     }
 
     pub(crate) fn add_fill(&self, keys: u64) {

@@ -8,6 +8,7 @@ pub(crate) mod header;
 mod layer;
 mod locks;
 mod open;
+mod packed;
 mod recovery;
 pub(crate) mod seals;
 mod space;
@@ -21,6 +22,7 @@ use std::sync::OnceLock;
 use header::{FORMAT, Header, Live};
 pub(crate) use layer::{FREE, IN_USE, Layer, Shape, write_state};
 pub(crate) use locks::{Held, KeyLock, Locks, MAX_STRIPES};
+pub(crate) use packed::Packed;
 use seals::Chunks;
 pub(crate) use spec::Spec;
 
@@ -49,19 +51,19 @@ pub struct Store {
 impl Store {
     /// A store in memory with one empty layer.
     pub(crate) fn new(spec: Spec, first: Shape) -> Result<Self> {
-        let mut store = Self::around(spec, Header::new(&spec)?, None, "(memory)".as_ref());
-        store.add_layer(first, IN_USE)?;
-        store.locks = Locks::new(spec.kind.stripes(&first));
+        let mut store = Self::without_layers(spec)?;
+        store.locks = Locks::new(spec.kind.stripes(Some(store.add_layer(first, IN_USE)?)));
         Ok(store)
+    }
+
+    pub(crate) fn without_layers(spec: Spec) -> Result<Self> {
+        let store = Self::around(spec, Header::new(&spec)?, None, "(memory)".as_ref());
+        Ok(Self { locks: Locks::new(1), ..store })
     }
 
     fn around(spec: Spec, header: Header, backing: Option<Backing>, path: &Path) -> Self {
         let layers = (0..spec.kind.max_layers()).map(|_| OnceLock::new()).collect();
         Self { spec, header, layers, locks: Locks::new(0), backing, path: path.into() }
-    }
-
-    pub(crate) fn empty_like(&self) -> Result<Self> {
-        Self::new(self.spec, self.layer(0)?.shape)
     }
 
     #[inline(always)]
@@ -106,6 +108,12 @@ impl Store {
         }
     }
 
+    /// The offset after the last layer.
+    fn end(&self) -> Result<u64> {
+        let last = self.layer_count().checked_sub(1).map(|last| self.layer(last)).transpose()?;
+        Ok(last.map_or(Header::bytes(&self.spec) as u64, |layer| layer.span().end))
+    }
+
     /// The layers that are not free, in the order of the table.
     pub(crate) fn layers_in_use(&self) -> Result<Vec<&Layer>> {
         let all = (0..self.layer_count()).map(|index| self.layer(index));
@@ -147,12 +155,14 @@ impl Store {
         }
         words::zero(&layer.data);
         layer.set_fill(0);
+        layer.set_note(0);
     }
 
     pub(crate) fn with_hash_floor(&self, estimate: Estimate) -> Estimate {
         estimate.plus(Estimate { keys: 0.0, rate: self.hasher().function.floor(estimate.keys) })
     }
 
+    /// All but what is particular to the kind.
     pub(crate) fn info(&self) -> Result<Info> {
         let Spec { kind, hasher, capacity, rate, .. } = self.spec;
         let layers = self.layers_in_use()?;
@@ -167,8 +177,14 @@ impl Store {
             seed: self.spec.seed(),
             format: FORMAT,
             version: self.backing.as_ref().map(|_| self.header.get(Live::Version)),
-            overfull: !kind.grows() && self.fill()? > capacity,
+            overfull: false,
             may_have_lost_writes: self.may_have_lost_writes(),
+            counter_bits: None,
+            stuck_counters: None,
+            fingerprint_bits: None,
+            window: None,
+            time: None,
+            max_jump: None,
         })
     }
 }

@@ -7,9 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::header::{FIXED_BYTES, Header};
+use super::layer::role_in;
 use super::seals::Chunks;
 use super::words::{Words, copy_out};
-use super::{Backing, Layer, Locks, Shape, Store};
+use super::{Backing, FREE, Layer, Locks, Shape, Store};
 use crate::{Error, Result};
 
 impl Store {
@@ -39,7 +40,7 @@ impl Store {
             let layer = Layer::new(shape, offset, next(shape.extent())?, store.header.entry(index));
             let _ = store.layers[index].set(layer);
         }
-        store.locks = Locks::new(spec.kind.stripes(&store.layer(0)?.shape));
+        store.locks = Locks::new(spec.kind.stripes(store.layers[0].get()));
         store.verify(&mut |_| {})?;
         if store.was_cut_off() {
             store.recover()?;
@@ -65,6 +66,9 @@ impl Store {
                 return Err(Error::damaged(&self.path, format!("layer {index} is out of place")));
             }
             end += shape.extent() as u64;
+        }
+        if self.spec.kind.keeps_a_layer() && role_in(&self.header.entry(0)) == FREE {
+            return Err(Error::damaged(&self.path, "its first layer is not in use"));
         }
         // A writer may have been stopped between making room for a layer and entering it.
         if len > end && !self.header.is_open() {

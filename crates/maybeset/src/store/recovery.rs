@@ -47,7 +47,7 @@ impl Store {
     /// A layer's fill after a power loss. Its counter may be older than its bits, which would let a
     /// growing filter overfill it.
     pub(crate) fn recount(&self, layer: &Layer) -> u64 {
-        layer.fill().max(self.spec.kind.count(layer))
+        layer.fill().max(self.spec.kind.count(&self.spec, layer))
     }
 
     /// Readies a file for changes, for the holder of its lock. The open state is on disk before
@@ -87,7 +87,7 @@ impl Store {
             Chunks::of(layer).reseal();
             self.sync_words(&layer.extent)?;
         }
-        let end = self.layer(self.layer_count() - 1)?.span().end;
+        let end = self.end()?;
         if self.file_len()? > end {
             let cut = file.set_len(end).and_then(|()| file.sync_all());
             cut.map_err(Error::io("flush", &self.path))?;

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
-use super::header::{Header, Live};
+use super::header::Live;
 use super::seals::Chunks;
 use super::{FREE, Layer, Shape, Store, words, write_state};
 use crate::{Error, Result};
@@ -44,15 +44,13 @@ fn reserve_blank(file: &File, span: Range<u64>) -> io::Result<()> {
 impl Store {
     /// Puts an empty layer to use: the first free one of this shape, or else a new one.
     pub(crate) fn add_layer(&self, shape: Shape, role: u64) -> Result<&Layer> {
-        let mut end = Header::bytes(&self.spec) as u64;
         for index in 0..self.layer_count() {
             let layer = self.layer(index)?;
             if layer.role() == FREE && layer.shape == shape {
                 return self.reuse(layer, role).map(|()| layer);
             }
-            end = layer.span().end;
         }
-        self.append(shape, role, end)
+        self.append(shape, role, self.end()?)
     }
 
     fn reuse(&self, layer: &Layer, role: u64) -> Result<()> {
@@ -61,7 +59,7 @@ impl Store {
         }
         words::zero(&layer.extent);
         self.seal_blank(layer)?;
-        write_state(&layer.entry, role, 0);
+        write_state(&layer.entry, role, 0, 0);
         Ok(())
     }
 
@@ -78,7 +76,7 @@ impl Store {
         }
         let layer = self.make_layer(index, shape, offset)?;
         shape.write_entry(&layer.entry, offset);
-        write_state(&layer.entry, role, 0);
+        write_state(&layer.entry, role, 0, 0);
         self.seal_blank(&layer)?;
         let layer = slot.get_or_init(|| layer);
         self.header.set_guarded(Live::Layers, index as u64 + 1);

@@ -73,6 +73,9 @@ impl Spec {
         if !(1..=MAX_CAPACITY).contains(&capacity) || !(1e-300..1.0).contains(&rate) {
             return Err(Error::damaged(path, "its capacity or rate is out of range"));
         }
+        if !kind.accepts_parameters([a, b, c, d]) {
+            return Err(unknown("parameters, starting with", a));
+        }
         let hasher = Hasher::new(keys, function, [seed, more]);
         Ok(Self { kind, hasher, capacity, rate, parameters: [a, b, c, d] })
     }

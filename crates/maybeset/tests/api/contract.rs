@@ -224,7 +224,7 @@ fn an_integer_and_its_text_are_one_key<S: Store>(case: Case) {
         filter.insert_many(&text).unwrap();
         assert_holds(&*filter, &(-50..50).collect::<Vec<i64>>());
         assert_holds(&*filter, &(-50..50).collect::<Vec<i8>>());
-        assert_holds(&*filter, &(0..50).collect::<Vec<u8>>());
+        assert_holds(&*filter, &(0..50).collect::<Vec<u16>>());
         assert!(filter.contains(42usize).unwrap() && filter.contains(b"42").unwrap());
 
         filter.insert(u64::MAX - 99).unwrap();

@@ -1,0 +1,81 @@
+//! Where a key's three cells lie, and how many cells a number of keys needs.
+//!
+//! The cells are cut into segments, and a key has one cell in each of three neighbouring segments. It
+//! is reported if those XOR to its fingerprint, which for an absent key happens with chance 2^-f.
+//! The sizes are those measured by Graf and Lemire in "Binary Fuse Filters" (2022).
+
+use libm::{exp2, log};
+
+use crate::hash::{Digest, GOLDEN, ROOT_3, fold, scale};
+use crate::store::{Packed, Shape};
+
+/// Cells are numbered in 32 bits while building.
+pub(crate) const MAX_KEYS: u64 = 3_000_000_000;
+const MAX_SEGMENT_BITS: u64 = 18;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    /// The segments that a key's first cell may be in; two more follow. Zero if there are no keys.
+    pub(super) segments: u64,
+    segment_bits: u64,
+    /// The bits of a cell, f.
+    pub(super) width: u64,
+    /// The attempt that succeeded. After the first, digests are remixed with it.
+    salt: u64,
+}
+
+impl Layout {
+    /// Later attempts get more room, so that one of them must succeed.
+    pub(super) fn for_keys(keys: u64, rate: f64, attempt: u64) -> Self {
+        let width = (1..64).find(|&width| exp2(-(width as f64)) <= rate).unwrap_or(64);
+        let size = log(keys.max(2) as f64);
+        let segment_bits = MAX_SEGMENT_BITS.min((size / log(3.33) + 2.25) as u64);
+        let cells = keys as f64 * (0.875 + 0.25 * log(1e6) / size).max(1.125);
+        let planned = (cells as u64).div_ceil(1 << segment_bits).saturating_sub(2).max(1);
+        let segments = if keys == 0 { 0 } else { planned + attempt / 4 * (1 + planned / 200) };
+        Self { segments, segment_bits, width, salt: attempt }
+    }
+
+    #[inline(always)]
+    pub(super) fn of(shape: &Shape) -> Self {
+        let [segments, segment_bits, width, salt] = shape.geometry;
+        Self { segments, segment_bits, width, salt }
+    }
+
+    pub(super) fn shape(self, capacity: u64) -> Shape {
+        let geometry = [self.segments, self.segment_bits, self.width, self.salt];
+        Shape { bytes: Packed::bytes(self.cells(), self.width), capacity, geometry }
+    }
+
+    pub(super) fn cells(self) -> u64 {
+        (self.segments + 2) << self.segment_bits
+    }
+
+    #[inline(always)]
+    pub(super) fn salted(self, digest: Digest) -> Digest {
+        if self.salt == 0 { digest } else { digest.remix(self.salt) }
+    }
+
+    /// The cells of a salted digest. The first rises with `place`.
+    #[inline(always)]
+    pub(super) fn cells_of(self, digest: Digest) -> [u64; 3] {
+        let length = 1 << self.segment_bits;
+        let first = scale(digest.place, self.segments << self.segment_bits);
+        let offset = |shift: u64| digest.pattern >> shift & (length - 1);
+        [first, (first + length) ^ offset(0), (first + 2 * length) ^ offset(MAX_SEGMENT_BITS)]
+    }
+
+    #[inline(always)]
+    pub(super) fn fingerprint(self, digest: Digest) -> u64 {
+        fold(digest.place ^ GOLDEN, digest.pattern ^ ROOT_3).wrapping_mul(GOLDEN)
+            >> (64 - self.width)
+    }
+}
+
+pub(crate) fn accepts(shape: &Shape) -> bool {
+    let layout = Layout::of(shape);
+    layout.segments <= 1 << 32
+        && layout.segment_bits <= MAX_SEGMENT_BITS
+        && (1..=64).contains(&layout.width)
+        && layout.shape(shape.capacity) == *shape
+}

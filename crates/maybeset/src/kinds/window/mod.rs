@@ -1,0 +1,273 @@
+//! "Seen in the last ten minutes?": five generations of [blocks](crate::blocks), each of which takes
+//! the keys of a quarter of a window.
+//!
+//! A layer's role is its generation plus one. A lookup asks every live layer, so each generation gets
+//! a fifth of the rate. Most of that goes to its *head* layer, which holds its keys in steady traffic.
+//! In a burst, *overflow* layers follow, each as large as all before it, and share the rest.
+//!
+//! Layers come in classes, each with twice the capacity of the last, so that a freed one can be used
+//! again. An overflow layer's share depends on its class alone, and a generation has at most one of
+//! each class, so their rates sum to less than the rest.
+
+pub(crate) mod time;
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
+
+use libm::{pow, sqrt};
+use time::{GENERATIONS, Time};
+
+use super::series;
+use crate::blocks::Blocks;
+use crate::engine::{Engine, EngineMut, Mode, Stopped};
+use crate::hash::Digest;
+use crate::store::{Layer, Shape, Store};
+use crate::{Error, Estimate, Expire, Info, Kind, Options, Result};
+
+/// Five generations, with a head and an overflow layer in each of 25 classes.
+pub(super) const MAX_LAYERS: usize = 252;
+
+/// The head layer's part of its generation's rate.
+const HEAD_SHARE: f64 = 0.7;
+/// Each class of overflow layer gets this much of the share of the one before.
+const TIGHTENING: f64 = 0.8;
+
+/// The top bits of a digest that stay as they are in every generation, so that a key's shard does.
+const SHARD_MASK: u64 = !(u64::MAX >> 12);
+
+/// A filter that forgets: a key is reported for a whole window after it was stored, and is gone by
+/// 1.25 windows.
+///
+/// [`insert`](crate::Insert::insert) starts a key's window again.
+/// [`insert_if_absent`](crate::Insert::insert_if_absent) does not, which is what de-duplication wants.
+///
+/// The capacity is the keys in one window. A burst beyond it grows the filter and keeps the rate, and
+/// the memory is given back by the first insert after the burst has expired.
+///
+/// Time comes from the system clock, or [from the caller](Options::caller_time):
+///
+/// ```
+/// # use maybeset::prelude::*;
+/// use std::time::{Duration, UNIX_EPOCH};
+///
+/// let minute = Duration::from_secs(60);
+/// let recent = Window::from_options(&Options::new().window(10 * minute).caller_time())?;
+/// recent.advance_to(UNIX_EPOCH)?;
+/// recent.insert("a")?;
+/// recent.advance_to(UNIX_EPOCH + 10 * minute)?;
+/// assert!(recent.contains("a")?);
+/// recent.advance_to(UNIX_EPOCH + 13 * minute)?;
+/// assert!(!recent.contains("a")?);
+/// # Ok::<(), maybeset::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Window {
+    store: Store,
+}
+
+/// Whether a layer in this role holds keys that are still reported during generation `now`.
+fn is_live(role: u64, now: u64) -> bool {
+    role.checked_sub(1).is_some_and(|generation| generation + GENERATIONS >= now)
+}
+
+impl Window {
+    /// A filter of byte keys that follows the clock, sized for `capacity` keys in each `window`.
+    pub fn new(capacity: u64, rate: f64, window: Duration) -> Result<Self> {
+        Self::from_options(&Options::new().capacity(capacity).rate(rate).window(window))
+    }
+
+    /// A filter with the given options, which must include a window.
+    pub fn from_options(options: &Options) -> Result<Self> {
+        Self::from_store(Store::without_layers(options.spec(Kind::Window)?)?)
+    }
+
+    fn time(&self) -> Time<'_> {
+        Time(&self.store)
+    }
+
+    /// The live layers with their roles, newest generation first.
+    fn live(&self, now: u64) -> Result<Vec<(u64, &Layer)>> {
+        let mut live = Vec::with_capacity(2 * GENERATIONS as usize);
+        for index in 0..self.store.layer_count() {
+            let layer = self.store.layer(index)?;
+            live.extend(Some((layer.role(), layer)).filter(|&(role, _)| is_live(role, now)));
+        }
+        live.sort_by_key(|&(role, _)| std::cmp::Reverse(role));
+        Ok(live)
+    }
+
+    /// The digests as a generation stores them. Under the keyed hash each has a secret of its own, so
+    /// what a stranger learns about one generation is useless against the next.
+    fn digests_for<'a>(&self, role: u64, digests: &'a [Digest]) -> Cow<'a, [Digest]> {
+        let Some(secret) = self.store.hasher().derived_secret(role) else { return digests.into() };
+        let rekey = |digest: &Digest| {
+            let Digest { place, pattern } = digest.remix(secret);
+            Digest { place: digest.place & SHARD_MASK | place & !SHARD_MASK, pattern }
+        };
+        digests.iter().map(rekey).collect()
+    }
+
+    /// Sets `found` for the keys in these layers, and gives the indices of the others.
+    fn find_in(
+        &self,
+        layers: &[(u64, &Layer)],
+        digests: &[Digest],
+        found: &mut [bool],
+    ) -> Vec<u32> {
+        found.fill(false);
+        let mut pending = (0..digests.len() as u32).collect();
+        for generation in layers.chunk_by(|a, b| a.0 == b.0) {
+            let digests = self.digests_for(generation[0].0, digests);
+            for (_, layer) in generation {
+                Blocks::of(layer).find_pending(&digests, &mut pending, found);
+            }
+        }
+        pending
+    }
+
+    fn free_expired(&self, now: u64) -> Result<()> {
+        let layers = self.store.layers_in_use()?;
+        let mut expired = layers.iter().filter(|layer| !is_live(layer.role(), now));
+        expired.try_for_each(|layer| self.store.free_layer(layer))
+    }
+
+    /// The keys that a layer of class 0 takes: a generation's share, and slack for uneven arrivals.
+    fn base_capacity(&self) -> u64 {
+        let share = self.store.spec().capacity as f64 / GENERATIONS as f64;
+        (1.03 * share + 4.0 * sqrt(share)).max(16.0) as u64
+    }
+
+    /// The shape of the next layer for a generation that has `layers`, after the `older` ones.
+    fn next_shape(&self, role: u64, layers: &[&Layer], older: &[(u64, &Layer)]) -> Result<Shape> {
+        let (base, spec) = (self.base_capacity(), self.store.spec());
+        let class_for = |keys: u64| keys.div_ceil(base).max(1).next_power_of_two().ilog2();
+        let (class, share) = if layers.is_empty() {
+            // Traffic that has outrun the capacity for two generations gets a head that fits it.
+            let fill = |age: u64| {
+                let layers = older.iter().filter(|(older, _)| older + age == role);
+                layers.map(|(_, layer)| layer.fill().min(layer.shape.capacity)).sum::<u64>()
+            };
+            (class_for(fill(1).min(fill(2))), HEAD_SHARE)
+        } else {
+            let class = class_for(layers.iter().map(|layer| layer.shape.capacity).sum());
+            (class, (1.0 - HEAD_SHARE) * (1.0 - TIGHTENING) * pow(TIGHTENING, class.into()))
+        };
+        let capacity = base.checked_mul(1 << class).filter(|&keys| keys <= series::MAX_KEYS);
+        let capacity = capacity.ok_or(Error::Full { capacity: spec.capacity })?;
+        Ok(series::shape(capacity, spec.rate / (GENERATIONS + 1) as f64 * share))
+    }
+
+    /// Stores the `pending` keys in the generation with this role.
+    fn put_pending(
+        &self,
+        role: u64,
+        live: &[(u64, &Layer)],
+        digests: &[Digest],
+        pending: &mut Vec<u32>,
+        new: &mut [bool],
+    ) -> Result<()> {
+        let digests = self.digests_for(role, digests);
+        let own = live.iter().filter(|(other, _)| *other == role);
+        let mut layers: Vec<&Layer> = own.map(|&(_, layer)| layer).collect();
+        // The full ones are only asked; at most one has room.
+        layers.sort_by_key(|layer| series::room(layer));
+        for index in 0.. {
+            if pending.is_empty() {
+                break;
+            }
+            if index == layers.len() {
+                layers.push(self.store.add_layer(self.next_shape(role, &layers, live)?, role)?);
+            }
+            series::put_what_fits(&self.store, layers[index], &digests, pending, new)?;
+        }
+        Ok(())
+    }
+
+    fn sum(&self, estimate: fn(&Layer) -> Estimate) -> Result<Estimate> {
+        let live = self.live(self.time().generation())?;
+        Ok(live.iter().map(|(_, layer)| estimate(layer)).fold(Estimate::default(), Estimate::plus))
+    }
+}
+
+impl Engine for Window {
+    fn from_store(store: Store) -> Result<Self> {
+        store.expect_kind(Kind::Window)?;
+        Ok(Self { store })
+    }
+
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn blank(&self) -> Result<Store> {
+        Store::without_layers(*self.store.spec())
+    }
+
+    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        self.find_in(&self.live(self.time().generation())?, digests, found);
+        Ok(())
+    }
+
+    fn find_one(&self, digest: Digest) -> Result<bool> {
+        let holds = |&(role, layer): &(u64, &Layer)| {
+            Blocks::of(layer).contains(self.digests_for(role, &[digest])[0])
+        };
+        Ok(self.live(self.time().generation())?.iter().any(holds))
+    }
+
+    fn scan(&self) -> Result<Estimate> {
+        self.sum(series::scan)
+    }
+
+    fn tally(&self) -> Result<Estimate> {
+        self.sum(series::tally)
+    }
+
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        let (window, by_caller) = time::settings(self.store.spec());
+        info.window = Some(window);
+        info.time = self.time().now();
+        info.max_jump = by_caller.then(|| self.time().max_jump());
+        Ok(())
+    }
+}
+
+impl EngineMut for Window {
+    fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        let _held = self.store.locks.all();
+        let now = self.time().tick()?;
+        self.free_expired(now)?;
+        let live = self.live(now)?;
+        let older = &live[live.partition_point(|&(role, _)| role == now + 1)..];
+        let mut in_older = vec![false; digests.len()];
+        let mut pending = self.find_in(older, digests, &mut in_older);
+        if mode == Mode::Always {
+            pending = (0..digests.len() as u32).collect();
+        }
+        new.fill(false);
+        let stored = self.put_pending(now + 1, &live, digests, &mut pending, new);
+        new.iter_mut().zip(in_older).for_each(|(new, in_older)| *new &= !in_older);
+        stored.map_err(|cause| series::stopped(cause, &pending, digests.len()))
+    }
+
+    fn wipe(&self) -> Result<()> {
+        let _held = self.store.locks.all();
+        self.free_expired(u64::MAX)?;
+        self.time().forget();
+        Ok(())
+    }
+}
+
+impl Expire for Window {
+    fn advance_to(&self, time: SystemTime) -> Result<()> {
+        let _held = self.store.locks.all();
+        self.time().advance_to(time)?;
+        self.free_expired(self.time().generation())
+    }
+
+    fn set_max_jump(&self, limit: Duration) -> Result<()> {
+        let _held = self.store.locks.all();
+        self.time().set_max_jump(limit);
+        Ok(())
+    }
+}

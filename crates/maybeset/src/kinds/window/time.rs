@@ -1,0 +1,139 @@
+//! A window's time, in milliseconds since 1970, and its generations.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::store::header::Live;
+use crate::store::{Spec, Store};
+use crate::{Error, Kind, Result};
+
+/// The generations in one window. One more than this is live, so a key lasts from 1 to 1.25 windows.
+pub(super) const GENERATIONS: u64 = 4;
+
+/// Early in the year 3084. Every generation up to then fits a guarded word.
+const LATEST: u64 = 1 << 45;
+
+/// The second parameter of a window: who tells it the time.
+const BY_CLOCK: u64 = 1;
+const BY_CALLER: u64 = 2;
+
+/// Without a setting, a caller's time may jump this many windows at once.
+const DEFAULT_JUMP: u64 = 10;
+
+const WINDOWS: std::ops::RangeInclusive<u64> = 10..=3650 * 24 * 3600 * 1000;
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}
+
+pub(crate) fn rounded(window: Duration) -> Duration {
+    Duration::from_millis(millis(window))
+}
+
+/// The parameters for a window of this length, if it is in range.
+pub(crate) fn parameters(window: Duration, by_caller: bool) -> Result<[u64; 4]> {
+    if !WINDOWS.contains(&millis(window)) {
+        return Err(Error::invalid("window", format!("{window:?}"), "10 ms to 3,650 days"));
+    }
+    Ok([millis(window), if by_caller { BY_CALLER } else { BY_CLOCK }, 0, 0])
+}
+
+pub(crate) fn accepts(parameters: [u64; 4]) -> bool {
+    matches!(parameters, [window, BY_CLOCK | BY_CALLER, 0, 0] if WINDOWS.contains(&window))
+}
+
+/// The length of a window, and whether the caller tells it the time.
+pub(crate) fn settings(spec: &Spec) -> (Duration, bool) {
+    (Duration::from_millis(spec.parameters[0]), spec.parameters[1] == BY_CALLER)
+}
+
+fn since_1970(time: SystemTime) -> u64 {
+    let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    elapsed.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// The time words of a window's header. Whoever changes them excludes other writers.
+#[derive(Clone, Copy)]
+pub(super) struct Time<'a>(pub(super) &'a Store);
+
+impl Time<'_> {
+    /// The greatest time seen. The word holds one more, so that zero can mean none yet.
+    fn stored(self) -> Option<u64> {
+        self.0.header().guarded(Live::Time).checked_sub(1)
+    }
+
+    fn by_caller(self) -> bool {
+        settings(self.0.spec()).1
+    }
+
+    fn known(self) -> Option<u64> {
+        let clock = (!self.by_caller()).then(|| since_1970(SystemTime::now()).min(LATEST));
+        self.stored().max(clock)
+    }
+
+    pub(super) fn now(self) -> Option<SystemTime> {
+        self.known().map(|time| UNIX_EPOCH + Duration::from_millis(time))
+    }
+
+    fn generation_at(self, time: u64) -> u64 {
+        time * GENERATIONS / self.0.spec().parameters[0]
+    }
+
+    /// The generation that takes keys now. A lookup sees time pass without writing anything.
+    pub(super) fn generation(self) -> u64 {
+        self.known().map_or(0, |time| self.generation_at(time))
+    }
+
+    /// The same for a writer, which records the time, so that it can never go back.
+    pub(super) fn tick(self) -> Result<u64> {
+        let time = self.known().ok_or(Error::Unsupported {
+            kind: Kind::Window,
+            action: "take keys before it is told the time",
+            advice: "call `advance_to` first",
+        })?;
+        self.0.header().set_guarded(Live::Time, time + 1);
+        Ok(self.generation_at(time))
+    }
+
+    pub(super) fn advance_to(self, time: SystemTime) -> Result<()> {
+        if !self.by_caller() {
+            let advice = "make it with `Options::caller_time`";
+            return Err(Error::Unsupported {
+                kind: Kind::Window,
+                action: "be told the time while it follows the clock",
+                advice,
+            });
+        }
+        let time = since_1970(time);
+        let jump = self.stored().map_or(0, |stored| time.saturating_sub(stored));
+        if Duration::from_millis(jump) > self.max_jump() {
+            return Err(Error::TimeJump {
+                jump: Duration::from_millis(jump),
+                limit: self.max_jump(),
+            });
+        }
+        if time > LATEST {
+            return Err(Error::invalid(
+                "time",
+                format!("{time} ms after 1970"),
+                "a year before 3084",
+            ));
+        }
+        self.0.header().set_guarded(Live::Time, self.stored().unwrap_or(0).max(time) + 1);
+        Ok(())
+    }
+
+    pub(super) fn forget(self) {
+        self.0.header().set_guarded(Live::Time, 0);
+    }
+
+    pub(super) fn max_jump(self) -> Duration {
+        Duration::from_millis(match self.0.header().guarded(Live::MaxJump) {
+            0 => DEFAULT_JUMP * self.0.spec().parameters[0],
+            limit => limit,
+        })
+    }
+
+    pub(super) fn set_max_jump(self, limit: Duration) {
+        self.0.header().set_guarded(Live::MaxJump, millis(limit).clamp(1, LATEST));
+    }
+}
