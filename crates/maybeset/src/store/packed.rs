@@ -46,6 +46,28 @@ impl<'a> Packed<'a> {
         (low >> shift | high << 1 << (63 - shift)) & self.mask
     }
 
+    /// ORs the values, which fit the width, into the fields from the first on. For words that
+    /// nobody else uses yet.
+    pub(crate) fn overlay(self, values: impl Iterator<Item = u64>) {
+        let mut words = self.words.iter();
+        let mut put = |bits: u64| {
+            if let Some(word) = words.next() {
+                word.store(word.load(Relaxed) | bits, Relaxed);
+            }
+        };
+        let (mut pending, mut count) = (0, 0);
+        for value in values {
+            pending |= value << count;
+            count += self.width;
+            if count >= 64 {
+                put(pending);
+                count -= 64;
+                pending = value >> 1 >> (self.width - count - 1);
+            }
+        }
+        put(pending);
+    }
+
     /// For a caller that excludes other writers. `value` fits the width.
     #[inline(always)]
     pub(crate) fn set(self, index: u64, value: u64) {

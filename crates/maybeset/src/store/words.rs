@@ -53,6 +53,32 @@ impl<'a> Lines<'a> {
     }
 }
 
+/// Words that nothing changes any more, which may therefore be read across their boundaries.
+#[derive(Clone, Copy)]
+pub(crate) struct Frozen<'a> {
+    start: *const u8,
+    /// The last offset at which 8 bytes can be read.
+    last: usize,
+    words: PhantomData<&'a Words>,
+}
+
+impl Frozen<'_> {
+    #[inline(always)]
+    pub(crate) fn address(self, bit: u64) -> *const u8 {
+        self.start.wrapping_add((bit / 8) as usize)
+    }
+
+    /// At least 57 bits, from the given one up.
+    #[inline(always)]
+    pub(crate) fn bits_from(self, bit: u64) -> u64 {
+        assert!((bit / 8) as usize <= self.last);
+        // SAFETY: the 8 bytes lie inside the borrowed words, as was just checked, and the caller of
+        // `Words::frozen` vouched that no write races with this load.
+        let bytes = unsafe { self.address(bit).cast::<[u8; 8]>().read() };
+        u64::from_le_bytes(bytes) >> (bit % 8)
+    }
+}
+
 enum Owner {
     Heap { _lines: Vec<Line> },
     Anonymous(MmapRaw),
@@ -133,6 +159,14 @@ impl Words {
     #[inline(always)]
     pub(crate) fn lines(&self) -> Lines<'_> {
         Lines { start: self.start, len: self.len, words: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// No thread or process writes to the words while the result lives.
+    #[inline(always)]
+    pub(crate) unsafe fn frozen(&self) -> Frozen<'_> {
+        Frozen { start: self.start.as_ptr().cast(), last: self.len.get() - 8, words: PhantomData }
     }
 
     /// The given range of lines.

@@ -6,18 +6,20 @@
 
 use libm::{exp2, log};
 
-use crate::hash::{Digest, GOLDEN, ROOT_3, fold, scale};
+use crate::hash::{Digest, scale};
 use crate::store::{Packed, Shape};
 
 /// Cells are numbered in 32 bits while building.
 pub(crate) const MAX_KEYS: u64 = 3_000_000_000;
 const MAX_SEGMENT_BITS: u64 = 18;
+/// What a digest has left once the cells are chosen. It is enough for the lowest rate.
+const MAX_WIDTH: u64 = 60;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layout {
     /// The segments that a key's first cell may be in; two more follow. Zero if there are no keys.
     pub(super) segments: u64,
-    segment_bits: u64,
+    pub(super) segment_bits: u64,
     /// The bits of a cell, f.
     pub(super) width: u64,
     /// The attempt that succeeded. After the first, digests are remixed with it.
@@ -27,7 +29,10 @@ pub(super) struct Layout {
 impl Layout {
     /// Later attempts get more room, so that one of them must succeed.
     pub(super) fn for_keys(keys: u64, rate: f64, attempt: u64) -> Self {
-        let width = (1..64).find(|&width| exp2(-(width as f64)) <= rate).unwrap_or(64);
+        let width =
+            (1..MAX_WIDTH).find(|&width| exp2(-(width as f64)) <= rate).unwrap_or(MAX_WIDTH);
+        // A cell is read in one load of 8 bytes, which wider ones fit only if they start on a half byte.
+        let width = if width > 57 { MAX_WIDTH } else { width };
         let size = log(keys.max(2) as f64);
         let segment_bits = MAX_SEGMENT_BITS.min((size / log(3.33) + 2.25) as u64);
         let cells = keys as f64 * (0.875 + 0.25 * log(1e6) / size).max(1.125);
@@ -44,7 +49,9 @@ impl Layout {
 
     pub(super) fn shape(self, capacity: u64) -> Shape {
         let geometry = [self.segments, self.segment_bits, self.width, self.salt];
-        Shape { bytes: Packed::bytes(self.cells(), self.width), capacity, geometry }
+        // That load may pass the last cell's end.
+        let bytes = Packed::bytes(self.cells() * self.width + 64, 1);
+        Shape { bytes, capacity, geometry }
     }
 
     pub(super) fn cells(self) -> u64 {
@@ -59,16 +66,30 @@ impl Layout {
     /// The cells of a salted digest. The first rises with `place`.
     #[inline(always)]
     pub(super) fn cells_of(self, digest: Digest) -> [u64; 3] {
-        let length = 1 << self.segment_bits;
         let first = scale(digest.place, self.segments << self.segment_bits);
-        let offset = |shift: u64| digest.pattern >> shift & (length - 1);
-        [first, (first + length) ^ offset(0), (first + 2 * length) ^ offset(MAX_SEGMENT_BITS)]
+        self.cells_from(first, self.offsets_of(digest))
+    }
+
+    /// How the second and third cell differ from the first, within their segments.
+    #[inline(always)]
+    pub(super) fn offsets_of(self, digest: Digest) -> [u64; 2] {
+        [28, 46].map(|shift| digest.pattern >> shift & ((1 << self.segment_bits) - 1))
+    }
+
+    #[inline(always)]
+    pub(super) fn cells_from(self, first: u64, [second, third]: [u64; 2]) -> [u64; 3] {
+        let length = 1 << self.segment_bits;
+        [first, (first + length) ^ second, (first + 2 * length) ^ third]
     }
 
     #[inline(always)]
     pub(super) fn fingerprint(self, digest: Digest) -> u64 {
-        fold(digest.place ^ GOLDEN, digest.pattern ^ ROOT_3).wrapping_mul(GOLDEN)
-            >> (64 - self.width)
+        (digest.place ^ digest.pattern << 32) & self.mask()
+    }
+
+    #[inline(always)]
+    pub(super) fn mask(self) -> u64 {
+        (1 << self.width) - 1
     }
 }
 
@@ -76,6 +97,6 @@ pub(crate) fn accepts(shape: &Shape) -> bool {
     let layout = Layout::of(shape);
     layout.segments <= 1 << 32
         && layout.segment_bits <= MAX_SEGMENT_BITS
-        && (1..=64).contains(&layout.width)
+        && matches!(layout.width, 1..=57 | MAX_WIDTH)
         && layout.shape(shape.capacity) == *shape
 }

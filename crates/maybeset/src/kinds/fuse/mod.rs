@@ -2,14 +2,15 @@
 
 mod builder;
 pub(super) mod layout;
+mod solver;
 
 pub use builder::StaticBuilder;
 use layout::Layout;
 
 use crate::engine::Engine;
 use crate::hash::Digest;
-use crate::pipeline::ahead;
-use crate::store::{Layer, Packed, Spec, Store};
+use crate::pipeline::{ahead, prefetch};
+use crate::store::{Layer, Spec, Store};
 use crate::{Estimate, Info, Key, Kind, Options, Result};
 
 /// The smallest filter, for a list that is known in full and will not change.
@@ -48,11 +49,10 @@ impl Static {
         StaticBuilder::new(*self.store.spec())
     }
 
-    /// The cells, unless there are no keys.
+    /// The layout, unless there are no keys.
     #[inline(always)]
-    fn cells(&self) -> Option<(Layout, Packed<'_>)> {
-        let layout = Layout::of(&self.layer.shape);
-        (layout.segments > 0).then(|| (layout, Packed::new(&self.layer.data, layout.width)))
+    fn layout(&self) -> Option<Layout> {
+        Some(Layout::of(&self.layer.shape)).filter(|layout| layout.segments > 0)
     }
 }
 
@@ -72,22 +72,29 @@ impl Engine for Static {
     }
 
     fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
-        let Some((layout, cells)) = self.cells() else {
+        let Some(layout) = self.layout() else {
             found.fill(false);
             return Ok(());
         };
+        // SAFETY: the builder wrote its last cell before it made `self`, and nothing else, in any
+        // process, writes to a static filter's layer.
+        #[allow(unsafe_code)]
+        let cells = unsafe { self.layer.data.frozen() };
         ahead(
             digests,
             found,
             #[inline(always)]
             |&digest| {
                 let digest = layout.salted(digest);
-                let places = layout.cells_of(digest);
-                places.into_iter().for_each(|cell| cells.prefetch(cell));
-                (places, layout.fingerprint(digest))
+                let bits = layout.cells_of(digest).map(|cell| cell * layout.width);
+                bits.into_iter().for_each(|bit| prefetch(cells.address(bit)));
+                (bits, layout.fingerprint(digest))
             },
             #[inline(always)]
-            |&([a, b, c], fingerprint)| cells.get(a) ^ cells.get(b) ^ cells.get(c) == fingerprint,
+            |&([a, b, c], fingerprint)| {
+                (cells.bits_from(a) ^ cells.bits_from(b) ^ cells.bits_from(c)) & layout.mask()
+                    == fingerprint
+            },
         );
         Ok(())
     }
@@ -97,7 +104,7 @@ impl Engine for Static {
     }
 
     fn tally(&self) -> Result<Estimate> {
-        let rate = self.cells().map_or(0.0, |(layout, _)| libm::exp2(-(layout.width as f64)));
+        let rate = self.layout().map_or(0.0, |layout| libm::exp2(-(layout.width as f64)));
         Ok(Estimate { keys: self.layer.fill() as f64, rate })
     }
 
