@@ -12,7 +12,7 @@ pub struct Args {
     #[arg(value_name = "GROUP")]
     groups: Vec<Group>,
 
-    /// Filter sizes for batch and single
+    /// Filter sizes for batch, single and shared
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "100k,10M,200M")]
     pub sizes: Vec<Size>,
 
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', default_value = "int,url")]
     pub keys: Vec<KeySet>,
 
-    /// Runs of each command in dedup, scale and open
+    /// Runs of each command, and of each static build
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
     pub rounds: u64,
 
@@ -37,6 +37,10 @@ pub enum Group {
     Single,
     /// Two threads against one on a shared filter
     Threads,
+    /// cuckoo, static and scalable against crates of the same kind
+    Kinds,
+    /// A shared file against private memory, and small writes to a 1 GB file
+    Shared,
     /// The next three together
     Dedup,
     /// The command against huniq and runiq, from a file

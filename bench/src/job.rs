@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::rounds::Series;
 use crate::table::figure;
@@ -33,6 +33,7 @@ pub enum Input {
 pub struct Usage {
     pub seconds: Series,
     pub peak_mib: Series,
+    pub bytes_written: Series,
 }
 
 impl Usage {
@@ -79,10 +80,12 @@ impl Job {
         let mut stopwatch = Command::new(env::current_exe()?.with_file_name("stopwatch"));
         stopwatch.arg(&self.program);
         let report = self.run(stopwatch, |output| Ok(std::io::read_to_string(output)?))?;
-        let (seconds, kib) =
-            report.trim().split_once(' ').context("no report from the stopwatch")?;
-        usage.seconds.push(seconds.parse()?);
-        usage.peak_mib.push(kib.parse::<f64>()? / 1024.0);
+        let figures: Vec<f64> =
+            report.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+        let [seconds, kib, bytes] = figures[..] else { bail!("no report from the stopwatch") };
+        usage.seconds.push(seconds);
+        usage.peak_mib.push(kib / 1024.0);
+        usage.bytes_written.push(bytes);
         Ok(())
     }
 

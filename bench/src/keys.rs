@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 /// Keys from this index on are never inserted.
@@ -32,6 +33,16 @@ macro_rules! with_slice {
     };
 }
 pub(crate) use with_slice;
+
+impl<'a> Keys<'a> {
+    /// For a filter that takes nothing else.
+    pub fn integers(self) -> Result<&'a [u64]> {
+        match self {
+            Self::Int(keys) => Ok(keys),
+            Self::Url(_) => bail!("this contender takes only integers"),
+        }
+    }
+}
 
 impl KeySet {
     /// Makes the keys with these indices, side by side in memory, and lends them to `work`.

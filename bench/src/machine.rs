@@ -11,6 +11,16 @@ use crate::contenders::boost;
 
 const LOCK_FILE: &str = include_str!("../Cargo.lock");
 
+const PEERS: [&str; 7] = [
+    "fastbloom",
+    "sbbf-rs-safe",
+    "cuckoofilter",
+    "qfilter",
+    "xorf",
+    "growable-bloom-filter",
+    "foldhash",
+];
+
 pub fn print() -> Result<()> {
     let cpu = fs::read_to_string("/proc/cpuinfo")?;
     let pages =
@@ -25,7 +35,7 @@ pub fn print() -> Result<()> {
     if let Ok(tunables) = env::var("GLIBC_TUNABLES") {
         print!(", `GLIBC_TUNABLES={tunables}`");
     }
-    let crates = ["fastbloom", "sbbf-rs-safe", "foldhash"].map(|name| {
+    let crates = PEERS.map(|name| {
         let version = between(LOCK_FILE, &format!("name = \"{name}\"\nversion = \""), "\"");
         format!("{name} {version}")
     });

@@ -5,6 +5,7 @@
 //! to `groups`.
 
 mod args;
+mod comparison;
 mod contenders;
 mod groups;
 mod job;
@@ -30,6 +31,12 @@ fn main() -> Result<()> {
     }
     if args.selects(Group::Threads) {
         groups::threads::run()?;
+    }
+    if args.selects(Group::Kinds) {
+        groups::kinds::run(&args)?;
+    }
+    if args.selects(Group::Shared) {
+        groups::shared::run(&args)?;
     }
     if Group::DEDUP.into_iter().any(|group| args.selects(group)) {
         groups::dedup::run(&args)?;

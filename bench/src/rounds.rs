@@ -34,6 +34,10 @@ impl Series {
         below + (above - below) * rank.fract()
     }
 
+    pub fn times(&self, factor: f64) -> Self {
+        Self(self.0.iter().map(|figure| figure * factor).collect())
+    }
+
     /// This series divided by another, round by round.
     pub fn over(&self, other: &Self) -> Self {
         assert_eq!(self.0.len(), other.0.len(), "series of different rounds");

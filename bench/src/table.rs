@@ -44,5 +44,6 @@ pub fn figure(value: f64, unit: &str) -> String {
 }
 
 pub fn percent(share: f64) -> String {
-    format!("{:.3}%", share * 100.0)
+    let decimals = if share < 1e-4 { 5 } else { 3 };
+    format!("{:.decimals$}%", share * 100.0)
 }

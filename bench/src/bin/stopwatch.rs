@@ -1,5 +1,5 @@
 //! `stopwatch PROGRAM [ARG]...` runs a command with its output discarded, and prints the seconds
-//! that it took and its peak resident memory in KiB.
+//! that it took, its peak resident memory in KiB, and the bytes that it gave the disk to write.
 //!
 //! This is a program of its own because Linux starts a child's peak at that of the process which
 //! spawned it, and the harness has held gigabytes by then.
@@ -34,6 +34,7 @@ fn main() -> Result<()> {
 
     let status = ExitStatus::from_raw(status);
     ensure!(status.success(), "{} ended with {status}", program.display());
-    println!("{seconds} {}", usage.ru_maxrss);
+    // Linux counts these blocks of 512 bytes as the process dirties pages of the cache.
+    println!("{seconds} {} {}", usage.ru_maxrss, usage.ru_oublock * 512);
     Ok(())
 }

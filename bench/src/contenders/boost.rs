@@ -10,7 +10,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use anyhow::{Result, bail};
 
-use super::{BATCH, Contender, RATE};
+use super::{BATCH, Contender, Lookup, RATE};
 use crate::keys::Keys;
 
 unsafe extern "C" {
@@ -52,7 +52,7 @@ impl Boost {
     }
 }
 
-impl Contender for Boost {
+impl Lookup for Boost {
     fn name(&self) -> String {
         format!("Boost `{}`", self.layout.to_string_lossy())
     }
@@ -62,6 +62,17 @@ impl Contender for Boost {
         Ok(unsafe { boost_bits(self.filter) })
     }
 
+    fn lookup(&self, keys: Keys) -> Result<u64> {
+        let mut found = 0;
+        for batch in integers(keys)?.chunks(BATCH) {
+            // SAFETY: the filter is live, and the call reads only it and `batch`.
+            found += unsafe { boost_lookup(self.filter, batch.as_ptr(), batch.len()) };
+        }
+        Ok(found)
+    }
+}
+
+impl Contender for Boost {
     fn clear(&mut self) -> Result<()> {
         // SAFETY: the filter is live and borrowed exclusively.
         unsafe { boost_clear(self.filter) };
@@ -74,15 +85,6 @@ impl Contender for Boost {
             unsafe { boost_insert(self.filter, batch.as_ptr(), batch.len()) };
         }
         Ok(())
-    }
-
-    fn lookup(&self, keys: Keys) -> Result<u64> {
-        let mut found = 0;
-        for batch in integers(keys)?.chunks(BATCH) {
-            // SAFETY: the filter is live, and the call reads only it and `batch`.
-            found += unsafe { boost_lookup(self.filter, batch.as_ptr(), batch.len()) };
-        }
-        Ok(found)
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use fastbloom::BloomFilter;
 use foldhash::fast::FixedState;
 
-use super::{Contender, RATE};
+use super::{Contender, Lookup, RATE};
 use crate::keys::{Keys, with_slice};
 
 pub struct Fastbloom(BloomFilter<FixedState>);
@@ -19,7 +19,7 @@ impl Fastbloom {
     }
 }
 
-impl Contender for Fastbloom {
+impl Lookup for Fastbloom {
     fn name(&self) -> String {
         "fastbloom".into()
     }
@@ -28,6 +28,12 @@ impl Contender for Fastbloom {
         Ok(self.0.num_bits() as u64)
     }
 
+    fn lookup(&self, keys: Keys) -> Result<u64> {
+        Ok(with_slice!(keys => keys.iter().filter(|key| self.0.contains(key)).count()) as u64)
+    }
+}
+
+impl Contender for Fastbloom {
     fn clear(&mut self) -> Result<()> {
         self.0.clear();
         Ok(())
@@ -36,9 +42,5 @@ impl Contender for Fastbloom {
     fn insert(&mut self, keys: Keys) -> Result<()> {
         black_box(with_slice!(keys => keys.iter().filter(|key| self.0.insert(key)).count()));
         Ok(())
-    }
-
-    fn lookup(&self, keys: Keys) -> Result<u64> {
-        Ok(with_slice!(keys => keys.iter().filter(|key| self.0.contains(key)).count()) as u64)
     }
 }

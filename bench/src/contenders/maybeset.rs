@@ -1,11 +1,11 @@
-//! maybeset's `bloom` kind with its default options, called in each of three ways.
+//! maybeset: any filter through its batch calls, and the `bloom` kind also one key a call.
 
 use std::hint::black_box;
 
 use anyhow::Result;
 use maybeset::prelude::*;
 
-use super::{BATCH, Contender, RATE, count_true};
+use super::{BATCH, Contender, Lookup, RATE, count_true};
 use crate::keys::{KeySet, Keys, with_slice};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,9 +18,60 @@ pub enum Calls {
     Shared,
 }
 
+/// Any filter, through `insert_many` and `contains_many`.
+pub struct Batches<F> {
+    name: String,
+    filter: F,
+}
+
+impl<F> Batches<F> {
+    pub fn new(name: &str, filter: F) -> Self {
+        Self { name: format!("maybeset, {name}"), filter }
+    }
+}
+
+impl<F: Query> Lookup for Batches<F> {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn bits(&self) -> Result<u64> {
+        Ok(self.filter.info()?.bytes * 8)
+    }
+
+    fn lookup(&self, keys: Keys) -> Result<u64> {
+        let mut found = 0;
+        with_slice!(keys => for batch in keys.chunks(BATCH) {
+            found += count_true(&self.filter.contains_many(batch)?);
+        });
+        Ok(found)
+    }
+}
+
+impl<F: Query + Insert> Contender for Batches<F> {
+    fn clear(&mut self) -> Result<()> {
+        Ok(self.filter.clear()?)
+    }
+
+    fn insert(&mut self, keys: Keys) -> Result<()> {
+        let mut new = 0;
+        with_slice!(keys => for batch in keys.chunks(BATCH) {
+            new += count_true(&self.filter.insert_many(batch)?);
+        });
+        black_box(new);
+        Ok(())
+    }
+}
+
+/// The `bloom` kind with its default options, called in each of three ways.
 pub struct Maybeset {
-    filter: Bloom,
+    batches: Batches<Bloom>,
     calls: Calls,
+}
+
+/// Options for integer keys at this rate.
+pub fn integers_at(rate: f64) -> Options {
+    Options::new().keys(KeyType::Int).rate(rate)
 }
 
 pub fn bloom(keys: KeySet, capacity: u64) -> Result<Bloom> {
@@ -33,66 +84,53 @@ pub fn bloom(keys: KeySet, capacity: u64) -> Result<Bloom> {
 
 impl Maybeset {
     pub fn new(keys: KeySet, capacity: u64, calls: Calls) -> Result<Self> {
-        let filter = bloom(keys, capacity)?;
-        Ok(Self { filter, calls })
+        let name = match calls {
+            Calls::Batch => "batch",
+            Calls::Exclusive => "`insert_mut`",
+            Calls::Shared => "`insert`",
+        };
+        Ok(Self { batches: Batches::new(name, bloom(keys, capacity)?), calls })
+    }
+}
+
+impl Lookup for Maybeset {
+    fn name(&self) -> String {
+        self.batches.name()
+    }
+
+    fn bits(&self) -> Result<u64> {
+        self.batches.bits()
+    }
+
+    fn lookup(&self, keys: Keys) -> Result<u64> {
+        if self.calls == Calls::Batch {
+            return self.batches.lookup(keys);
+        }
+        let mut found = 0;
+        with_slice!(keys => for &key in keys {
+            found += u64::from(self.batches.filter.contains(key)?);
+        });
+        Ok(found)
     }
 }
 
 impl Contender for Maybeset {
-    fn name(&self) -> String {
-        match self.calls {
-            Calls::Batch => "maybeset, batch",
-            Calls::Exclusive => "maybeset, `insert_mut`",
-            Calls::Shared => "maybeset, `insert`",
-        }
-        .into()
-    }
-
-    fn bits(&self) -> Result<u64> {
-        Ok(self.filter.info()?.bytes * 8)
-    }
-
     fn clear(&mut self) -> Result<()> {
-        Ok(self.filter.clear()?)
+        self.batches.clear()
     }
 
     fn insert(&mut self, keys: Keys) -> Result<()> {
         let mut new = 0;
-        with_slice!(keys => match self.calls {
-            Calls::Batch => {
-                for batch in keys.chunks(BATCH) {
-                    new += count_true(&self.filter.insert_many(batch)?);
-                }
-            }
-            Calls::Exclusive => {
-                for &key in keys {
-                    new += u64::from(self.filter.insert_mut(key)?);
-                }
-            }
-            Calls::Shared => {
-                for &key in keys {
-                    new += u64::from(self.filter.insert(key)?);
-                }
-            }
-        });
+        match self.calls {
+            Calls::Batch => self.batches.insert(keys)?,
+            Calls::Exclusive => with_slice!(keys => for &key in keys {
+                new += u64::from(self.batches.filter.insert_mut(key)?);
+            }),
+            Calls::Shared => with_slice!(keys => for &key in keys {
+                new += u64::from(self.batches.filter.insert(key)?);
+            }),
+        }
         black_box(new);
         Ok(())
-    }
-
-    fn lookup(&self, keys: Keys) -> Result<u64> {
-        let mut found = 0;
-        with_slice!(keys => match self.calls {
-            Calls::Batch => {
-                for batch in keys.chunks(BATCH) {
-                    found += count_true(&self.filter.contains_many(batch)?);
-                }
-            }
-            Calls::Exclusive | Calls::Shared => {
-                for &key in keys {
-                    found += u64::from(self.filter.contains(key)?);
-                }
-            }
-        });
-        Ok(found)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use foldhash::fast::FixedState;
 use sbbf_rs_safe::Filter;
 
-use super::Contender;
+use super::{Contender, Lookup};
 use crate::keys::{Keys, with_slice};
 
 /// The crate has no sizing model. This many bits give a rate just above 1%.
@@ -28,7 +28,7 @@ impl Sbbf {
     }
 }
 
-impl Contender for Sbbf {
+impl Lookup for Sbbf {
     fn name(&self) -> String {
         "sbbf-rs".into()
     }
@@ -37,6 +37,15 @@ impl Contender for Sbbf {
         Ok(self.filter.as_bytes().len() as u64 * 8)
     }
 
+    fn lookup(&self, keys: Keys) -> Result<u64> {
+        Ok(with_slice!(keys => {
+            let hashes = keys.iter().map(|key| self.hasher.hash_one(key));
+            hashes.filter(|&hash| self.filter.contains_hash(hash)).count() as u64
+        }))
+    }
+}
+
+impl Contender for Sbbf {
     fn clear(&mut self) -> Result<()> {
         self.filter.reset();
         Ok(())
@@ -48,12 +57,5 @@ impl Contender for Sbbf {
             hashes.filter(|&hash| self.filter.insert_hash(hash)).count()
         }));
         Ok(())
-    }
-
-    fn lookup(&self, keys: Keys) -> Result<u64> {
-        Ok(with_slice!(keys => {
-            let hashes = keys.iter().map(|key| self.hasher.hash_one(key));
-            hashes.filter(|&hash| self.filter.contains_hash(hash)).count() as u64
-        }))
     }
 }

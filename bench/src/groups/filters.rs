@@ -10,16 +10,15 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use crate::args::{Args, Group, Size};
+use crate::comparison::{Comparisons, INSERT, LOOKUP, Times, print_contenders};
 use crate::contenders::boost::Boost;
 use crate::contenders::fastbloom::Fastbloom;
 use crate::contenders::maybeset::{Calls, Maybeset};
 use crate::contenders::sbbf::Sbbf;
-use crate::contenders::{Contender, RATE};
+use crate::contenders::{Contender, Lookup, RATE};
 use crate::keys::KeySet;
 use crate::race::{Outcome, race};
-use crate::rounds::Series;
-use crate::table::{Table, figure, percent};
-use crate::target::Target::{self, Faster, Within};
+use crate::target::Target::{Faster, Within};
 
 const WORKLOADS: [(&str, Size, KeySet); 4] = [
     ("100k integers", Size::Small, KeySet::Int),
@@ -74,17 +73,7 @@ fn run_workload(args: &Args, size: Size, set: KeySet) -> Result<()> {
 
     let outcomes = race(&mut contenders, set, capacity)?;
     let (fastbloom, sbbf) = (&outcomes[fastbloom], &outcomes[sbbf]);
-    let mut table = Table::new(&[
-        "Work",
-        "Peer",
-        "Ours",
-        "Peer's",
-        "Ratio",
-        "Target",
-        "Result",
-        "Our rate",
-        "Peer's rate",
-    ]);
+    let mut table = Comparisons::new();
     for (calls, index) in ours {
         for &(work, times) in works(calls) {
             let mut peers = match (calls, size) {
@@ -96,12 +85,12 @@ fn run_workload(args: &Args, size: Size, set: KeySet) -> Result<()> {
                 peers.push((fastest(&outcomes[layouts], times)?, Within(1.25)));
             }
             for (peer, target) in peers {
-                table.row(comparison(work, times, &outcomes[index], peer, target));
+                table.row(work, times, &outcomes[index], peer, target);
             }
         }
     }
     table.print();
-    print_contenders(&outcomes);
+    print_contenders(&outcomes, Some(RATE_LIMIT));
     Ok(())
 }
 
@@ -123,12 +112,7 @@ fn enter_boost(contenders: &mut Vec<Box<dyn Contender>>, capacity: u64) -> Resul
     Ok(first..contenders.len())
 }
 
-/// Picks the inserts or the lookups.
-type Times = fn(&Outcome) -> &Series;
-
 fn works(calls: Calls) -> &'static [(&'static str, Times)] {
-    const INSERT: Times = |outcome| &outcome.insert;
-    const LOOKUP: Times = |outcome| &outcome.lookup;
     match calls {
         Calls::Batch => &[("Batch insert", INSERT), ("Batch lookup", LOOKUP)],
         Calls::Exclusive => &[("One key, `contains`", LOOKUP), ("One key, `insert_mut`", INSERT)],
@@ -142,43 +126,4 @@ fn fastest(layouts: &[Outcome], times: Times) -> Result<&Outcome> {
         .filter(|layout| layout.rate <= RATE_LIMIT)
         .min_by(|a, b| times(a).median().total_cmp(&times(b).median()))
         .context("no Boost layout met the rate within the space limit")
-}
-
-fn comparison(
-    work: &str,
-    times: Times,
-    ours: &Outcome,
-    peer: &Outcome,
-    target: Target,
-) -> [String; 9] {
-    let [ratio, target, mut result] = target.judge(times(ours), times(peer));
-    if ours.rate > peer.rate {
-        result.push_str(", at a higher rate");
-    }
-    [
-        work.into(),
-        peer.name.clone(),
-        figure(times(ours).median(), " ns"),
-        figure(times(peer).median(), " ns"),
-        ratio,
-        target,
-        result,
-        percent(ours.rate),
-        percent(peer.rate),
-    ]
-}
-
-fn print_contenders(outcomes: &[Outcome]) {
-    let mut table = Table::new(&["Contender", "Insert", "Lookup", "Measured rate", "Bits a key"]);
-    for outcome in outcomes {
-        let note = if outcome.rate > RATE_LIMIT { ", too high" } else { "" };
-        table.row([
-            outcome.name.clone(),
-            figure(outcome.insert.median(), " ns"),
-            figure(outcome.lookup.median(), " ns"),
-            percent(outcome.rate) + note,
-            format!("{:.2}", outcome.bits_per_key),
-        ]);
-    }
-    table.print();
 }

@@ -2,6 +2,8 @@
 
 pub mod dedup;
 pub mod filters;
+pub mod kinds;
 pub mod open;
 pub mod scale;
+pub mod shared;
 pub mod threads;
