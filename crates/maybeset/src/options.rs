@@ -12,6 +12,7 @@ pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
 pub(crate) const MIN_RATE: f64 = 1e-18;
 const DEFAULT_RATE: f64 = 1e-6;
 const DEFAULT_GROWING_RATE: f64 = 1e-9;
+const DEFAULT_HEADROOM: f64 = 1.2;
 
 /// How to make a filter. What is left unset takes its default.
 ///
@@ -25,6 +26,9 @@ const DEFAULT_GROWING_RATE: f64 = 1e-9;
 pub struct Options {
     kind: Option<Kind>,
     pub(crate) capacity: Option<u64>,
+    /// The capacity is a count of keys that are at hand.
+    counted: bool,
+    pub(crate) headroom: Option<f64>,
     pub(crate) rate: Option<f64>,
     keys: Option<KeyType>,
     seed: Option<u64>,
@@ -51,7 +55,14 @@ impl Options {
     /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
     /// `static` filter takes none, and the other kinds need it.
     pub fn capacity(mut self, capacity: u64) -> Self {
-        self.capacity = Some(capacity);
+        (self.capacity, self.counted) = (Some(capacity), false);
+        self
+    }
+
+    /// Multiplies the capacity by a factor from 1 to 1,000, rounding up. Default: 1, but see
+    /// [`sized_for`](Self::sized_for). A `static` filter takes none.
+    pub fn headroom(mut self, factor: f64) -> Self {
+        self.headroom = Some(factor);
         self
     }
 
@@ -127,9 +138,19 @@ impl Options {
             && self.chosen_kind().unwrap_or_default().default_capacity().is_none()
     }
 
-    /// Sets the capacity for `count` keys that are at hand, with a fifth more for later ones.
+    /// Sets the capacity for `count` keys that are at hand. The [headroom](Self::headroom) for later
+    /// ones is then 1.2 by default, unless the kind is `static` or can grow.
     pub fn sized_for(self, count: u64) -> Self {
-        self.capacity(count.saturating_add(count.div_ceil(5)).max(1))
+        Self { counted: true, ..self.capacity(count.max(1)) }
+    }
+
+    /// The capacity that was set, or else the kind's own, times the headroom.
+    pub(crate) fn capacity_for(&self, kind: Kind) -> Option<u64> {
+        let fixed = self.counted && !kind.grows() && kind != Kind::Static;
+        let factor = self.headroom.unwrap_or(if fixed { DEFAULT_HEADROOM } else { 1.0 });
+        let keys = self.capacity.or(kind.default_capacity())? as f64;
+        // 100 x 1.1 comes out a hair above 110, which must not round up.
+        Some((keys * factor * (1.0 - 2.0 * f64::EPSILON)).ceil() as u64)
     }
 
     /// Refuses values that are out of range or contradict each other. Every constructor does this.
@@ -150,6 +171,18 @@ impl Options {
             time::parameters(window, self.caller_time)?;
         }
         let chosen = self.chosen_kind().unwrap_or_default();
+        if let Some(factor) = self.headroom {
+            let refuse = |expected| Err(Error::invalid("headroom", factor, expected));
+            if !(1.0..=1000.0).contains(&factor) {
+                return refuse("a factor from 1 to 1000");
+            }
+            if chosen == Kind::Static {
+                return refuse("none, as a static filter fits its keys");
+            }
+        }
+        if let Some(capacity) = self.capacity_for(chosen).filter(|&keys| keys > MAX_CAPACITY) {
+            return Err(Error::invalid("capacity with headroom", capacity, "1 to 10^13 keys"));
+        }
         if let Some((name, kind)) = self.kind_options().find(|&(_, kind)| kind != chosen) {
             return Err(Error::invalid(
                 "kind",
@@ -170,7 +203,7 @@ impl Options {
             (Kind::Window, None, _) => {
                 return Err(Error::invalid("window", "(none)", "a length of time"));
             }
-            (Kind::Static, _, Some(capacity)) => {
+            (Kind::Static, _, Some(capacity)) if !self.counted => {
                 return Err(Error::invalid(
                     "capacity",
                     capacity,
@@ -180,7 +213,7 @@ impl Options {
             _ => [0; 4],
         };
         let rate = self.rate.unwrap_or(DEFAULT_RATE);
-        let capacity = self.capacity.or(kind.default_capacity()).ok_or_else(|| {
+        let capacity = self.capacity_for(kind).ok_or_else(|| {
             Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
         })?;
         let (function, seed) = if self.keyed {
@@ -200,7 +233,7 @@ impl Options {
         self.validate()?;
         same("kind", spec.kind, self.chosen_kind())?;
         same("key type", spec.hasher.keys, self.keys)?;
-        same("capacity", spec.capacity, self.capacity)?;
+        same("capacity", spec.capacity, self.capacity.and(self.capacity_for(spec.kind)))?;
         same("rate", format!("{:?}", spec.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         same("hash", spec.hasher.function.name(), self.keyed.then_some(Function::Keyed.name()))?;
         same("seed", spec.seed_text(), self.seed)?;

@@ -102,9 +102,11 @@ impl Classic {
             return Err(Error::invalid("rate", rate, "none, as the bits and hashes decide it"));
         }
         let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
-        let capacity = options.capacity.unwrap_or(best.clamp(1, MAX_CAPACITY));
+        let capacity = options.capacity_for(Kind::Classic).unwrap_or(best.clamp(1, MAX_CAPACITY));
         let rate = rate_at(bits, hashes.into(), capacity as f64).clamp(MIN_RATE, 1f64.next_down());
-        let spec = options.clone().capacity(capacity).rate(rate).spec(Kind::Classic)?;
+        options.validate()?;
+        let settled = options.clone().capacity(capacity).headroom(1.0).rate(rate);
+        let spec = settled.spec(Kind::Classic)?;
         Self::from_store(Store::new(spec, shape(bits, hashes.into(), capacity))?)
     }
 

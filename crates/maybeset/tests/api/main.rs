@@ -8,6 +8,7 @@ mod image;
 mod contract;
 mod damage;
 mod durability;
+mod headroom;
 mod layout;
 mod merging;
 mod rates;
