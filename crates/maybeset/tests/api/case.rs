@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use maybeset::Key;
 use maybeset::prelude::*;
@@ -15,18 +16,45 @@ use crate::image::Image;
 pub const RATES: [f64; 2] = [1e-2, EXACT];
 pub const EXACT: f64 = 1e-12;
 
+/// The length of a case's window, in milliseconds. Its time stands still unless a test moves it.
+pub const WINDOW: u64 = 60_000;
+
+/// A time this many milliseconds after the one at which every window starts, which begins a generation.
+pub fn at(millis: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(1_800_000_000_000 + millis)
+}
+
 /// What a kind promises beyond the contract of all kinds.
+#[derive(Default)]
 pub struct Abilities {
-    /// It keeps its rate past its capacity. Otherwise it takes the keys and reports being overfull.
+    /// It takes keys after it is made.
+    pub changes: bool,
+    /// It keeps its rate past its capacity, by adding layers.
     pub grows: bool,
+    /// It refuses keys past its capacity, and a repeat takes room. A kind that neither grows nor
+    /// refuses takes the keys and reports being overfull.
+    pub refuses: bool,
     pub merges: bool,
+    pub removes: bool,
+    pub expires: bool,
+}
+
+impl Abilities {
+    pub fn overfills(&self) -> bool {
+        self.changes && !self.grows && !self.refuses
+    }
 }
 
 /// A new kind fails every contract until it has a row here.
 pub fn abilities(kind: Kind) -> Abilities {
+    let plain = Abilities { changes: true, ..Abilities::default() };
     match kind {
-        Kind::Bloom | Kind::Classic => Abilities { grows: false, merges: true },
-        Kind::Scalable => Abilities { grows: true, merges: false },
+        Kind::Bloom | Kind::Classic => Abilities { merges: true, ..plain },
+        Kind::Scalable => Abilities { grows: true, ..plain },
+        Kind::Counting => Abilities { removes: true, ..plain },
+        Kind::Cuckoo => Abilities { removes: true, refuses: true, ..plain },
+        Kind::Window => Abilities { grows: true, expires: true, ..plain },
+        Kind::Static => Abilities::default(),
         _ => panic!("state the abilities of {kind}"),
     }
 }
@@ -54,6 +82,14 @@ impl Case {
         Kind::ALL.iter().map(|&kind| Self::of(kind)).inspect(|case| println!("{case:?}"))
     }
 
+    pub fn writable() -> impl Iterator<Item = Self> {
+        Self::all().filter(|case| case.can().changes)
+    }
+
+    pub fn each_writable() -> impl Iterator<Item = Self> {
+        Self::each_kind().filter(|case| case.can().changes)
+    }
+
     pub fn of(kind: Kind) -> Self {
         Self { kind, keyed: false, keys: KeyType::Int }
     }
@@ -63,13 +99,29 @@ impl Case {
     }
 
     pub fn options(self, capacity: u64, rate: f64) -> Options {
-        let options = Options::new().kind(self.kind).keys(self.keys).capacity(capacity).rate(rate);
+        let options = Options::new().kind(self.kind).keys(self.keys).rate(rate);
+        let options = match self.kind {
+            Kind::Static => options,
+            Kind::Window => {
+                options.capacity(capacity).window(Duration::from_millis(WINDOW)).caller_time()
+            }
+            _ => options.capacity(capacity),
+        };
         if self.keyed { options.keyed() } else { options }
     }
 
     /// An empty filter. A keyed one gets a fixed secret, so that every run sets the same bits.
     pub fn filter(self, capacity: u64, rate: f64) -> Filter {
-        let filter = Filter::from_options(&self.options(capacity, rate)).unwrap();
+        self.filter_from(&self.options(capacity, rate))
+    }
+
+    pub fn seeded(self, capacity: u64, rate: f64, seed: u64) -> Filter {
+        self.filter_from(&self.options(capacity, rate).seed(seed))
+    }
+
+    pub fn filter_from(self, options: &Options) -> Filter {
+        let filter = Filter::from_options(options).unwrap();
+        start(&filter);
         if self.keyed { Image::of(&filter).with_fixed_secret().load().unwrap() } else { filter }
     }
 
@@ -78,16 +130,52 @@ impl Case {
         self.filter(if self.can().grows { count.div_ceil(7) } else { count }, rate)
     }
 
+    /// The same, but one that would refuse them has room for so many `inserts`.
+    pub fn filter_taking(self, count: u64, inserts: u64, rate: f64) -> Filter {
+        self.filter_for(if self.can().refuses { inserts } else { count }, rate)
+    }
+
     /// A filter that holds the keys `0..count`.
     pub fn filled(self, count: u64, rate: f64) -> Filter {
-        let filter = self.filter_for(count, rate);
-        filter.insert_many(&ints(0..count)).unwrap();
-        filter
+        with_keys(self.filter_for(count, rate), &ints(0..count))
+    }
+
+    /// Inserts keys that may be there already, without using room for those.
+    pub fn add<K: Key>(self, filter: &impl Insert, keys: &[K]) -> Vec<bool> {
+        match self.can().refuses {
+            true => filter.insert_many_if_absent(keys).unwrap(),
+            false => filter.insert_many(keys).unwrap(),
+        }
     }
 }
 
+/// Tells a window the time, which it needs when it is new and after a clear.
+pub fn start(filter: &impl Expire) {
+    if filter.info().unwrap().max_jump.is_some() {
+        filter.advance_to(at(0)).unwrap();
+    }
+}
+
+/// An empty filter with the same settings, ready for keys.
+pub fn twin(filter: &impl Query) -> Filter {
+    let twin = filter.empty_like().unwrap();
+    start(&twin);
+    twin
+}
+
+/// Gives an empty filter of any kind its keys.
+pub fn with_keys<K: Key>(empty: Filter, keys: &[K]) -> Filter {
+    let Filter::Static(empty) = empty else {
+        empty.insert_many(keys).unwrap();
+        return empty;
+    };
+    let mut builder = empty.builder();
+    builder.extend(keys).unwrap();
+    Filter::Static(builder.finish().unwrap())
+}
+
 /// Where a filter lives.
-pub trait Store: Insert + Merge<Filter> + Debug + Sync + Sized {
+pub trait Store: Remove + Count + Expire + Merge<Filter> + Debug + Sync + Sized {
     /// Each write to a file costs system calls, so some tests make fewer there.
     const IS_FILE: bool;
 

@@ -53,10 +53,20 @@ fn flip(file: &File, at: u64, mask: u8) {
 
 /// Saves a filter of a few pages, with two layers if it grows, and gives the file's length.
 fn save_small(case: Case, path: &Path) -> u64 {
-    let filter = case.filter(if case.can().grows { 40 } else { 100 }, 0.01);
-    filter.insert_many(&ints(0..100)).unwrap();
-    filter.save(path).unwrap();
+    let capacity = match case.kind {
+        Kind::Scalable => 40,
+        Kind::Window => 200,
+        _ => 100,
+    };
+    with_keys(case.filter(capacity, 0.01), &ints(0..100)).save(path).unwrap();
     path.metadata().unwrap().len()
+}
+
+/// Every position in a file, but only a sample of the seven blank pages of a window's table.
+fn positions(path: &Path) -> Vec<u64> {
+    let image = Image::read(path);
+    let blank = 4096..image.header_len() as u64;
+    (0..image.0.len() as u64).filter(|at| !blank.contains(at) || at % 61 == 0).collect()
 }
 
 #[test]
@@ -66,7 +76,7 @@ fn every_truncation_is_refused() {
         let path = folder.path("cut");
         let whole = save_small(case, &path);
         let file = edit(&path);
-        for len in [whole + 4096, whole + 1].into_iter().chain((0..whole).rev()) {
+        for len in [whole + 4096, whole + 1].into_iter().chain(positions(&path).into_iter().rev()) {
             file.set_len(len).unwrap();
             assert_refused(&path, format_args!("{len} of {whole} bytes"));
         }
@@ -78,9 +88,9 @@ fn every_flipped_byte_is_refused() {
     for case in Case::each_kind() {
         let folder = Folder::new();
         let path = folder.path("flipped");
-        let len = save_small(case, &path);
+        save_small(case, &path);
         let file = edit(&path);
-        for at in 0..len {
+        for at in positions(&path) {
             // The words that say what the file is get every single flipped bit too.
             let bits = if at < 768 { 0..8 } else { 0..0 };
             for mask in bits.map(|bit| 1 << bit).chain([0xff]) {
@@ -98,9 +108,9 @@ fn verify_finds_every_byte_flipped_after_opening() {
     for case in Case::each_kind() {
         let folder = Folder::new();
         let path = folder.path("flipped");
-        let len = save_small(case, &path);
+        save_small(case, &path);
         let (file, filter) = (edit(&path), FilterFile::open_read_only(&path).unwrap());
-        for at in 0..len {
+        for at in positions(&path) {
             flip(&file, at, 1 << (at % 8));
             assert!(filter.verify(|_| {}).is_err(), "byte {at}");
             flip(&file, at, 1 << (at % 8));
@@ -137,7 +147,9 @@ fn an_impossible_table_with_valid_checksums_is_refused() {
         let zeros = sizes.map(|word| (word, 0));
         let others = sizes.into_iter().chain([entry(0, GEOMETRY + 1), entry(0, GEOMETRY + 3)]);
         let huge = others.flat_map(|word| [1 << 32, u64::MAX].map(|value| (word, value)));
-        for (word, value) in huge.chain(zeros) {
+        // The last word of a static filter's geometry is a salt, which may be anything.
+        let salt = (case.kind == Kind::Static).then_some(entry(0, GEOMETRY + 3));
+        for (word, value) in huge.chain(zeros).filter(|&(word, _)| Some(word) != salt) {
             image.forged(&[(word, value)]).write(&path);
             assert_refused(&path, format_args!("{value} in word {word}"));
         }
@@ -173,9 +185,32 @@ fn unknown_ids_and_format_versions_are_refused_by_name() {
 }
 
 #[test]
+fn parameters_that_a_kind_does_not_have_are_refused() {
+    for case in Case::each_kind() {
+        let folder = Folder::new();
+        let (path, image) = (folder.path("later"), Image::of(&case.filled(100, 0.01)));
+        for word in PARAMETERS..PARAMETERS + 4 {
+            for value in [0, 3, u64::MAX].into_iter().filter(|&value| value != image.word(word)) {
+                image.forged(&[(word, value)]).write(&path);
+                for error in refusals(&path, format_args!("{value} in word {word}")) {
+                    assert!(matches!(error, Error::Unknown { .. }), "{error}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn a_file_of_another_kind_is_refused_by_a_concrete_type() {
     let image = Image::of(&Case::of(Kind::Scalable).filled(100, 0.01));
-    for result in [Bloom::from_bytes(&image.0).map(drop), Classic::from_bytes(&image.0).map(drop)] {
+    for result in [
+        Bloom::from_bytes(&image.0).map(drop),
+        Classic::from_bytes(&image.0).map(drop),
+        Counting::from_bytes(&image.0).map(drop),
+        Cuckoo::from_bytes(&image.0).map(drop),
+        Window::from_bytes(&image.0).map(drop),
+        Static::from_bytes(&image.0).map(drop),
+    ] {
         assert!(matches!(result, Err(Error::Mismatch { name: "kind", .. })), "{result:?}");
     }
 }
@@ -213,9 +248,9 @@ fn assert_damage_outlives_writes(filter: &FilterFile, at: u64, can: Abilities) {
 
 #[test]
 fn damage_after_opening_never_gets_a_good_checksum() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         for rate in RATES {
-            let filter = FilterFile::hold(case.filter(200_000, rate));
+            let filter = FilterFile::hold(with_keys(case.filter(200_000, rate), &[-1]));
             flip(&edit(filter.path()), 100_000, 1);
             assert_damage_outlives_writes(&filter, 100_000, case.can());
         }
@@ -235,7 +270,7 @@ fn damage_in_a_file_too_big_to_check_on_opening_never_gets_a_good_checksum() {
 
 #[test]
 fn a_flipped_bit_in_the_header_of_an_unflushed_file_hides_no_key() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let (filter, keys) = (FilterFile::hold(case.filter_for(700, 1e-6)), ints(0..700));
         filter.insert_many(&keys).unwrap();
         let image = Image::read(filter.path());

@@ -25,13 +25,14 @@ fn unflushed(case: Case) -> Image {
 
 #[test]
 fn another_handle_sees_inserts_and_clears_at_once() {
-    for case in Case::all() {
+    for case in Case::writable() {
         let writer = FilterFile::hold(case.filter_for(5000, EXACT));
         let reader = FilterFile::open_read_only(writer.path()).unwrap();
         for keys in [ints(0..5000), ints(5000..10_000)] {
             writer.insert_many(&keys).unwrap();
             assert_holds(&reader, &keys);
             writer.clear().unwrap();
+            start(&*writer);
             assert_eq!(hits(&reader, &keys), 0);
             writer.flush().unwrap();
             assert_eq!(hits(&Filter::load(writer.path()).unwrap(), &keys), 0);
@@ -50,6 +51,8 @@ fn a_read_only_handle_refuses_every_change() {
             reader.insert_many(&[500]).map(drop),
             reader.insert_after(&[500], |_| Ok(())),
             reader.union_with(&case.filled(100, 0.01)),
+            reader.remove(0).map(drop),
+            reader.advance_to(at(1)),
             reader.clear(),
             reader.flush(),
             reader.accept_lost_writes(),
@@ -62,7 +65,7 @@ fn a_read_only_handle_refuses_every_change() {
 
 #[test]
 fn insert_after_stores_keys_only_once_the_action_has_succeeded() {
-    for case in Case::all() {
+    for case in Case::writable() {
         let filter = FilterFile::hold(case.filter_for(10_000, EXACT));
         filter.insert_many(&ints(0..100)).unwrap();
         let keys = ints(0..10_000).repeat(2);
@@ -83,7 +86,7 @@ fn insert_after_stores_keys_only_once_the_action_has_succeeded() {
 
 #[test]
 fn a_flush_or_a_drop_seals_every_chunk() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let filter = FilterFile::hold(case.filter(100_000, 0.01));
         let dirty = || filter.verify(|_| {}).unwrap().dirty_chunks;
         filter.insert(1).unwrap();
@@ -98,7 +101,7 @@ fn a_flush_or_a_drop_seals_every_chunk() {
 
 #[test]
 fn the_file_of_a_killed_writer_has_lost_nothing() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let (folder, image) = (Folder::new(), unflushed(case));
         image.write(&folder.path("killed"));
         let (file, loaded) =
@@ -113,7 +116,7 @@ fn the_file_of_a_killed_writer_has_lost_nothing() {
 
 #[test]
 fn power_loss_is_reported_until_it_is_accepted() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let folder = Folder::new();
         let (path, copy) = (folder.path("cut-off"), folder.path("copy"));
         unflushed(case).after_a_reboot().write(&path);
@@ -145,7 +148,8 @@ fn power_loss_is_reported_until_it_is_accepted() {
 
 #[test]
 fn any_mix_of_old_and_new_pages_after_power_loss_holds_the_flushed_keys() {
-    for case in Case::each_kind() {
+    // A cuckoo filter moves keys from page to page, so it makes no such promise.
+    for case in Case::each_writable().filter(|case| case.kind != Kind::Cuckoo) {
         let filter = FilterFile::hold(case.filter(10_000, EXACT));
         filter.insert_many(&ints(0..5000)).unwrap();
         filter.flush().unwrap();
@@ -171,7 +175,7 @@ fn any_mix_of_old_and_new_pages_after_power_loss_holds_the_flushed_keys() {
 
 #[test]
 fn a_fill_counter_that_power_loss_left_behind_is_recounted() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let (folder, mut image) = (Folder::new(), unflushed(case).after_a_reboot());
         image.set(entry(0, FILL), 0);
         assert_near(image.load().unwrap().quick_estimate().unwrap().keys, 2000.0, 0.02);
@@ -184,7 +188,7 @@ fn a_fill_counter_that_power_loss_left_behind_is_recounted() {
 
 #[test]
 fn the_version_changes_with_every_change_of_contents() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let filter = FilterFile::hold(case.filter(100, EXACT));
         let reader = FilterFile::open_read_only(filter.path()).unwrap();
         let mut seen = vec![version(&reader)];
@@ -202,6 +206,16 @@ fn the_version_changes_with_every_change_of_contents() {
             filter.union_with(&case.filled(100, EXACT)).unwrap();
             assert_changed();
         }
+        if case.can().removes {
+            filter.insert(1).unwrap();
+            assert_changed();
+            assert!(filter.remove(1).unwrap());
+            assert_changed();
+        }
+        if case.can().expires {
+            filter.advance_to(at(2 * WINDOW)).unwrap();
+            assert_changed();
+        }
         filter.clear().unwrap();
         assert_changed();
         case.filled(50, EXACT).save(filter.path()).unwrap();
@@ -211,7 +225,7 @@ fn the_version_changes_with_every_change_of_contents() {
 
 #[test]
 fn copies_that_go_separate_ways_get_different_versions() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let [a, b] = [(); 2].map(|()| FilterFile::hold(case.filter(100, EXACT)));
         assert_eq!(version(&a), version(&b));
         assert!(a.insert(1).unwrap() && b.insert(2).unwrap());
@@ -221,13 +235,18 @@ fn copies_that_go_separate_ways_get_different_versions() {
 
 #[test]
 fn the_version_stays_through_lookups_repeats_and_flushes() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let filter = FilterFile::hold(case.filter(100, EXACT));
         filter.insert_many(&[1, 2]).unwrap();
         let before = version(&filter);
         filter.contains(3).unwrap();
-        filter.insert(1).unwrap();
-        filter.insert_many(&[2, 1]).unwrap();
+        filter.insert_if_absent(1).unwrap();
+        filter.insert_many_if_absent(&[2, 1]).unwrap();
+        match case.can() {
+            Abilities { removes: true, .. } => assert!(!filter.remove(3).unwrap()),
+            Abilities { expires: true, .. } => filter.advance_to(at(0)).unwrap(),
+            _ => assert_eq!(filter.insert_many(&[2, 1]).unwrap(), [false; 2]),
+        }
         filter.insert_many::<u64>(&[]).unwrap();
         filter.insert_after(&[1], |_| Ok::<(), Error>(())).unwrap();
         filter.insert_after(&[3], |_| Err(Error::OtherHasher)).unwrap_err();

@@ -14,6 +14,8 @@ pub const LAYOUT: usize = 3;
 pub const KEY_TYPE: usize = 4;
 pub const HASH: usize = 5;
 pub const SEED: usize = 6;
+pub const RATE: usize = 9;
+pub const PARAMETERS: usize = 10;
 pub const MATCH_RULE: usize = 14;
 pub const MATCH_RULE_VERSION: usize = 15;
 pub const LAST_RESERVED: usize = 30;
@@ -67,6 +69,10 @@ impl Image {
         (self.word(LAYERS) << 16 >> 16) as usize
     }
 
+    pub fn header_len(&self) -> usize {
+        if self.layers() > 0 { self.word(entry(0, OFFSET)) as usize } else { self.0.len() }
+    }
+
     pub fn set(&mut self, index: usize, value: u64) {
         self.0.as_chunks_mut().0[index] = value.to_le_bytes();
     }
@@ -75,9 +81,11 @@ impl Image {
     pub fn forged(&self, changes: &[(usize, u64)]) -> Self {
         let mut image = self.clone();
         changes.iter().for_each(|&(index, value)| image.set(index, value));
-        let header_words = self.word(entry(0, OFFSET)) as usize / 8;
+        let header_words = self.header_len() / 8;
         image.seal(SETTINGS_CHECKSUM, 0..SETTINGS_CHECKSUM);
-        image.seal(entry(0, ENTRY_CHECKSUM), entry(0, 0)..entry(0, ENTRY_CHECKSUM));
+        if self.layers() > 0 {
+            image.seal(entry(0, ENTRY_CHECKSUM), entry(0, 0)..entry(0, ENTRY_CHECKSUM));
+        }
         image.seal(LIVE_CHECKSUM, LIVE_CHECKSUM + 1..header_words);
         image
     }

@@ -5,6 +5,7 @@
 
 use std::process::Command;
 
+use maybeset::Key;
 use maybeset::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,43 +14,78 @@ use crate::image::Image;
 
 /// Kind, hash, key type, capacity, rate and seed; then the length and the XXH3-64 of the file.
 const PINS: &str = "
-bloom    fast64  bytes    3000  1e-2 0    8192 870e5bf930d72436
-bloom    fast64  bytes 1000000  1e-6 7 3952640 12ca38a4ffa96761
-bloom    fast128 bytes    3000 1e-15 7   36864 4297f690d2ced7a5
-bloom    keyed   bytes    3000  1e-2 0    8192 8655a742b0808f60
-bloom    fast64  int      3000  1e-2 0    8192 91537d42379872f5
-bloom    fast64  int   1000000  1e-6 7 3952640 b39a4c4705cd5493
-bloom    fast128 int      3000 1e-15 7   36864 0c3b36586f5a818d
-bloom    keyed   int      3000  1e-2 0    8192 bd24182445b4ec48
-classic  fast64  bytes    3000  1e-2 0    8192 a2bf1493318b8a37
-classic  fast64  bytes 1000000  1e-6 7 3600384 0e50766d39f8d311
-classic  fast128 bytes    3000 1e-15 7   32768 d77fedc4ea3d1ba2
-classic  keyed   bytes    3000  1e-2 0    8192 3bf3861580ee03a8
-classic  fast64  int      3000  1e-2 0    8192 de7d0baedc48306f
-classic  fast64  int   1000000  1e-6 7 3600384 dd5a3e8b04d70645
-classic  fast128 int      3000 1e-15 7   32768 8d97e59b0bac8d40
-classic  keyed   int      3000  1e-2 0    8192 2c99165f9df27e08
-scalable fast128 bytes     500  1e-2 0   24576 49c60e7686d0a411
-scalable fast128 bytes 1000000  1e-6 7 4440064 4b8d46ba5ded38ed
-scalable fast128 bytes     500 1e-15 7   53248 0735238dc5d17cef
-scalable keyed   bytes     500  1e-2 0   24576 d1a0bb1385c814aa
-scalable fast128 int       500  1e-2 0   24576 e95358eb8960253b
-scalable fast128 int   1000000  1e-6 7 4440064 7d0ebd7c8b6d69a6
-scalable fast128 int       500 1e-15 7   53248 6784bf8cc3155e43
-scalable keyed   int       500  1e-2 0   24576 238c1172dcab9c38
+bloom    fast64  bytes    3000  1e-2 0    8192 dcd89c533a1beb0b
+bloom    fast64  bytes 1000000  1e-6 7 3952640 02f96f234dc5dc8e
+bloom    fast128 bytes    3000 1e-15 7   36864 a0b255e6cddd0f9a
+bloom    keyed   bytes    3000  1e-2 0    8192 9b31142ba472c00a
+bloom    fast64  int      3000  1e-2 0    8192 3c0d7ba28d992df1
+bloom    fast64  int   1000000  1e-6 7 3952640 480b8710a55af389
+bloom    fast128 int      3000 1e-15 7   36864 b941d102ffac7040
+bloom    keyed   int      3000  1e-2 0    8192 9c8f5a41a2e8a3bf
+classic  fast64  bytes    3000  1e-2 0    8192 339989a4eccf0640
+classic  fast64  bytes 1000000  1e-6 7 3600384 168093c6dd851f69
+classic  fast128 bytes    3000 1e-15 7   32768 c8ef0fe5190bb199
+classic  keyed   bytes    3000  1e-2 0    8192 80fbc7df17723cf4
+classic  fast64  int      3000  1e-2 0    8192 5463753d7fcbd6cd
+classic  fast64  int   1000000  1e-6 7 3600384 4454b7114abb0b73
+classic  fast128 int      3000 1e-15 7   32768 e372b39e6c3aed36
+classic  keyed   int      3000  1e-2 0    8192 04dc8ebb6c8eabff
+scalable fast128 bytes     500  1e-2 0   24576 a96496b75dfc4e6c
+scalable fast128 bytes 1000000  1e-6 7 4440064 c24ddb471116c57b
+scalable fast128 bytes     500 1e-15 7   53248 94992677dfb6c715
+scalable keyed   bytes     500  1e-2 0   24576 4c6e1ad9a29207fc
+scalable fast128 int       500  1e-2 0   24576 04a50d1ef0c9eed1
+scalable fast128 int   1000000  1e-6 7 4440064 2e0140f6f50dce30
+scalable fast128 int       500 1e-15 7   53248 6dfcddc697113bd6
+scalable keyed   int       500  1e-2 0   24576 63152d665976076d
+counting fast64  bytes    3000  1e-2 0   20480 96a7d9490c3cd32b
+counting fast64  bytes 1000000  1e-6 7 15790080 757968fa56bced23
+counting fast128 bytes    3000 1e-15 7  126976 8e07ba9e0906f79a
+counting keyed   bytes    3000  1e-2 0   20480 7def54100479baf0
+counting fast64  int      3000  1e-2 0   20480 e2609266d6a42956
+counting fast64  int   1000000  1e-6 7 15790080 9506ec9acbfa2666
+counting fast128 int      3000 1e-15 7  126976 98efd7132badcca2
+counting keyed   int      3000  1e-2 0   20480 657e135866c9cee6
+cuckoo   fast64  bytes    3000  1e-2 0   12288 4c91e73bf542c5bd
+cuckoo   fast64  bytes 1000000  1e-6 7 3043328 0912c44a438ce570
+cuckoo   fast128 bytes    3000 1e-15 7   28672 f283f81cc71e7fff
+cuckoo   keyed   bytes    3000  1e-2 0   12288 935e361ef8af72e6
+cuckoo   fast64  int      3000  1e-2 0   12288 c69c50701fe32a64
+cuckoo   fast64  int   1000000  1e-6 7 3043328 9e52d3224038d25b
+cuckoo   fast128 int      3000 1e-15 7   28672 fc49cafd39da05cb
+cuckoo   keyed   int      3000  1e-2 0   12288 a863cf65e0b18de4
+window   fast128 bytes     500  1e-2 0   57344 2150ce631296906e
+window   fast128 bytes 1000000  1e-6 7 2482176 402c144e37d010ec
+window   fast128 bytes     500 1e-15 7   73728 9e7b9339d711e14a
+window   keyed   bytes     500  1e-2 0   57344 0b6847486700170c
+window   fast128 int       500  1e-2 0   57344 6899ecbaca170f45
+window   fast128 int   1000000  1e-6 7 2482176 4cf42c75745ea180
+window   fast128 int       500 1e-15 7   73728 0a325e147074c763
+window   keyed   int       500  1e-2 0   57344 f24d1cf7ce8bad86
+static   fast64  bytes    3000  1e-2 0    8192 fa2181ab6a93c1de
+static   fast128 bytes 1000000  1e-6 7   12288 931bb0d183bb268e
+static   fast128 bytes    3000 1e-15 7   24576 c1412e0f3666d85b
+static   keyed   bytes    3000  1e-2 0    8192 8493176499db7e9d
+static   fast64  int      3000  1e-2 0    8192 e8f1db0ea1ebd5f8
+static   fast128 int   1000000  1e-6 7   12288 9d2cab1669c504ef
+static   fast128 int      3000 1e-15 7   24576 556e1552a9400cdc
+static   keyed   int      3000  1e-2 0    8192 c77ed97babba9e1a
 ";
 
 fn pin(case: Case, capacity: u64, rate: f64, seed: u64) -> String {
     let filter = match case.keyed {
         true => case.filter(capacity, rate),
-        false => Filter::from_options(&case.options(capacity, rate).seed(seed)).unwrap(),
+        false => case.seeded(capacity, rate, seed),
     };
-    filter.insert_many(&ints(0..2000)).unwrap();
-    filter.insert_many(&[-1, i64::MIN, i64::MAX]).unwrap();
-    if case.keys == KeyType::Bytes {
-        let every_length: Vec<Vec<u8>> =
-            (0..300).map(|len| (0..=255).cycle().take(len).collect()).collect();
-        filter.insert_many(&every_length).unwrap();
+    let (small, edges) = (ints(0..2000), [-1, i64::MIN, i64::MAX]);
+    let lengths = if case.keys == KeyType::Bytes { 0..300 } else { 0..0 };
+    let text: Vec<Vec<u8>> = lengths.map(|len| (0..=255).cycle().take(len).collect()).collect();
+    let keys = small.iter().map(Key::as_key).chain(edges.iter().map(Key::as_key));
+    let filter = with_keys(filter, &keys.chain(text.iter().map(Key::as_key)).collect::<Vec<_>>());
+    if case.can().expires {
+        // A second generation, which a keyed window hashes differently.
+        filter.advance_to(at(WINDOW / 2)).unwrap();
+        filter.insert_many(&small[..100]).unwrap();
     }
     let (Case { kind, keys, .. }, hash) = (case, filter.info().unwrap().hash);
     let bytes = Image::of(&filter).0;
@@ -81,13 +117,15 @@ fn the_scalar_kernel_saves_the_same_bytes() {
 
 #[test]
 fn the_same_keys_give_the_same_bytes_in_any_order_and_any_store() {
-    for case in Case::all() {
-        let (forwards, mut keys) = (case.filter(5000, EXACT), ints(0..5000));
-        let backwards = FilterFile::hold(forwards.empty_like().unwrap());
+    // Where a cuckoo filter puts a key depends on those before it.
+    for case in Case::writable().filter(|case| case.kind != Kind::Cuckoo) {
+        // They fit one layer, even of a window.
+        let (forwards, mut keys) = (case.filter(20_000, EXACT), ints(0..5000));
+        let backwards = FilterFile::hold(twin(&forwards));
         forwards.insert_many(&keys).unwrap();
         keys.reverse();
         for batch in keys.chunks(1700) {
-            backwards.insert_many(&batch.repeat(2)).unwrap();
+            backwards.insert_many_if_absent(&batch.repeat(2)).unwrap();
         }
         assert_eq!(Image::of(&*backwards), Image::of(&forwards));
         forwards.insert(5000).unwrap();

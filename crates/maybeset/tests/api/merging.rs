@@ -16,9 +16,7 @@ in_every_store! { all:
 in_every_store! { each_kind: a_union_loses_no_racing_insert }
 
 fn like(filter: &impl Query, keys: std::ops::Range<u64>) -> Filter {
-    let twin = filter.empty_like().unwrap();
-    twin.insert_many(&ints(keys)).unwrap();
-    twin
+    with_keys(twin(filter), &ints(keys))
 }
 
 fn a_union_has_the_bits_of_both_sets_or_is_refused<S: Store>(case: Case) {
@@ -71,7 +69,7 @@ fn every_mismatch_is_named_and_changes_nothing<S: Store>(case: Case) {
     let kinds = Kind::ALL.iter().filter(|&&kind| kind != case.kind);
     others.extend(kinds.map(|&kind| ("kind", Case { kind, ..case }.filter(1000, 0.01))));
     for (difference, other) in others {
-        other.insert(5000).unwrap();
+        let other = with_keys(other, &[5000]);
         for result in [filter.union_with(&other), filter.intersect_with(&other)] {
             let named = matches!(result, Err(Error::Mismatch { name, .. }) if name == difference);
             assert!(named, "{result:?} for another {difference}");

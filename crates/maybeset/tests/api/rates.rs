@@ -9,7 +9,7 @@ use std::ops::Range;
 use maybeset::prelude::*;
 
 use crate::case::*;
-use crate::image::{BYTES, FILL, GEOMETRY, Image, entry};
+use crate::image::{BYTES, FILL, GEOMETRY, Image, PARAMETERS, RATE, entry};
 
 /// Standard deviations of sampling noise that are allowed.
 const SIGMAS: f64 = 4.0;
@@ -29,7 +29,7 @@ fn blocked_rate(blocks: f64, probes: f64, keys: f64) -> f64 {
 }
 
 /// The rate of a filter of this geometry with `keys` stored.
-fn model(kind: Kind, image: &Image, keys: u64) -> f64 {
+pub fn model(kind: Kind, image: &Image, keys: u64) -> f64 {
     let word = |layer, word| image.word(entry(layer, word)) as f64;
     let blocked =
         |layer, keys| blocked_rate(word(layer, BYTES) / 64.0, word(layer, GEOMETRY), keys);
@@ -39,7 +39,17 @@ fn model(kind: Kind, image: &Image, keys: u64) -> f64 {
             let (bits, hashes) = (word(0, GEOMETRY), word(0, GEOMETRY + 1));
             (1.0 - (-hashes * keys as f64 / bits).exp()).powf(hashes)
         }
-        Kind::Scalable => {
+        Kind::Counting => {
+            let counters = 8.0 * word(0, BYTES) / image.word(PARAMETERS) as f64;
+            blocked_rate(counters / 512.0, word(0, GEOMETRY), keys as f64)
+        }
+        Kind::Cuckoo => {
+            // Each stored key is in one of an absent key's two buckets, with its fingerprint, or not.
+            let (buckets, fingerprints) = (word(0, GEOMETRY), word(0, GEOMETRY + 1).exp2() - 1.0);
+            1.0 - (1.0 - 2.0 / buckets / fingerprints).powf(keys as f64)
+        }
+        Kind::Static => f64::from_bits(image.word(RATE)).log2().floor().exp2(),
+        Kind::Scalable | Kind::Window => {
             let layers = 0..image.layers();
             1.0 - layers.map(|layer| 1.0 - blocked(layer, word(layer, FILL))).product::<f64>()
         }
@@ -71,6 +81,25 @@ impl Keys {
         }
     }
 
+    fn text(self, n: u64) -> String {
+        match self {
+            Self::Urls => {
+                format!("https://shop{}.example.com/items/{}?page={}", n % 50, n / 500, n / 50 % 10)
+            }
+            _ => format!("{n:012}"),
+        }
+    }
+
+    /// Gives an empty filter of any kind the first `stored` keys.
+    fn fill(self, empty: Filter, stored: u64) -> Filter {
+        match self {
+            Self::Urls | Self::Padded => {
+                with_keys(empty, &Vec::from_iter((0..stored).map(|n| self.text(n))))
+            }
+            _ => with_keys(empty, &Vec::from_iter((0..stored).map(|n| self.int(n)))),
+        }
+    }
+
     /// Inserts the keys or looks them up, and counts the answers that are `true`.
     fn run(self, filter: &Filter, numbers: Range<u64>, insert: bool) -> u64 {
         fn answer<K: maybeset::Key>(filter: &Filter, keys: Vec<K>, insert: bool) -> u64 {
@@ -78,15 +107,11 @@ impl Keys {
                 if insert { filter.insert_many(&keys) } else { filter.contains_many(&keys) };
             count(&answers.unwrap()) as u64
         }
-        let url = |n| {
-            format!("https://shop{}.example.com/items/{}?page={}", n % 50, n / 500, n / 50 % 10)
-        };
         let batch = |start: u64| {
             let numbers = start..numbers.end.min(start + 8192);
             match self {
-                Self::Urls => answer(filter, numbers.map(url).collect(), insert),
-                Self::Padded => {
-                    answer(filter, numbers.map(|n| format!("{n:012}")).collect(), insert)
+                Self::Urls | Self::Padded => {
+                    answer(filter, numbers.map(|n| self.text(n)).collect(), insert)
                 }
                 _ => answer(filter, numbers.map(|n| self.int(n)).collect(), insert),
             }
@@ -106,7 +131,7 @@ impl Keys {
 const SEQUENTIAL: Keys = Keys::Stride(1);
 
 #[track_caller]
-fn assert_hits(hits: f64, expected: f64, scatter: f64) {
+pub fn assert_hits(hits: f64, expected: f64, scatter: f64) {
     println!("  {hits} hits, {expected:.0} expected: {:.3}", hits / expected);
     let allowed = SIGMAS * expected.max(1.0).sqrt() + scatter * expected;
     assert!((hits - expected).abs() <= allowed, "{hits} hits, not {expected:.0} ± {allowed:.0}");
@@ -114,8 +139,9 @@ fn assert_hits(hits: f64, expected: f64, scatter: f64) {
 
 /// Stores the first `stored` keys, and checks the rate on enough others for 5,000 hits. Gives the
 /// measured rate as a multiple of the model's.
-fn assert_follows_model(filter: &Filter, keys: Keys, stored: u64) -> f64 {
-    keys.insert(filter, 0..stored);
+fn assert_follows_model(empty: Filter, keys: Keys, stored: u64) -> f64 {
+    let filter = &keys.fill(empty, stored);
+    assert_eq!(keys.hits(filter, 0..stored), stored as f64, "false negatives");
     let info = filter.info().unwrap();
     print!("  {keys:?} with {} at {:e}:", info.hash, info.rate);
     let rate = model(info.kind, &Image::of(filter), stored);
@@ -128,9 +154,15 @@ fn assert_follows_model(filter: &Filter, keys: Keys, stored: u64) -> f64 {
     hits / 5000.0
 }
 
-/// A growing filter has spent about a quarter of its rate by its third layer.
+/// A filter whose rate is near 1% with 210,000 keys.
 fn sampled_filter(case: Case) -> Filter {
-    case.filter_for(210_000, if case.can().grows { 0.04 } else { 0.01 })
+    match case.kind {
+        // It has spent about a quarter of its rate by its third layer.
+        Kind::Scalable => case.filter_for(210_000, 0.04),
+        // One generation has a fifth of the rate, and these keys overflow into a second layer.
+        Kind::Window => case.filter(700_000, 0.07),
+        _ => case.filter(210_000, 0.01),
+    }
 }
 
 #[test]
@@ -140,7 +172,7 @@ fn structured_integers_meet_the_model() {
     let others = [Keys::Reversed, Keys::Doubled, Keys::Negative];
     let families = [&powers_of_two[..], &powers_of_ten, &others].concat();
     for case in Case::each_kind() {
-        let ratio = |&keys| assert_follows_model(&sampled_filter(case), keys, 210_000);
+        let ratio = |&keys| assert_follows_model(sampled_filter(case), keys, 210_000);
         let mean = families.iter().map(ratio).sum::<f64>() / families.len() as f64;
         // The mean of so many is steady enough to show a hash that is slightly worse on all.
         assert_near(mean, 1.0, 0.025);
@@ -151,7 +183,7 @@ fn structured_integers_meet_the_model() {
 fn every_hash_and_key_type_meets_the_model() {
     for case in Case::all() {
         for keys in [SEQUENTIAL, Keys::Stride(1_000_000_000)] {
-            assert_follows_model(&sampled_filter(case), keys, 210_000);
+            assert_follows_model(sampled_filter(case), keys, 210_000);
         }
     }
 }
@@ -160,14 +192,14 @@ fn every_hash_and_key_type_meets_the_model() {
 fn similar_text_meets_the_model() {
     for case in Case::each_kind().map(|case| Case { keys: KeyType::Bytes, ..case }) {
         for keys in [Keys::Urls, Keys::Padded] {
-            assert_follows_model(&sampled_filter(case), keys, 210_000);
+            assert_follows_model(sampled_filter(case), keys, 210_000);
         }
     }
 }
 
 #[test]
 fn layouts_for_rates_too_low_to_sample_meet_the_model_when_overfilled() {
-    for case in Case::each_kind().filter(|case| !case.can().grows) {
+    for case in Case::each_kind().filter(|case| case.can().overfills()) {
         let (mut probes, mut hashes) = (BTreeSet::new(), BTreeSet::new());
         let families = [SEQUENTIAL, Keys::Stride(1 << 32), Keys::Reversed].into_iter().cycle();
         for (rate, keys) in [1e-4, 1e-6, 1e-9, 1e-12, 1e-14, 1e-16, 1e-18].into_iter().zip(families)
@@ -177,9 +209,9 @@ fn layouts_for_rates_too_low_to_sample_meet_the_model_when_overfilled() {
             assert!(model(case.kind, &image, 100_000) <= rate);
             let mut loads = (100_000..).step_by(5000);
             let stored = loads.find(|&keys| model(case.kind, &image, keys) > 5e-3).unwrap();
-            assert_follows_model(&filter, keys, stored);
-            probes.insert(image.word(entry(0, GEOMETRY)));
             hashes.insert(filter.info().unwrap().hash);
+            assert_follows_model(filter, keys, stored);
+            probes.insert(image.word(entry(0, GEOMETRY)));
         }
         assert_eq!(Vec::from_iter(hashes), ["fast128", "fast64"]);
         if case.kind == Kind::Bloom {
@@ -196,8 +228,7 @@ fn the_probe_counts_that_only_late_layers_use_meet_the_model() {
         let mut loads = (100_000..).step_by(5000);
         let stored = loads.find(|&keys| model(Kind::Bloom, &image, keys) > 5e-3).unwrap();
         let filter = image.load().unwrap();
-        assert_follows_model(&filter, SEQUENTIAL, stored);
-        assert_holds(&filter, &ints(0..stored));
+        assert_follows_model(filter, SEQUENTIAL, stored);
     }
 }
 
@@ -206,7 +237,7 @@ fn a_bloom_of_many_segments_meets_the_model() {
     let filter = Case::of(Kind::Bloom).filter(2_000_000, 1e-4);
     let image = Image::of(&filter);
     assert!(image.word(entry(0, GEOMETRY)) > 1 && image.word(entry(0, GEOMETRY + 1)) > 1);
-    assert_follows_model(&filter, SEQUENTIAL, 3_000_000);
+    assert_follows_model(filter, SEQUENTIAL, 3_000_000);
 }
 
 #[test]
@@ -217,9 +248,7 @@ fn tiny_filters_meet_their_rate_on_average() {
         for capacity in [1, 2, 5, 10, 100] {
             let (mut hits, mut expected) = (0.0, 0.0);
             for seed in 0..SEEDS {
-                let filter =
-                    Filter::from_options(&case.options(capacity, 1e-4).seed(seed)).unwrap();
-                SEQUENTIAL.insert(&filter, 0..capacity);
+                let filter = SEQUENTIAL.fill(case.seeded(capacity, 1e-4, seed), capacity);
                 hits += SEQUENTIAL.hits(&filter, capacity..capacity + LOOKUPS);
                 expected += filter.estimate().unwrap().rate * LOOKUPS as f64;
             }
@@ -234,8 +263,7 @@ fn tiny_filters_meet_their_rate_on_average() {
 fn the_rate_has_no_floor() {
     for case in Case::each_kind() {
         for rate in [1e-2, 1e-3, 1e-4, 1e-5, 1e-6] {
-            let filter = case.filter(10_000, rate);
-            SEQUENTIAL.insert(&filter, 0..10_000);
+            let filter = SEQUENTIAL.fill(case.filter(10_000, rate), 10_000);
             let implied = filter.estimate().unwrap().rate;
             // A classic filter has no margin, so half of them are a little above their mean.
             let margin = if case.kind == Kind::Classic { 1.1 } else { 1.0 };
@@ -265,7 +293,9 @@ fn a_growing_filter_meets_its_rate_at_every_layer_boundary() {
                     assert_hits(SEQUENTIAL.hits(&filter, ABSENT), rate * 200_000.0, 0.0);
                 }
             }
-            assert!(layers > 10 && rate > 0.003, "{layers} layers spent {rate}");
+            // One generation of a window has a fifth of the rate, and its overflow little of that.
+            let least = if case.can().expires { 0.0001 } else { 0.003 };
+            assert!(layers > 10 && rate > least, "{layers} layers spent {rate}");
             assert_eq!(SEQUENTIAL.hits(&filter, 0..stored), stored as f64);
             assert_near(filter.estimate().unwrap().keys, stored as f64, 0.015);
             assert_near(filter.quick_estimate().unwrap().keys, stored as f64, 0.015);
@@ -277,8 +307,7 @@ fn a_growing_filter_meets_its_rate_at_every_layer_boundary() {
 fn another_seed_gives_other_false_positives() {
     for case in Case::all().filter(|case| !case.keyed) {
         let [a, b] = [1, 2].map(|seed| {
-            let filter = Filter::from_options(&case.options(10_000, 0.3).seed(seed)).unwrap();
-            SEQUENTIAL.insert(&filter, 0..10_000);
+            let filter = SEQUENTIAL.fill(case.seeded(10_000, 0.3, seed), 10_000);
             filter.contains_many(&ints(10_000..510_000)).unwrap()
         });
         let both = a.iter().zip(&b).filter(|&(&a, &b)| a && b).count();

@@ -57,8 +57,9 @@ fn a_save_that_runs_out_of_room_leaves_the_old_file_whole() {
     for case in Case::each_kind() {
         let (folder, old) = (Folder::new(), case.filled(100, 0.01));
         old.save(folder.path("filter")).unwrap();
+        let large = case.filled(250_000, EXACT);
         for name in ["filter", "new"] {
-            let result = case.filter(2_000_000, 0.01).save(folder.path(name));
+            let result = large.save(folder.path(name));
             assert!(matches!(result, Err(Error::Io { .. })), "{result:?}");
         }
         assert_eq!(Image::read(&folder.path("filter")), Image::of(&old));
@@ -110,7 +111,7 @@ fn handles_move_on_to_the_filter_that_replaces_theirs() {
 
 #[test]
 fn an_insert_reaches_a_file_that_was_deleted_and_made_again() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let filter = FilterFile::hold(case.filled(100, EXACT));
         std::fs::remove_file(filter.path()).unwrap();
         case.filter(100, EXACT).save(filter.path()).unwrap();
@@ -153,7 +154,9 @@ fn a_handle_follows_a_link_that_is_pointed_elsewhere() {
 fn replacing_a_file_under_load_fails_no_call_and_hides_no_key_of_both_versions() {
     let (folder, shared) = (Folder::new(), ints(0..1000));
     let path = folder.path("live");
-    let versions: Vec<Filter> = Case::all().map(|case| case.filled(1000, 1e-6)).collect();
+    let versions: Vec<Filter> = Case::writable()
+        .map(|case| with_keys(case.filter_taking(1000, 100_000, 1e-6), &shared))
+        .collect();
     versions[0].save(&path).unwrap();
     let reader = FilterFile::open_read_only(&path).unwrap();
     let writer = FilterFile::open(&path).unwrap();
@@ -168,7 +171,7 @@ fn replacing_a_file_under_load_fails_no_call_and_hides_no_key_of_both_versions()
                     0 => assert_holds(&reader, &shared),
                     1 => assert_holds(&FilterFile::open_read_only(&path).unwrap(), &shared),
                     2 => assert_holds(&Filter::load(&path).unwrap(), &shared),
-                    3 => assert_eq!(count(&writer.insert_many(&shared).unwrap()), 0),
+                    3 => assert_eq!(count(&writer.insert_many_if_absent(&shared).unwrap()), 0),
                     _ => _ = writer.insert(key).unwrap(),
                 }
                 if finished {
@@ -196,6 +199,6 @@ fn a_snapshot_taken_during_inserts_is_valid_and_holds_the_earlier_keys() {
             }
         });
     }
-    Case::each_kind().for_each(check::<Filter>);
-    Case::each_kind().for_each(check::<FilterFile>);
+    Case::each_writable().for_each(check::<Filter>);
+    Case::each_writable().for_each(check::<FilterFile>);
 }

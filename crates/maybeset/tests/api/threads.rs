@@ -13,13 +13,13 @@ const THREADS: usize = 8;
 /// Enough for a `bloom` to have several locks at either rate.
 const STRIPED: u64 = 1_000_000;
 
-in_every_store! { all:
+in_every_store! { writable:
     single_inserts_have_one_winner,
     batches_have_one_winner,
     single_inserts_and_batches_together_have_one_winner,
 }
 
-in_every_store! { each_kind:
+in_every_store! { each_writable:
     writers_of_different_keys_lose_none,
     lookups_during_inserts_see_every_acknowledged_key,
     a_key_stored_after_a_racing_clear_is_kept,
@@ -40,11 +40,14 @@ pub fn race<T: Send>(threads: usize, run: impl Fn(usize) -> T + Sync) -> Vec<T> 
     })
 }
 
-fn insert_by(filter: &impl Insert, keys: &[u64], size: usize) -> Vec<bool> {
+fn insert_by(case: Case, filter: &impl Insert, keys: &[u64], size: usize) -> Vec<bool> {
     if size == 1 {
-        return keys.iter().map(|key| filter.insert(key).unwrap()).collect();
+        let insert = |key| {
+            if case.can().refuses { filter.insert_if_absent(key) } else { filter.insert(key) }
+        };
+        return keys.iter().map(|key| insert(key).unwrap()).collect();
     }
-    keys.chunks(size).flat_map(|batch| filter.insert_many(batch).unwrap()).collect()
+    keys.chunks(size).flat_map(|batch| case.add(filter, batch)).collect()
 }
 
 /// Every thread inserts the same keys, in batches of its size.
@@ -52,14 +55,19 @@ fn assert_one_winner<S: Store>(case: Case, total: u64, sizes: [usize; THREADS]) 
     // The keyed hash takes one path at every rate.
     let rates = if case.keyed { &RATES[1..] } else { &RATES };
     for &rate in rates {
-        let filter = S::hold(case.filter(if case.can().grows { 50 } else { STRIPED }, rate));
+        let capacity = match case.can() {
+            Abilities { grows: true, .. } => 50,
+            Abilities { removes: true, .. } => 2 * total,
+            _ => STRIPED,
+        };
+        let filter = S::hold(case.filter(capacity, rate));
         let keys = ints(0..total);
         // The threads meet often, or one would run ahead and win every key unopposed.
         let meeting = Barrier::new(THREADS);
         let answers = race(THREADS, |thread| {
             let rounds = keys.chunks(keys.len() / 8).map(|keys| {
                 meeting.wait();
-                let insert = || insert_by(&*filter, keys, sizes[thread]);
+                let insert = || insert_by(case, &*filter, keys, sizes[thread]);
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(insert))
             });
             // A thread that left early would strand the others at the barrier.
@@ -70,7 +78,9 @@ fn assert_one_winner<S: Store>(case: Case, total: u64, sizes: [usize; THREADS]) 
         let unclaimed = (0..keys.len()).filter(|&key| winners(key) == 0).count();
         assert!(unclaimed as f64 <= total as f64 * rate, "{unclaimed} with no winner at {rate}");
         assert_holds(&*filter, &keys);
-        assert_near(filter.quick_estimate().unwrap().keys, total as f64, rate + 1e-9);
+        // A counting filter estimates its keys from its counters; the others count them.
+        let error = if case.kind == Kind::Counting { 0.02 } else { rate + 1e-9 };
+        assert_near(filter.quick_estimate().unwrap().keys, total as f64, error);
     }
 }
 
@@ -90,12 +100,15 @@ fn single_inserts_and_batches_together_have_one_winner<S: Store>(case: Case) {
 fn writers_of_different_keys_lose_none<S: Store>(case: Case) {
     // In a small filter the writers keep meeting in one block. A big one has several locks.
     for (capacity, rate) in [(20_000, 1e-2), (20_000, EXACT), (STRIPED, 1e-2), (STRIPED, 1e-6)] {
+        if capacity == STRIPED && (case.can().removes || case.can().expires) {
+            continue;
+        }
         let filter = S::hold(case.filter_for(capacity, rate));
         let keys = ints(0..capacity.min(400_000));
         let sizes = if S::IS_FILE { [100, 300, 1000, 20_000] } else { [1, 7, 300, 20_000] };
         race(THREADS, |thread| {
             let share = keys.chunks(keys.len() / THREADS).nth(thread).unwrap();
-            insert_by(&*filter, share, sizes[thread % 4])
+            insert_by(case, &*filter, share, sizes[thread % 4])
         });
         assert_holds(&*filter, &keys);
     }
@@ -129,13 +142,18 @@ fn lookups_during_inserts_see_every_acknowledged_key<S: Store>(case: Case) {
 }
 
 fn a_key_stored_after_a_racing_clear_is_kept<S: Store>(case: Case) {
-    let filter = S::hold(case.filter_for(2000, EXACT));
+    // A clear makes a window forget the time too, so this one follows the clock.
+    let day = std::time::Duration::from_secs(86_400);
+    let filter = S::hold(match case.kind {
+        Kind::Window => Filter::Window(Window::new(2000, EXACT, day).unwrap()),
+        _ => case.filter_for(2000, EXACT),
+    });
     let keys = ints(0..2000);
     for _ in 0..if S::IS_FILE { 10 } else { 300 } {
-        filter.insert_many(&keys).unwrap();
+        case.add(&*filter, &keys);
         let answers = race(3, |thread| match thread {
             0 => filter.clear().map(|()| Vec::new()).unwrap(),
-            _ => insert_by(&*filter, &keys, 250),
+            _ => insert_by(case, &*filter, &keys, 250),
         });
         // Every key was there before, so one that is called new was stored after the clear.
         let found = filter.contains_many(&keys).unwrap();
@@ -148,11 +166,12 @@ fn a_key_stored_after_a_racing_clear_is_kept<S: Store>(case: Case) {
 
 #[test]
 fn handles_that_race_to_create_a_file_share_it_and_act_once_on_each_key() {
-    for case in Case::each_kind() {
+    for case in Case::each_writable() {
         let (folder, keys) = (Folder::new(), ints(0..5000));
         let options = case.options(if case.can().grows { 100 } else { 5000 }, EXACT);
         let acted = race(THREADS, |thread| {
             let file = FilterFile::open_or_create(folder.path("seen"), &options).unwrap();
+            start(&file);
             let mut acted = Vec::new();
             for batch in keys.chunks(50 + 13 * thread) {
                 let act = |new: &[bool]| {
