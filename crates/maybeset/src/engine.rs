@@ -3,6 +3,7 @@
 //! The traits are `pub` only so that public impls may name them; the module is private.
 
 use crate::hash::Digest;
+use crate::rules::Scratch;
 use crate::store::Store;
 use crate::{Error, Estimate, Hasher, Info, Key, Result};
 
@@ -52,10 +53,11 @@ pub trait Engine: Sized {
     /// Adds what is particular to the kind. The default suits one whose fill counts its new keys.
     fn describe(&self, info: &mut Info) -> Result<()> {
         // At a high rate the counter misses so many keys that it may never reach the capacity.
-        let ceiling = info.rate * (1.0 + 0.05 * (1.0 - info.rate));
+        let rate = self.store().spec().probe_rate();
+        let ceiling = rate * (1.0 + 0.05 * (1.0 - rate));
         info.overfull = !info.kind.grows()
             && (self.store().fill()? > info.capacity
-                || info.rate > 0.01 && self.tally()?.rate > ceiling);
+                || rate > 0.01 && self.tally()?.rate > ceiling);
         Ok(())
     }
 
@@ -77,7 +79,18 @@ pub trait Engine: Sized {
 
     #[inline(always)]
     fn find_key(&self, key: impl Key) -> Result<bool> {
-        self.find_one(self.store().hasher().checked(key.as_key())?)
+        self.hash_and_find(key)
+    }
+
+    #[inline(always)]
+    fn hash_and_find(&self, key: impl Key) -> Result<bool> {
+        let hasher = self.store().hasher();
+        if hasher.rule.name.covers() {
+            return Ok(by_candidates(self.store(), &[key], |digests, found| {
+                self.find(digests, found)
+            })?[0]);
+        }
+        self.find_one(hasher.hash(key)?.digest())
     }
 
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
@@ -113,7 +126,7 @@ pub trait EngineMut: Engine {
 
     #[inline(always)]
     fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
-        self.put_one(self.store().hasher().checked(key.as_key())?, mode)
+        self.put_one(self.store().admit_one(key)?, mode)
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
@@ -147,14 +160,45 @@ pub(crate) fn in_strips<K: Key, A>(
     Ok(())
 }
 
-/// Checks the keys of a batch that changes the filter, runs it, and keeps the answers that were
-/// given before any failure.
+/// For each key, the greatest answer that `ask` gives for any of its candidates.
+#[inline(never)]
+pub(crate) fn by_candidates<K: Key, A: Copy + Default + Ord>(
+    store: &Store,
+    keys: &[K],
+    mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<()>,
+) -> Result<Vec<A>> {
+    let mut answers = vec![A::default(); keys.len()];
+    let (mut digests, mut owners, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+    let mut settle = |digests: &mut Vec<Digest>, owners: &mut Vec<usize>| {
+        theirs.resize(digests.len(), A::default());
+        let asked = ask(digests, &mut theirs);
+        digests.clear();
+        for (owner, &answer) in owners.drain(..).zip(&theirs) {
+            answers[owner] = answers[owner].max(answer);
+        }
+        asked
+    };
+    let (held, mut scratch, mut result) = (store.header().lengths(), Scratch::default(), Ok(()));
+    for (index, key) in keys.iter().enumerate() {
+        store.hasher().candidates((index, key.as_key()), held, &mut scratch, |digest| {
+            digests.push(digest);
+            owners.push(index);
+            if digests.len() == STRIP
+                && let Err(error) = settle(&mut digests, &mut owners)
+            {
+                result = Err(error);
+            }
+        })?;
+    }
+    result.and(settle(&mut digests, &mut owners)).map(|()| answers)
+}
+
+/// Runs a batch of checked keys that changes the filter, and keeps the answers that were given before
+/// any failure.
 pub(crate) fn answer<K: Key>(
-    hasher: &Hasher,
     keys: &[K],
     run: impl FnOnce(&mut [bool]) -> Result<(), Stopped>,
 ) -> Result<Vec<bool>> {
-    hasher.check_all(keys)?;
     let mut answers = vec![false; keys.len()];
     match run(&mut answers) {
         Ok(()) => Ok(answers),

@@ -19,6 +19,8 @@ pub enum Error {
     Invalid { name: &'static str, value: String, expected: String },
     /// A filter of integer keys was given other text. `index` is its place in the batch.
     NotAnInteger { index: usize, text: String },
+    /// The match rule cannot store this key, for the reason given. `index` is its place in the batch.
+    NotAnEntry { index: usize, text: String, reason: String },
     /// A [`HashedKey`](crate::HashedKey) came from a filter that hashes differently.
     OtherHasher,
     /// The filter differs from the options it was opened with, or from the one merged into it.
@@ -75,13 +77,24 @@ impl Error {
         if found == wanted { Ok(()) } else { Err(Self::Mismatch { name, found, wanted }) }
     }
 
+    /// The same error, about the key at this place in a batch.
+    pub(crate) fn at(mut self, place: usize) -> Self {
+        if let Self::NotAnInteger { index, .. } | Self::NotAnEntry { index, .. } = &mut self {
+            *index = place;
+        }
+        self
+    }
+
     /// Whether this is always found before anything is changed.
     pub(crate) fn is_refusal(&self) -> bool {
-        use Error::{Invalid, Mismatch, NotAnInteger, OtherHasher, TimeJump, Unsupported};
+        use Error::{
+            Invalid, Mismatch, NotAnEntry, NotAnInteger, OtherHasher, TimeJump, Unsupported,
+        };
         matches!(
             self,
             Invalid { .. }
                 | NotAnInteger { .. }
+                | NotAnEntry { .. }
                 | OtherHasher
                 | Mismatch { .. }
                 | Unsupported { .. }
@@ -104,6 +117,9 @@ impl Display for Error {
                 f,
                 "{text:?} is not an integer from -2^63 to 2^64 - 1, and the filter's keys are integers"
             ),
+            Self::NotAnEntry { text, reason, .. } => {
+                write!(f, "{text:?} cannot be an entry: {reason}")
+            }
             Self::OtherHasher => write!(f, "the key was hashed for another filter; hash it again"),
             Self::Mismatch { name, found, wanted } => {
                 write!(f, "{name} differs: it is {found}, not {wanted}")

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{KeyType, Kind};
+use crate::{KeyType, Kind, MatchRule};
 
 /// A filter's settings and state. It never holds a secret.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +12,10 @@ pub struct Info {
     pub kind: Kind,
     /// The type of its keys.
     pub keys: KeyType,
+    /// How it compares them.
+    pub match_rule: MatchRule,
+    /// For the `phrase` rule, the most words that an entry may have.
+    pub phrase_length: Option<u32>,
     /// The capacity that it was made with. A filter that grows started at this.
     pub capacity: u64,
     /// The rate that it promises.
@@ -55,7 +59,8 @@ pub struct Estimate {
     /// About how many distinct keys it holds. A `cuckoo` counts a key once for each insert, and a
     /// `window` once for each generation that it was stored in.
     pub keys: f64,
-    /// The chance that it reports an absent key, as it is now.
+    /// The chance that it reports an absent key, as it is now. Under the `domain` rule that is for a
+    /// host with many labels, and under `phrase` for each starting position.
     pub rate: f64,
 }
 

@@ -40,6 +40,7 @@ mod error;
 mod file;
 mod filter;
 mod hash;
+mod hasher;
 mod info;
 mod key;
 mod kinds;
@@ -47,6 +48,7 @@ mod merge;
 mod options;
 mod pipeline;
 mod repeats;
+mod rules;
 mod store;
 mod traits;
 
@@ -54,11 +56,12 @@ pub use blocks::kernel_name;
 pub use error::{Error, Result};
 pub use file::{FilterFile, Verified, on_wait};
 pub use filter::Filter;
-pub use hash::{HashedKey, Hasher};
+pub use hasher::{HashedKey, Hasher};
 pub use info::{Estimate, Info};
 pub use key::{Key, KeyRef, KeyType};
 pub use kinds::{Bloom, Classic, Counting, Cuckoo, Kind, Scalable, Static, StaticBuilder, Window};
 pub use options::Options;
+pub use rules::{Confirmation, MatchRule};
 pub use store::header::MAGIC;
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};
 
@@ -68,7 +71,7 @@ pub mod prelude {
         Bloom, Classic, Counting, Cuckoo, Filter, FilterFile, Scalable, Static, Window,
     };
     pub use crate::{Count, Expire, Insert, Load, Merge, Query, Remove};
-    pub use crate::{KeyType, Kind, Options};
+    pub use crate::{KeyType, Kind, MatchRule, Options};
 }
 
 /// Runs the examples in the manual.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::engine::Engine;
+use crate::rules::Rule;
 use crate::store::Store;
 use crate::store::header::Live;
 use crate::store::seals::CHUNK;
@@ -23,6 +24,10 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
         return Err(Error::Unsupported { kind: a.kind, action: "be merged", advice });
     }
     Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
+    let (rule, other) = (a.hasher.rule, b.hasher.rule);
+    Error::unless_equal("match rule", rule.name, other.name)?;
+    let length = |rule: Rule| rule.phrase_length().unwrap_or(0);
+    Error::unless_equal("phrase length", length(rule), length(other))?;
     Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
     if a.hasher.seed != b.hasher.seed {
         return Error::unless_equal(
@@ -49,6 +54,9 @@ pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool
     ours.announce(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
     if theirs.may_have_lost_writes() {
         ours.header().set(Live::Lost, 1);
+    }
+    if how == Combine::Union {
+        ours.header().add_lengths(theirs.header().lengths());
     }
     let most = match how {
         Combine::Union => layer.fill().saturating_add(theirs.fill()?),

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crate::hash::{self, Function};
 use crate::kinds::window::time;
+use crate::rules::{Lengths, Rule};
 use crate::store::Spec;
-use crate::{Error, Hasher, KeyType, Kind, Result};
+use crate::{Error, Hasher, KeyType, Kind, MatchRule, Result};
 
 pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
 pub(crate) const MIN_RATE: f64 = 1e-18;
@@ -31,6 +32,8 @@ pub struct Options {
     pub(crate) headroom: Option<f64>,
     pub(crate) rate: Option<f64>,
     keys: Option<KeyType>,
+    match_rule: Option<MatchRule>,
+    phrase_length: Option<u32>,
     seed: Option<u64>,
     keyed: bool,
     counter_bits: Option<u32>,
@@ -76,6 +79,27 @@ impl Options {
     pub fn keys(mut self, keys: KeyType) -> Self {
         self.keys = Some(keys);
         self
+    }
+
+    /// How keys are compared. Default: exactly, unless a phrase length is set.
+    pub fn match_rule(mut self, rule: MatchRule) -> Self {
+        self.match_rule = Some(rule);
+        self
+    }
+
+    /// For the `phrase` rule, the most words that an entry may have, from 1 to 48. In a script
+    /// without spaces each character is a word. Default: 16.
+    pub fn phrase_length(mut self, words: u32) -> Self {
+        self.phrase_length = Some(words);
+        self
+    }
+
+    fn chosen_rule(&self) -> Option<MatchRule> {
+        self.match_rule.or(self.phrase_length.map(|_| MatchRule::Phrase))
+    }
+
+    pub(crate) fn rule(&self) -> Result<Rule> {
+        Rule::new(self.chosen_rule().unwrap_or_default(), self.phrase_length)
     }
 
     /// The seed of the fast hash. Default: 0, so that builds are reproducible and can be merged.
@@ -161,6 +185,15 @@ impl Options {
         if let Some(rate) = self.rate.filter(|rate| !(MIN_RATE..1.0).contains(rate)) {
             return Err(Error::invalid("rate", format!("{rate:?}"), "at least 1e-18 and below 1"));
         }
+        let rule = self.rule()?;
+        if self.keys == Some(KeyType::Int) && rule.name != MatchRule::Exact {
+            return Err(Error::invalid("match rule", rule.name, "exact, as the keys are integers"));
+        }
+        let least = MIN_RATE * f64::from(rule.probes(Lengths::ALL));
+        if let Some(rate) = self.rate.filter(|&rate| rate < least) {
+            let expected = format!("at least {least:.1e} under the {} rule", rule.name);
+            return Err(Error::invalid("rate", format!("{rate:?}"), expected));
+        }
         if let Some(seed) = self.seed.filter(|_| self.keyed) {
             return Err(Error::invalid("seed", seed, "none, as a keyed filter draws a secret"));
         }
@@ -216,12 +249,14 @@ impl Options {
         let capacity = self.capacity_for(kind).ok_or_else(|| {
             Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
         })?;
+        let rule = self.rule()?;
         let (function, seed) = if self.keyed {
             (Function::Keyed, hash::random()?)
         } else {
-            (Function::fast_for(kind.most_keys(capacity), rate), [self.seed.unwrap_or(0), 0])
+            let probe_rate = rate / f64::from(rule.probes(Lengths::ALL));
+            (Function::fast_for(kind.most_keys(capacity), probe_rate), [self.seed.unwrap_or(0), 0])
         };
-        let hasher = Hasher::new(self.keys.unwrap_or_default(), function, seed);
+        let hasher = Hasher::new(self.keys.unwrap_or_default(), rule, function, seed);
         Ok(Spec { kind, hasher, capacity, rate, parameters })
     }
 
@@ -233,6 +268,8 @@ impl Options {
         self.validate()?;
         same("kind", spec.kind, self.chosen_kind())?;
         same("key type", spec.hasher.keys, self.keys)?;
+        same("match rule", spec.hasher.rule.name, self.chosen_rule())?;
+        same("phrase length", spec.hasher.rule.phrase_length().unwrap_or(0), self.phrase_length)?;
         same("capacity", spec.capacity, self.capacity.and(self.capacity_for(spec.kind)))?;
         same("rate", format!("{:?}", spec.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         same("hash", spec.hasher.function.name(), self.keyed.then_some(Function::Keyed.name()))?;

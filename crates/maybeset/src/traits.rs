@@ -5,7 +5,9 @@ use std::num::NonZero;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::engine::{Engine, EngineMut, EngineRemove, Mode, STRIP, answer, in_strips};
+use crate::engine::{
+    Engine, EngineMut, EngineRemove, Mode, STRIP, answer, by_candidates, in_strips,
+};
 use crate::file::{Replace, snapshot};
 use crate::store::Store;
 use crate::{Error, Estimate, Filter, Hasher, Info, Key, Options, Result};
@@ -175,6 +177,9 @@ impl<E: Engine> Query for E {
     }
 
     fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        if self.store().hasher().rule.name.covers() {
+            return by_candidates(self.store(), keys, |digests, found| self.find(digests, found));
+        }
         self.store().hasher().check_all(keys)?;
         let mut found = vec![false; keys.len()];
         self.find_keys(keys, &mut found).map_err(|stopped| stopped.cause)?;
@@ -188,11 +193,11 @@ impl<E: Engine> Query for E {
     }
 
     fn estimate(&self) -> Result<Estimate> {
-        Ok(self.store().with_hash_floor(self.scan()?))
+        Ok(self.store().for_a_key(self.scan()?))
     }
 
     fn quick_estimate(&self) -> Result<Estimate> {
-        Ok(self.store().with_hash_floor(self.tally()?))
+        Ok(self.store().for_a_key(self.tally()?))
     }
 
     fn hasher(&self) -> Result<Hasher> {
@@ -227,7 +232,8 @@ impl<E: EngineMut> Insert for E {
     }
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        answer(self.store().hasher(), keys, |new| self.put_keys(keys, new, Mode::Always))
+        self.store().admit(keys)?;
+        answer(keys, |new| self.put_keys(keys, new, Mode::Always))
     }
 
     #[inline(always)]
@@ -236,7 +242,8 @@ impl<E: EngineMut> Insert for E {
     }
 
     fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        answer(self.store().hasher(), keys, |new| self.put_keys(keys, new, Mode::IfAbsent))
+        self.store().admit(keys)?;
+        answer(keys, |new| self.put_keys(keys, new, Mode::IfAbsent))
     }
 
     fn clear(&self) -> Result<()> {
@@ -247,7 +254,8 @@ impl<E: EngineMut> Insert for E {
 impl<E: EngineRemove> Remove for E {
     fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
         let hasher = self.store().hasher();
-        answer(hasher, keys, |removed| {
+        hasher.check_all(keys)?;
+        answer(keys, |removed| {
             in_strips(hasher, keys, removed, |digests, removed| self.take(digests, removed))
         })
     }

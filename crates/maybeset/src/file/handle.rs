@@ -128,8 +128,8 @@ impl FilterFile {
             return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys").into());
         }
         self.write(|filter| {
+            filter.store().admit(keys)?;
             let hasher = filter.store().hasher();
-            hasher.check_all(keys)?;
             let mut digests: Vec<Digest> =
                 keys.iter().map(|key| hasher.digest(key.as_key())).collect();
             // A filter that cannot take keys must say so before anything is done about them.
@@ -228,9 +228,11 @@ impl FilterFile {
         // contents under the old version.
         let version = store.header().get(Live::Version);
         store.header().set(Live::Version, checksum([version, self.nonce]));
+        let lengths = store.header().lengths();
         let result = change(&mapped.filter);
         let changed =
-            result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed);
+            result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed)
+                || store.header().lengths() != lengths;
         let version = if changed { checksum([version, !self.nonce]) } else { version };
         store.header().set(Live::Version, version);
         result.map(|(result, _)| result)

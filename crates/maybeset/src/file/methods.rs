@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::merge::{Combine, combine};
 use crate::store::header::Live;
 use crate::{Count, Expire, Remove};
-use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Merge, Options, Query, Result};
+use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Kind, Merge, Options, Query, Result};
 
 impl FilterFile {
     fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
@@ -101,8 +101,9 @@ impl Insert for FilterFile {
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
         self.expect_writable()?;
         let mapped = self.current()?;
-        let takes_keys = !matches!(mapped.filter, Filter::Static(_));
-        if takes_keys && mapped.filter.contains(&key)? && self.is_in_place(&mapped) {
+        let spec = mapped.filter.store().spec();
+        let lookup_tells = spec.kind != Kind::Static && !spec.hasher.rule.name.covers();
+        if lookup_tells && mapped.filter.contains(&key)? && self.is_in_place(&mapped) {
             return Ok(false);
         }
         Ok(self.insert_many_if_absent(&[key])?[0])

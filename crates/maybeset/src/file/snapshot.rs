@@ -70,6 +70,7 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
     for word in [Live::Time, Live::MaxJump] {
         header.set_guarded(word, store.header().guarded(word));
     }
+    header.add_lengths(store.header().lengths());
     header.set(Live::Lost, store.may_have_lost_writes().into());
     header.set(Live::Version, checksum([header.checksum(), contents]));
     header.seal();

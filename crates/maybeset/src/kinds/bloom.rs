@@ -2,7 +2,8 @@
 
 use crate::blocks::{Blocks, Kernel, Vector, model};
 use crate::engine::{Engine, EngineMut, Mode, STRIP, Stopped, in_strips};
-use crate::hash::{Digest, Route};
+use crate::hash::Digest;
+use crate::hasher::Route;
 use crate::store::{Layer, Store};
 use crate::{Estimate, Key, KeyRef, Kind, Options, Result};
 
@@ -32,6 +33,13 @@ enum Shortcut {
     None,
 }
 
+/// The way without a shortcut, kept out of the caller's loop.
+#[cold]
+#[inline(never)]
+fn in_full(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    call()
+}
+
 impl Bloom {
     /// A filter of byte keys that keeps `rate` with up to `capacity` keys.
     pub fn new(capacity: u64, rate: f64) -> Result<Self> {
@@ -43,7 +51,7 @@ impl Bloom {
         let spec = options.spec(Kind::Bloom)?;
         Self::from_store(Store::new(
             spec,
-            model::size(spec.capacity, spec.rate).shape(spec.capacity),
+            model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity),
         )?)
     }
 
@@ -52,7 +60,7 @@ impl Bloom {
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
         let new = match self.shortcut(key.as_key()) {
             Some((vector, digest)) => self.blocks().insert_first(vector, digest),
-            None => self.in_full(key, |digest| Ok(self.blocks().insert(digest)))?,
+            None => in_full(|| Ok(self.blocks().insert(self.store.admit_one(key)?)))?,
         };
         self.store.locks.count_alone(new);
         Ok(new)
@@ -68,13 +76,6 @@ impl Bloom {
             _ => return None,
         };
         Some((vector, self.store.hasher().digest_by(route, key)))
-    }
-
-    /// The way without a shortcut, kept out of the caller's loop.
-    #[cold]
-    #[inline(never)]
-    fn in_full(&self, key: impl Key, apply: impl FnOnce(Digest) -> Result<bool>) -> Result<bool> {
-        apply(self.store.hasher().checked(key.as_key())?)
     }
 
     #[inline(always)]
@@ -140,7 +141,7 @@ impl Engine for Bloom {
     fn find_key(&self, key: impl Key) -> Result<bool> {
         match self.shortcut(key.as_key()) {
             Some((vector, digest)) => Ok(self.blocks().contains_first(vector, digest)),
-            None => Ok(self.in_full(key, |digest| self.find_one(digest))?),
+            None => Ok(in_full(move || self.hash_and_find(key))?),
         }
     }
 
@@ -196,7 +197,7 @@ impl EngineMut for Bloom {
         {
             return Ok(new);
         }
-        self.in_full(key, |digest| self.put_one(digest, mode))
+        in_full(move || self.put_one(self.store.admit_one(key)?, mode))
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {

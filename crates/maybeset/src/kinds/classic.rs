@@ -11,6 +11,7 @@ use crate::engine::{Engine, EngineMut, Mode, Stopped};
 use crate::hash::{Digest, fold, scale};
 use crate::options::{MAX_CAPACITY, MIN_RATE};
 use crate::pipeline::{ahead, prefetch, retain_where};
+use crate::rules::Lengths;
 use crate::store::{Layer, Shape, Store, words};
 use crate::{Error, Estimate, Kind, Options, Result};
 
@@ -83,7 +84,7 @@ impl Classic {
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Classic)?;
-        let (bits, hashes) = size(spec.capacity, spec.rate);
+        let (bits, hashes) = size(spec.capacity, spec.probe_rate());
         Self::from_store(Store::new(spec, shape(bits, hashes, spec.capacity))?)
     }
 
@@ -103,9 +104,11 @@ impl Classic {
         }
         let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
         let capacity = options.capacity_for(Kind::Classic).unwrap_or(best.clamp(1, MAX_CAPACITY));
-        let rate = rate_at(bits, hashes.into(), capacity as f64).clamp(MIN_RATE, 1f64.next_down());
         options.validate()?;
-        let settled = options.clone().capacity(capacity).headroom(1.0).rate(rate);
+        let probes = f64::from(options.rule()?.probes(Lengths::ALL));
+        let rate = rate_at(bits, hashes.into(), capacity as f64).max(MIN_RATE) * probes;
+        let settled =
+            options.clone().capacity(capacity).headroom(1.0).rate(rate.min(1f64.next_down()));
         let spec = settled.spec(Kind::Classic)?;
         Self::from_store(Store::new(spec, shape(bits, hashes.into(), capacity))?)
     }

@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::blocks::{Geometry, model};
-use crate::engine::{Engine, EngineMut, EngineRemove, Mode, Stopped, in_strips};
+use crate::engine::{Engine, EngineMut, EngineRemove, Mode, Stopped, by_candidates, in_strips};
 use crate::hash::Digest;
 use crate::pipeline::ahead;
 use crate::store::{Layer, Packed, Shape, Spec, Store};
@@ -73,7 +73,7 @@ impl Counting {
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Counting)?;
-        let bits = model::size(spec.capacity, spec.rate).shape(spec.capacity);
+        let bits = model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity);
         Self::from_store(Store::new(spec, Shape { bytes: bits.bytes * width(&spec), ..bits })?)
     }
 
@@ -175,7 +175,7 @@ impl Engine for Counting {
     }
 
     fn describe(&self, info: &mut Info) -> Result<()> {
-        info.overfull = self.tally()?.rate > info.rate;
+        info.overfull = self.tally()?.rate > self.store.spec().probe_rate();
         info.counter_bits = Some(width(self.store.spec()) as u32);
         info.stuck_counters = Some(self.layer.note());
         Ok(())
@@ -208,12 +208,19 @@ impl EngineRemove for Counting {
 
 impl Count for Counting {
     fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>> {
-        self.store.hasher().check_all(keys)?;
-        let mut counts = vec![0; keys.len()];
-        let counted = in_strips(self.store.hasher(), keys, &mut counts, |digests, counts| {
+        let count = |digests: &[Digest], counts: &mut [u32]| {
             self.each(digests, counts, |digest| self.least(digest) as u32);
             Ok(())
-        });
-        counted.map(|()| counts).map_err(|stopped| stopped.cause)
+        };
+        if self.store.hasher().rule.name.covers() {
+            return by_candidates(&self.store, keys, count);
+        }
+        self.store.hasher().check_all(keys)?;
+        let mut counts = vec![0; keys.len()];
+        in_strips(self.store.hasher(), keys, &mut counts, |digests, counts| {
+            Ok(count(digests, counts)?)
+        })
+        .map_err(|stopped| stopped.cause)?;
+        Ok(counts)
     }
 }

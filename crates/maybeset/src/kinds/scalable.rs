@@ -36,7 +36,7 @@ pub struct Scalable {
 }
 
 fn shape(spec: &Spec, index: usize, capacity: u64) -> Shape {
-    let rate = spec.rate * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
+    let rate = spec.probe_rate() * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
     series::shape(capacity, rate)
 }
 

@@ -1,7 +1,8 @@
 //! Words that check themselves. While a file is open its header has no checksum, but a damaged count
 //! of layers or a damaged role would hide keys, so each of those carries its own.
 
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::header::acquire;
 
@@ -15,6 +16,12 @@ fn encode(value: u64) -> u64 {
 
 pub(crate) fn store(word: &AtomicU64, value: u64) {
     word.store(encode(value & MAX), Release);
+}
+
+/// Sets bits of the value, in a word that other threads may be setting bits of too.
+pub(crate) fn or(word: &AtomicU64, bits: u64) {
+    let with = |stored: u64| (bits & !stored != 0).then(|| encode((stored | bits) & MAX));
+    let _ = word.fetch_update(AcqRel, Acquire, with);
 }
 
 /// For a word that has passed [`is_intact`], or that only this program has written since.

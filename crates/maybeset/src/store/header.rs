@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::spec::{SPEC_WORDS, Spec};
 use super::words::{LINE_WORDS, Words};
 use super::{PAGE, guarded};
+use crate::rules::Lengths;
 use crate::{Error, Result};
 
 /// The version of the file format.
@@ -46,6 +47,8 @@ pub(crate) enum Live {
     /// For a window. Both are [`guarded`].
     Time = 39,
     MaxJump = 40,
+    /// The lengths of the entries, [`guarded`], under a match rule that has lengths. Otherwise zero.
+    Lengths = 41,
 }
 
 /// Everything is on disk and has a valid checksum.
@@ -54,7 +57,10 @@ const SEALED: u64 = u64::from_le_bytes(*b"sealed..");
 pub(crate) const OPEN: [u8; 2] = *b"OP";
 pub(crate) const REPLACED: u64 = u64::from_le_bytes(*b"replaced");
 
-const GUARDED: [Live; 3] = [Live::Layers, Live::Time, Live::MaxJump];
+fn guarded_words(spec: &Spec) -> impl Iterator<Item = Live> {
+    let lengths = spec.hasher.rule.name.covers().then_some(Live::Lengths);
+    [Live::Layers, Live::Time, Live::MaxJump].into_iter().chain(lengths)
+}
 
 pub(crate) struct Header(Words);
 
@@ -86,7 +92,7 @@ impl Header {
         fixed.extend(spec.encode());
         fixed.push(checksum(fixed.iter().copied()));
         words.iter().zip(fixed).for_each(|(word, value)| word.store(value, Relaxed));
-        GUARDED.into_iter().for_each(|word| guarded::store(&words[word as usize], 0));
+        guarded_words(spec).for_each(|word| guarded::store(&words[word as usize], 0));
         Ok(Self(words))
     }
 
@@ -141,6 +147,19 @@ impl Header {
         guarded::store(&self.0[word as usize], value);
     }
 
+    pub(crate) fn lengths(&self) -> Lengths {
+        Lengths(self.guarded(Live::Lengths))
+    }
+
+    /// Must precede the storing of entries that have these lengths. None is ever taken out again, as
+    /// another writer may be between the two steps.
+    #[inline]
+    pub(crate) fn add_lengths(&self, lengths: Lengths) {
+        if lengths != Lengths::default() {
+            guarded::or(&self.0[Live::Lengths as usize], lengths.0);
+        }
+    }
+
     pub(crate) fn entry(&self, index: usize) -> Words {
         let start = (TABLE_START + index * ENTRY_WORDS) / LINE_WORDS;
         self.0.part(start..start + ENTRY_WORDS / LINE_WORDS)
@@ -174,7 +193,7 @@ impl Header {
         let layers = spec.kind.keeps_a_layer().into()..=spec.kind.max_layers() as u64;
         if intact
             && matches!(self.get(Live::Replaced), 0 | REPLACED)
-            && GUARDED.into_iter().all(|word| guarded::is_intact(&self.0[word as usize]))
+            && guarded_words(spec).all(|word| guarded::is_intact(&self.0[word as usize]))
             && layers.contains(&self.guarded(Live::Layers))
         {
             return Ok(());

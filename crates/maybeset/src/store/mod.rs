@@ -26,7 +26,8 @@ pub(crate) use packed::Packed;
 use seals::Chunks;
 pub(crate) use spec::Spec;
 
-use crate::{Error, Estimate, Hasher, Info, Kind, Result};
+use crate::hash::Digest;
+use crate::{Error, Estimate, Hasher, Info, Key, Kind, Result};
 
 /// Headers and layers start on multiples of this.
 pub(crate) const PAGE: usize = 4096;
@@ -135,6 +136,25 @@ impl Store {
         Ok(self.layer(0)?.fill().saturating_add(self.locks.unsettled()))
     }
 
+    /// Checks keys that are about to be inserted, and records their lengths.
+    #[inline(always)]
+    pub(crate) fn admit<K: Key>(&self, keys: &[K]) -> Result<()> {
+        let lengths = self.hasher().check_all(keys)?;
+        // A static filter is about to refuse them.
+        if self.spec.kind != Kind::Static {
+            self.header.add_lengths(lengths);
+        }
+        Ok(())
+    }
+
+    /// The same for one key, whose digest it gives.
+    #[inline(always)]
+    pub(crate) fn admit_one(&self, key: impl Key) -> Result<Digest> {
+        let entry = self.hasher().hash(key)?;
+        self.header.add_lengths(entry.lengths());
+        Ok(entry.digest())
+    }
+
     /// Must precede every change to a layer's bits, and name the index of each word that may
     /// change. It does nothing in memory.
     #[inline]
@@ -158,8 +178,13 @@ impl Store {
         layer.set_note(0);
     }
 
-    pub(crate) fn with_hash_floor(&self, estimate: Estimate) -> Estimate {
-        estimate.plus(Estimate { keys: 0.0, rate: self.hasher().function.floor(estimate.keys) })
+    /// From the estimate for one digest to that for a key, whose digest may equal another's, and which
+    /// may have several candidates.
+    pub(crate) fn for_a_key(&self, estimate: Estimate) -> Estimate {
+        let Hasher { function, rule, .. } = self.hasher();
+        let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
+        let others = 1..rule.probes(self.header.lengths());
+        others.fold(one, |sum, _| sum.plus(Estimate { keys: 0.0, ..one }))
     }
 
     /// All but what is particular to the kind.
@@ -169,6 +194,8 @@ impl Store {
         Ok(Info {
             kind,
             keys: hasher.keys,
+            match_rule: hasher.rule.name,
+            phrase_length: hasher.rule.phrase_length(),
             capacity,
             rate,
             bytes: layers.iter().map(|layer| layer.shape.bytes).sum(),

@@ -4,15 +4,14 @@ use std::path::Path;
 
 use crate::hash::Function;
 use crate::options::MAX_CAPACITY;
-use crate::{Error, Hasher, KeyType, Kind, Result};
+use crate::rules::{Lengths, Rule};
+use crate::{Error, Hasher, KeyType, Kind, MatchRule, Result};
 
 /// The words that [`Spec::encode`] fills.
 pub(crate) const SPEC_WORDS: usize = 29;
 
 /// Each kind has one layout so far.
 const LAYOUT: u64 = 1;
-/// The match rule `exact`, and its version.
-const EXACT: [u64; 2] = [1, 1];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
@@ -25,6 +24,11 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
+    pub(crate) fn probe_rate(&self) -> f64 {
+        self.rate / f64::from(self.hasher.rule.probes(Lengths::ALL))
+    }
+
     /// The seed, unless it is a secret.
     pub(crate) fn seed(&self) -> Option<u64> {
         (self.hasher.function != Function::Keyed).then_some(self.hasher.seed[0])
@@ -35,13 +39,13 @@ impl Spec {
     }
 
     pub(crate) fn encode(&self) -> [u64; SPEC_WORDS] {
-        let Hasher { keys, function, seed, .. } = self.hasher;
+        let Hasher { keys, rule, function, seed, .. } = self.hasher;
         let mut words = [0; SPEC_WORDS];
         words[..4].copy_from_slice(&[self.kind as u64, LAYOUT, keys as u64, function as u64]);
         words[4..6].copy_from_slice(&seed);
         words[6..8].copy_from_slice(&[self.capacity, self.rate.to_bits()]);
         words[8..12].copy_from_slice(&self.parameters);
-        words[12..14].copy_from_slice(&EXACT);
+        words[12..15].copy_from_slice(&rule.encode());
         words
     }
 
@@ -49,7 +53,7 @@ impl Spec {
     pub(crate) fn decode(words: [u64; SPEC_WORDS], path: &Path) -> Result<Self> {
         let unknown = |name, id| Error::Unknown { path: path.into(), name, id };
         let [kind, layout, keys, function, seed, more, capacity, rate, rest @ ..] = words;
-        let [a, b, c, d, rule, rule_version, reserved @ ..] = rest;
+        let [a, b, c, d, rule, version, parameter, reserved @ ..] = rest;
         let kind =
             *Kind::ALL.iter().find(|&&known| known as u64 == kind).ok_or(unknown("kind", kind))?;
         let keys = KeyType::ALL
@@ -60,11 +64,12 @@ impl Spec {
             .into_iter()
             .find(|&known| known as u64 == function)
             .ok_or(unknown("hash", function))?;
-        let fixed = [
-            ("layout", layout, LAYOUT),
-            ("match rule", rule, EXACT[0]),
-            ("match rule version", rule_version, EXACT[1]),
-        ];
+        let rule =
+            Rule::decode([rule, version, parameter]).map_err(|(name, id)| unknown(name, id))?;
+        if keys == KeyType::Int && rule.name != MatchRule::Exact {
+            return Err(unknown("match rule for integers", rule.name as u64));
+        }
+        let fixed = [("layout", layout, LAYOUT)];
         let reserved = reserved.map(|word| ("setting", word, 0));
         if let Some(&(name, id, _)) = fixed.iter().chain(&reserved).find(|(_, id, ok)| id != ok) {
             return Err(unknown(name, id));
@@ -76,7 +81,7 @@ impl Spec {
         if !kind.accepts_parameters([a, b, c, d]) {
             return Err(unknown("parameters, starting with", a));
         }
-        let hasher = Hasher::new(keys, function, [seed, more]);
+        let hasher = Hasher::new(keys, rule, function, [seed, more]);
         Ok(Self { kind, hasher, capacity, rate, parameters: [a, b, c, d] })
     }
 }

@@ -62,14 +62,14 @@ window   fast128 int       500  1e-2 0   57344 6899ecbaca170f45
 window   fast128 int   1000000  1e-6 7 2482176 4cf42c75745ea180
 window   fast128 int       500 1e-15 7   73728 0a325e147074c763
 window   keyed   int       500  1e-2 0   57344 f24d1cf7ce8bad86
-static   fast64  bytes    3000  1e-2 0    8192 fa2181ab6a93c1de
-static   fast128 bytes 1000000  1e-6 7   12288 931bb0d183bb268e
-static   fast128 bytes    3000 1e-15 7   24576 c1412e0f3666d85b
-static   keyed   bytes    3000  1e-2 0    8192 8493176499db7e9d
-static   fast64  int      3000  1e-2 0    8192 e8f1db0ea1ebd5f8
-static   fast128 int   1000000  1e-6 7   12288 9d2cab1669c504ef
-static   fast128 int      3000 1e-15 7   24576 556e1552a9400cdc
-static   keyed   int      3000  1e-2 0    8192 c77ed97babba9e1a
+static   fast64  bytes    3000  1e-2 0    8192 be88b8518e24b0c1
+static   fast128 bytes 1000000  1e-6 7   12288 bd1c6b73317b68e3
+static   fast128 bytes    3000 1e-15 7   24576 21b606d2118f398c
+static   keyed   bytes    3000  1e-2 0    8192 d037aa261168ebe6
+static   fast64  int      3000  1e-2 0    8192 a59169e36627b8b9
+static   fast128 int   1000000  1e-6 7   12288 ba3460450d505a9d
+static   fast128 int      3000 1e-15 7   24576 93e8c9dd5af7ec56
+static   keyed   int      3000  1e-2 0    8192 0b967b457e99fe86
 ";
 
 fn pin(case: Case, capacity: u64, rate: f64, seed: u64) -> String {

@@ -12,6 +12,7 @@ mod headroom;
 mod layout;
 mod merging;
 mod rates;
+mod rules;
 mod saving;
 mod sizes;
 mod threads;

@@ -49,7 +49,7 @@ impl Cuckoo {
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Cuckoo)?;
-        Self::from_store(Store::new(spec, table::shape(spec.capacity, spec.rate))?)
+        Self::from_store(Store::new(spec, table::shape(spec.capacity, spec.probe_rate()))?)
     }
 
     /// The moves so far. Reads of the table are ordered against it on both sides.

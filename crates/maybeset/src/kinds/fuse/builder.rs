@@ -7,6 +7,7 @@ use crate::engine::Engine;
 use crate::hash::Digest;
 use crate::pipeline::retain_where;
 use crate::repeats::Repeats;
+use crate::rules::Lengths;
 use crate::store::{Packed, Spec, Store};
 use crate::{Error, Key, Result};
 
@@ -20,6 +21,7 @@ const GROUPS: usize = 256;
 pub struct StaticBuilder {
     spec: Spec,
     groups: Vec<Vec<Digest>>,
+    lengths: Lengths,
     /// The digests held, and the number at which repeats are next weeded out.
     held: usize,
     weed_at: usize,
@@ -27,7 +29,8 @@ pub struct StaticBuilder {
 
 impl StaticBuilder {
     pub(super) fn new(spec: Spec) -> Self {
-        Self { spec, groups: vec![Vec::new(); GROUPS], held: 0, weed_at: 1 << 24 }
+        let (groups, lengths) = (vec![Vec::new(); GROUPS], Lengths::default());
+        Self { spec, groups, lengths, held: 0, weed_at: 1 << 24 }
     }
 
     /// Adds keys. Repeats are fine. After an error, the keys before the refused one have been added.
@@ -36,8 +39,9 @@ impl StaticBuilder {
         let share = keys.size_hint().0.min(self.weed_at - self.held) / GROUPS;
         self.groups.iter_mut().for_each(|group| group.reserve(share + share / 16));
         for (index, key) in keys.enumerate() {
-            self.spec.hasher.check(index, key.as_key())?;
-            self.push(self.spec.hasher.digest(key.as_key()));
+            let entry = self.spec.hasher.hash(key).map_err(|error| error.at(index))?;
+            self.lengths = self.lengths.with(entry.lengths());
+            self.push(entry.digest());
             if self.held == self.weed_at {
                 self.weed()?;
             }
@@ -71,12 +75,13 @@ impl StaticBuilder {
         let keys = self.held as u64;
         let spec = Spec { capacity: keys.max(1), ..self.spec };
         for attempt in 0.. {
-            let layout = Layout::for_keys(keys, spec.rate, attempt);
+            let layout = Layout::for_keys(keys, spec.probe_rate(), attempt);
             let store = Store::new(spec, layout.shape(spec.capacity))?;
             let layer = store.layer(0)?;
             // Large builds nearly always succeed at once, so a retry's digests are not regrouped.
             if solve(layout, &self.groups, Packed::new(&layer.data, layout.width))? {
                 layer.set_fill(keys);
+                store.header().add_lengths(self.lengths);
                 return Static::from_store(store);
             }
         }

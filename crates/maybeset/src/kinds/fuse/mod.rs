@@ -68,7 +68,7 @@ impl Engine for Static {
 
     fn blank(&self) -> Result<Store> {
         let spec = Spec { capacity: 1, ..*self.store.spec() };
-        Store::new(spec, Layout::for_keys(0, spec.rate, 0).shape(1))
+        Store::new(spec, Layout::for_keys(0, spec.probe_rate(), 0).shape(1))
     }
 
     fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {

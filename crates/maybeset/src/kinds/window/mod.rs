@@ -154,7 +154,7 @@ impl Window {
         };
         let capacity = base.checked_mul(1 << class).filter(|&keys| keys <= series::MAX_KEYS);
         let capacity = capacity.ok_or(Error::Full { capacity: spec.capacity })?;
-        Ok(series::shape(capacity, spec.rate / (GENERATIONS + 1) as f64 * share))
+        Ok(series::shape(capacity, spec.probe_rate() / (GENERATIONS + 1) as f64 * share))
     }
 
     /// Stores the `pending` keys in the generation with this role.

@@ -1,0 +1,148 @@
+//! The `domain` rule: find the host in a key, and try it and the domains above it.
+//!
+//! A host is spelled as a browser would ask for it: lower case, punycode, no final dot.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use url::Host;
+
+use super::Lengths;
+
+/// Only the last labels of a longer host count. This bounds the probes among which the rate is shared.
+pub(super) const MAX_LABELS: u8 = 16;
+/// The length of an IP address, which is no count of labels.
+const ADDRESS: u8 = MAX_LABELS + 1;
+
+/// The schemes after which a browser takes any number of slashes, or none.
+const SPECIAL: [&[u8]; 5] = [b"http", b"https", b"ws", b"wss", b"ftp"];
+
+#[derive(PartialEq, Eq)]
+enum Found {
+    Name,
+    Address,
+}
+
+pub(super) fn entry(key: &[u8], text: &mut Vec<u8>) -> Result<u8, String> {
+    let key = key.trim_ascii();
+    let host = without_port(host_and_port(key.strip_prefix(b"*.").unwrap_or(key)));
+    let found = spell(host.strip_prefix(b".").unwrap_or(host), text);
+    let mut labels = text.rsplit(|&byte| byte == b'.');
+    if found == Some(Found::Address) {
+        return Ok(ADDRESS);
+    }
+    if found.is_none() || !labels.all(|label| !label.is_empty() && label.iter().all(is_plain)) {
+        return Err("it is not a host name, a URL, a mail address or an IP address".into());
+    }
+    let (length, start) = suffixes(text).last().unwrap_or_default();
+    text.drain(..start);
+    Ok(length)
+}
+
+#[inline]
+pub(super) fn candidates(
+    key: &[u8],
+    held: Lengths,
+    text: &mut Vec<u8>,
+    mut visit: impl FnMut(&[u8]),
+) {
+    let host = host_and_port(key.trim_ascii());
+    // Whatever follows a space is no part of the host.
+    let host = without_port(host.split(u8::is_ascii_whitespace).next().unwrap_or_default());
+    match spell(host, text).or_else(|| spell_valid_part(host, text)) {
+        Some(Found::Address) if held.has(ADDRESS) => visit(text),
+        Some(Found::Name) => suffixes(text)
+            .filter(|&(length, _)| held.has(length))
+            .for_each(|(_, start)| visit(&text[start..])),
+        _ => {}
+    }
+}
+
+/// The length and start of the last label, the last two, and so on.
+#[inline]
+fn suffixes(name: &[u8]) -> impl Iterator<Item = (u8, usize)> {
+    let after_dots = (0..name.len()).rev().filter(|&at| name[at] == b'.').map(|dot| dot + 1);
+    (1..=MAX_LABELS).zip(after_dots.chain([0]))
+}
+
+/// Cuts off a scheme, a user, a path and the like, where a browser or a mailer would.
+#[inline]
+fn host_and_port(key: &[u8]) -> &[u8] {
+    let is_slash = |byte: &u8| matches!(byte, b'/' | b'\\');
+    let scheme =
+        key.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte));
+    let (scheme, rest) = key.split_at(scheme.count());
+    let after_scheme = rest.strip_prefix(b":").filter(|rest| {
+        rest.starts_with(b"//")
+            || SPECIAL.iter().any(|special| scheme.eq_ignore_ascii_case(special))
+    });
+    let rest = match (after_scheme.or(key.strip_prefix(b"//")), key.strip_suffix(b">")) {
+        (Some(rest), _) => &rest[rest.iter().take_while(|byte| is_slash(byte)).count()..],
+        // As in `Ann <ann@example.com>`.
+        (None, Some(rest)) if rest.contains(&b'<') && !key.contains(&b'/') => {
+            rest.rsplit(|&byte| byte == b'<').next().unwrap_or(rest)
+        }
+        (None, _) => key,
+    };
+    let mut start = 0;
+    for (at, byte) in rest.iter().enumerate() {
+        match byte {
+            b'/' | b'\\' | b'?' | b'#' => return &rest[start..at],
+            b'@' => start = at + 1,
+            _ => {}
+        }
+    }
+    &rest[start..]
+}
+
+#[inline]
+fn without_port(host: &[u8]) -> &[u8] {
+    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    match host[..host.len() - digits].strip_suffix(b":") {
+        // Another colon, outside brackets, makes it an IPv6 address.
+        Some(name) if name.ends_with(b"]") || !name.contains(&b':') => name,
+        _ => host,
+    }
+}
+
+#[inline]
+fn is_plain(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
+}
+
+/// Puts the host's one spelling in `text`, if it is valid.
+#[inline]
+fn spell(host: &[u8], text: &mut Vec<u8>) -> Option<Found> {
+    text.clear();
+    // Most hosts need only their case changed. One whose last label starts with a digit may be a number.
+    let last = host.rsplit(|&byte| byte == b'.').find(|label| !label.is_empty())?;
+    if !last[0].is_ascii_digit() && host.iter().fold(true, |plain, byte| plain & is_plain(byte)) {
+        text.extend(host.iter().map(u8::to_ascii_lowercase));
+    } else {
+        let host = str::from_utf8(host).ok()?;
+        let address = match host.parse::<Ipv6Addr>().map(Host::Ipv6).or(Host::parse(host)).ok()? {
+            Host::Domain(name) => Err(name),
+            Host::Ipv4(address) => Ok(IpAddr::from(address)),
+            Host::Ipv6(address) => Ok(address.to_canonical()),
+        };
+        match address {
+            Ok(address) => {
+                text.extend(address.to_string().bytes());
+                return Some(Found::Address);
+            }
+            Err(name) => text.extend(name.bytes()),
+        }
+    }
+    while text.pop_if(|byte| *byte == b'.').is_some() {}
+    (!text.is_empty()).then_some(Found::Name)
+}
+
+/// The same for the longest part of a host that is a valid name, so that a malformed label does not
+/// hide the domain that it is under.
+#[cold]
+fn spell_valid_part(host: &[u8], text: &mut Vec<u8>) -> Option<Found> {
+    let starts: Vec<_> = suffixes(host).map(|(_, start)| start).collect();
+    starts
+        .into_iter()
+        .rev()
+        .find_map(|start| spell(&host[start..], text).filter(|found| *found == Found::Name))
+}
