@@ -2,11 +2,14 @@
 
 mod commands;
 mod creating;
+mod flushing;
 mod input;
 mod interrupt;
+mod magic;
 mod messages;
 mod output;
 mod overlap;
+mod progress;
 mod values;
 
 use std::process::ExitCode;

@@ -1,27 +1,21 @@
-//! Everything that goes to standard error: messages, warnings about a filter, and the progress bar.
+//! What is said on standard error: messages, and warnings about a filter.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{Write, stderr};
 use std::path::Path;
-use std::sync::{LazyLock, Once};
-use std::time::{Duration, Instant};
+use std::sync::Once;
 
 use anyhow::Result;
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use maybeset::prelude::*;
 
 use crate::overlap::{self, FileId};
+use crate::progress;
 use crate::values::brief;
-
-/// Work that is over sooner than this shows no bar.
-const PATIENCE: Duration = Duration::from_millis(500);
-
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Prints a line above any bar. If standard error is gone, there is nowhere left to say so.
 pub fn say(message: impl Display) {
     let line = format!("maybeset: {message}\n");
-    let _ = BARS.suspend(|| stderr().write_all(line.as_bytes()));
+    progress::without_bar(|| _ = stderr().write_all(line.as_bytes()));
 }
 
 /// Opens a filter for a command that prints what it finds there, with any warnings that it calls for.
@@ -76,56 +70,30 @@ impl Overfull {
 
     pub fn report(filter: &impl Query) -> Result<()> {
         let info = filter.info()?;
-        if info.overfull {
-            let estimate = filter.quick_estimate()?;
+        if !info.overfull {
+            return Ok(());
+        }
+        // In a tiny filter, or one just past its capacity, either estimate may fall short of the
+        // setting that it is said to exceed. It is then left out.
+        let estimate = filter.quick_estimate()?;
+        let count = if estimate.keys.round() > info.capacity as f64 {
             // Once nearly every key is a false positive, the filter cannot tell how many it was given.
             let about = if estimate.rate < 0.9 { "about" } else { "at least" };
-            say(format_args!(
-                "warning: the filter holds {about} {:.0} keys, past its capacity of {}: its rate is \
-                 {}, not {}; build it again with a larger --capacity, or with --kind scalable",
-                estimate.keys,
-                info.capacity,
-                brief(estimate.rate),
-                brief(info.rate)
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// A bar of bytes, drawn if standard error is a terminal and the work takes a while.
-pub struct Progress {
-    bar: ProgressBar,
-    show_at: Option<Instant>,
-}
-
-impl Progress {
-    pub fn new(label: &'static str, total: Option<u64>) -> Self {
-        let template = match total {
-            Some(_) => "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}, {eta} left",
-            None => "{msg} {spinner} {bytes} {bytes_per_sec}, {elapsed}",
+            format!("holds {about} {:.0} keys,", estimate.keys)
+        } else {
+            "is".into()
         };
-        let style = ProgressStyle::with_template(template).expect("the templates are valid");
-        let bar = ProgressBar::hidden().with_style(style).with_message(label);
-        total.into_iter().for_each(|total| bar.set_length(total));
-        Self { bar, show_at: stderr().is_terminal().then(|| Instant::now() + PATIENCE) }
-    }
-
-    /// For when the terminal is showing data, or taking it.
-    pub fn hide(&mut self) {
-        self.show_at = None;
-    }
-
-    pub fn advance(&mut self, bytes: u64) {
-        if self.show_at.take_if(|time| *time <= Instant::now()).is_some() {
-            BARS.add(self.bar.clone());
-        }
-        self.bar.inc(bytes);
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        let (rate, promised) = (brief(estimate.rate), brief(info.rate));
+        let rate = if estimate.rate > info.rate && rate != promised {
+            format!("its rate is {rate}, not {promised}")
+        } else {
+            format!("its rate of {:?} is no longer promised", info.rate)
+        };
+        say(format_args!(
+            "warning: the filter {count} past its capacity of {}: {rate}; build it again with a \
+             larger --capacity, or with --kind scalable",
+            info.capacity
+        ));
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use maybeset::prelude::*;
 
+use crate::flushing::Flusher;
 use crate::input::{Input, Purpose, Reading};
 use crate::messages::{self, Overfull};
 use crate::overlap::FileId;
@@ -34,9 +35,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let file = messages::watch(FilterFile::open(&args.filter)?)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let result = insert_all(input.until_interrupted(), &file);
-    file.flush()?;
-    result?;
+    Flusher::during(&file, |flusher| {
+        insert_all(input.until_interrupted().flushing(flusher), &file)
+    })?;
     Overfull::report(&file)
 }
 

@@ -8,6 +8,7 @@ use maybeset::prelude::*;
 use super::add::insert_all;
 use crate::creating::Creating;
 use crate::input::{Purpose, Reading};
+use crate::magic::{self, Contents};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
 
@@ -30,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     reading: Reading,
 
-    /// Replace the file if it exists. Those who have it open move to the new one
+    /// Replace the filter if it exists. Those who have it open move to the new one
     #[arg(long)]
     force: bool,
 
@@ -73,6 +74,7 @@ impl<'a> Destination<'a> {
         if !folder.is_dir() {
             bail!("{}: there is no folder {}", path.display(), folder.display());
         }
+        refuse_other_data(path)?;
         if !force && path.symlink_metadata().is_ok() {
             bail!("{}: already exists; use --force to replace it", path.display());
         }
@@ -80,7 +82,23 @@ impl<'a> Destination<'a> {
     }
 
     pub fn save(&self, filter: &Filter) -> Result<()> {
-        if self.force { filter.save(self.path) } else { filter.save_new(self.path) }?;
+        if self.force {
+            refuse_other_data(self.path)?;
+            filter.save(self.path)?;
+        } else {
+            filter.save_new(self.path)?;
+        }
         Overfull::report(filter)
     }
+}
+
+fn refuse_other_data(path: &Path) -> Result<()> {
+    if magic::contents(path)? == Contents::Other {
+        bail!(
+            "{}: not a maybeset filter, so it is never replaced; the filter to write comes first, \
+             and then the input",
+            path.display()
+        );
+    }
+    Ok(())
 }

@@ -9,7 +9,10 @@ use indicatif::HumanBytes;
 use maybeset::prelude::*;
 
 use crate::creating::Creating;
+use crate::flushing::Flusher;
 use crate::input::{Batch, Input, Purpose, Reading};
+use crate::interrupt;
+use crate::magic::{self, Contents};
 use crate::messages::{self, Overfull, say};
 use crate::output::Output;
 use crate::overlap::{self, FileId};
@@ -52,6 +55,14 @@ pub fn run(args: &Args) -> Result<()> {
     let input = args.reading.open(Purpose::Stream, &outputs(args))?.until_interrupted();
     let [output, _, duplicates] = outputs(args);
     overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
+    overlap::refuse(&outputs(args))?;
+    if let Some(path) = &args.duplicates {
+        ensure!(
+            magic::contents(path)? != Contents::Filter,
+            "{}: is a filter, which --duplicates would overwrite; did you mean --state?",
+            path.display()
+        );
+    }
     let (options, model) = (args.creating.options()?.or_growing(), args.creating.model()?);
     let exists = args.state.as_deref().is_some_and(Path::exists);
     ensure!(
@@ -61,7 +72,7 @@ pub fn run(args: &Args) -> Result<()> {
     let make = || model.map_or_else(|| Filter::from_options(&options), |model| model.empty_like());
     let Some(path) = &args.state else {
         let filter = make()?;
-        return dedup(args, input, &filter, started, |batch, write| {
+        return dedup(args, input, &filter, None, started, |batch, write| {
             write(&filter.insert_many_if_absent(batch.keys())?)
         });
     };
@@ -69,10 +80,11 @@ pub fn run(args: &Args) -> Result<()> {
     args.creating.expect(&state).with_context(|| path.display().to_string())?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
-    let result =
-        dedup(args, input, &state, started, |batch, write| state.insert_after(batch.keys(), write));
-    state.flush()?;
-    result
+    Flusher::during(&state, |flusher| {
+        dedup(args, input.flushing(flusher), &state, Some(flusher), started, |batch, write| {
+            state.insert_after(batch.keys(), write)
+        })
+    })
 }
 
 fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
@@ -84,11 +96,13 @@ fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
     ]
 }
 
-/// `claim` finds which lines of a batch are new, has them written, and records them.
+/// `claim` finds which lines of a batch are new, has them written, and records them. On a file,
+/// which has a `flusher`, it holds the writers' lock meanwhile.
 fn dedup(
     args: &Args,
     input: Input,
     filter: &impl Query,
+    flusher: Option<&Flusher>,
     started: Instant,
     claim: impl Fn(&Batch, &mut dyn FnMut(&[bool]) -> Result<()>) -> Result<()>,
 ) -> Result<()> {
@@ -96,9 +110,22 @@ fn dedup(
     let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
     let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
     // The stats take the rate to change evenly across a batch.
-    let input = if args.stats { input.gradually() } else { input };
+    let mut input = if args.stats { input.gradually() } else { input };
+    if flusher.is_some() {
+        let limits = duplicates.iter_mut().chain([&mut output]).filter_map(Output::batch_limit);
+        input = limits.fold(input, Input::in_batches_of);
+    }
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
+        if let Some(flusher) = flusher {
+            // A later stage of the pipeline may need the lock before it reads any more.
+            let keep_waiting = || flusher.flush_if_due().map(|()| !interrupt::requested());
+            for output in duplicates.iter().chain([&output]) {
+                if !output.wait_for_room(batch, keep_waiting)? {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+        }
         let mut kept = 0;
         claim(batch, &mut |new| {
             kept = new.iter().filter(|&&new| new).count();

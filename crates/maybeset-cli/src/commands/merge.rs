@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use maybeset::prelude::*;
 
 use super::build::Destination;
-use crate::messages::{self, Overfull, Progress};
+use crate::messages::{self, Overfull};
 use crate::overlap::FileId;
+use crate::progress::Progress;
 
 const EXAMPLES: &str = "\
 The filters must be bloom or classic, with the same settings: build them with the same --capacity, or
@@ -33,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     intersect: bool,
 
-    /// Replace OUT if it exists
+    /// Replace OUT if it is a filter already
     #[arg(long)]
     force: bool,
 }

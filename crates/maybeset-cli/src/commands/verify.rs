@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use maybeset::prelude::*;
 
-use crate::messages::{self, Progress};
+use crate::messages;
 use crate::output::Output;
+use crate::progress::Progress;
 
 const EXAMPLES: &str = "\
 Other commands do this whenever they open a file of up to 256 MiB. Of a larger one they check only
-the header, the length and the parts that they change.
+the header, the length and the parts that they change. A file that may have lost keys in a power
+loss fails until you accept that.
 
 Examples:
   maybeset verify seen.mbs
@@ -36,11 +38,13 @@ pub fn run(args: &Args) -> Result<()> {
     let mut progress = Progress::new("verifying", Some(filter.info()?.bytes));
     let verified = filter.verify(|bytes| progress.advance(bytes))?;
     drop(progress);
+    ensure!(
+        !filter.info()?.may_have_lost_writes,
+        "{}: no damage was found, but it does not pass while keys may be missing",
+        args.filter.display()
+    );
     let verdict = match verified.dirty_chunks {
         0 => "ok".into(),
-        dirty if filter.info()?.may_have_lost_writes && dirty == verified.chunks => {
-            "the header is ok; the rest has no checksums to go by".into()
-        }
         dirty => format!(
             "ok, but {dirty} of {} chunks changed after the last flush and have no checksum yet",
             verified.chunks

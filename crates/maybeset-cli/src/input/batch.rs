@@ -36,7 +36,7 @@ impl Batch {
         self.records.len()
     }
 
-    pub(super) fn bytes_read(&self) -> u64 {
+    pub fn bytes_read(&self) -> u64 {
         self.bytes_read as u64
     }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::Batch;
 use super::batch::without_ending;
+use crate::magic::NoFilter;
 
 /// The longest line, without its ending.
 const MAX_LINE: usize = 256 << 20;
@@ -16,7 +17,7 @@ const READ_SIZE: usize = 256 << 10;
 
 pub struct Lines {
     name: Arc<str>,
-    reader: Box<dyn Read>,
+    reader: NoFilter<Box<dyn Read>>,
     /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
     read_size: usize,
@@ -28,7 +29,7 @@ impl Lines {
     pub fn new(name: Arc<str>, reader: Box<dyn Read>) -> Self {
         Self {
             name,
-            reader,
+            reader: NoFilter::new(reader),
             unfinished: Vec::new(),
             read_size: READ_SIZE,
             next_line: 1,

@@ -8,7 +8,7 @@ mod source;
 use std::io::{IsTerminal, stdin, stdout};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use anyhow::{Result, anyhow};
 use maybeset::Hasher;
@@ -18,9 +18,10 @@ pub use batch::Batch;
 use lines::Lines;
 use source::Source;
 
+use crate::flushing::Flusher;
 use crate::interrupt;
-use crate::messages::Progress;
 use crate::overlap::{self, FileId};
+use crate::progress::Progress;
 
 /// The batches in flight between the threads. More only cost memory.
 const BATCHES: usize = 4;
@@ -42,30 +43,43 @@ pub enum Purpose {
 }
 
 /// The files to read, known to exist.
-pub struct Input {
+pub struct Input<'a> {
     sources: Vec<Source>,
     purpose: Purpose,
     catch_interrupt: bool,
     gradual: bool,
+    batch_limit: u64,
+    flusher: Option<&'a Flusher<'a>>,
 }
 
 impl Reading {
     /// Looks at every file before any is read, and refuses one that is among the `outputs`.
-    pub fn open(&self, purpose: Purpose, outputs: &[(&str, Option<FileId>)]) -> Result<Input> {
+    pub fn open(
+        &self,
+        purpose: Purpose,
+        outputs: &[(&str, Option<FileId>)],
+    ) -> Result<Input<'static>> {
         let standard = [PathBuf::from("-")];
         let paths = if self.files.is_empty() { &standard[..] } else { &self.files };
         let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<Vec<_>>>()?;
         for source in &sources {
             overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
         }
-        Ok(Input { sources, purpose, catch_interrupt: false, gradual: false })
+        Ok(Input {
+            sources,
+            purpose,
+            catch_interrupt: false,
+            gradual: false,
+            batch_limit: u64::MAX,
+            flusher: None,
+        })
     }
 }
 
 /// A batch, the end of the input, or why there is no more.
 type Delivery = Result<Option<Batch>>;
 
-impl Input {
+impl<'a> Input<'a> {
     /// Makes Ctrl-C end the input after the batch in hand, rather than the process.
     pub fn until_interrupted(self) -> Self {
         Self { catch_interrupt: true, ..self }
@@ -74,6 +88,16 @@ impl Input {
     /// Keeps each batch small beside those before it, so that no one batch changes a filter much.
     pub fn gradually(self) -> Self {
         Self { gradual: true, ..self }
+    }
+
+    /// Keeps each batch to about this size, unless a line is longer.
+    pub fn in_batches_of(self, bytes: usize) -> Self {
+        Self { batch_limit: self.batch_limit.min(bytes as u64), ..self }
+    }
+
+    /// Takes each batch for a change to the flusher's file, and lets it flush between them.
+    pub fn flushing(self, flusher: &'a Flusher<'a>) -> Self {
+        Self { flusher: Some(flusher), ..self }
     }
 
     /// Counts the keys. What cannot be read twice is first copied to an unnamed file in `folder`.
@@ -116,12 +140,18 @@ impl Input {
             interrupt::catch(move || _ = deliver.send(Ok(None)))?;
         }
         let skip_empty = self.purpose == Purpose::List;
-        let reader =
-            Reader { hasher: filter.hasher()?, skip_empty, gradual: self.gradual, deliver, spares };
+        let reader = Reader {
+            hasher: filter.hasher()?,
+            skip_empty,
+            gradual: self.gradual,
+            batch_limit: self.batch_limit,
+            deliver,
+            spares,
+        };
         std::thread::spawn(move || reader.run(self.sources));
 
         loop {
-            let delivery = deliveries.recv()?;
+            let delivery = receive(&deliveries, self.flusher)?;
             let Some(mut batch) = (if interrupt::requested() { None } else { delivery? }) else {
                 return Ok(());
             };
@@ -144,10 +174,24 @@ impl Input {
             }
             // The lines before a bad one have been handled.
             batch.refusal.take().map_or(Ok(()), Err)?;
+            self.flusher.into_iter().for_each(Flusher::note_change);
             progress.advance(batch.bytes_read());
             let _ = recycle.send(batch);
         }
     }
+}
+
+/// Waits for the reader, flushing whenever that is due.
+fn receive(deliveries: &Receiver<Delivery>, flusher: Option<&Flusher>) -> Result<Delivery> {
+    while let Some(flusher) = flusher {
+        flusher.flush_if_due()?;
+        let Some(wait) = flusher.due_in() else { break };
+        match deliveries.recv_timeout(wait) {
+            Err(RecvTimeoutError::Timeout) => {}
+            delivery => return Ok(delivery?),
+        }
+    }
+    Ok(deliveries.recv()?)
 }
 
 /// Hashes for the filter as it is now. Among integers, an empty line is skipped rather than refused.
@@ -163,6 +207,7 @@ struct Reader {
     hasher: Hasher,
     skip_empty: bool,
     gradual: bool,
+    batch_limit: u64,
     deliver: Sender<Delivery>,
     spares: Receiver<Batch>,
 }
@@ -180,9 +225,8 @@ impl Reader {
         for source in sources {
             let mut lines = Lines::new(source.name().into(), Box::new(source.open()?));
             loop {
-                if self.gradual {
-                    lines.read_at_most(256 + total / 16);
-                }
+                let gradual_limit = if self.gradual { 256 + total / 16 } else { u64::MAX };
+                lines.read_at_most(self.batch_limit.min(gradual_limit));
                 if !lines.read(&mut batch, self.skip_empty)? {
                     break;
                 }

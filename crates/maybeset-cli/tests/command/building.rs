@@ -150,3 +150,25 @@ fn a_stream_that_never_ends_is_warned_when_it_overfills_its_filter() {
     dedup.send(&urls(0..200));
     dedup.stderr.wait_for("past its capacity of 100");
 }
+
+#[test]
+fn the_warning_of_a_tiny_overfull_filter_does_not_contradict_itself() {
+    let (sandbox, mut warnings) = (Sandbox::new(), 0);
+    for kind in ["classic", "bloom"] {
+        for (capacity, rate) in [(1, 0.999), (1, 0.5), (1, 1e-6), (3, 0.9), (100, 0.01)] {
+            for keys in [capacity + 1, 50 * capacity] {
+                let flags = format!("--kind {kind} --capacity {capacity} --rate {rate}");
+                let outcome = sandbox.feed(&format!("build f.mbs --force {flags}"), urls(0..keys));
+                let warning = &outcome.exits(0).stderr;
+                warnings += usize::from(warning.contains(" keys, past"));
+                if warning.contains(" keys, past") {
+                    assert!(outcome.number_before(" keys, past") > capacity as f64, "{warning}");
+                }
+                if warning.contains(", not ") {
+                    assert!(outcome.number_before(", not ") > rate, "{warning}");
+                }
+            }
+        }
+    }
+    assert!(warnings > 0);
+}

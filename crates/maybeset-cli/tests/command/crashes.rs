@@ -76,7 +76,7 @@ fn a_kill_during_a_save_leaves_the_old_filter_or_the_new_one() {
 
 #[test]
 fn an_interrupt_while_idle_flushes_the_state_and_is_passed_on() {
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let sandbox = Sandbox::new();
         let mut dedup = sandbox.start("dedup --state s.mbs --stats");
         dedup.send("one\ntwo\nunfinished");
@@ -145,4 +145,29 @@ fn an_interrupted_build_saves_no_filter_of_half_a_list() {
     build.signal(Signal::TERM);
     assert_eq!(build.wait().status.signal(), Some(Signal::TERM.as_raw()));
     assert!(sandbox.files().is_empty());
+}
+
+#[test]
+fn a_signal_that_was_ignored_at_the_start_stays_ignored() {
+    let sandbox = Sandbox::new();
+    let mut dedup = sandbox.start_bash("trap '' HUP INT; exec maybeset dedup --state s.mbs");
+    dedup.echo("one\n");
+    dedup.signal(Signal::HUP);
+    dedup.signal(Signal::INT);
+    dedup.echo("two\n");
+    dedup.signal(Signal::TERM);
+    assert_eq!(dedup.wait().status.signal(), Some(Signal::TERM.as_raw()));
+    sandbox.assert_sealed("s.mbs");
+}
+
+#[test]
+fn an_interrupt_ends_a_write_that_is_stuck() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", "x".repeat(4 << 20));
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let dedup = Running::new(sandbox.command("dedup --state s.mbs input").stdout(writer));
+    reader.read_exact(&mut [0]).unwrap();
+    dedup.signal(Signal::INT);
+    assert_eq!(dedup.wait().status.signal(), Some(Signal::INT.as_raw()));
+    sandbox.run("check s.mbs input").exits(1);
 }

@@ -75,10 +75,12 @@ fn a_state_left_open_during_another_boot_warns_until_the_loss_is_accepted() {
     assert_eq!(&bytes[256..258], b"OP", "the boot id follows this mark");
     bytes[258] ^= 1;
     sandbox.write("s.mbs", bytes);
-    for arguments in ["check s.mbs", "verify s.mbs", "add s.mbs", "dedup --state s.mbs"] {
+    for arguments in ["check s.mbs", "add s.mbs", "dedup --state s.mbs"] {
+        sandbox.run("verify s.mbs").fails(&["keys may be missing", "--accept-loss"]).prints("");
         sandbox.feed(arguments, "one\n").exits(0).says(&["keys may be missing", "--accept-loss"]);
     }
     assert_eq!(sandbox.info("s.mbs")["may_have_lost_writes"], true);
     sandbox.run("verify --accept-loss s.mbs").succeeds();
+    sandbox.assert_sealed("s.mbs");
     sandbox.feed("check s.mbs", "one\n").succeeds();
 }

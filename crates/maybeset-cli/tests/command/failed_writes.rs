@@ -125,3 +125,44 @@ fn a_pipe_too_long_to_count_asks_for_a_capacity() {
     with_room(&sandbox, 100, "build f.mbs < <(cat input 2> /dev/null)").fails(&["--capacity"]);
     assert_eq!(sandbox.files(), ["input"]);
 }
+
+#[test]
+fn output_that_runs_out_of_room_ends_with_a_whole_line() {
+    let (sandbox, input) = (Sandbox::new(), urls(0..50_000));
+    sandbox.write("input", &input);
+    sandbox.run("build f.mbs input").succeeds();
+    for arguments in [
+        "dedup input > out",
+        "dedup input >> out",
+        "check f.mbs input > out",
+        "dedup input input --duplicates out > /dev/null",
+    ] {
+        sandbox.write("out", "");
+        with_room(&sandbox, 1000, arguments).fails(&["cannot write"]);
+        let fitted = &input[..1000 << 10];
+        assert!(!fitted.ends_with('\n'));
+        assert!(sandbox.text("out") == fitted[..=fitted.rfind('\n').unwrap()], "{arguments}");
+    }
+}
+
+#[test]
+fn a_long_line_that_does_not_fit_is_taken_back_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", format!("a\n{}\n", "x".repeat(3 << 20)));
+    sandbox.write("out", "old\n");
+    with_room(&sandbox, 2000, "dedup input >> out").fails(&["cannot write"]);
+    assert!(sandbox.text("out") == "old\na\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn appended_lines_do_not_run_into_an_unfinished_one() {
+    let sandbox = Sandbox::new();
+    for (before, input, after) in
+        [("torn", "a", "torn\na\n"), ("old\n", "a", "old\na\n"), ("", "a", "a\n"), ("x", "", "x")]
+    {
+        sandbox.write("out", before);
+        sandbox.bash(&format!("printf '{input}' | maybeset dedup >> out")).succeeds();
+        assert_eq!(sandbox.text("out"), after);
+    }
+}

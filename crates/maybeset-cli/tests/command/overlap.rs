@@ -25,8 +25,8 @@ fn an_input_is_refused_as_an_output_under_any_name() {
         "dedup --duplicates list < list",
         "dedup --state f.mbs f.mbs",
         "check f.mbs list >> list",
-        "build --force list list",
-        "build --force soft < list",
+        "build --force f.mbs f.mbs",
+        "build --force f.mbs < f.mbs",
         "add f.mbs f.mbs",
     ]);
 }

@@ -1,10 +1,12 @@
 //! The progress bar: on a terminal during slow work, and nowhere else.
 
 use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
 use std::thread::sleep;
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
+use rustix::process::Signal;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use crate::sandbox::{Running, Sandbox, Tap, urls, wait_until};
@@ -68,4 +70,25 @@ fn work_that_has_just_begun_draws_no_bar() {
         Running::new(sandbox.command("dedup list").stderr(terminal)).finish().exits(0);
         screen.finish().is_empty()
     });
+}
+
+#[test]
+fn an_interrupt_erases_the_bar() {
+    let sandbox = Sandbox::new();
+    sandbox.run("build f.mbs").succeeds();
+    for arguments in ["dedup", "check f.mbs", "build new.mbs --capacity 100"] {
+        let (terminal, screen) = terminal();
+        let mut running = Running::new(sandbox.command(arguments).stderr(terminal));
+        wait_until("the bar", || {
+            running.send("a\n");
+            screen.has("reading")
+        });
+        // From the end of the row, the terminal's echo of Ctrl-C would wrap to the next.
+        wait_until("the cursor to return", || screen.ends_with("\r"));
+        running.signal(Signal::INT);
+        assert_eq!(running.wait().status.signal(), Some(Signal::INT.as_raw()));
+        let screen = String::from_utf8(screen.finish()).unwrap();
+        assert!(screen.rsplit("reading").next().unwrap().contains("\x1b[2K"), "{screen:?}");
+    }
+    assert_eq!(sandbox.files(), ["f.mbs"]);
 }

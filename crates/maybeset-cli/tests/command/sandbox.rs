@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,18 @@ pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
         assert!(waited < TIME_OUT, "gave up waiting for {what}");
         thread::sleep((waited / 20).min(Duration::from_millis(10)));
     }
+}
+
+/// Tests run under `nohup` or in the background would pass their ignored signals on to the command.
+/// A signal with a handler is not passed on so.
+fn hear_signals() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+            let always = Arc::new(true.into());
+            signal_hook::flag::register_conditional_default(signal.as_raw(), always).unwrap();
+        }
+    });
 }
 
 pub struct Sandbox(TempDir);
@@ -76,6 +88,7 @@ impl Sandbox {
         command.current_dir(self.0.path()).env_clear().env("TERM", "xterm");
         command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        hear_signals();
         command
     }
 
@@ -107,7 +120,11 @@ impl Sandbox {
 
     /// Runs a script that has `maybeset` on its path.
     pub fn bash(&self, script: &str) -> Outcome {
-        Running::new(self.program("bash").args(["--norc", "-o", "pipefail", "-c", script])).finish()
+        self.start_bash(script).finish()
+    }
+
+    pub fn start_bash(&self, script: &str) -> Running {
+        Running::new(self.program("bash").args(["--norc", "-o", "pipefail", "-c", script]))
     }
 
     pub fn info(&self, filter: &str) -> Value {
@@ -136,6 +153,15 @@ impl Sandbox {
     pub fn assert_sealed(&self, filter: &str) {
         let report = self.run(&format!("verify {filter}")).succeeds().text();
         assert!(report.ends_with(": ok\n"), "{report}");
+    }
+
+    #[track_caller]
+    pub fn wait_for_flush(&self, filter: &str) {
+        wait_until("a flush", || self.is_flushed(filter));
+    }
+
+    pub fn is_flushed(&self, filter: &str) -> bool {
+        self.run(&format!("verify {filter}")).exits(0).text().ends_with(": ok\n")
     }
 
     /// Of the distinct lines of `input`, the state holds none that is not whole in `written`. Gives
@@ -171,6 +197,10 @@ impl Tap {
 
     pub fn has(&self, text: &str) -> bool {
         String::from_utf8_lossy(&self.bytes.lock().unwrap()).contains(text)
+    }
+
+    pub fn ends_with(&self, text: &str) -> bool {
+        self.bytes.lock().unwrap().ends_with(text.as_bytes())
     }
 
     #[track_caller]

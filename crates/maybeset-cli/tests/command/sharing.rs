@@ -1,6 +1,6 @@
 //! Several processes on one file.
 
-use std::io::Read;
+use std::fs::File;
 use std::thread;
 
 use crate::sandbox::{Running, Sandbox, Tap, urls, wait_until};
@@ -33,24 +33,49 @@ fn runs_that_race_to_create_and_grow_a_state_print_each_line_once() {
 fn a_run_that_must_wait_says_so_once_and_lookups_go_on() {
     let sandbox = Sandbox::new();
     sandbox.feed("dedup --state s.mbs", "old\n").succeeds();
-    sandbox.write("first", urls(0..60_000));
-    sandbox.write("second", urls(0..90_000));
-    let (mut reader, writer) = std::io::pipe().unwrap();
-    let first = Running::new(sandbox.command("dedup --state s.mbs first").stdout(writer));
-    // Its batch is larger than the pipe, so its turn lasts until more is read.
-    let mut start = [0];
-    reader.read_exact(&mut start).unwrap();
-
-    let second = sandbox.start("dedup --state s.mbs second");
-    second.stderr.wait_for("s.mbs: in use by another process; waiting");
+    let mut dedup = sandbox.start("dedup --state s.mbs");
+    dedup.echo("first\n");
+    let writer = File::open(sandbox.path("s.mbs")).unwrap();
+    writer.lock().unwrap();
+    dedup.send("second\n");
+    dedup.stderr.wait_for("s.mbs: in use by another process; waiting");
     sandbox.assert_holds("s.mbs", "old\n");
+    assert!(!dedup.stdout.has("second"));
 
-    let output = Tap::new(std::io::Cursor::new(start).chain(reader));
-    first.finish().exits(0);
-    let second = second.finish();
-    assert_eq!(second.exits(0).stderr.lines().count(), 1);
-    let outputs = [String::from_utf8(output.finish()).unwrap(), second.text()];
-    assert_each_line_once(&outputs, &urls(0..90_000));
+    writer.unlock().unwrap();
+    assert_eq!(dedup.finish().exits(0).prints("first\nsecond\n").stderr.lines().count(), 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn stages_of_one_pipeline_can_share_a_state() {
+    let long_line = format!("https://{}\n", "x".repeat(3 << 20));
+    let input = urls(0..100_000) + &long_line + &urls(100_000..200_000);
+    for first in ["u", "--duplicates /dev/fd/3 u u 3>&1 > /dev/null"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("u", &input);
+        let dedup = "timeout 100 maybeset dedup --state d";
+        let outcome = sandbox.bash(&format!("{dedup} {first} | sed s/https/ftp/ | {dedup}"));
+        outcome.exits(0).prints(input.replace("https", "ftp"));
+        sandbox.assert_holds("d", &input);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_whose_reader_has_stalled_flushes_and_keeps_nobody_out() {
+    let sandbox = Sandbox::new();
+    let input: String = urls(0..50_000);
+    sandbox.write("input", &input);
+    let (reader, writer) = std::io::pipe().unwrap();
+    let stalled = Running::new(sandbox.command("dedup --state s.mbs input").stdout(writer));
+    wait_until("output", || rustix::io::ioctl_fionread(&reader).unwrap() > 0);
+    sandbox.wait_for_flush("s.mbs");
+    sandbox.feed("dedup --state s.mbs", "other\n").exits(0).prints("other\n");
+
+    let output = Tap::new(reader);
+    stalled.finish().exits(0);
+    assert!(output.finish() == input.as_bytes());
 }
 
 #[test]

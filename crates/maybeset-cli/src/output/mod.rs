@@ -1,12 +1,18 @@
 //! Where data goes. Nothing is held back between batches, so a slow pipe sees each line at once.
 
+mod pipe;
+mod whole_lines;
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+
+use whole_lines::WholeLines;
 
 use crate::input::Batch;
 
@@ -21,9 +27,12 @@ impl fmt::Display for ReaderGone {
 }
 
 pub struct Output {
-    writer: BufWriter<File>,
+    writer: BufWriter<WholeLines>,
     /// `None` for standard output.
     name: Option<String>,
+    has_records: bool,
+    /// Known once [`Self::batch_limit`] has been asked.
+    pipe_size: Option<usize>,
 }
 
 impl Output {
@@ -40,11 +49,46 @@ impl Output {
     }
 
     fn new(file: File, name: Option<String>) -> Self {
-        Self { writer: BufWriter::with_capacity(1 << 20, file), name }
+        let writer = BufWriter::with_capacity(1 << 20, WholeLines::new(file));
+        Self { writer, name, has_records: false, pipe_size: None }
+    }
+
+    /// If it is a pipe, the size of a batch that can be written while the last is still being read.
+    pub fn batch_limit(&mut self) -> Option<usize> {
+        self.pipe_size = pipe::enlarged_size(&self.writer.get_ref().file);
+        self.pipe_size.map(|size| size / 4)
+    }
+
+    /// Waits until all of `batch` could be written without blocking, or as much of it as ever could.
+    /// It gives up, with `false`, when `keep_waiting` does.
+    pub fn wait_for_room(
+        &self,
+        batch: &Batch,
+        mut keep_waiting: impl FnMut() -> Result<bool>,
+    ) -> Result<bool> {
+        let Some(size) = self.pipe_size else { return Ok(true) };
+        let (file, started) = (&self.writer.get_ref().file, Instant::now());
+        loop {
+            let pause =
+                (started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(50));
+            let ready = pipe::is_ready(file, size, batch.bytes_read() as usize, pause);
+            if ready.map_err(|error| self.failure(&error))? {
+                return Ok(true);
+            }
+            if !keep_waiting()? {
+                return Ok(false);
+            }
+        }
     }
 
     /// Writes the records whose flag equals `wanted`. On return the system has them all.
     pub fn records(&mut self, batch: &Batch, flags: &[bool], wanted: bool) -> Result<()> {
+        if !self.has_records && flags.contains(&wanted) {
+            self.has_records = true;
+            if self.writer.get_ref().appends_to_unfinished_line() {
+                self.text("\n")?;
+            }
+        }
         self.write(batch.selected(flags, wanted))
     }
 
@@ -54,11 +98,15 @@ impl Output {
 
     fn write<'a>(&mut self, mut parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         let written = parts.try_for_each(|part| self.writer.write_all(part));
-        written.and_then(|()| self.writer.flush()).map_err(|error| match &self.name {
+        written.and_then(|()| self.writer.flush()).map_err(|error| self.failure(&error))
+    }
+
+    fn failure(&self, error: &io::Error) -> anyhow::Error {
+        match &self.name {
             None if error.kind() == ErrorKind::BrokenPipe => anyhow::Error::msg(ReaderGone),
             name => {
                 anyhow!("{}: cannot write: {error}", name.as_deref().unwrap_or("standard output"))
             }
-        })
+        }
     }
 }

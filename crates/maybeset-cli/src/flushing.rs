@@ -1,0 +1,53 @@
+//! When a long run flushes its file, so that a power loss costs seconds of keys rather than days.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use maybeset::FilterFile;
+
+/// A flush is due this long after the last change, or this long after the first.
+const IDLE: Duration = Duration::from_secs(1);
+const BUSY: Duration = Duration::from_secs(5);
+
+/// A big filter on a slow disk is flushed less often: it works this many times as long as it flushes.
+const WORK_PER_FLUSH: u32 = 20;
+
+pub struct Flusher<'a> {
+    file: &'a FilterFile,
+    /// The times of the first and the last change since the last flush.
+    changes: Cell<Option<(Instant, Instant)>>,
+    not_before: Cell<Instant>,
+}
+
+impl<'a> Flusher<'a> {
+    /// Runs `work`, and flushes at its end even if it failed.
+    pub fn during(file: &'a FilterFile, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let flusher = Self { file, changes: Cell::new(None), not_before: Instant::now().into() };
+        let result = work(&flusher);
+        file.flush()?;
+        result
+    }
+
+    pub fn note_change(&self) {
+        let now = Instant::now();
+        self.changes.set(Some((self.changes.get().map_or(now, |(first, _)| first), now)));
+    }
+
+    /// The time until the next flush, if there is anything to flush.
+    pub fn due_in(&self) -> Option<Duration> {
+        let (first, last) = self.changes.get()?;
+        let due = (first + BUSY).min(last + IDLE).max(self.not_before.get());
+        Some(due.saturating_duration_since(Instant::now()))
+    }
+
+    pub fn flush_if_due(&self) -> Result<()> {
+        if self.due_in() == Some(Duration::ZERO) {
+            let started = Instant::now();
+            self.file.flush()?;
+            self.changes.set(None);
+            self.not_before.set(Instant::now() + WORK_PER_FLUSH * started.elapsed());
+        }
+        Ok(())
+    }
+}
