@@ -96,6 +96,18 @@ impl Window {
         Ok(live)
     }
 
+    /// Asks the live layers, without a lock. Meanwhile a key may be stored again in a layer that is not
+    /// on the list, and its old one freed, so they are asked again if a new generation has begun.
+    fn ask<T>(&self, mut ask: impl FnMut(&[(u64, &Layer)]) -> T) -> Result<T> {
+        loop {
+            let now = self.time().generation();
+            let answer = ask(&self.live(now)?);
+            if !self.time().has_left(now) {
+                return Ok(answer);
+            }
+        }
+    }
+
     /// The digests as a generation stores them. Under the keyed hash each has a secret of its own, so
     /// what a stranger learns about one generation is useless against the next.
     fn digests_for<'a>(&self, role: u64, digests: &'a [Digest]) -> Cow<'a, [Digest]> {
@@ -204,15 +216,14 @@ impl Engine for Window {
     }
 
     fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
-        self.find_in(&self.live(self.time().generation())?, digests, found);
-        Ok(())
+        self.ask(|live| drop(self.find_in(live, digests, found)))
     }
 
     fn find_one(&self, digest: Digest) -> Result<bool> {
         let holds = |&(role, layer): &(u64, &Layer)| {
             Blocks::of(layer).contains(self.digests_for(role, &[digest])[0])
         };
-        Ok(self.live(self.time().generation())?.iter().any(holds))
+        self.ask(|live| live.iter().any(holds))
     }
 
     fn scan(&self) -> Result<Estimate> {

@@ -1,5 +1,6 @@
 //! A window's time, in milliseconds since 1970, and its generations.
 
+use std::sync::atomic::{Ordering::Acquire, fence};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::store::header::Live;
@@ -83,7 +84,14 @@ impl Time<'_> {
         self.known().map_or(0, |time| self.generation_at(time))
     }
 
-    /// The same for a writer, which records the time, so that it can never go back.
+    /// Whether a writer has moved on from this generation, which it records before it frees a layer.
+    /// Earlier reads of the layers are ordered before this one.
+    pub(super) fn has_left(self, generation: u64) -> bool {
+        fence(Acquire);
+        self.stored().is_some_and(|time| self.generation_at(time) > generation)
+    }
+
+    /// The generation for a writer, which records the time, so that it can never go back.
     pub(super) fn tick(self) -> Result<u64> {
         let time = self.known().ok_or(Error::Unsupported {
             kind: Kind::Window,
