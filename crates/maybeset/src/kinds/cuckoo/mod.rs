@@ -26,6 +26,9 @@ use crate::{Error, Estimate, Info, Kind, Options, Result};
 /// It takes its capacity of distinct keys, and about 2% more; after that an insert fails with
 /// [`Error::Full`]. Each insert of a key takes a slot, and one key has room for eight at most.
 ///
+/// Inserts move other keys. So if the machine stops while a [`FilterFile`](crate::FilterFile) of this
+/// kind has unflushed inserts, keys from before the last flush may be missing too.
+///
 /// ```
 /// # use maybeset::prelude::*;
 /// let filter = Cuckoo::new(1000, 1e-6)?;

@@ -27,7 +27,7 @@ impl Search {
         self.steps.clear();
         self.steps.extend(entry.buckets.map(|bucket| Step { bucket, from: None }));
         for index in 0..MAX_BUCKETS {
-            let Step { bucket, mut from } = self.steps[index];
+            let Step { bucket, mut from } = *self.steps.get(index)?;
             if let Some(empty) = table.slot_with(bucket, 0) {
                 self.path.clear();
                 self.path.push(empty);
@@ -37,11 +37,20 @@ impl Search {
                 }
                 return Some(&self.path);
             }
-            self.steps.extend((bucket * SLOTS..(bucket + 1) * SLOTS).map(|slot| {
+            // Copies of one key lead to one bucket and straight back. Following them all would use up
+            // the search, and make each refusal of a repeated key cost as much as that of a full table.
+            let came_from = from.map(|(parent, _)| self.steps[parent].bucket);
+            let siblings = self.steps.len();
+            for slot in bucket * SLOTS..(bucket + 1) * SLOTS {
                 let bucket = table.other(bucket, table.slots.get(slot));
-                table.prefetch(bucket);
-                Step { bucket, from: Some((index, slot)) }
-            }));
+                let reached = Some(bucket) == came_from
+                    || entry.buckets.contains(&bucket)
+                    || self.steps[siblings..].iter().any(|step| step.bucket == bucket);
+                if !reached {
+                    table.prefetch(bucket);
+                    self.steps.push(Step { bucket, from: Some((index, slot)) });
+                }
+            }
         }
         None
     }
