@@ -90,6 +90,14 @@ impl Case {
         Self::each_kind().filter(|case| case.can().changes)
     }
 
+    pub fn removing() -> impl Iterator<Item = Self> {
+        Self::all().filter(|case| case.can().removes)
+    }
+
+    pub fn expiring() -> impl Iterator<Item = Self> {
+        Self::all().filter(|case| case.can().expires)
+    }
+
     pub fn of(kind: Kind) -> Self {
         Self { kind, keyed: false, keys: KeyType::Int }
     }

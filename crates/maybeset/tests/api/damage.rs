@@ -62,11 +62,12 @@ fn save_small(case: Case, path: &Path) -> u64 {
     path.metadata().unwrap().len()
 }
 
-/// Every position in a file, but only a sample of the seven blank pages of a window's table.
-fn positions(path: &Path) -> Vec<u64> {
-    let image = Image::read(path);
-    let blank = 4096..image.header_len() as u64;
-    (0..image.0.len() as u64).filter(|at| !blank.contains(at) || at % 61 == 0).collect()
+/// Every position in a `bloom` file. All kinds share the code that checks padding and blank entries,
+/// so the others have only a sample of the zeros that follow the header's words.
+fn positions(case: Case, path: &Path) -> Vec<u64> {
+    let wanted =
+        |&(at, byte): &(u64, u8)| case.kind == Kind::Bloom || at < 768 || byte != 0 || at % 61 == 0;
+    (0..).zip(Image::read(path).0).filter(wanted).map(|(at, _)| at).collect()
 }
 
 #[test]
@@ -76,7 +77,9 @@ fn every_truncation_is_refused() {
         let path = folder.path("cut");
         let whole = save_small(case, &path);
         let file = edit(&path);
-        for len in [whole + 4096, whole + 1].into_iter().chain(positions(&path).into_iter().rev()) {
+        for len in
+            [whole + 4096, whole + 1].into_iter().chain(positions(case, &path).into_iter().rev())
+        {
             file.set_len(len).unwrap();
             assert_refused(&path, format_args!("{len} of {whole} bytes"));
         }
@@ -90,9 +93,13 @@ fn every_flipped_byte_is_refused() {
         let path = folder.path("flipped");
         save_small(case, &path);
         let file = edit(&path);
-        for at in positions(&path) {
-            // The words that say what the file is get every single flipped bit too.
-            let bits = if at < 768 { 0..8 } else { 0..0 };
+        for at in positions(case, &path) {
+            // The words that say what the file is get single flipped bits too.
+            let bits = match (at, case.kind) {
+                (768.., _) => 0..0,
+                (_, Kind::Bloom | Kind::Scalable) => 0..8,
+                _ => at % 8..at % 8 + 1,
+            };
             for mask in bits.map(|bit| 1 << bit).chain([0xff]) {
                 flip(&file, at, mask);
                 assert_refused(&path, format_args!("byte {at} flipped by {mask:#x}"));
@@ -110,7 +117,7 @@ fn verify_finds_every_byte_flipped_after_opening() {
         let path = folder.path("flipped");
         save_small(case, &path);
         let (file, filter) = (edit(&path), FilterFile::open_read_only(&path).unwrap());
-        for at in positions(&path) {
+        for at in positions(case, &path) {
             flip(&file, at, 1 << (at % 8));
             assert!(filter.verify(|_| {}).is_err(), "byte {at}");
             flip(&file, at, 1 << (at % 8));

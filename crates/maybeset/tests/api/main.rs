@@ -3,15 +3,18 @@
 // What the tests are run on.
 mod case;
 mod image;
+mod random;
 
 // What must hold.
 mod contract;
 mod damage;
 mod durability;
 mod headroom;
+mod kinds;
 mod layout;
 mod merging;
 mod rates;
+mod removing;
 mod rules;
 mod saving;
 mod sizes;

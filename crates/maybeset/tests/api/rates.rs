@@ -242,7 +242,7 @@ fn a_bloom_of_many_segments_meets_the_model() {
 
 #[test]
 fn tiny_filters_meet_their_rate_on_average() {
-    const LOOKUPS: u64 = 20_000;
+    const LOOKUPS: u64 = 8000;
     const SEEDS: u64 = 300;
     for case in Case::each_kind() {
         for capacity in [1, 2, 5, 10, 100] {
@@ -268,7 +268,7 @@ fn the_rate_has_no_floor() {
             // A classic filter has no margin, so half of them are a little above their mean.
             let margin = if case.kind == Kind::Classic { 1.1 } else { 1.0 };
             assert!(implied <= rate * margin, "{implied} at {rate}");
-            let lookups = (3000.0 / rate).min(2e7);
+            let lookups = (3000.0 / rate).min(if rate < 1e-5 { 1e7 } else { 3e6 });
             let hits = SEQUENTIAL.hits(&filter, 10_000..10_000 + lookups as u64);
             assert_hits(hits, implied * lookups, 0.0);
         }

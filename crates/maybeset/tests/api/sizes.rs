@@ -63,6 +63,43 @@ fn bloom_takes_at_most_15_percent_more_than_the_textbook() {
     }
 }
 
+/// The bits for each of a million keys.
+fn bits_a_key(filter: &impl Query) -> f64 {
+    let bits = 8.0 * filter.info().unwrap().bytes as f64 / 1e6;
+    println!("{bits} bits a key");
+    bits
+}
+
+#[test]
+fn counting_takes_at_most_4_point_6_times_the_textbook() {
+    for step in 0..=60 {
+        let rate = 0.03 * (1e-9f64 / 0.03).powf(f64::from(step) / 60.0);
+        let ratio = bits_a_key(&Counting::new(1_000_000, rate).unwrap()) / textbook_bits(1, rate);
+        assert!((4.0..=4.6).contains(&ratio), "{ratio} at {rate}");
+    }
+}
+
+#[test]
+fn cuckoo_takes_at_most_13_point_8_bits_a_key_at_a_thousandth() {
+    let filter = Case::of(Kind::Cuckoo).filled(1_000_000, 1e-3);
+    assert!(bits_a_key(&filter) <= 13.8);
+    assert!(hits(&filter, &ints(1_000_000..5_000_000)) <= 4000);
+    // Its table is not rounded to a power of two.
+    for capacity in (1_000_000..2_100_000).step_by(50_000) {
+        let bits = bits_a_key(&Cuckoo::new(capacity, 1e-3).unwrap()) * 1e6 / capacity as f64;
+        assert!(bits <= 13.8, "{bits} for {capacity} keys");
+    }
+}
+
+#[test]
+fn static_takes_at_most_1_point_14_bits_a_key_for_each_halving_of_the_rate() {
+    for (rate, halvings) in [(1e-2, 7.0), (1.0 / 256.0, 8.0), (1e-3, 10.0), (1e-6, 20.0)] {
+        let filter = Case::of(Kind::Static).filled(1_000_000, rate);
+        assert!((halvings..=1.14 * halvings).contains(&bits_a_key(&filter)), "at {rate}");
+        assert_holds(&filter, &ints(0..1_000_000));
+    }
+}
+
 /// Grows a filter at 1% until a layer fills with over 1,000 times its first capacity in all.
 fn assert_19_bits_a_key_after_growth(start: u64) {
     let filter = Case::of(Kind::Scalable).filter(start, 0.01);

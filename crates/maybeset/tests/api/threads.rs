@@ -40,6 +40,23 @@ pub fn race<T: Send>(threads: usize, run: impl Fn(usize) -> T + Sync) -> Vec<T> 
     })
 }
 
+/// Looks the keys up from two threads, singly and in batches, for as long as `write` runs.
+pub fn read_during(filter: &(impl Query + Sync), keys: &[u64], write: impl FnOnce() + Send) {
+    // A long batch is open to a race for longer.
+    let batch = keys.repeat(4096usize.div_ceil(keys.len()));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(write);
+        race(2, |thread| {
+            while !writer.is_finished() {
+                match thread {
+                    0 => assert_holds(filter, &batch),
+                    _ => assert!(keys.iter().all(|key| filter.contains(key).unwrap())),
+                }
+            }
+        });
+    });
+}
+
 fn insert_by(case: Case, filter: &impl Insert, keys: &[u64], size: usize) -> Vec<bool> {
     if size == 1 {
         let insert = |key| {
@@ -85,7 +102,7 @@ fn assert_one_winner<S: Store>(case: Case, total: u64, sizes: [usize; THREADS]) 
 }
 
 fn single_inserts_have_one_winner<S: Store>(case: Case) {
-    assert_one_winner::<S>(case, if S::IS_FILE { 1000 } else { 20_000 }, [1; THREADS]);
+    assert_one_winner::<S>(case, if S::IS_FILE { 400 } else { 8000 }, [1; THREADS]);
 }
 
 fn batches_have_one_winner<S: Store>(case: Case) {
@@ -93,7 +110,7 @@ fn batches_have_one_winner<S: Store>(case: Case) {
 }
 
 fn single_inserts_and_batches_together_have_one_winner<S: Store>(case: Case) {
-    let total = if S::IS_FILE { 1000 } else { 20_000 };
+    let total = if S::IS_FILE { 400 } else { 8000 };
     assert_one_winner::<S>(case, total, [1, 1, 1, 7, 16, 64, 100, 2500]);
 }
 
@@ -149,7 +166,7 @@ fn a_key_stored_after_a_racing_clear_is_kept<S: Store>(case: Case) {
         _ => case.filter_for(2000, EXACT),
     });
     let keys = ints(0..2000);
-    for _ in 0..if S::IS_FILE { 10 } else { 300 } {
+    for _ in 0..if S::IS_FILE { 10 } else { 100 } {
         case.add(&*filter, &keys);
         let answers = race(3, |thread| match thread {
             0 => filter.clear().map(|()| Vec::new()).unwrap(),

@@ -1,0 +1,7 @@
+//! What one kind promises beyond the contract of all.
+
+mod counting;
+mod cuckoo;
+mod fuse;
+mod window;
+mod window_traffic;
