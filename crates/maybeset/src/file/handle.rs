@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::{ArcSwap, Guard};
 
-use super::lock::{Access, FileLock, Identity};
+use super::lock::{self, Access, FileLock, Identity};
 use super::mapped::{Mapped, check_at_rest};
 use crate::engine::{Engine, EngineMut, Mode, STRIP};
 use crate::hash::{self, Digest};
@@ -204,13 +204,20 @@ impl FilterFile {
 
     /// Takes the lock, and gives the filter that it protects.
     pub(super) fn lock(&self, access: Access) -> Result<(FileLock, Arc<Mapped>)> {
-        let lock = FileLock::take(&self.absolute, access)?;
-        let mut mapped = self.mapped.load_full();
-        if mapped.identity != lock.identity {
-            mapped = Arc::new(Mapped::open_unlocked(&self.absolute, &self.path, self.writable)?);
-            self.mapped.store(mapped.clone());
+        loop {
+            let lock = FileLock::take(&self.absolute, access)?;
+            let mapped = self.mapped.load_full();
+            if mapped.identity == lock.identity {
+                return Ok((lock, mapped));
+            }
+            // `mv` takes no lock, so the path may lead to yet another file by now.
+            let (file, identity) = lock::open(&self.absolute, self.writable)?;
+            if identity == lock.identity {
+                let mapped = Arc::new(Mapped::of(file, identity, &self.path, self.writable)?);
+                self.mapped.store(mapped.clone());
+                return Ok((lock, mapped));
+            }
         }
-        Ok((lock, mapped))
     }
 
     pub(super) fn expect_writable(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! One file's filter, mapped and checked.
 
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -39,12 +40,14 @@ pub(super) fn check_at_rest<T>(path: &Path, mut check: impl FnMut() -> Result<T>
 
 impl Mapped {
     pub(super) fn open(path: &Path, name: &Path, writable: bool) -> Result<Self> {
-        check_at_rest(path, || Self::open_unlocked(path, name, writable))
+        check_at_rest(path, || {
+            let (file, identity) = lock::open(path, writable)?;
+            Self::of(file, identity, name, writable)
+        })
     }
 
     /// For the holder of the lock. Messages call the file `name`.
-    pub(super) fn open_unlocked(path: &Path, name: &Path, writable: bool) -> Result<Self> {
-        let (file, identity) = lock::open(path, writable)?;
+    pub(super) fn of(file: File, identity: Identity, name: &Path, writable: bool) -> Result<Self> {
         let store = Store::map(file, writable, name)?;
         let len = store.file_len()?;
         store.check_structure(len)?;

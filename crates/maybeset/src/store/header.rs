@@ -34,7 +34,8 @@ pub(crate) enum Live {
     State = 32,
     /// Zero, or [`REPLACED`] once a save has set out to rename another file over this one.
     Replaced = 33,
-    /// Of everything after this word, while sealed.
+    /// Of everything after this word, while sealed. While open, a copy of the state once that is
+    /// on disk.
     Checksum = 34,
     Version = 35,
     /// The entries in the table, free ones included. A [`guarded`] word.

@@ -51,9 +51,10 @@ impl Store {
     }
 
     /// Readies a file for changes, for the holder of its lock. The open state is on disk before
-    /// any change can be.
+    /// any change can be. The state alone does not show that, as whoever set it may have been killed
+    /// before the sync, or the sync may have failed.
     pub(crate) fn unseal(&self) -> Result<()> {
-        if self.header.get(Live::State) == *OPEN_NOW {
+        if [Live::State, Live::Checksum].map(|word| self.header.get(word)) == [*OPEN_NOW; 2] {
             return Ok(());
         }
         self.fill_holes()?;
@@ -61,7 +62,9 @@ impl Store {
             self.recover()?;
         }
         self.header.set(Live::State, *OPEN_NOW);
-        self.sync_words(self.header.words())
+        self.sync_words(self.header.words())?;
+        self.header.set(Live::Checksum, *OPEN_NOW);
+        Ok(())
     }
 
     /// Tools that copy a file may turn its zeros into holes.
@@ -80,7 +83,8 @@ impl Store {
     /// Seals the changes and waits until they are on disk, for the holder of the file's lock.
     pub(crate) fn flush(&self) -> Result<()> {
         let Some(file) = self.file().filter(|_| self.header.is_open()) else {
-            return Ok(());
+            // Whoever sealed it may have been killed before the last sync.
+            return self.sync_words(self.header.words());
         };
         self.unseal()?;
         for layer in self.layers_in_use()? {
