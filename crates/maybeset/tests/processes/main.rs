@@ -1,0 +1,14 @@
+//! One file, shared by real processes. The binary runs itself again to make them.
+
+// What the tests are run with.
+mod case;
+mod journal;
+mod process;
+mod worker;
+
+// What must hold.
+mod kills;
+mod read_only;
+mod readers;
+mod turns;
+mod winners;
