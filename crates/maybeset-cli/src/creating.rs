@@ -1,6 +1,7 @@
 //! The flags that describe a new filter.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -12,17 +13,27 @@ use crate::values;
 #[derive(clap::Args)]
 #[command(next_help_heading = "When creating a filter")]
 pub struct Creating {
-    /// bloom is the fastest, scalable grows as needed, and classic is the textbook filter
+    /// bloom is the fastest, classic is the textbook filter, scalable grows as needed, counting and
+    /// cuckoo remove keys, window forgets them, and static is the smallest but cannot change
     #[arg(long, ignore_case = true, value_parser = kinds())]
     kind: Option<Kind>,
 
-    /// The distinct keys to make room for: 1000000, 1e6 or 1M. A scalable filter grows past it
+    /// The distinct keys to make room for: 1000000, 1e6 or 1M. Scalable and window filters grow
+    /// past it
     #[arg(long, value_name = "N", value_parser = values::count, allow_hyphen_values = true)]
     capacity: Option<u64>,
 
     /// The chance that an absent key is taken for a stored one: 0.01, 1e-2 or 1%
     #[arg(long, value_name = "P", value_parser = values::rate, allow_hyphen_values = true)]
     rate: Option<f64>,
+
+    /// Forget each key after this long, and a quarter more at most: 90s, 10m, 1h30m or 7d
+    #[arg(long, value_name = "TIME", value_parser = values::duration, allow_hyphen_values = true)]
+    window: Option<Duration>,
+
+    /// The size of a counting filter's counters: 4 bits count to 15, and 8 to 255 [default: 4]
+    #[arg(long, value_name = "BITS")]
+    counter_bits: Option<u32>,
 
     /// What each line holds. With int, 7 and 007 are one key [default: bytes]
     #[arg(long, ignore_case = true, value_parser = key_types())]
@@ -49,24 +60,32 @@ fn key_types() -> impl TypedValueParser<Value = KeyType> {
     PossibleValuesParser::new(["bytes", "int"]).try_map(|name| name.parse())
 }
 
+fn set<T>(options: Options, value: Option<T>, setter: fn(Options, T) -> Options) -> Options {
+    value.into_iter().fold(options, setter)
+}
+
 impl Creating {
     /// The flags that were given, checked before any input is read.
     pub fn options(&self) -> Result<Options> {
-        fn set<T>(
-            options: Options,
-            value: Option<T>,
-            setter: fn(Options, T) -> Options,
-        ) -> Options {
-            value.into_iter().fold(options, setter)
-        }
         let options = if self.keyed { Options::new().keyed() } else { Options::new() };
         let options = set(options, self.kind, Options::kind);
         let options = set(options, self.capacity, Options::capacity);
         let options = set(options, self.rate, Options::rate);
         let options = set(options, self.keys, Options::keys);
         let options = set(options, self.seed, Options::seed);
+        let options = set(options, self.window, Options::window);
+        let options = set(options, self.counter_bits, Options::counter_bits);
         options.validate()?;
         Ok(options)
+    }
+
+    /// An empty filter, from these flags' `options` with any defaults filled in.
+    pub fn make(&self, options: &Options) -> Result<Filter> {
+        ensure!(
+            self.kind != Some(Kind::Window) || self.window.is_some(),
+            "a window filter needs a length; give one, such as --window 10m"
+        );
+        Ok(Filter::from_options(options)?)
     }
 
     pub fn model_id(&self) -> Option<FileId> {
@@ -88,6 +107,9 @@ impl Creating {
         let info = model.info()?;
         let options =
             Options::new().kind(info.kind).keys(info.keys).capacity(info.capacity).rate(info.rate);
+        let options = set(options, info.window, Options::window);
+        let options = set(options, info.counter_bits, Options::counter_bits);
+        let options = if info.max_jump.is_some() { options.caller_time() } else { options };
         filter.expect(&match info.seed {
             Some(seed) => options.seed(seed),
             None => options.keyed(),

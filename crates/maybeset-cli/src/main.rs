@@ -20,6 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   maybeset dedup urls.txt                      each line once, in order
   maybeset dedup --state seen.mbs today.txt    only the lines that no earlier run has seen
+  maybeset dedup --window 10m                  a repeated line again after ten minutes
   maybeset build block.mbs blocklist.txt       a filter of a list
   maybeset check block.mbs requests.txt        the lines that may be on that list
 

@@ -89,9 +89,13 @@ impl Overfull {
         } else {
             format!("its rate of {:?} is no longer promised", info.rate)
         };
+        let or = match info.kind {
+            Kind::Counting | Kind::Cuckoo => "remove some keys",
+            _ => "with --kind scalable",
+        };
         say(format_args!(
             "warning: the filter {count} past its capacity of {}: {rate}; build it again with a \
-             larger --capacity, or with --kind scalable",
+             larger --capacity, or {or}",
             info.capacity
         ));
         Ok(())

@@ -1,4 +1,6 @@
-//! Counts and rates as people type them. Whether a value is in range is for the crate to say.
+//! Counts, rates and times as people type them. Whether a value is in range is for the crate to say.
+
+use std::time::Duration;
 
 /// Parses a decimal number times 10^`shift`, rounding once, so that `0.1%` equals `0.001` exactly.
 fn shifted(text: &str, shift: i32) -> Option<f64> {
@@ -27,6 +29,14 @@ pub fn count(text: &str) -> Result<u64, String> {
 pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.strip_suffix('%').map_or(text.parse().ok(), |percent| shifted(percent, -2));
     rate.ok_or_else(|| "expected a number such as 0.01, 1e-2 or 1%".into())
+}
+
+/// `500ms`, `90s`, `10m`, `1h30m` or `7d`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // The parser takes a capital M for months, and whoever types it means minutes.
+    humantime::parse_duration(&text.to_ascii_lowercase()).map_err(|_| {
+        "expected a length of time with its unit, such as 90s, 10m, 1h30m or 7d".into()
+    })
 }
 
 /// A rate or an expectation, to three significant digits.

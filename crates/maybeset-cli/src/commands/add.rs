@@ -3,16 +3,18 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use maybeset::prelude::*;
 
 use crate::flushing::Flusher;
-use crate::input::{Input, Purpose, Reading};
+use crate::input::{Input, NO_KEYS, Purpose, Reading};
 use crate::messages::{self, Overfull};
 use crate::overlap::FileId;
 
 const EXAMPLES: &str = "\
-The file is changed in place, and others may use it meanwhile. Empty lines are skipped.
+The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
+is stored, even if it is there already: a counting or cuckoo filter then holds it once more, and in a
+window filter its time starts again.
 
 Examples:
   maybeset add block.mbs more.txt
@@ -35,16 +37,19 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let file = messages::watch(FilterFile::open(&args.filter)?)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    file.insert_many(NO_KEYS).with_context(|| args.filter.display().to_string())?;
     Flusher::during(&file, |flusher| {
-        insert_all(input.until_interrupted().flushing(flusher), &file)
+        let input = input.until_interrupted().flushing(flusher);
+        insert_all(input, &file, "the lines before this one were added, and no others")
     })?;
     Overfull::report(&file)
 }
 
-pub fn insert_all(input: Input, filter: &impl Insert) -> Result<()> {
+/// `if_refused` tells the user what has been kept, should the filter refuse a key.
+pub fn insert_all(input: Input, filter: &impl Insert, if_refused: &str) -> Result<()> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
-        filter.insert_many(batch.keys())?;
+        filter.insert_many(batch.keys()).map_err(|error| batch.locate(error, if_refused))?;
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })

@@ -1,5 +1,6 @@
 //! `maybeset build`
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -7,7 +8,7 @@ use maybeset::prelude::*;
 
 use super::add::insert_all;
 use crate::creating::Creating;
-use crate::input::{Purpose, Reading};
+use crate::input::{Input, Purpose, Reading};
 use crate::magic::{self, Contents};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
@@ -19,7 +20,10 @@ Empty lines are skipped.
 Examples:
   maybeset build block.mbs blocklist.txt
   maybeset build ids.mbs --keys int --capacity 50M --rate 1% < ids.txt
-  maybeset build empty.mbs --capacity 1M /dev/null";
+  maybeset build empty.mbs --capacity 1M /dev/null
+  maybeset build small.mbs --kind static blocklist.txt
+  maybeset build hits.mbs --kind counting --counter-bits 8 requests.txt
+  maybeset build recent.mbs --window 1h /dev/null";
 
 /// Make a new filter from a list of keys
 #[derive(clap::Args)]
@@ -50,11 +54,24 @@ pub fn run(args: &Args) -> Result<()> {
             if options.needs_capacity() {
                 options = options.sized_for(input.count(destination.folder)?);
             }
-            Filter::from_options(&options)?
+            args.creating.make(&options)?
         }
     };
-    insert_all(input, &filter)?;
+    if let Filter::Static(empty) = &filter {
+        return destination.save(&solve(input, empty)?);
+    }
+    insert_all(input, &filter, "no filter was written")?;
     destination.save(&filter)
+}
+
+/// A static filter takes all its keys at once.
+fn solve(input: Input, empty: &Static) -> Result<Static> {
+    let mut builder = empty.builder();
+    input.for_each(empty, |batch| {
+        builder.extend(batch.keys())?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(builder.finish()?)
 }
 
 /// Where a new filter will go, checked before the work of making it.
@@ -81,7 +98,7 @@ impl<'a> Destination<'a> {
         Ok(Self { path, folder, force })
     }
 
-    pub fn save(&self, filter: &Filter) -> Result<()> {
+    pub fn save(&self, filter: &impl Query) -> Result<()> {
         if self.force {
             refuse_other_data(self.path)?;
             filter.save(self.path)?;

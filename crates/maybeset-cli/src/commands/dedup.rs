@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::HumanBytes;
+use maybeset::Error;
 use maybeset::prelude::*;
 
 use crate::creating::Creating;
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, Purpose, Reading};
+use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading};
 use crate::interrupt;
 use crate::magic::{self, Contents};
 use crate::messages::{self, Overfull, say};
@@ -20,12 +21,14 @@ use crate::values::brief;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is scalable and its rate is 1e-9: it grows as needed, and wrongly
-drops fewer than one in a billion distinct lines.
+drops fewer than one in a billion distinct lines. With --window, a line is printed again once its
+window has ended; the repeats that were dropped meanwhile do not extend it.
 
 Examples:
   maybeset dedup urls.txt > unique.txt
   maybeset dedup --stats --duplicates dropped.txt a.txt b.txt
-  tail -F access.log | maybeset dedup --state seen.mbs";
+  tail -F access.log | maybeset dedup --state seen.mbs
+  tail -F error.log | maybeset dedup --window 10m";
 
 /// Print each line the first time it is seen
 #[derive(clap::Args)]
@@ -67,24 +70,74 @@ pub fn run(args: &Args) -> Result<()> {
     let exists = args.state.as_deref().is_some_and(Path::exists);
     ensure!(
         !options.needs_capacity() || model.is_some() || exists,
-        "only a scalable filter grows; give --capacity for a bloom or classic one"
+        "give --capacity: a bloom, classic, counting or cuckoo filter does not grow"
     );
-    let make = || model.map_or_else(|| Filter::from_options(&options), |model| model.empty_like());
+    let make = || -> Result<Filter> {
+        let filter = match &model {
+            Some(model) => model.empty_like()?,
+            None => args.creating.make(&options)?,
+        };
+        ensure!(
+            !matches!(filter, Filter::Static(_)),
+            "dedup adds keys as it goes, which a static filter cannot take; use another kind"
+        );
+        Ok(filter)
+    };
     let Some(path) = &args.state else {
         let filter = make()?;
         return dedup(args, input, &filter, None, started, |batch, write| {
-            write(&filter.insert_many_if_absent(batch.keys())?)
+            claim_in_memory(&filter, batch, write)
         });
     };
-    let state = messages::watch(FilterFile::open_or_else(path, make)?)?;
-    args.creating.expect(&state).with_context(|| path.display().to_string())?;
+    let state = if exists {
+        FilterFile::open(path)?
+    } else {
+        let filter = make()?;
+        FilterFile::open_or_else(path, || Ok(filter))?
+    };
+    let state = messages::watch(state)?;
+    let name = || path.display().to_string();
+    state.insert_many_if_absent(NO_KEYS).with_context(name)?;
+    args.creating.expect(&state).with_context(name)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
         dedup(args, input.flushing(flusher), &state, Some(flusher), started, |batch, write| {
-            state.insert_after(batch.keys(), write)
+            claim_in_file(&state, batch, write)
         })
     })
+}
+
+/// Writes out the lines of a batch, or of the start of one, given which are new.
+type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<()>;
+
+fn claim_in_memory(filter: &Filter, batch: &Batch, write: Write) -> Result<()> {
+    match filter.insert_many_if_absent(batch.keys()) {
+        Ok(new) => write(&new),
+        Err(error) => {
+            if let Error::Partial { answers, .. } = &error {
+                write(answers)?;
+            }
+            Err(batch.locate(error, "the new lines before this one were printed, and no others"))
+        }
+    }
+}
+
+fn claim_in_file(state: &FilterFile, batch: &Batch, write: Write) -> Result<()> {
+    let mut printed = false;
+    let result = state.insert_after(batch.keys(), |new| write(new).map(|()| printed = true));
+    let Err(error) = result else { return Ok(()) };
+    if !printed {
+        return Err(error);
+    }
+    let recorded = state.contains_many(batch.keys())?;
+    let Some(refused) = recorded.iter().position(|recorded| !recorded) else { return Err(error) };
+    Err(anyhow!(
+        "{}: {error}; the lines before this one are recorded; the new ones from here to {} were \
+         printed but not recorded, so a later run prints them again",
+        batch.place(refused),
+        batch.place(recorded.len() - 1)
+    ))
 }
 
 fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
@@ -104,7 +157,7 @@ fn dedup(
     filter: &impl Query,
     flusher: Option<&Flusher>,
     started: Instant,
-    claim: impl Fn(&Batch, &mut dyn FnMut(&[bool]) -> Result<()>) -> Result<()>,
+    claim: impl Fn(&Batch, Write) -> Result<()>,
 ) -> Result<()> {
     let mut output = Output::standard()?;
     let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;

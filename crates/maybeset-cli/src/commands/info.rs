@@ -1,8 +1,10 @@
 //! `maybeset info`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
+use humantime::{format_duration, format_rfc3339_millis};
 use maybeset::prelude::*;
 use serde_json::{Value, json};
 
@@ -36,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
     let info = filter.info()?;
     let estimate =
         if info.bytes <= SCAN_UP_TO { filter.estimate() } else { filter.quick_estimate() }?;
-    let fields = json!({
+    let mut fields = json!({
         "kind": info.kind.name(),
         "keys": info.keys.to_string(),
         "capacity": info.capacity,
@@ -53,6 +55,27 @@ pub fn run(args: &Args) -> Result<()> {
         "version": info.version.map(|version| format!("{version:016x}")),
         "may_have_lost_writes": info.may_have_lost_writes,
     });
+    let time = info.time.map(|time| format_rfc3339_millis(time).to_string());
+    let length = |length: Duration| {
+        if args.json {
+            json!(length.as_secs_f64())
+        } else {
+            json!(format_duration(length).to_string())
+        }
+    };
+    let own_fields = [
+        ("counter_bits", info.counter_bits.map(Value::from)),
+        ("stuck_counters", info.stuck_counters.map(Value::from)),
+        ("fingerprint_bits", info.fingerprint_bits.map(Value::from)),
+        ("window", info.window.map(length)),
+        ("time", time.map(Value::from)),
+        ("max_jump", info.max_jump.map(length)),
+    ];
+    for (name, value) in own_fields {
+        if let Some(value) = value {
+            fields[name] = value;
+        }
+    }
     Output::standard()?.text(if args.json { format!("{fields}\n") } else { table(&fields) })
 }
 

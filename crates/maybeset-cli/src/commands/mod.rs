@@ -7,6 +7,7 @@ mod completions;
 mod dedup;
 mod info;
 mod merge;
+mod remove;
 mod verify;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ pub enum Command {
     Dedup(dedup::Args),
     Build(build::Args),
     Add(add::Args),
+    Remove(remove::Args),
     Check(check::Args),
     Info(info::Args),
     Verify(verify::Args),
@@ -32,6 +34,7 @@ impl Command {
             Self::Dedup(args) => dedup::run(&args),
             Self::Build(args) => build::run(&args),
             Self::Add(args) => add::run(&args),
+            Self::Remove(args) => remove::run(&args),
             Self::Info(args) => info::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Merge(args) => merge::run(&args),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use maybeset::{HashedKey, Hasher};
+use maybeset::{Error, HashedKey, Hasher};
 
 #[derive(Default)]
 pub struct Batch {
@@ -64,13 +64,28 @@ impl Batch {
             match hasher.hash(without_ending(self.bytes(record))) {
                 Ok(key) => self.keys.push(key),
                 Err(error) => {
-                    let before = &self.buffer[..record.start as usize];
-                    let line = self.first_line + memchr::memchr_iter(b'\n', before).count() as u64;
-                    self.refusal = Some(anyhow!("{}:{line}: {error}", self.source));
+                    self.refusal = Some(anyhow!("{}: {error}", self.place(self.keys.len())));
                     return;
                 }
             }
         }
+    }
+
+    /// The file and line of a record.
+    pub fn place(&self, index: usize) -> String {
+        let before = &self.buffer[..self.records[index].start as usize];
+        let line = self.first_line + memchr::memchr_iter(b'\n', before).count() as u64;
+        format!("{}:{line}", self.source)
+    }
+
+    /// If a change stopped at one of the keys, adds its place and the `outcome` to the error.
+    pub fn locate(&self, error: Error, outcome: &str) -> anyhow::Error {
+        let index = match &error {
+            Error::Partial { answers, .. } => answers.len(),
+            Error::Full { .. } | Error::Repeated => 0,
+            _ => return error.into(),
+        };
+        anyhow!("{}: {error}; {outcome}", self.place(index))
     }
 
     /// The records whose flag equals `wanted`.

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use anyhow::{Result, anyhow};
-use maybeset::Hasher;
 use maybeset::prelude::*;
+use maybeset::{HashedKey, Hasher};
 
 pub use batch::Batch;
 use lines::Lines;
@@ -25,6 +25,9 @@ use crate::progress::Progress;
 
 /// The batches in flight between the threads. More only cost memory.
 const BATCHES: usize = 4;
+
+/// A filter refuses an empty batch as it would any other, and so before there is input.
+pub const NO_KEYS: &[HashedKey] = &[];
 
 #[derive(clap::Args)]
 pub struct Reading {

@@ -84,20 +84,41 @@ impl Output {
     /// Writes the records whose flag equals `wanted`. On return the system has them all.
     pub fn records(&mut self, batch: &Batch, flags: &[bool], wanted: bool) -> Result<()> {
         if !self.has_records && flags.contains(&wanted) {
-            self.has_records = true;
-            if self.writer.get_ref().appends_to_unfinished_line() {
-                self.text("\n")?;
-            }
+            self.start_records()?;
         }
-        self.write(batch.selected(flags, wanted))
+        self.write(|writer| {
+            batch.selected(flags, wanted).try_for_each(|line| writer.write_all(line))
+        })
+    }
+
+    /// Writes the records whose count is not zero, each after its count and a tab.
+    pub fn counted_records(&mut self, batch: &Batch, counts: &[u32]) -> Result<()> {
+        let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
+        if !self.has_records && found.contains(&true) {
+            self.start_records()?;
+        }
+        let mut lines = counts.iter().filter(|&&count| count > 0).zip(batch.selected(&found, true));
+        self.write(|writer| {
+            lines.try_for_each(|(count, line)| {
+                write!(writer, "{count}\t").and_then(|()| writer.write_all(line))
+            })
+        })
+    }
+
+    fn start_records(&mut self) -> Result<()> {
+        self.has_records = true;
+        if self.writer.get_ref().appends_to_unfinished_line() { self.text("\n") } else { Ok(()) }
     }
 
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> Result<()> {
-        self.write([text.as_ref()].into_iter())
+        self.write(|writer| writer.write_all(text.as_ref()))
     }
 
-    fn write<'a>(&mut self, mut parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-        let written = parts.try_for_each(|part| self.writer.write_all(part));
+    fn write(
+        &mut self,
+        fill: impl FnOnce(&mut BufWriter<WholeLines>) -> io::Result<()>,
+    ) -> Result<()> {
+        let written = fill(&mut self.writer);
         written.and_then(|()| self.writer.flush()).map_err(|error| self.failure(&error))
     }
 

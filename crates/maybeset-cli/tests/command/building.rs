@@ -43,6 +43,9 @@ fn every_kind_holds_its_keys_and_delivers_the_rate_asked_for() {
         ("--kind bloom --capacity 50k", 0.007),
         ("--kind classic --capacity 50k", 0.007),
         ("--kind scalable --capacity 10", 0.002),
+        ("--kind counting --capacity 50k", 0.005),
+        ("--kind cuckoo --capacity 50k", 0.004),
+        ("--window 1h --capacity 50k", 0.0005),
     ] {
         let sandbox = Sandbox::new();
         sandbox.feed(&format!("build f.mbs --rate 1% {flags}"), urls(0..25_000)).succeeds();

@@ -2,8 +2,8 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 8] =
-    ["dedup", "build", "add", "check", "info", "verify", "merge", "completions"];
+const COMMANDS: [&str; 9] =
+    ["dedup", "build", "add", "remove", "check", "info", "verify", "merge", "completions"];
 
 #[test]
 fn the_help_lists_every_command_and_each_has_examples() {

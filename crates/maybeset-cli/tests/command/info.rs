@@ -58,3 +58,25 @@ fn repeated_keys_are_counted_once() {
         assert_near(sandbox.info("f.mbs")["estimated_keys"].as_f64().unwrap(), 1000.0, 0.03);
     }
 }
+
+#[test]
+fn each_kind_shows_its_own_fields_and_no_other_s() {
+    let sandbox = Sandbox::new();
+    let own = ["counter_bits", "stuck_counters", "fingerprint_bits", "window", "time"];
+    for (flags, fields, row) in [
+        ("--kind bloom", &own[..0], "kind bloom"),
+        ("--kind counting", &own[..2], "stuck counters 0"),
+        ("--kind cuckoo", &own[2..3], "kind cuckoo"),
+        ("--kind static --rate 1%", &own[2..3], "fingerprint bits 7"),
+        ("--window 90s", &own[3..], "window 1m 30s"),
+    ] {
+        sandbox.feed(&format!("build f.mbs --force {flags}"), "a\n").succeeds();
+        let info = sandbox.info("f.mbs");
+        assert_eq!(
+            own.into_iter().filter(|name| info.get(name).is_some()).collect::<Vec<_>>(),
+            fields
+        );
+        let table = sandbox.run("info f.mbs").succeeds().text();
+        assert!(table.lines().any(|line| line.split_whitespace().eq(row.split(' '))), "{table}");
+    }
+}

@@ -75,8 +75,50 @@ fn a_mismatch_is_named_and_changes_no_key() {
 }
 
 #[test]
-fn scalable_filters_are_refused() {
-    with_pair("--kind scalable").run("merge out.mbs a.mbs b.mbs").fails(&["scalable", "merged"]);
+fn the_other_kinds_are_refused() {
+    for kind in ["scalable", "counting", "cuckoo", "static", "window --window 1h"] {
+        let sandbox = Sandbox::new();
+        sandbox.feed(&format!("build a.mbs --kind {kind}"), "a\n").succeeds();
+        sandbox.feed("build b.mbs --like a.mbs", "b\n").succeeds();
+        let name = kind.split(' ').next().unwrap();
+        for out in ["out.mbs", "a.mbs"] {
+            let outcome = sandbox.run(&format!("merge {out} a.mbs b.mbs"));
+            outcome.fails(&[&format!("a {name} filter cannot be merged"), "bloom and classic"]);
+        }
+        assert_eq!(sandbox.members("a.mbs", "a\nb\n"), "a\n");
+        assert_eq!(sandbox.files(), ["a.mbs", "b.mbs"]);
+    }
+}
+
+#[test]
+fn like_takes_the_settings_of_every_kind_and_none_of_the_keys() {
+    for flags in ["--counter-bits 8", "--kind cuckoo", "--kind static", "--window 90s"] {
+        let sandbox = Sandbox::new();
+        sandbox.feed(&format!("build a.mbs --keyed --rate 1e-9 {flags}"), "a\n").succeeds();
+        sandbox.feed("build b.mbs --like a.mbs", "b\n").succeeds();
+        assert_eq!(sandbox.members("b.mbs", "a\nb\n"), "b\n");
+        let (a, b) = (sandbox.info("a.mbs"), sandbox.info("b.mbs"));
+        for name in
+            ["kind", "capacity", "rate", "hash", "counter_bits", "fingerprint_bits", "window"]
+        {
+            assert_eq!(a[name], b[name], "{flags}: {name}");
+        }
+    }
+}
+
+#[test]
+fn a_state_is_held_to_the_window_and_the_counters_of_like() {
+    for (model, state, phrases) in [
+        ("--window 1m", "--window 2m", ["window", "60s", "120s"]),
+        ("--counter-bits 4", "--counter-bits 8", ["counter bits", "4", "8"]),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("build a.mbs {model}")).succeeds();
+        sandbox.run(&format!("build s.mbs {state}")).succeeds();
+        sandbox.run("dedup --state s.mbs --like a.mbs").fails(&phrases);
+        sandbox.run(&format!("dedup --state s.mbs {model}")).fails(&phrases);
+        sandbox.run("dedup --state s.mbs --like s.mbs").succeeds();
+    }
 }
 
 #[test]

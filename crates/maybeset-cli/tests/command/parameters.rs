@@ -62,3 +62,22 @@ fn the_ends_of_the_ranges_work() {
         }
     }
 }
+
+#[test]
+fn a_window_needs_a_length_in_range_with_a_unit() {
+    for window in ["10", "-1m", "soon", "1e30d"] {
+        assert_refused(&format!("--window {window}"), &["--window", "such as 90s"]);
+    }
+    for window in ["0s", "1ms", "4000d"] {
+        assert_refused(&format!("--window {window}"), &["window", "10 ms to 3,650 days"]);
+    }
+    assert_refused("--kind window", &["--window 10m"]);
+}
+
+#[test]
+fn a_setting_of_one_kind_is_refused_for_another() {
+    assert_refused("--counter-bits 5", &["counter bits", "4 or 8"]);
+    assert_refused("--kind cuckoo --counter-bits 8", &["cuckoo", "counting"]);
+    assert_refused("--kind bloom --window 1m", &["bloom", "window"]);
+    assert_refused("--kind static --capacity 5", &["capacity", "static"]);
+}

@@ -1,0 +1,53 @@
+//! `remove`, and how `add` and `dedup` differ on the kinds that it works on.
+
+use crate::sandbox::{Sandbox, urls};
+
+fn for_both_kinds(test: impl Fn(&Sandbox)) {
+    for kind in ["counting", "cuckoo"] {
+        let sandbox = Sandbox::new();
+        sandbox.run(&format!("build f.mbs --kind {kind} --capacity 20k --rate 1e-9")).succeeds();
+        test(&sandbox);
+        sandbox.assert_sealed("f.mbs");
+    }
+}
+
+#[test]
+fn removed_keys_go_and_the_others_stay() {
+    for_both_kinds(|sandbox| {
+        sandbox.feed("add f.mbs", urls(0..19_000)).succeeds();
+        sandbox.feed("remove f.mbs", urls(0..10_000) + "\n").succeeds().prints("");
+        assert!(sandbox.members("f.mbs", &urls(0..19_000)) == urls(10_000..19_000));
+    });
+}
+
+#[test]
+fn add_stores_every_copy_and_dedup_only_the_first() {
+    for_both_kinds(|sandbox| {
+        sandbox.feed("add f.mbs", "a\na\n").succeeds();
+        sandbox.feed("dedup --state f.mbs", "a\nb\nb\n").succeeds().prints("b\n");
+        sandbox.feed("remove f.mbs", "a\nb\n").succeeds();
+        assert_eq!(sandbox.members("f.mbs", "a\nb\n"), "a\n");
+        sandbox.feed("remove f.mbs", "a\n").succeeds();
+        sandbox.feed("dedup --state f.mbs", "a\nb\n").succeeds().prints("a\nb\n");
+    });
+}
+
+#[test]
+fn keys_that_were_not_there_are_warned_of() {
+    for_both_kinds(|sandbox| {
+        sandbox.feed("add f.mbs", "a\nb\n").succeeds();
+        let outcome = sandbox.feed("remove f.mbs", "a\n\nx\na\n");
+        outcome.exits(0).says(&["2 of the keys were not", "standard input:3", "never added"]);
+        sandbox.assert_holds("f.mbs", "b\n");
+    });
+}
+
+#[test]
+fn other_kinds_name_the_two_that_can_before_any_input() {
+    for kind in ["bloom", "classic", "scalable", "static", "window --window 1h"] {
+        let sandbox = Sandbox::new();
+        sandbox.feed(&format!("build f.mbs --kind {kind}"), "a\n").succeeds();
+        sandbox.start("remove f.mbs").wait().fails(&["f.mbs: ", "counting and cuckoo"]);
+        sandbox.assert_sealed("f.mbs");
+    }
+}
