@@ -85,8 +85,14 @@ impl Hasher {
         if self.rule.name.covers() {
             return self.hash_entry(0, key.as_key());
         }
-        self.check(0, key.as_key())?;
+        self.check_one(0, key.as_key())?;
         Ok(HashedKey { digest: self.digest(key.as_key()), tag: self.tag })
+    }
+
+    /// Fails if the filter would refuse to insert any of these keys.
+    #[inline]
+    pub fn check<K: Key>(&self, keys: &[K]) -> Result<()> {
+        self.check_all(keys).map(drop)
     }
 
     #[inline(never)]
@@ -110,12 +116,12 @@ impl Hasher {
                 Ok(lengths.with(self.hash_entry(index, key)?.lengths()))
             });
         }
-        keys.try_for_each(|(index, key)| self.check(index, key)).map(|()| Lengths::default())
+        keys.try_for_each(|(index, key)| self.check_one(index, key)).map(|()| Lengths::default())
     }
 
     /// For a rule that does not cover.
     #[inline(always)]
-    fn check(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
+    fn check_one(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
         match key {
             KeyRef::Bytes(text) if self.keys == KeyType::Int && parse_int(text).is_none() => {
                 Err(Error::NotAnInteger { index, text: excerpt(text) })
@@ -137,7 +143,7 @@ impl Hasher {
         let text = match (key, self.keys) {
             (KeyRef::Bytes(bytes), KeyType::Bytes) => return Ok(read(bytes)),
             (KeyRef::Bytes(text), KeyType::Int) => {
-                self.check(index, key)?;
+                self.check_one(index, key)?;
                 digits.format(parse_int(text).unwrap_or_default())
             }
             (KeyRef::Unsigned(int), _) => digits.format(int),

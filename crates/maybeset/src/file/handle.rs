@@ -161,6 +161,11 @@ impl FilterFile {
         mapped.filter.store().flush()
     }
 
+    /// Like dropping the handle, but reports a failure to flush.
+    pub fn close(self) -> Result<()> {
+        if self.unflushed.swap(false, Relaxed) { self.flush() } else { Ok(()) }
+    }
+
     /// Reads the whole file and checks it. `progress` is told of the bytes as they are read.
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Verified> {
         let mapped = self.current()?;

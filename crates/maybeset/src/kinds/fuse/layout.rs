@@ -31,8 +31,8 @@ impl Layout {
     pub(super) fn for_keys(keys: u64, rate: f64, attempt: u64) -> Self {
         let width =
             (1..MAX_WIDTH).find(|&width| exp2(-(width as f64)) <= rate).unwrap_or(MAX_WIDTH);
-        // A cell is read in one load of 8 bytes, which wider ones fit only if they start on a half byte.
-        let width = if width > 57 { MAX_WIDTH } else { width };
+        // A cell is read in one load of 8 bytes, which one of 59 bits does not always fit.
+        let width = if width == 59 { MAX_WIDTH } else { width };
         let size = log(keys.max(2) as f64);
         let segment_bits = MAX_SEGMENT_BITS.min((size / log(3.33) + 2.25) as u64);
         let cells = keys as f64 * (0.875 + 0.25 * log(1e6) / size).max(1.125);
@@ -97,6 +97,6 @@ pub(crate) fn accepts(shape: &Shape) -> bool {
     let layout = Layout::of(shape);
     layout.segments <= 1 << 32
         && layout.segment_bits <= MAX_SEGMENT_BITS
-        && matches!(layout.width, 1..=57 | MAX_WIDTH)
+        && matches!(layout.width, 1..=58 | MAX_WIDTH)
         && layout.shape(shape.capacity) == *shape
 }

@@ -1,0 +1,142 @@
+//! Keys copied out of the objects of any iterable.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use maybeset::KeyRef;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::{PyIterator, PyList};
+
+use super::{Column, Keys, Sifted};
+use crate::key::{is_null, plain, with_key};
+
+/// The most rows and bytes in a column. Other threads wait while one is filled, for about a
+/// millisecond, and may hold the GIL for 5 ms each time that it is taken back.
+const ROWS: usize = 32_768;
+const BYTES: usize = 16 << 20;
+
+enum Row {
+    Null,
+    Signed(i64),
+    Unsigned(u64),
+    Text(Range<usize>),
+}
+
+/// The rows are in `ints` as long as all are integers, and from then on in `rows`.
+#[derive(Default)]
+pub struct Objects {
+    ints: Vec<i64>,
+    rows: Vec<Row>,
+    text: Vec<u8>,
+}
+
+impl Objects {
+    pub fn len(&self) -> usize {
+        self.ints.len() + self.rows.len()
+    }
+
+    #[inline(always)]
+    fn push(&mut self, key: Option<KeyRef<'_>>) {
+        let row = match key {
+            Some(KeyRef::Signed(int)) if self.rows.is_empty() => return self.ints.push(int),
+            Some(KeyRef::Signed(int)) => Row::Signed(int),
+            Some(KeyRef::Unsigned(int)) => Row::Unsigned(int),
+            Some(KeyRef::Bytes(bytes)) => {
+                self.text.extend_from_slice(bytes);
+                Row::Text(self.text.len() - bytes.len()..self.text.len())
+            }
+            _ => Row::Null,
+        };
+        if !self.ints.is_empty() {
+            self.rows.extend(self.ints.drain(..).map(Row::Signed));
+        }
+        self.rows.push(row);
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, object: &Bound<'_, PyAny>) -> PyResult<()> {
+        with_key(object, |key| self.push(Some(key)))
+            .or_else(|error| is_null(object).then(|| self.push(None)).ok_or(error))
+    }
+
+    fn is_full(&self) -> bool {
+        self.len() == ROWS || self.text.len() > BYTES
+    }
+
+    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Keys<'_>, &[usize]) -> T) -> T {
+        if self.rows.is_empty() {
+            return visit(Keys::Signed(&self.ints[rows]), &[]);
+        }
+        let sifted = Sifted::from_iter(self.rows[rows].iter().map(|row| match row {
+            Row::Null => None,
+            Row::Signed(int) => Some(KeyRef::Signed(*int)),
+            Row::Unsigned(int) => Some(KeyRef::Unsigned(*int)),
+            Row::Text(bytes) => Some(KeyRef::Bytes(&self.text[bytes.clone()])),
+        }));
+        visit(Keys::Any(&sifted.keys), &sifted.nulls)
+    }
+}
+
+enum Source<'py> {
+    /// With the index of the next item. Indexing spares three calls for each key.
+    List(Bound<'py, PyList>, usize),
+    Iterator(std::iter::Fuse<Bound<'py, PyIterator>>),
+}
+
+pub struct Reader<'py> {
+    source: Source<'py>,
+    /// The room that the last column took. The next will be much the same.
+    room: [usize; 3],
+}
+
+impl<'py> Reader<'py> {
+    pub fn new(keys: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let source = match keys.cast_exact::<PyList>() {
+            Ok(list) => Source::List(list.clone(), 0),
+            Err(_) => Source::Iterator(keys.try_iter()?.fuse()),
+        };
+        Ok(Self { source, room: [0; 3] })
+    }
+
+    pub fn next(&mut self) -> PyResult<Option<Column>> {
+        let [ints, rows, text] = self.room;
+        let mut column = Objects {
+            ints: Vec::with_capacity(ints),
+            rows: Vec::with_capacity(rows),
+            text: Vec::with_capacity(text.min(BYTES) + text / 16),
+        };
+        match &mut self.source {
+            Source::List(list, next) => read_list(list, next, &mut column)?,
+            Source::Iterator(objects) => {
+                while !column.is_full()
+                    && let Some(object) = objects.next()
+                {
+                    column.push_any(&object?)?;
+                }
+            }
+        }
+        self.room = [column.ints.len(), column.rows.len(), column.text.len()];
+        Ok((column.len() > 0).then_some(Column::Objects(column)))
+    }
+}
+
+fn read_list(list: &Bound<'_, PyList>, next: &mut usize, column: &mut Objects) -> PyResult<()> {
+    let mut len = list.len();
+    while *next < len && !column.is_full() {
+        // SAFETY: the index is in range, and the list keeps the item alive until Python code next
+        // runs, before which it gets a reference of its own.
+        let object = unsafe {
+            Borrowed::from_ptr(list.py(), ffi::PyList_GetItem(list.as_ptr(), *next as isize))
+        };
+        *next += 1;
+        match plain(&object) {
+            Some(key) => column.push(Some(key)),
+            None => {
+                column.push_any(&object.to_owned())?;
+                len = list.len();
+            }
+        }
+    }
+    Ok(())
+}

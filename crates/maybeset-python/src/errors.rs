@@ -1,0 +1,48 @@
+//! The engine's errors as Python exceptions.
+
+use maybeset::Error;
+use pyo3::exceptions::{PyFileExistsError, PyMemoryError, PyOSError, PyTypeError, PyValueError};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(maybeset._errors, FilterFullError);
+import_exception!(maybeset._errors, FormatError);
+import_exception!(io, UnsupportedOperation);
+
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for Result<T, Error> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(exception)
+    }
+}
+
+#[cold]
+pub fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Partial { cause, .. } => exception(*cause),
+        Error::Unsupported { .. } => PyTypeError::new_err(message),
+        Error::Full { .. } | Error::Repeated => FilterFullError::new_err(message),
+        Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+        Error::NotAFilter { .. } | Error::Unknown { .. } | Error::Damaged { .. } => {
+            FormatError::new_err(message)
+        }
+        Error::ReadOnly { .. } => UnsupportedOperation::new_err(message),
+        Error::Exists { path } => {
+            PyFileExistsError::new_err((libc::EEXIST, "File exists", path.into_os_string()))
+        }
+        Error::Io { path, action, source } => match source.raw_os_error() {
+            // From its number, Python picks the subclass, such as `FileNotFoundError`.
+            Some(number) => {
+                let message = format!("cannot {action}: {}", source.kind());
+                PyOSError::new_err((number, message, path.into_os_string()))
+            }
+            None => PyErr::from(std::io::Error::new(source.kind(), message)),
+        },
+        _ => PyValueError::new_err(message),
+    }
+}

@@ -1,0 +1,44 @@
+//! Working without the GIL, in a process that may fork.
+//!
+//! A forked child has none of its parent's other threads, so a lock that one of them held on a filter
+//! in memory would stay held for good. A fork therefore waits for such work to end. The thread that
+//! forks has the GIL, so no more can start.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use pyo3::marker::Ungil;
+use pyo3::prelude::*;
+
+static AT_WORK: AtomicUsize = AtomicUsize::new(0);
+
+struct AtWork;
+
+impl Drop for AtWork {
+    fn drop(&mut self) {
+        AT_WORK.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Runs `work` without the GIL, and with no fork in between.
+pub fn between_forks<T: Ungil + Send>(py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
+    AT_WORK.fetch_add(1, SeqCst);
+    py.detach(|| {
+        let _until_done = AtWork;
+        work()
+    })
+}
+
+pub fn make_forks_wait() -> PyResult<()> {
+    extern "C" fn before_fork() {
+        while AT_WORK.load(SeqCst) > 0 {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+    // SAFETY: the handler lives as long as the process, since Python never unloads an extension.
+    match unsafe { libc::pthread_atfork(Some(before_fork), None, None) } {
+        0 => Ok(()),
+        number => Err(std::io::Error::from_raw_os_error(number).into()),
+    }
+}

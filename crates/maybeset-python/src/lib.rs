@@ -1,0 +1,35 @@
+//! `maybeset._native`: turns Python objects into keys and calls the engine. The classes that users
+//! see are in `python/maybeset`.
+
+mod batch;
+mod column;
+mod errors;
+mod gil;
+mod handle;
+mod key;
+mod opening;
+mod overfull;
+mod settings;
+mod single;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        handle::Handle,
+        opening::{Opened, build_static, create, from_bytes, load, open},
+        settings::Settings,
+        single::bind_add,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("Container", crate::single::container(module.py())?)?;
+        crate::gil::make_forks_wait()
+    }
+}

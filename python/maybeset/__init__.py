@@ -1,0 +1,56 @@
+"""Answers "have I seen this key?" for more keys than fit in a set.
+
+A filter never reports a stored key as absent. It reports an absent key as present with a
+probability, the *rate*, that you choose.
+
+>>> import maybeset
+>>> seen = maybeset.BloomFilter(1_000_000, 0.01)
+>>> seen.add("https://example.com/")
+True
+>>> "https://example.com/" in seen
+True
+>>> seen.add_many(["a", "b", "a"])
+[True, True, False]
+"""
+
+from ._errors import FilterFullError, FormatError, LostWritesWarning, OverfullWarning
+from ._files import from_bytes, load
+from ._files import open as open
+from ._filter import Filter, Info
+from ._kinds import (
+    BloomFilter,
+    ClassicFilter,
+    CountingFilter,
+    CuckooFilter,
+    ScalableFilter,
+    StaticFilter,
+    WindowFilter,
+)
+from ._mutable import MutableFilter
+from ._native import VERSION as _VERSION
+
+__version__: str = _VERSION
+
+# Without `open`, so that a star import leaves the built-in one alone.
+__all__ = [
+    "BloomFilter",
+    "ClassicFilter",
+    "CountingFilter",
+    "CuckooFilter",
+    "Filter",
+    "FilterFullError",
+    "FormatError",
+    "Info",
+    "LostWritesWarning",
+    "MutableFilter",
+    "OverfullWarning",
+    "ScalableFilter",
+    "StaticFilter",
+    "WindowFilter",
+    "from_bytes",
+    "load",
+]
+
+# Pickles and tracebacks then use the public names, which will not change.
+for _name in [*__all__, "open"]:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,17 @@
+"""The exceptions and warnings for which Python has none of its own."""
+
+
+class FilterFullError(OverflowError):
+    """A cuckoo filter has no room for a key. Every key that it accepted is still there."""
+
+
+class FormatError(ValueError):
+    """A file is damaged, is not a filter, or needs a newer release."""
+
+
+class OverfullWarning(UserWarning):
+    """A filter holds more keys than its capacity, so its rate is above the one asked for."""
+
+
+class LostWritesWarning(UserWarning):
+    """The machine stopped while a file had unflushed writes, so keys may be missing."""

@@ -1,0 +1,38 @@
+"""Saved filters, of whatever kind they turn out to be."""
+
+import os
+from typing import Any, Unpack
+
+from . import _native
+from ._filter import Filter
+from ._types import AnyOptions, FilePath
+
+
+def open(
+    path: FilePath, *, create: bool = False, readonly: bool = False, **options: Unpack[AnyOptions]
+) -> Any:
+    """Use a filter in place in its file, shared live with any other processes that have it open.
+
+    The result is an instance of the class for its kind. Opening takes milliseconds at any size,
+    and an added key survives `kill -9`. Writers take turns by call, so batches are much faster.
+
+    With `create`, a missing file is made first: by default a scalable filter at rate 1e-9. An
+    existing one is never wiped, and raises `ValueError` if it differs from an option that is given.
+    With `readonly`, the file and its disk may be read-only.
+    """
+    if create and readonly:
+        raise ValueError("create and readonly cannot both be set")
+    opened = _native.open(path, _native.Settings(**options), create, readonly)
+    result = Filter._adopt(opened, os.fspath(path))
+    result._file = (os.path.join(os.getcwd(), path), readonly)
+    return result
+
+
+def load(path: FilePath) -> Any:
+    """Read a saved filter into memory, and verify it. Changes to it stay out of the file."""
+    return Filter._adopt(_native.load(path), os.fspath(path))
+
+
+def from_bytes(data: bytes) -> Any:
+    """Read the result of `Filter.to_bytes`, and verify it."""
+    return Filter._adopt(_native.from_bytes(bytes(memoryview(data))), "(bytes)")

@@ -1,0 +1,194 @@
+"""What every filter can do."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from . import _native
+from ._errors import LostWritesWarning
+from ._types import Answers, FilePath, Key, Keys, KeyType, Kind, MatchRule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info:
+    """A filter's settings and state, with the fields of `maybeset info`. Times are in seconds."""
+
+    kind: Kind
+    keys: KeyType
+    match: MatchRule
+    phrase_length: int | None
+    capacity: int
+    rate: float
+    estimated_keys: int
+    estimated_rate: float
+    overfull: bool
+    bytes: int
+    layers: int
+    hash: str
+    seed: int | None
+    format: int
+    version: str | None
+    may_have_lost_writes: bool
+    counter_bits: int | None
+    stuck_counters: int | None
+    fingerprint_bits: int | None
+    window: float | None
+    time: float | None
+    max_jump: float | None
+
+
+class Filter(_native.Container):
+    """The base of all filters. Any number of threads may use one at once.
+
+    A key is a `str`, a bytes-like object or an integer. Text is its UTF-8, and an integer its
+    decimal text, so `42`, `"42"` and `b"42"` are one key.
+
+    Batch calls take any iterable, a NumPy array, or a column from pandas, polars or pyarrow. They
+    give one answer for each row: as a NumPy array for an array or a column, if NumPy is installed,
+    and otherwise as a list. A null is never a member and is never added.
+
+    Every kind takes these keyword arguments:
+
+    keys: "bytes" (the default), or "int" for integers of 64 bits, which is faster for those.
+    match: how keys are compared: "exact" (the default), "url", "domain" or "phrase".
+    phrase_length: for "phrase", the most words in an entry. The default is 16.
+    seed: the seed of the fast hash. The default is 0.
+    keyed: hash with a random secret, for keys that strangers choose.
+    headroom: multiplies the capacity.
+    """
+
+    _kind: ClassVar[Kind]
+    # For a filter in a file, the absolute path, and whether it was opened for lookups only.
+    _file: tuple[str, bool] | None = None
+
+    def __new__(cls) -> Self:
+        raise TypeError(f"{cls.__name__} is a base class; make a BloomFilter or another kind")
+
+    @classmethod
+    def _wrap(cls, opened: _native.Opened) -> Self:
+        return _native.Handle.__new__(cls, opened)
+
+    @classmethod
+    def _create(cls, **options: object) -> Self:
+        return cls._wrap(_native.create(_native.Settings(kind=cls._kind, **options)))
+
+    @classmethod
+    def _adopt(cls, opened: _native.Opened, name: str) -> Self:
+        """Wraps a saved filter in this class, or in its subclass for the filter's kind."""
+        classes = [cls]
+        for candidate in classes:
+            if getattr(candidate, "_kind", None) == opened.kind:
+                break
+            classes.extend(candidate.__subclasses__())
+        else:
+            raise ValueError(f"{name}: holds a {opened.kind} filter, not a {cls.__name__}")
+        if opened.may_have_lost_writes:
+            warnings.warn(
+                f"{name}: the machine stopped before its last writes were flushed, so keys may be "
+                "missing; add them again, then call accept_lost_writes() on the opened file",
+                LostWritesWarning,
+                stacklevel=3,
+            )
+        return candidate._wrap(opened)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read a saved filter of this kind into memory, and verify it."""
+        return cls._adopt(_native.load(path), os.fspath(path))
+
+    def check(self, key: Key | None) -> bool:
+        """The same as `key in self`: False is certain, and True is wrong at the rate."""
+        return key in self
+
+    def contains_many(self, keys: Keys) -> Answers:
+        """Return, for each key, whether it may have been stored."""
+        return self._contains_many(keys)
+
+    def info(self) -> Info:
+        """Return the settings and state. This takes microseconds at any size."""
+        return Info(**self._info())
+
+    @property
+    def capacity(self) -> int:
+        """The keys that it was made for. A filter that grows started at this."""
+        return self.info().capacity
+
+    @property
+    def rate(self) -> float:
+        """The false-positive rate that it promises."""
+        return self.info().rate
+
+    @property
+    def path(self) -> str | None:
+        """Its file, if it came from `maybeset.open`."""
+        return self._file[0] if self._file else None
+
+    def __len__(self) -> int:
+        """An estimate of the number of distinct keys."""
+        return self.info().estimated_keys
+
+    def copy(self) -> Self:
+        """Return a filter in memory with the same keys."""
+        return self._wrap(self._copy())
+
+    def empty_like(self) -> Self:
+        """Return an empty filter in memory with the same settings and secret."""
+        return self._wrap(self._empty_like())
+
+    def save(self, path: FilePath, *, overwrite: bool = True) -> None:
+        """Write it to a file. After any failure, the path has the old file or the new, whole."""
+        self._save(path, overwrite)
+
+    def to_bytes(self) -> bytes:
+        """Return the bytes of its file, which hold its secret if it is keyed."""
+        return self._to_bytes()
+
+    def verify(self) -> None:
+        """Read the whole of its file, if it has one, and raise `FormatError` if it is damaged."""
+        self._verify()
+
+    def close(self) -> None:
+        """Flush and let go of its file, if it has one."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+        """A filter in a file is pickled as its path, so another process gets the same live one."""
+        source = self._file or self.to_bytes()
+        return type(self)._unpickle, (source,), vars(self)
+
+    @classmethod
+    def _unpickle(cls, source: bytes | tuple[str, bool]) -> Self:
+        """Stored pickles name this method, so it keeps its name and its argument."""
+        if isinstance(source, bytes):
+            return cls._adopt(_native.from_bytes(source), "(pickle)")
+        path, readonly = source
+        return cls._adopt(_native.open(path, _native.Settings(), False, readonly), path)
+
+    def __repr__(self) -> str:
+        where = f" in {self.path!r}" if self._file else ""
+        try:
+            info = self.info()
+        except (ValueError, OSError) as error:
+            return f"<{type(self).__name__}{where}: {error}>"
+        parts = [f"capacity={info.capacity:_}", f"rate={info.rate:g}"]
+        parts += [f"window={info.window:g}"] if info.window else []
+        parts += [f"keys={info.keys!r}"] if info.keys != "bytes" else []
+        parts += [f"match={info.match!r}"] if info.match != "exact" else []
+        parts += ["keyed=True"] if info.seed is None else []
+        state = f"about {info.estimated_keys:,} keys, {info.bytes:,} bytes"
+        state += f", overfull at rate {info.estimated_rate:.2g}" if info.overfull else ""
+        return f"<{type(self).__name__}({', '.join(parts)}){where}: {state}>"

@@ -1,0 +1,128 @@
+"""The seven kinds of filter."""
+
+from datetime import datetime
+from typing import Literal, Self, Unpack
+
+from . import _native
+from ._filter import Filter
+from ._mutable import Mergeable, MutableFilter, Removable
+from ._types import Answers, Key, Keys, Options, Seconds
+
+
+class BloomFilter(Mergeable):
+    """The fastest filter, for up to `capacity` keys. The default rate is 1e-6.
+
+    Past its capacity it loses no key, but its rate rises, and it warns once.
+    """
+
+    _kind = "bloom"
+
+    def __new__(cls, capacity: int, rate: float | None = None, **options: Unpack[Options]) -> Self:
+        return cls._create(capacity=capacity, rate=rate, **options)
+
+
+class ClassicFilter(Mergeable):
+    """The textbook Bloom filter: a little smaller than `BloomFilter`, and slower."""
+
+    _kind = "classic"
+
+    def __new__(cls, capacity: int, rate: float | None = None, **options: Unpack[Options]) -> Self:
+        return cls._create(capacity=capacity, rate=rate, **options)
+
+
+class ScalableFilter(MutableFilter):
+    """A filter that grows, and keeps its rate at every size. The default rate is 1e-6.
+
+    `capacity` is the room before it first grows, by default 1,000,000.
+    """
+
+    _kind = "scalable"
+
+    def __new__(
+        cls, capacity: int | None = None, rate: float | None = None, **options: Unpack[Options]
+    ) -> Self:
+        return cls._create(capacity=capacity, rate=rate, **options)
+
+
+class CountingFilter(Removable):
+    """A filter that counts keys and removes them, with counters of 4 or 8 bits.
+
+    Remove only what was added: removing a false positive can remove another key.
+    """
+
+    _kind = "counting"
+
+    def __new__(
+        cls,
+        capacity: int,
+        rate: float | None = None,
+        *,
+        counter_bits: Literal[4, 8] | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        return cls._create(capacity=capacity, rate=rate, counter_bits=counter_bits, **options)
+
+    def count(self, key: Key) -> int:
+        """Return the key's adds less its removals: seldom too high, and at most 15 or 255."""
+        return self._count(key)
+
+    def count_many(self, keys: Keys) -> Answers:
+        """`count` for each key."""
+        return self._count_many(keys)
+
+
+class CuckooFilter(Removable):
+    """A filter that removes keys, in a third of the space of `CountingFilter`.
+
+    Each `add` takes a place, even for a repeat, and one key can have 8. Without room, `add` raises
+    `FilterFullError`. Remove only what was added: removing a false positive removes another key.
+    """
+
+    _kind = "cuckoo"
+
+    def __new__(cls, capacity: int, rate: float | None = None, **options: Unpack[Options]) -> Self:
+        return cls._create(capacity=capacity, rate=rate, **options)
+
+
+class WindowFilter(MutableFilter):
+    """A filter that reports a key for `window` seconds, and has forgotten it by 1.25 times that.
+
+    `capacity` is the keys in one window; a burst grows the filter for a while. With `caller_time`,
+    the time comes from `advance_to` and never from the clock.
+    """
+
+    _kind = "window"
+
+    def __new__(
+        cls,
+        capacity: int | None = None,
+        rate: float | None = None,
+        *,
+        window: Seconds,
+        caller_time: bool = False,
+        **options: Unpack[Options],
+    ) -> Self:
+        return cls._create(
+            capacity=capacity, rate=rate, window=window, caller_time=caller_time, **options
+        )
+
+    def advance_to(self, time: float | datetime) -> None:
+        """Tell it the time, in seconds since 1970 or as a `datetime`. It never goes back.
+
+        A jump of more than ten windows raises `ValueError`, unless `set_max_jump` allows it.
+        """
+        self._advance_to(time.timestamp() if isinstance(time, datetime) else time)
+
+    def set_max_jump(self, limit: Seconds) -> None:
+        """Set how far `advance_to` may jump. The limit is saved with the filter."""
+        self._set_max_jump(limit)
+
+
+class StaticFilter(Filter):
+    """The smallest filter, built once from all its entries. Repeats are fine."""
+
+    _kind = "static"
+
+    def __new__(cls, entries: Keys, rate: float | None = None, **options: Unpack[Options]) -> Self:
+        settings = _native.Settings(kind=cls._kind, rate=rate, **options)
+        return cls._wrap(_native.build_static(entries, settings))

@@ -1,0 +1,48 @@
+"""Names for the types of arguments and results."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from os import PathLike
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
+
+
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self, requested_schema: Any = None) -> Any: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex
+Keys: TypeAlias = Iterable[Key | None] | ArrowArray | ArrowStream
+# A list, or a NumPy array if the keys were an array or a column and NumPy is installed.
+Answers: TypeAlias = Any
+FilePath: TypeAlias = str | PathLike[str]
+Seconds: TypeAlias = float | timedelta
+
+Kind: TypeAlias = Literal["bloom", "classic", "scalable", "counting", "cuckoo", "window", "static"]
+KeyType: TypeAlias = Literal["bytes", "int"]
+MatchRule: TypeAlias = Literal["exact", "url", "domain", "phrase"]
+
+
+class Options(TypedDict, total=False):
+    """What every kind takes. `Filter` describes them."""
+
+    keys: KeyType
+    match: MatchRule
+    phrase_length: int
+    seed: int
+    keyed: bool
+    headroom: float
+
+
+class AnyOptions(Options, total=False):
+    """Those, and the ones that belong to some kinds."""
+
+    kind: Kind
+    capacity: int
+    rate: float
+    counter_bits: Literal[4, 8]
+    window: Seconds
+    caller_time: bool
