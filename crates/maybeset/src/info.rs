@@ -36,7 +36,7 @@ pub struct Info {
     /// It holds more keys than its capacity, so its rate is above the promise.
     pub overfull: bool,
     /// The machine stopped while the file had unflushed writes, so keys added since the last
-    /// flush may be missing. See [`accept_lost_writes`](crate::FilterFile::accept_lost_writes).
+    /// flush may be missing, and in a `cuckoo` filter the earlier ones that those moved. See [`accept_lost_writes`](crate::FilterFile::accept_lost_writes).
     pub may_have_lost_writes: bool,
     /// For `counting`, the bits of a counter.
     pub counter_bits: Option<u32>,

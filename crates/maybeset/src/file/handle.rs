@@ -181,7 +181,8 @@ impl FilterFile {
     }
 
     /// Clears [`Info::may_have_lost_writes`](crate::Info::may_have_lost_writes), once the keys since
-    /// the last flush have been added again, or can be done without.
+    /// the last flush have been added again, or can be done without. A `cuckoo` filter may have lost
+    /// earlier keys too, and is better built again.
     pub fn accept_lost_writes(&self) -> Result<()> {
         self.write(|filter| {
             filter.store().header().set(Live::Lost, 0);

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::header::acquire;
 use super::layer::Layer;
-use super::words::copy_out;
+use super::words::{copy_out, split_pages};
 use crate::{Error, Result};
 
 /// Bytes under one checksum. One added key costs a read of this much; the table of a 1 GB filter,
@@ -107,6 +107,10 @@ impl<'a> Chunks<'a> {
         for index in words.map(|word| word / (CHUNK / 8)) {
             if seals[index].load(Relaxed) != DIRTY {
                 self.checked(index, path)?;
+                // Once much is dirty, large writes are the cheaper way to the disk.
+                if self.layer.dirty_chunks().load(Relaxed) < seals.len() as u64 / 8 {
+                    split_pages(self.words(index));
+                }
                 seals[index].store(DIRTY, Relaxed);
                 self.layer.dirty_chunks().fetch_add(1, Release);
             }

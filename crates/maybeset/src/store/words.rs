@@ -224,6 +224,20 @@ pub(crate) fn zero(words: &[AtomicU64]) {
     }
 }
 
+/// Readies mapped words, which start on a page and have just been read, for a small change.
+///
+/// Linux caches a file in pieces of up to 2 MiB, and writes a whole piece back for one changed bit.
+/// Calling part of a piece cold splits it into pages, unless another process has it mapped.
+pub(crate) fn split_pages(words: &[AtomicU64]) {
+    // SAFETY: this advice changes no memory and unmaps none. It is only a hint, so failure does no harm.
+    #[cfg(target_os = "linux")]
+    let _ = unsafe {
+        let start = words.as_ptr().cast_mut().cast();
+        rustix::mm::madvise(start, size_of_val(words), rustix::mm::Advice::LinuxCold)
+    };
+    let _ = words;
+}
+
 /// Counts the set bits.
 pub(crate) fn ones(words: &[AtomicU64]) -> u64 {
     words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum()
