@@ -37,7 +37,7 @@ pub struct Options {
     seed: Option<u64>,
     keyed: bool,
     counter_bits: Option<u32>,
-    window: Option<Duration>,
+    pub(crate) window: Option<Duration>,
     caller_time: bool,
 }
 

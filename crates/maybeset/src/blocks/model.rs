@@ -13,6 +13,8 @@
 use libm::{exp, lgamma, log, pow, sqrt};
 
 use super::{BLOCK_BYTES, Geometry, MAX_PROBES};
+use crate::Forecast;
+use crate::store::Shape;
 
 /// Small enough that a filter of a few megabytes has several to lock or to shard, and large enough
 /// that their uneven loads raise the rate by 1% at most.
@@ -86,6 +88,11 @@ fn rate_with_margin(geometry: Geometry, keys: f64, margin: f64) -> f64 {
 /// The expected rate with `keys` stored.
 pub(crate) fn rate(geometry: Geometry, keys: f64) -> f64 {
     rate_with_margin(geometry, keys, 0.0)
+}
+
+/// The size of a layer, and its expected rate with `keys` stored.
+pub(crate) fn forecast(shape: &Shape, keys: f64) -> Forecast {
+    Forecast { bytes: shape.bytes, rate: rate(Geometry::of(shape), keys) }
 }
 
 /// Rounds a count of blocks up to equal segments.

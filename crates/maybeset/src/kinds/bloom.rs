@@ -4,8 +4,8 @@ use crate::blocks::{Blocks, Kernel, Vector, model};
 use crate::engine::{Engine, EngineMut, Mode, STRIP, Stopped, in_strips};
 use crate::hash::Digest;
 use crate::hasher::Route;
-use crate::store::{Layer, Store};
-use crate::{Estimate, Key, KeyRef, Kind, Options, Result};
+use crate::store::{Layer, Shape, Spec, Store};
+use crate::{Estimate, Forecast, Key, KeyRef, Kind, Options, Result};
 
 /// The fastest filter, for a key count that is known in advance.
 ///
@@ -40,6 +40,14 @@ fn in_full(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
     call()
 }
 
+pub(super) fn shape(spec: &Spec) -> Shape {
+    model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity)
+}
+
+pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
+    model::forecast(&shape(spec), keys as f64)
+}
+
 impl Bloom {
     /// A filter of byte keys that keeps `rate` with up to `capacity` keys.
     pub fn new(capacity: u64, rate: f64) -> Result<Self> {
@@ -49,10 +57,7 @@ impl Bloom {
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Bloom)?;
-        Self::from_store(Store::new(
-            spec,
-            model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity),
-        )?)
+        Self::from_store(Store::new(spec, shape(&spec))?)
     }
 
     /// [`insert`](crate::Insert::insert) without the lock, for a filter that is not shared.

@@ -12,8 +12,8 @@ use crate::hash::{Digest, fold, scale};
 use crate::options::{MAX_CAPACITY, MIN_RATE};
 use crate::pipeline::{ahead, prefetch, retain_where};
 use crate::rules::Lengths;
-use crate::store::{Layer, Shape, Store, words};
-use crate::{Error, Estimate, Kind, Options, Result};
+use crate::store::{Layer, Shape, Spec, Store, words};
+use crate::{Error, Estimate, Forecast, Kind, Options, Result};
 
 const MAX_BITS: u64 = 1 << 50;
 const MAX_HASHES: u32 = 128;
@@ -47,12 +47,12 @@ pub(super) fn accepts(found: &Shape) -> bool {
         && shape(bits, hashes, found.capacity) == *found
 }
 
-fn rate_at(bits: u64, hashes: u64, keys: f64) -> f64 {
+pub(crate) fn rate_at(bits: u64, hashes: u64, keys: f64) -> f64 {
     pow(-expm1(-(hashes as f64) * keys / bits as f64), hashes as f64)
 }
 
 /// The fewest bits that meet the rate, and the hashes that do it.
-fn size(capacity: u64, rate: f64) -> (u64, u64) {
+pub(crate) fn size(capacity: u64, rate: f64) -> (u64, u64) {
     let with = |hashes: f64| {
         let bits = -hashes * capacity as f64 / log1p(-pow(rate, 1.0 / hashes));
         (bits.ceil() as u64, hashes as u64)
@@ -66,6 +66,12 @@ fn size(capacity: u64, rate: f64) -> (u64, u64) {
     } else {
         (bits, hashes)
     }
+}
+
+pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
+    let (bits, hashes) = size(spec.capacity, spec.probe_rate());
+    let bytes = shape(bits, hashes, spec.capacity).bytes;
+    Forecast { bytes, rate: rate_at(bits, hashes, keys as f64) }
 }
 
 pub(super) fn scan(layer: &Layer) -> Estimate {

@@ -6,12 +6,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::bloom;
 use crate::blocks::{Geometry, model};
 use crate::engine::{Engine, EngineMut, EngineRemove, Mode, Stopped, by_candidates, in_strips};
 use crate::hash::Digest;
 use crate::pipeline::ahead;
 use crate::store::{Layer, Packed, Shape, Spec, Store};
-use crate::{Count, Estimate, Info, Key, Kind, Options, Result};
+use crate::{Count, Estimate, Forecast, Info, Key, Kind, Options, Result};
 
 const BLOCK_COUNTERS: u64 = 512;
 
@@ -63,6 +64,11 @@ pub(super) fn fill(spec: &Spec, layer: &Layer) -> u64 {
     lanes(layer, width(spec)).sum()
 }
 
+pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
+    let bits = bloom::forecast(spec, keys);
+    Forecast { bytes: bits.bytes * width(spec), ..bits }
+}
+
 impl Counting {
     /// A filter of byte keys with 4-bit counters, that keeps `rate` with up to `capacity` distinct
     /// keys at a time.
@@ -73,7 +79,7 @@ impl Counting {
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Counting)?;
-        let bits = model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity);
+        let bits = bloom::shape(&spec);
         Self::from_store(Store::new(spec, Shape { bytes: bits.bytes * width(&spec), ..bits })?)
     }
 

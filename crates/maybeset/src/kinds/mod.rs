@@ -1,10 +1,10 @@
 //! The kinds of filter, and what a store needs to know of each.
 
 mod bloom;
-mod classic;
+pub(crate) mod classic;
 mod counting;
 mod cuckoo;
-mod fuse;
+pub(crate) mod fuse;
 mod scalable;
 mod series;
 pub(crate) mod window;
@@ -20,9 +20,9 @@ pub use fuse::{Static, StaticBuilder};
 pub use scalable::Scalable;
 pub use window::Window;
 
-use crate::Error;
 use crate::blocks::Geometry;
 use crate::store::{Layer, Shape, Spec};
+use crate::{Error, Forecast};
 
 /// A kind of filter. The numbers are its id in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,6 +95,19 @@ impl Kind {
             Self::Static => fuse::layout::MAX_KEYS,
             _ if self.grows() => u64::MAX,
             _ => capacity,
+        }
+    }
+
+    /// The size of a new filter once it holds `keys`, and its rate for one digest, if it takes them.
+    pub(crate) fn forecast(self, spec: &Spec, keys: u64) -> Option<Forecast> {
+        match self {
+            Self::Bloom => Some(bloom::forecast(spec, keys)),
+            Self::Classic => Some(classic::forecast(spec, keys)),
+            Self::Scalable => scalable::forecast(spec, keys),
+            Self::Counting => Some(counting::forecast(spec, keys)),
+            Self::Cuckoo => cuckoo::table::forecast(spec, keys),
+            Self::Window => window::forecast(spec, keys),
+            Self::Static => fuse::layout::forecast(spec, keys),
         }
     }
 

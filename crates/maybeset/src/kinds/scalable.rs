@@ -6,12 +6,12 @@
 use libm::pow;
 
 use super::series;
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, model};
 use crate::engine::{Engine, EngineMut, Mode, Stopped};
 use crate::hash::Digest;
 use crate::store::header::Live;
 use crate::store::{FREE, IN_USE, Layer, Shape, Spec, Store};
-use crate::{Estimate, Kind, Options, Result};
+use crate::{Estimate, Forecast, Kind, Options, Result};
 
 /// Enough to grow from one key to 2^47.
 pub(super) const MAX_LAYERS: usize = 48;
@@ -38,6 +38,23 @@ pub struct Scalable {
 fn shape(spec: &Spec, index: usize, capacity: u64) -> Shape {
     let rate = spec.probe_rate() * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
     series::shape(capacity, rate)
+}
+
+fn next_capacity(capacity: u64) -> u64 {
+    series::MAX_KEYS.min(capacity * 2)
+}
+
+pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+    let (mut sum, mut left, mut capacity) = (Forecast { bytes: 0, rate: 0.0 }, keys, spec.capacity);
+    for index in 0..MAX_LAYERS {
+        let held = left.min(capacity);
+        sum = sum.plus(model::forecast(&shape(spec, index, capacity), held as f64));
+        (left, capacity) = (left - held, next_capacity(capacity));
+        if left == 0 {
+            return Some(sum);
+        }
+    }
+    None
 }
 
 impl Scalable {
@@ -81,7 +98,7 @@ impl Scalable {
             self.store.layer(index)?.shape
         } else {
             let capacity = self.store.layer(index - 1)?.shape.capacity;
-            shape(self.store.spec(), index, series::MAX_KEYS.min(capacity * 2))
+            shape(self.store.spec(), index, next_capacity(capacity))
         };
         self.store.add_layer(shape, IN_USE).map(drop)
     }

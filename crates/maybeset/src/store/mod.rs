@@ -181,10 +181,7 @@ impl Store {
     /// From the estimate for one digest to that for a key, whose digest may equal another's, and which
     /// may have several candidates.
     pub(crate) fn for_a_key(&self, estimate: Estimate) -> Estimate {
-        let Hasher { function, rule, .. } = self.hasher();
-        let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
-        let others = 1..rule.probes(self.header.lengths());
-        others.fold(one, |sum, _| sum.plus(Estimate { keys: 0.0, ..one }))
+        self.spec.for_a_key(estimate, self.header.lengths())
     }
 
     /// All but what is particular to the kind.

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::hash::Function;
 use crate::options::MAX_CAPACITY;
 use crate::rules::{Lengths, Rule};
-use crate::{Error, Hasher, KeyType, Kind, MatchRule, Result};
+use crate::{Error, Estimate, Hasher, KeyType, Kind, MatchRule, Result};
 
 /// The words that [`Spec::encode`] fills.
 pub(crate) const SPEC_WORDS: usize = 29;
@@ -27,6 +27,13 @@ impl Spec {
     /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
     pub(crate) fn probe_rate(&self) -> f64 {
         self.rate / f64::from(self.hasher.rule.probes(Lengths::ALL))
+    }
+
+    /// From the estimate for one digest to that for a key, in a filter whose entries have these lengths.
+    pub(crate) fn for_a_key(&self, estimate: Estimate, held: Lengths) -> Estimate {
+        let Hasher { function, rule, .. } = self.hasher;
+        let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
+        (1..rule.probes(held)).fold(one, |sum, _| sum.plus(Estimate { keys: 0.0, ..one }))
     }
 
     /// The seed, unless it is a secret.

@@ -13,6 +13,7 @@ mod headroom;
 mod kinds;
 mod layout;
 mod merging;
+mod plans;
 mod rates;
 mod removing;
 mod rules;

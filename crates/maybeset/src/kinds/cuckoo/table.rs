@@ -9,8 +9,9 @@
 
 use libm::{expm1, sqrt};
 
+use crate::Forecast;
 use crate::hash::{Digest, GOLDEN, ROOT_3, fold, scale};
-use crate::store::{Layer, Packed, Shape};
+use crate::store::{Layer, Packed, Shape, Spec};
 
 pub(super) const SLOTS: u64 = 4;
 
@@ -41,6 +42,13 @@ pub(super) fn shape(capacity: u64, rate: f64) -> Shape {
     let buckets = slots.div_ceil(SLOTS).next_multiple_of(2);
     let width = (MIN_WIDTH..64).find(|&width| rate_at(width, buckets, keys) <= 0.99 * rate);
     shape_of(buckets, width.unwrap_or(64), capacity)
+}
+
+pub(crate) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+    let Shape { bytes, geometry: [buckets, width, ..], .. } =
+        shape(spec.capacity, spec.probe_rate());
+    let fits = keys as f64 <= LOAD * (buckets * SLOTS) as f64;
+    fits.then(|| Forecast { bytes, rate: rate_at(width, buckets, keys as f64) })
 }
 
 pub(crate) fn accepts(shape: &Shape) -> bool {

@@ -6,8 +6,9 @@
 
 use libm::{exp2, log};
 
+use crate::Forecast;
 use crate::hash::{Digest, scale};
-use crate::store::{Packed, Shape};
+use crate::store::{Packed, Shape, Spec};
 
 /// Cells are numbered in 32 bits while building.
 pub(crate) const MAX_KEYS: u64 = 3_000_000_000;
@@ -54,6 +55,10 @@ impl Layout {
         Shape { bytes, capacity, geometry }
     }
 
+    pub(super) fn rate(self) -> f64 {
+        if self.segments == 0 { 0.0 } else { exp2(-(self.width as f64)) }
+    }
+
     pub(super) fn cells(self) -> u64 {
         (self.segments + 2) << self.segment_bits
     }
@@ -91,6 +96,11 @@ impl Layout {
     pub(super) fn mask(self) -> u64 {
         (1 << self.width) - 1
     }
+}
+
+pub(crate) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+    let layout = (keys <= MAX_KEYS).then(|| Layout::for_keys(keys, spec.probe_rate(), 0))?;
+    Some(Forecast { bytes: layout.shape(keys).bytes, rate: layout.rate() })
 }
 
 pub(crate) fn accepts(shape: &Shape) -> bool {

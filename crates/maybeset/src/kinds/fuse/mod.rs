@@ -1,7 +1,7 @@
 //! The `static` kind: a binary fuse filter, solved once for a fixed set of keys.
 
 mod builder;
-pub(super) mod layout;
+pub(crate) mod layout;
 mod solver;
 
 pub use builder::StaticBuilder;
@@ -104,7 +104,7 @@ impl Engine for Static {
     }
 
     fn tally(&self) -> Result<Estimate> {
-        let rate = self.layout().map_or(0.0, |layout| libm::exp2(-(layout.width as f64)));
+        let rate = Layout::of(&self.layer.shape).rate();
         Ok(Estimate { keys: self.layer.fill() as f64, rate })
     }
 

@@ -18,11 +18,11 @@ use libm::{pow, sqrt};
 use time::{GENERATIONS, Time};
 
 use super::series;
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, model};
 use crate::engine::{Engine, EngineMut, Mode, Stopped};
 use crate::hash::Digest;
-use crate::store::{Layer, Shape, Store};
-use crate::{Error, Estimate, Expire, Info, Kind, Options, Result};
+use crate::store::{Layer, Shape, Spec, Store};
+use crate::{Error, Estimate, Expire, Forecast, Info, Kind, Options, Result};
 
 /// Five generations, with a head and an overflow layer in each of 25 classes.
 pub(super) const MAX_LAYERS: usize = 252;
@@ -68,6 +68,30 @@ pub struct Window {
 /// Whether a layer in this role holds keys that are still reported during generation `now`.
 fn is_live(role: u64, now: u64) -> bool {
     role.checked_sub(1).is_some_and(|generation| generation + GENERATIONS >= now)
+}
+
+/// The keys that a layer of class 0 takes: a generation's share, and slack for uneven arrivals.
+fn base_capacity(spec: &Spec) -> u64 {
+    let share = spec.capacity as f64 / GENERATIONS as f64;
+    (1.03 * share + 4.0 * sqrt(share)).max(16.0) as u64
+}
+
+fn class_for(spec: &Spec, keys: u64) -> u32 {
+    keys.div_ceil(base_capacity(spec)).max(1).next_power_of_two().ilog2()
+}
+
+/// The shape of a layer that has this share of its generation's rate, unless it is too large.
+fn shape(spec: &Spec, class: u32, share: f64) -> Option<Shape> {
+    let capacity = base_capacity(spec).checked_mul(1 << class);
+    let capacity = capacity.filter(|&keys| keys <= series::MAX_KEYS)?;
+    Some(series::shape(capacity, spec.probe_rate() / (GENERATIONS + 1) as f64 * share))
+}
+
+/// For steady traffic of `keys` a window, as the oldest generation is about to expire.
+pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+    let head = shape(spec, class_for(spec, keys.div_ceil(GENERATIONS)), HEAD_SHARE)?;
+    let one = model::forecast(&head, keys as f64 / GENERATIONS as f64);
+    Some((0..GENERATIONS).fold(one, |sum, _| sum.plus(one)))
 }
 
 impl Window {
@@ -143,30 +167,21 @@ impl Window {
         expired.try_for_each(|layer| self.store.free_layer(layer))
     }
 
-    /// The keys that a layer of class 0 takes: a generation's share, and slack for uneven arrivals.
-    fn base_capacity(&self) -> u64 {
-        let share = self.store.spec().capacity as f64 / GENERATIONS as f64;
-        (1.03 * share + 4.0 * sqrt(share)).max(16.0) as u64
-    }
-
     /// The shape of the next layer for a generation that has `layers`, after the `older` ones.
     fn next_shape(&self, role: u64, layers: &[&Layer], older: &[(u64, &Layer)]) -> Result<Shape> {
-        let (base, spec) = (self.base_capacity(), self.store.spec());
-        let class_for = |keys: u64| keys.div_ceil(base).max(1).next_power_of_two().ilog2();
+        let spec = self.store.spec();
         let (class, share) = if layers.is_empty() {
             // Traffic that has outrun the capacity for two generations gets a head that fits it.
             let fill = |age: u64| {
                 let layers = older.iter().filter(|(older, _)| older + age == role);
                 layers.map(|(_, layer)| layer.fill().min(layer.shape.capacity)).sum::<u64>()
             };
-            (class_for(fill(1).min(fill(2))), HEAD_SHARE)
+            (class_for(spec, fill(1).min(fill(2))), HEAD_SHARE)
         } else {
-            let class = class_for(layers.iter().map(|layer| layer.shape.capacity).sum());
+            let class = class_for(spec, layers.iter().map(|layer| layer.shape.capacity).sum());
             (class, (1.0 - HEAD_SHARE) * (1.0 - TIGHTENING) * pow(TIGHTENING, class.into()))
         };
-        let capacity = base.checked_mul(1 << class).filter(|&keys| keys <= series::MAX_KEYS);
-        let capacity = capacity.ok_or(Error::Full { capacity: spec.capacity })?;
-        Ok(series::shape(capacity, spec.probe_rate() / (GENERATIONS + 1) as f64 * share))
+        shape(spec, class, share).ok_or(Error::Full { capacity: spec.capacity })
     }
 
     /// Stores the `pending` keys in the generation with this role.
