@@ -6,7 +6,9 @@ mod check;
 mod completions;
 mod dedup;
 mod info;
+mod measure;
 mod merge;
+mod plan;
 mod remove;
 mod verify;
 
@@ -24,6 +26,8 @@ pub enum Command {
     Info(info::Args),
     Verify(verify::Args),
     Merge(merge::Args),
+    Plan(plan::Args),
+    Measure(measure::Args),
     Completions(completions::Args),
 }
 
@@ -31,6 +35,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Check(args) => return check::run(&args),
+            Self::Measure(args) => return measure::run(&args),
             Self::Dedup(args) => dedup::run(&args),
             Self::Build(args) => build::run(&args),
             Self::Add(args) => add::run(&args),
@@ -38,6 +43,7 @@ impl Command {
             Self::Info(args) => info::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Merge(args) => merge::run(&args),
+            Self::Plan(args) => plan::run(&args),
             Self::Completions(args) => completions::run(&args),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -44,6 +44,11 @@ impl Batch {
         &self.keys
     }
 
+    /// The same keys as they were read, before hashing.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.records[..self.keys.len()].iter().map(|record| without_ending(self.bytes(record)))
+    }
+
     #[inline]
     fn bytes(&self, record: &Range<u32>) -> &[u8] {
         &self.buffer[record.start as usize..record.end as usize]

@@ -56,6 +56,10 @@ pub struct Input<'a> {
 }
 
 impl Reading {
+    pub fn names_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     /// Looks at every file before any is read, and refuses one that is among the `outputs`.
     pub fn open(
         &self,

@@ -2,8 +2,19 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 9] =
-    ["dedup", "build", "add", "remove", "check", "info", "verify", "merge", "completions"];
+const COMMANDS: [&str; 11] = [
+    "dedup",
+    "build",
+    "add",
+    "remove",
+    "check",
+    "info",
+    "verify",
+    "merge",
+    "plan",
+    "measure",
+    "completions",
+];
 
 #[test]
 fn the_help_lists_every_command_and_each_has_examples() {

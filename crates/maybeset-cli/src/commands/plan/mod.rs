@@ -1,0 +1,131 @@
+//! `maybeset plan`
+
+mod memory;
+mod report;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use maybeset::prelude::*;
+use maybeset::{Needs, Plan};
+
+use crate::output::Output;
+use crate::values;
+use report::Report;
+
+const EXAMPLES: &str = "\
+Give two of --capacity, --rate and --memory to get the third. One is enough if the rate may be 1e-6.
+
+Examples:
+  maybeset plan --capacity 1M --rate 1%
+  maybeset plan --memory 1GiB --rate 1e-4 --deletes
+  maybeset plan --capacity 50M --memory 100MB --json | jq .kinds.bloom.rate";
+
+/// Work out a filter's size, rate or capacity, and which kind to use
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The distinct keys that you expect: 1000000, 1e6 or 1M. With --expiry, those in that time
+    #[arg(long, value_name = "N", value_parser = values::count, allow_hyphen_values = true)]
+    capacity: Option<u64>,
+
+    /// The chance that an absent key is taken for a stored one: 0.01, 1e-2 or 1%
+    #[arg(long, value_name = "P", value_parser = values::rate, allow_hyphen_values = true)]
+    rate: Option<f64>,
+
+    /// The most that the filter may take: 4096, 100MB or 1.5GiB
+    #[arg(long, value_name = "SIZE", value_parser = memory::parse, allow_hyphen_values = true)]
+    memory: Option<u64>,
+
+    /// Make room for this many times the keys
+    #[arg(long, value_name = "X", allow_hyphen_values = true)]
+    headroom: Option<f64>,
+
+    /// How keys are compared: exact, url, domain or phrase. The last two take more bits
+    #[arg(long = "match", value_name = "RULE")]
+    match_rule: Option<MatchRule>,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    needs: NeedFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What the filter must do")]
+struct NeedFlags {
+    /// Keys will be removed
+    #[arg(long)]
+    deletes: bool,
+
+    /// The number of keys is not known, and any --capacity is a guess
+    #[arg(long)]
+    unknown_count: bool,
+
+    /// Keys should be forgotten after this long: 30s, 10m, 12h or 7d
+    #[arg(long, value_name = "TIME", value_parser = values::duration, allow_hyphen_values = true)]
+    expiry: Option<Duration>,
+
+    /// The keys are all at hand, and will not change
+    #[arg(long)]
+    fixed_list: bool,
+
+    /// Strangers choose the keys
+    #[arg(long)]
+    untrusted_keys: bool,
+}
+
+impl NeedFlags {
+    fn needs(&self) -> Needs {
+        let flags = [
+            (self.deletes, Needs::deletes as fn(Needs) -> Needs),
+            (self.unknown_count, Needs::unknown_count),
+            (self.fixed_list, Needs::fixed_list),
+            (self.untrusted_keys, Needs::untrusted_keys),
+        ];
+        let needs = self.expiry.into_iter().fold(Needs::new(), Needs::expiry);
+        flags.into_iter().fold(needs, |needs, (set, add)| if set { add(needs) } else { needs })
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let options = args.capacity.into_iter().fold(Options::new(), Options::capacity);
+    let options = args.rate.into_iter().fold(options, Options::rate);
+    let options = args.headroom.into_iter().fold(options, Options::headroom);
+    let options = args.match_rule.into_iter().fold(options, Options::match_rule);
+    options.validate()?;
+    let advice = args.needs.needs().recommend(&options)?;
+    ensure!(
+        args.capacity.is_some() || args.memory.is_some() || advice.kind.grows(),
+        "give --capacity (a rough one will do) or --memory, or ask for a filter that grows with \
+         --unknown-count"
+    );
+    let plan = |options: &Options| match args.memory {
+        Some(bytes) => Plan::within(bytes, options),
+        None => Plan::new(options),
+    };
+    let chosen = plan(&advice.options)?;
+    // The other kinds are compared at the count that a growing one starts with.
+    let options = if args.memory.is_none() { options.capacity(chosen.keys) } else { options };
+    let kinds = Kind::ALL.iter().map(|&kind| (kind, plan(&options.clone().kind(kind)))).collect();
+    let report = Report { command: command(args, &chosen), reason: advice.reason, chosen, kinds };
+    Output::standard()?.text(if args.json { format!("{}\n", report.json()) } else { report.text() })
+}
+
+/// The command that makes the planned filter.
+fn command(args: &Args, plan: &Plan) -> String {
+    let mut words = vec![match (args.needs.expiry, plan.kind) {
+        (Some(time), _) => {
+            let time = humantime::format_duration(time).to_string().replace(' ', "");
+            format!("dedup --state filter.mbs --window {time}")
+        }
+        (None, kind) => format!("build filter.mbs --kind {kind}"),
+    }];
+    words.extend((plan.kind != Kind::Static).then(|| format!("--capacity {}", plan.capacity)));
+    words.push(format!("--rate {:?}", plan.rate));
+    words.extend(args.match_rule.map(|rule| format!("--match {rule}")));
+    words.extend(args.needs.untrusted_keys.then(|| "--keyed".into()));
+    format!("maybeset {} keys.txt", words.join(" "))
+}
