@@ -47,6 +47,8 @@ pub enum Error {
     ReadOnly { path: PathBuf },
     /// The system refused a file operation.
     Io { path: PathBuf, action: &'static str, source: io::Error },
+    /// A server refused the request, for the reason given. `index` is the place of a bad key.
+    Refused { locator: String, reason: String, index: Option<usize> },
     /// A batch failed part-way. The keys before the failure took effect; these are their answers.
     Partial { answers: Vec<bool>, cause: Box<Error> },
 }
@@ -133,7 +135,7 @@ impl Display for Error {
             Self::Repeated => write!(
                 f,
                 "no room for this key, as keys have been added many times over: a cuckoo filter \
-                 stores every copy, and at most 8 of one key; drop the repeats, or use a counting filter"
+                 stores every copy, and may refuse a third; drop the repeats, or use a counting filter"
             ),
             Self::TimeJump { jump, limit } => write!(
                 f,
@@ -162,6 +164,7 @@ impl Display for Error {
             Self::Io { path, action, source } => {
                 write!(f, "{}: cannot {action}: {source}", path.display())
             }
+            Self::Refused { locator, reason, .. } => write!(f, "{locator}: {reason}"),
             Self::Partial { cause, .. } => cause.fmt(f),
         }
     }

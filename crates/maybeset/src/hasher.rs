@@ -285,6 +285,15 @@ impl HashedKey {
         self.digest
     }
 
+    pub(crate) fn to_bytes(self) -> [[u8; 8]; 3] {
+        [self.digest.place, self.digest.pattern, self.tag].map(u64::to_le_bytes)
+    }
+
+    pub(crate) fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
+        let [place, pattern, tag] = bytes.map(u64::from_le_bytes);
+        Self { digest: Digest { place, pattern }, tag }
+    }
+
     /// The entry's length, if its rule has lengths.
     #[inline(always)]
     pub(crate) fn lengths(self) -> Lengths {

@@ -26,6 +26,7 @@
 //! | [`Static`] | the list is fixed, and space matters most |
 //! | [`Filter`] | the kind is chosen at run time |
 //! | [`FilterFile`] | the filter lives in a file, which other processes may share |
+//! | [`Guard`] | it stands in front of a database |
 //!
 //! Their methods come from traits such as [`Query`] and [`Insert`], which the [`prelude`] imports.
 //! All take `&self`: share a filter between threads as it is. Lookups take no lock, and of the
@@ -39,9 +40,12 @@ mod engine;
 mod error;
 mod file;
 mod filter;
+mod guard;
 mod hash;
 mod hasher;
 mod info;
+#[cfg(feature = "json")]
+mod json;
 mod key;
 mod kinds;
 mod merge;
@@ -57,6 +61,7 @@ pub use blocks::kernel_name;
 pub use error::{Error, Result};
 pub use file::{FilterFile, Verified, on_wait};
 pub use filter::Filter;
+pub use guard::{Alarm, Breaker, Guard, GuardStats, Observed, Rebuild, Schedule};
 pub use hasher::{HashedKey, Hasher};
 pub use info::{Estimate, Info};
 pub use key::{Key, KeyRef, KeyType};

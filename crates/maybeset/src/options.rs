@@ -7,7 +7,7 @@ use crate::hash::{self, Function};
 use crate::kinds::window::time;
 use crate::rules::{Lengths, Rule};
 use crate::store::Spec;
-use crate::{Error, Hasher, KeyType, Kind, MatchRule, Result};
+use crate::{Error, Hasher, Info, KeyType, Kind, MatchRule, Result};
 
 pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
 pub(crate) const MIN_RATE: f64 = 1e-18;
@@ -25,20 +25,22 @@ const DEFAULT_HEADROOM: f64 = 1.2;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    kind: Option<Kind>,
+    pub(crate) kind: Option<Kind>,
     pub(crate) capacity: Option<u64>,
     /// The capacity is a count of keys that are at hand.
     counted: bool,
     pub(crate) headroom: Option<f64>,
     pub(crate) rate: Option<f64>,
-    keys: Option<KeyType>,
-    match_rule: Option<MatchRule>,
-    phrase_length: Option<u32>,
-    seed: Option<u64>,
-    keyed: bool,
-    counter_bits: Option<u32>,
+    pub(crate) keys: Option<KeyType>,
+    pub(crate) match_rule: Option<MatchRule>,
+    pub(crate) phrase_length: Option<u32>,
+    pub(crate) seed: Option<u64>,
+    pub(crate) keyed: bool,
+    pub(crate) counter_bits: Option<u32>,
     pub(crate) window: Option<Duration>,
-    caller_time: bool,
+    pub(crate) caller_time: bool,
+    /// Takes the place of the hash that the other options would choose.
+    hasher: Option<Hasher>,
 }
 
 impl Options {
@@ -132,6 +134,18 @@ impl Options {
     pub fn caller_time(mut self) -> Self {
         self.caller_time = true;
         self
+    }
+
+    /// The options of an existing filter, but for its capacity and with another hasher.
+    pub(crate) fn like(spec: &Spec, hasher: Hasher) -> Self {
+        let window = (spec.kind == Kind::Window).then(|| time::settings(spec));
+        Self {
+            counter_bits: (spec.kind == Kind::Counting).then_some(spec.parameters[0] as u32),
+            window: window.map(|(window, _)| window),
+            caller_time: window.is_some_and(|(_, by_caller)| by_caller),
+            hasher: Some(hasher),
+            ..Self::new().kind(spec.kind).rate(spec.rate)
+        }
     }
 
     /// The kind that was set, or that another option implies.
@@ -257,30 +271,30 @@ impl Options {
             (Function::fast_for(kind.most_keys(capacity), probe_rate), [self.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(self.keys.unwrap_or_default(), rule, function, seed);
-        Ok(Spec { kind, hasher, capacity, rate, parameters })
+        Ok(Spec { kind, hasher: self.hasher.unwrap_or(hasher), capacity, rate, parameters })
     }
 
-    /// Refuses an existing filter that differs in any option that is set.
-    pub(crate) fn expect(&self, spec: &Spec) -> Result<()> {
+    /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set.
+    pub fn expect(&self, info: &Info) -> Result<()> {
         fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
             set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
         }
         self.validate()?;
-        same("kind", spec.kind, self.chosen_kind())?;
-        same("key type", spec.hasher.keys, self.keys)?;
-        same("match rule", spec.hasher.rule.name, self.chosen_rule())?;
-        same("phrase length", spec.hasher.rule.phrase_length().unwrap_or(0), self.phrase_length)?;
-        same("capacity", spec.capacity, self.capacity.and(self.capacity_for(spec.kind)))?;
-        same("rate", format!("{:?}", spec.rate), self.rate.map(|rate| format!("{rate:?}")))?;
-        same("hash", spec.hasher.function.name(), self.keyed.then_some(Function::Keyed.name()))?;
-        same("seed", spec.seed_text(), self.seed)?;
-        same("counter bits", spec.parameters[0], self.counter_bits)?;
-        let (window, by_caller) = time::settings(spec);
-        let wanted = self.window.map(time::rounded);
-        same("window", format!("{window:?}"), wanted.map(|window| format!("{window:?}")))?;
+        same("kind", info.kind, self.chosen_kind())?;
+        same("key type", info.keys, self.keys)?;
+        same("match rule", info.match_rule, self.chosen_rule())?;
+        same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
+        same("capacity", info.capacity, self.capacity.and(self.capacity_for(info.kind)))?;
+        same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
+        same("hash", info.hash, self.keyed.then_some(Function::Keyed.name()))?;
+        same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
+        same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;
+        let wanted = self.window.map(|window| format!("{:?}", time::rounded(window)));
+        same("window", format!("{:?}", info.window.unwrap_or_default()), wanted)?;
         // A caller that names a window and no source of time expects the clock.
         let source = |by_caller| if by_caller { "the caller" } else { "the clock" };
         let asked = self.window.is_some() || self.caller_time;
+        let by_caller = info.max_jump.is_some();
         same("source of time", source(by_caller), asked.then(|| source(self.caller_time)))
     }
 }

@@ -34,7 +34,9 @@ pub trait Query {
     fn hasher(&self) -> Result<Hasher>;
 
     /// Fails with [`Error::Mismatch`] if the filter differs from any option that is set.
-    fn expect(&self, options: &Options) -> Result<()>;
+    fn expect(&self, options: &Options) -> Result<()> {
+        options.expect(&self.info()?)
+    }
 
     /// An empty filter in memory with the same settings and secret, so the two can be merged.
     fn empty_like(&self) -> Result<Filter>;
@@ -202,10 +204,6 @@ impl<E: Engine> Query for E {
 
     fn hasher(&self) -> Result<Hasher> {
         Ok(*self.store().hasher())
-    }
-
-    fn expect(&self, options: &Options) -> Result<()> {
-        options.expect(self.store().spec())
     }
 
     fn empty_like(&self) -> Result<Filter> {

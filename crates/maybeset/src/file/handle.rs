@@ -9,6 +9,7 @@ use arc_swap::{ArcSwap, Guard};
 
 use super::lock::{self, Access, FileLock, Identity};
 use super::mapped::{Mapped, check_at_rest};
+use super::{Replace, snapshot};
 use crate::engine::{Engine, EngineMut, Mode, STRIP};
 use crate::hash::{self, Digest};
 use crate::repeats::Repeats;
@@ -110,6 +111,28 @@ impl FilterFile {
     /// The path that it was opened with.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// A number that changes when another filter takes this one's place in the file. It means nothing
+    /// outside this handle.
+    pub fn identity(&self) -> Result<u64> {
+        Ok(self.current()?.number)
+    }
+
+    /// Changes when anyone inserts a key that may have been reported already.
+    pub(crate) fn repeats(&self) -> Result<u64> {
+        Ok(self.current()?.filter.store().header().get(Live::Repeats))
+    }
+
+    /// Puts another filter in this one's place. Writers wait from before `make` starts.
+    pub(crate) fn replace_with<E: From<Error>>(
+        &self,
+        make: impl FnOnce(&Filter) -> Result<Filter, E>,
+    ) -> Result<(), E> {
+        self.expect_writable()?;
+        let (lock, mapped) = self.lock(Access::Exclusive)?;
+        let staged = snapshot::stage(make(&mapped.filter)?.store(), &self.absolute)?;
+        Ok(staged.publish_under(Some(lock), Replace::Yes)?)
     }
 
     /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the

@@ -17,9 +17,13 @@ const VERIFY_ON_OPEN: u64 = 256 << 20;
 
 const RECHECK: Duration = Duration::from_millis(100);
 
+static MADE: AtomicU64 = AtomicU64::new(0);
+
 pub(super) struct Mapped {
     pub(super) filter: Filter,
     pub(super) identity: Identity,
+    /// Differs for each one that this process makes.
+    pub(super) number: u64,
     opened: Instant,
     /// The period of [`RECHECK`] in which the path was last looked at.
     checked_in: AtomicU64,
@@ -57,6 +61,7 @@ impl Mapped {
         Ok(Self {
             filter: Filter::from_store(store)?,
             identity,
+            number: MADE.fetch_add(1, Relaxed),
             opened: Instant::now(),
             checked_in: AtomicU64::new(0),
         })

@@ -10,8 +10,8 @@ use super::{FilterFile, Replace, snapshot};
 use crate::engine::Engine;
 use crate::merge::{Combine, combine};
 use crate::store::header::Live;
-use crate::{Count, Expire, Remove};
-use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Kind, Merge, Options, Query, Result};
+use crate::{Count, Error, Expire, Remove};
+use crate::{Estimate, Filter, Hasher, Info, Insert, Key, Kind, Merge, Query, Result};
 
 impl FilterFile {
     fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
@@ -27,8 +27,18 @@ impl FilterFile {
     }
 
     fn combine(&self, other: &Filter, how: Combine) -> Result<()> {
-        self.write(|filter| Ok(((), combine(filter.store(), other.store(), how)?)))
+        self.write(|filter| {
+            let changed = combine(filter.store(), other.store(), how)?;
+            count_repeat(filter);
+            Ok(((), changed))
+        })
     }
+}
+
+/// Tells the guards in every process that a false positive may now be a real key.
+fn count_repeat(filter: &Filter) {
+    let header = filter.store().header();
+    header.set(Live::Repeats, header.get(Live::Repeats).wrapping_add(1));
 }
 
 fn changed_if_any(answers: Vec<bool>) -> (Vec<bool>, bool) {
@@ -61,10 +71,6 @@ impl Query for FilterFile {
         self.current()?.filter.hasher()
     }
 
-    fn expect(&self, options: &Options) -> Result<()> {
-        self.current()?.filter.expect(options)
-    }
-
     fn empty_like(&self) -> Result<Filter> {
         self.current()?.filter.empty_like()
     }
@@ -90,9 +96,15 @@ impl Insert for FilterFile {
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
         self.write(|filter| {
-            let new = filter.insert_many(keys)?;
-            let changed =
-                new.contains(&true) || filter.store().spec().kind.forgets() && !new.is_empty();
+            let (spec, new) = (filter.store().spec(), filter.insert_many(keys));
+            let all_news = |new: &Vec<bool>| {
+                !(new.contains(&false) || spec.kind.forgets() || spec.hasher.rule.name.covers())
+            };
+            if !new.as_ref().map_or_else(Error::is_refusal, all_news) {
+                count_repeat(filter);
+            }
+            let new = new?;
+            let changed = new.contains(&true) || spec.kind.forgets() && !new.is_empty();
             Ok((new, changed))
         })
     }

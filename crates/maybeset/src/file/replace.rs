@@ -73,12 +73,18 @@ impl Staged {
     }
 
     pub(crate) fn publish(self, replace: Replace) -> Result<()> {
+        self.publish_under(None, replace)
+    }
+
+    /// The same, for a caller that may hold the old file's lock already.
+    pub(super) fn publish_under(self, held: Option<FileLock>, replace: Replace) -> Result<()> {
         let Self { file, name, path, target, private } = self;
         let (folder, failed) = (folder_of(&target), Error::io("write", &path));
         file.sync_all().map_err(&failed)?;
         // Under the writers' lock, so that no batch is acknowledged into the old file later.
         let lock_old = || FileLock::take(&target, Access::Exclusive);
-        let old = (replace == Replace::Yes && target.exists()).then(lock_old).transpose()?;
+        let must_lock = held.is_none() && replace == Replace::Yes && target.exists();
+        let old = must_lock.then(lock_old).transpose()?.or(held);
         let link =
             |name: &Path| Ok(linkat(CWD, link_to(&file), CWD, name, AtFlags::SYMLINK_FOLLOW)?);
         let name = name.map_or_else(|| Ok(named(folder, link)?.1), Ok).map_err(&failed)?;

@@ -50,6 +50,8 @@ pub(crate) enum Live {
     MaxJump = 40,
     /// The lengths of the entries, [`guarded`], under a match rule that has lengths. Otherwise zero.
     Lengths = 41,
+    /// Counts the changes to a file that may have made a real key of one that it already reported.
+    Repeats = 42,
 }
 
 /// Everything is on disk and has a valid checksum.

@@ -24,7 +24,8 @@ use crate::{Error, Estimate, Info, Kind, Options, Result};
 /// A filter that can remove keys, in a third of the space of a [`Counting`](crate::Counting) one.
 ///
 /// It takes its capacity of distinct keys, and about 2% more; after that an insert fails with
-/// [`Error::Full`]. Each insert of a key takes a slot, and one key has room for eight at most.
+/// [`Error::Full`]. Each insert of a key takes a slot. One key has room for eight at most, and where
+/// many keys are repeated, even a third copy may fail with [`Error::Repeated`].
 ///
 /// Inserts move other keys. So if the machine stops while a [`FilterFile`](crate::FilterFile) of this
 /// kind has unflushed inserts, keys from before the last flush may be missing too.

@@ -1,0 +1,175 @@
+//! Making a guard's filter again from the database's keys, while lookups go on.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use super::{Guard, Place, Term};
+use crate::engine::{Engine, STRIP};
+use crate::hash::{Function, random};
+use crate::store::Spec;
+use crate::{Error, Filter, HashedKey, Hasher, Insert, Key, Kind, Options, Result, Static};
+
+/// Takes the database's keys during [`Guard::rebuild`].
+///
+/// The filter can be sized only once they are counted, so their hashes wait in a temporary file, at
+/// 24 bytes each.
+#[derive(Debug)]
+pub struct Rebuild {
+    hasher: Hasher,
+    spool: BufWriter<File>,
+    count: u64,
+}
+
+/// A rebuild, as adds see it.
+pub(super) struct Underway {
+    hasher: Hasher,
+    thread: ThreadId,
+    /// The keys added meanwhile. `None` for a file, whose lock holds adds back instead.
+    added: Option<Vec<HashedKey>>,
+}
+
+/// Rebuilds go on until this is dropped. See [`Guard::rebuild_every`].
+#[derive(Debug)]
+#[must_use = "dropping it stops the rebuilds"]
+pub struct Schedule {
+    _until_dropped: Sender<()>,
+}
+
+fn spool_failed(error: std::io::Error) -> Error {
+    Error::io("hold the keys of a rebuild", &std::env::temp_dir())(error)
+}
+
+impl Underway {
+    pub(super) fn note<K: Key>(&mut self, keys: &[K]) -> Result<()> {
+        match &mut self.added {
+            Some(added) => {
+                self.hasher.check_all(keys)?;
+                keys.iter().try_for_each(|key| self.hasher.hash(key).map(|key| added.push(key)))
+            }
+            None if self.thread == thread::current().id() => Err(from_inside("add")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn from_inside(call: &str) -> Error {
+    Error::invalid("call of", call, "none from inside a rebuild, which it would wait for")
+}
+
+impl Rebuild {
+    /// Takes some of the keys. Repeats are fine, except that each takes room in a `cuckoo` filter.
+    pub fn add<K: Key>(&mut self, keys: &[K]) -> Result<()> {
+        for (index, key) in keys.iter().enumerate() {
+            let hashed = self.hasher.hash(key).map_err(|error| error.at(index))?;
+            self.spool.write_all(hashed.to_bytes().as_flattened()).map_err(spool_failed)?;
+        }
+        self.count += keys.len() as u64;
+        Ok(())
+    }
+
+    /// A filter like the old one, with room for a fifth more than these keys if that is larger.
+    fn finish(self, old: &Spec) -> Result<Filter> {
+        let mut spool =
+            self.spool.into_inner().map_err(|error| spool_failed(error.into_error()))?;
+        spool.rewind().map_err(spool_failed)?;
+        let mut spool = BufReader::new(spool);
+        let mut replay = |take: &mut dyn FnMut(&[HashedKey]) -> Result<()>| {
+            (0..self.count).step_by(STRIP).try_for_each(|done| {
+                let mut bytes = vec![[[0; 8]; 3]; STRIP.min((self.count - done) as usize)];
+                spool
+                    .read_exact(bytes.as_flattened_mut().as_flattened_mut())
+                    .map_err(spool_failed)?;
+                take(&bytes.into_iter().map(HashedKey::from_bytes).collect::<Vec<_>>())
+            })
+        };
+        let options = Options::like(old, self.hasher);
+        if old.kind == Kind::Static {
+            let mut builder = Static::from_options([""; 0], &options)?.builder();
+            replay(&mut |keys| builder.extend(keys))?;
+            return builder.finish().map(Filter::Static);
+        }
+        let needed = Options::new().sized_for(self.count).capacity_for(Kind::Bloom);
+        let filter =
+            Filter::from_options(&options.capacity(old.capacity.max(needed.unwrap_or(1))))?;
+        replay(&mut |keys| filter.insert_many(keys).map(drop))?;
+        Ok(filter)
+    }
+}
+
+/// Ends the noting of adds, however the rebuild ends.
+struct Ending<'a>(&'a Guard);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        *self.0.underway.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+impl Guard {
+    /// Makes a new filter under a fresh secret, large enough for the keys, swaps it in and closes the
+    /// breaker. If anything fails, the old one stays.
+    ///
+    /// `keys` must give every key of the database, from a query that it starts itself. Lookups never
+    /// wait, and keys that are added meanwhile are kept. With a file, those adds wait until the end, in
+    /// every process; the new file is readable by its owner alone.
+    pub fn rebuild<E: From<Error>>(
+        &self,
+        keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let underway = || self.underway.lock().unwrap_or_else(PoisonError::into_inner);
+        let thread = thread::current().id();
+        if underway().as_ref().is_some_and(|underway| underway.thread == thread) {
+            return Err(from_inside("rebuild").into());
+        }
+        let _alone = self.one_rebuild.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ending = Ending(self);
+        let build = |old: &Filter, added: Option<Vec<HashedKey>>| -> Result<Filter, E> {
+            let old = old.store().spec();
+            let hasher = Hasher::new(old.hasher.keys, old.hasher.rule, Function::Keyed, random()?);
+            *underway() = Some(Underway { hasher, thread, added });
+            let spool = BufWriter::new(tempfile::tempfile().map_err(spool_failed)?);
+            let mut rebuild = Rebuild { hasher, spool, count: 0 };
+            keys(&mut rebuild)?;
+            Ok(rebuild.finish(old)?)
+        };
+        match &self.term.load_full().place {
+            Place::File(file, _) => file.replace_with(|old| build(old, None))?,
+            Place::Memory(old) => {
+                let filter = Arc::new(build(old, Some(Vec::new()))?);
+                let term = Term::new(Place::Memory(filter.clone()))?;
+                let mut underway = underway();
+                let added = underway.take().and_then(|underway| underway.added).unwrap_or_default();
+                if !added.is_empty() {
+                    filter.insert_many(&added)?;
+                }
+                self.term.store(Arc::new(term));
+            }
+        }
+        self.counts.rebuilds.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Starts a thread that [rebuilds](Self::rebuild) after each `period`, and tells `failed` of each
+    /// attempt that fails.
+    pub fn rebuild_every<E: From<Error>>(
+        self: &Arc<Self>,
+        period: Duration,
+        mut keys: impl FnMut(&mut Rebuild) -> Result<(), E> + Send + 'static,
+        mut failed: impl FnMut(E) + Send + 'static,
+    ) -> Schedule {
+        let (guard, (until_dropped, stop)) = (Arc::downgrade(self), channel());
+        thread::spawn(move || {
+            while stop.recv_timeout(period) == Err(RecvTimeoutError::Timeout)
+                && let Some(guard) = guard.upgrade()
+            {
+                guard.rebuild(&mut keys).unwrap_or_else(&mut failed);
+            }
+        });
+        Schedule { _until_dropped: until_dropped }
+    }
+}
