@@ -1,0 +1,20 @@
+//! A filter on a `maybeset serve` server, behind the traits of a local one.
+//!
+//! ```no_run
+//! use maybeset::prelude::*;
+//! use maybeset_client::Remote;
+//!
+//! let seen = Remote::at("http://127.0.0.1:8080/seen")?;
+//! seen.create(&Options::new())?;
+//! let new = seen.insert_many(&["a", "b", "a"])?;
+//! # Ok::<(), maybeset::Error>(())
+//! ```
+
+mod batch;
+mod connection;
+mod methods;
+mod remote;
+
+#[doc(hidden)]
+pub use connection::agent;
+pub use remote::Remote;
