@@ -73,6 +73,11 @@ pub fn requested() -> bool {
     requested
 }
 
+/// Has the process exit as if no signal had come.
+pub fn forget() {
+    SIGNAL.store(0, SeqCst);
+}
+
 /// Dies of the caught signal, if there was one, so that a calling script stops too.
 pub fn pass_on() {
     match SIGNAL.load(SeqCst) {

@@ -10,6 +10,7 @@ mod measure;
 mod merge;
 mod plan;
 mod remove;
+mod serve;
 mod verify;
 
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ pub enum Command {
     Merge(merge::Args),
     Plan(plan::Args),
     Measure(measure::Args),
+    Serve(serve::Args),
     Completions(completions::Args),
 }
 
@@ -44,6 +46,7 @@ impl Command {
             Self::Verify(args) => verify::run(&args),
             Self::Merge(args) => merge::run(&args),
             Self::Plan(args) => plan::run(&args),
+            Self::Serve(args) => serve::run(&args),
             Self::Completions(args) => completions::run(&args),
         }
         .map(|()| ExitCode::SUCCESS)

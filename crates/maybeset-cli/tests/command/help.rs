@@ -2,7 +2,7 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 11] = [
+const COMMANDS: [&str; 12] = [
     "dedup",
     "build",
     "add",
@@ -13,6 +13,7 @@ const COMMANDS: [&str; 11] = [
     "merge",
     "plan",
     "measure",
+    "serve",
     "completions",
 ];
 

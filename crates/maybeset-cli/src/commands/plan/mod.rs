@@ -1,6 +1,6 @@
 //! `maybeset plan`
 
-mod memory;
+pub(super) mod memory;
 mod report;
 
 use std::time::Duration;

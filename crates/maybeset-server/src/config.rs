@@ -1,0 +1,107 @@
+//! What can be set, with the defaults.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Grade;
+
+/// How to run a [`Server`](crate::Server).
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The folder, which is made if there is none. The filter NAME is its file `NAME.mbs`.
+    pub folder: PathBuf,
+    /// Any address but a loopback one needs a token.
+    pub listen: SocketAddr,
+    /// Bearer tokens, each with what it allows. With none, every request is allowed.
+    pub tokens: Vec<(Grade, String)>,
+    /// The names by which a proxy may call a server on loopback. These need a token too.
+    pub hosts: Vec<String>,
+    /// What a client may ask for.
+    pub limits: Limits,
+    /// The pause between flushes. With zero, each change is flushed before it is acknowledged.
+    pub flush_every: Duration,
+    /// The threads that answer requests: by default, one for each core.
+    pub threads: Option<NonZero<usize>>,
+    /// Whether to log every request, and not just the changes to the folder and the failures.
+    pub log_requests: bool,
+    /// Makes this a read-only edge copy.
+    pub follow: Option<Follow>,
+}
+
+impl Config {
+    /// Serves `folder` on 127.0.0.1:8080, and flushes every five seconds.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self {
+            folder: folder.into(),
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            tokens: Vec::new(),
+            hosts: Vec::new(),
+            limits: Limits::default(),
+            flush_every: Duration::from_secs(5),
+            threads: None,
+            log_requests: false,
+            follow: None,
+        }
+    }
+}
+
+/// What a client may ask for. Files that are put in the folder by other means are served whatever
+/// their size, and count towards the totals.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The bytes in a request's body, other than a snapshot. Default: 32 MiB.
+    pub body_bytes: u64,
+    /// The keys in a batch. Default: 1,000,000.
+    pub batch_keys: usize,
+    /// The bytes of one filter. Default: 1 GiB.
+    pub filter_bytes: u64,
+    /// The bytes of all filters. Default: 4 GiB.
+    pub total_bytes: u64,
+    /// The number of filters. Default: 1,000.
+    pub filters: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_bytes: 32 << 20,
+            batch_keys: 1_000_000,
+            filter_bytes: 1 << 30,
+            total_bytes: 4 << 30,
+            filters: 1000,
+        }
+    }
+}
+
+/// The server that an edge copy follows.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Follow {
+    /// The origin's URL, without a filter's name.
+    pub origin: String,
+    /// The filters to copy. With none, all are.
+    pub only: Vec<String>,
+    /// A token of the origin that allows snapshots.
+    pub token: Option<String>,
+    /// The pause between syncs.
+    pub sync_every: Duration,
+    /// The age past which a copy refuses to answer.
+    pub max_age: Duration,
+}
+
+impl Follow {
+    /// Copies every filter of `origin` every ten seconds, and trusts a copy for five minutes.
+    pub fn new(origin: impl Into<String>) -> Self {
+        Self {
+            origin: origin.into(),
+            only: Vec::new(),
+            token: None,
+            sync_every: Duration::from_secs(10),
+            max_age: Duration::from_secs(300),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Every route. `openapi.json` describes each under its id.
+
+use axum::http::Method;
+
+use super::batch::{self, Change, Lookup};
+use super::{Handler, Route, filters, openapi, pages, snapshot};
+use crate::Grade::{self, Admin, Query, Snapshot};
+
+const fn route(
+    id: &'static str,
+    method: Method,
+    path: &'static str,
+    grade: Option<Grade>,
+    handler: Handler,
+) -> Route {
+    Route { id, method, path, grade, writes: false, handler }
+}
+
+const fn writing(id: &'static str, method: Method, path: &'static str, handler: Handler) -> Route {
+    Route { id, method, path, grade: Some(Admin), writes: true, handler }
+}
+
+#[rustfmt::skip]
+pub static ROUTES: [Route; 20] = [
+    route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
+    route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
+    route("openapi", Method::GET, "/openapi.json", None, |call| Box::pin(openapi::document(call))),
+    route("metrics", Method::GET, "/metrics", Some(Query), |call| Box::pin(pages::metrics(call))),
+    route("list", Method::GET, "/filters", Some(Query), |call| Box::pin(filters::list(call))),
+    route("describe", Method::GET, "/filters/{name}", Some(Query),
+        |call| Box::pin(filters::describe(call))),
+    route("check_one", Method::GET, "/filters/{name}/check", Some(Query),
+        |call| Box::pin(batch::check_one(call))),
+    route("check", Method::POST, "/filters/{name}/check", Some(Query),
+        |call| Box::pin(batch::look_up(call, Lookup::Check))),
+    route("count", Method::POST, "/filters/{name}/count", Some(Query),
+        |call| Box::pin(batch::look_up(call, Lookup::Count))),
+    route("download", Method::GET, "/filters/{name}/snapshot", Some(Snapshot),
+        |call| Box::pin(snapshot::download(call))),
+    // A false report can mark a filter as degraded for everyone.
+    route("false_positives", Method::POST, "/filters/{name}/false-positives", Some(Admin),
+        |call| Box::pin(batch::look_up(call, Lookup::Report))),
+    writing("create", Method::PUT, "/filters/{name}", |call| Box::pin(filters::create(call))),
+    writing("delete", Method::DELETE, "/filters/{name}", |call| Box::pin(filters::delete(call))),
+    writing("add", Method::POST, "/filters/{name}/add",
+        |call| Box::pin(batch::change(call, Change::Add))),
+    writing("add_if_absent", Method::POST, "/filters/{name}/add-if-absent",
+        |call| Box::pin(batch::change(call, Change::AddIfAbsent))),
+    writing("remove", Method::POST, "/filters/{name}/remove",
+        |call| Box::pin(batch::change(call, Change::Remove))),
+    writing("clear", Method::POST, "/filters/{name}/clear", |call| Box::pin(filters::clear(call))),
+    writing("flush", Method::POST, "/filters/{name}/flush", |call| Box::pin(filters::flush(call))),
+    writing("time", Method::POST, "/filters/{name}/time", |call| Box::pin(filters::time(call))),
+    writing("upload", Method::PUT, "/filters/{name}/snapshot",
+        |call| Box::pin(snapshot::upload(call))),
+];
