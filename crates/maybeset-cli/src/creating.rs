@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use maybeset::prelude::*;
 
+use crate::input::Timing;
 use crate::overlap::FileId;
 use crate::values;
 
@@ -23,6 +24,10 @@ pub struct Creating {
     #[arg(long, value_name = "N", value_parser = values::count, allow_hyphen_values = true)]
     capacity: Option<u64>,
 
+    /// Multiply the capacity by this [default: 1.2 if it is counted from the input, or else 1]
+    #[arg(long, value_name = "FACTOR", allow_hyphen_values = true)]
+    headroom: Option<f64>,
+
     /// The chance that an absent key is taken for a stored one: 0.01, 1e-2 or 1%
     #[arg(long, value_name = "P", value_parser = values::rate, allow_hyphen_values = true)]
     rate: Option<f64>,
@@ -38,6 +43,15 @@ pub struct Creating {
     /// What each line holds. With int, 7 and 007 are one key [default: bytes]
     #[arg(long, ignore_case = true, value_parser = key_types())]
     keys: Option<KeyType>,
+
+    /// How keys are compared. url: spellings of a URL are one key. domain: an entry covers a host and
+    /// its subdomains. phrase: an entry covers any text that contains it [default: exact]
+    #[arg(long = "match", value_name = "RULE", ignore_case = true, value_parser = match_rules())]
+    match_rule: Option<MatchRule>,
+
+    /// The most words in a phrase, up to 48. A Han character is a word [default: 16]
+    #[arg(long, value_name = "WORDS")]
+    phrase_length: Option<u32>,
 
     /// The seed of the hash [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "keyed")]
@@ -60,6 +74,10 @@ fn key_types() -> impl TypedValueParser<Value = KeyType> {
     PossibleValuesParser::new(["bytes", "int"]).try_map(|name| name.parse())
 }
 
+fn match_rules() -> impl TypedValueParser<Value = MatchRule> {
+    PossibleValuesParser::new(["exact", "url", "domain", "phrase"]).try_map(|name| name.parse())
+}
+
 fn set<T>(options: Options, value: Option<T>, setter: fn(Options, T) -> Options) -> Options {
     value.into_iter().fold(options, setter)
 }
@@ -72,11 +90,25 @@ impl Creating {
         let options = set(options, self.capacity, Options::capacity);
         let options = set(options, self.rate, Options::rate);
         let options = set(options, self.keys, Options::keys);
+        let options = set(options, self.headroom, Options::headroom);
+        let options = set(options, self.match_rule, Options::match_rule);
+        let options = set(options, self.phrase_length, Options::phrase_length);
         let options = set(options, self.seed, Options::seed);
         let options = set(options, self.window, Options::window);
         let options = set(options, self.counter_bits, Options::counter_bits);
         options.validate()?;
         Ok(options)
+    }
+
+    /// The same, for a command that takes `--time`.
+    pub fn timed_options(&self, timing: &Timing) -> Result<Options> {
+        let is_timed = timing.time.is_some() && self.window.is_some();
+        Ok(if is_timed { self.options()?.caller_time() } else { self.options()? })
+    }
+
+    /// The rule that `--match` names.
+    pub fn rule(&self) -> MatchRule {
+        self.match_rule.unwrap_or_default()
     }
 
     /// An empty filter, from these flags' `options` with any defaults filled in.
@@ -94,19 +126,36 @@ impl Creating {
 
     /// The filter that `--like` names, if the other flags agree with it.
     pub fn model(&self) -> Result<Option<FilterFile>> {
+        self.model_for(&self.options()?)
+    }
+
+    /// The same, given these flags' `options`.
+    pub fn model_for(&self, options: &Options) -> Result<Option<FilterFile>> {
         let Some(path) = &self.like else { return Ok(None) };
+        ensure!(
+            self.headroom.is_none() || self.capacity.is_some(),
+            "--like takes its capacity from {}, so --headroom cannot change it",
+            path.display()
+        );
         let model = FilterFile::open_read_only(path)?;
-        model.expect(&self.options()?).with_context(|| path.display().to_string())?;
+        expect(&model, options).with_context(|| path.display().to_string())?;
         Ok(Some(model))
     }
 
     /// Refuses an existing filter that these flags would not have made.
     pub fn expect(&self, filter: &impl Query) -> Result<()> {
-        filter.expect(&self.options()?)?;
-        let Some(model) = self.model()? else { return Ok(()) };
+        self.expect_options(filter, &self.options()?)
+    }
+
+    /// The same, given these flags' `options`.
+    pub fn expect_options(&self, filter: &impl Query, options: &Options) -> Result<()> {
+        expect(filter, options)?;
+        let Some(model) = self.model_for(options)? else { return Ok(()) };
         let info = model.info()?;
         let options =
             Options::new().kind(info.kind).keys(info.keys).capacity(info.capacity).rate(info.rate);
+        let options =
+            set(options.match_rule(info.match_rule), info.phrase_length, Options::phrase_length);
         let options = set(options, info.window, Options::window);
         let options = set(options, info.counter_bits, Options::counter_bits);
         let options = if info.max_jump.is_some() { options.caller_time() } else { options };
@@ -117,5 +166,19 @@ impl Creating {
         let name = model.path().display();
         ensure!(filter.hasher()? == model.hasher()?, "its secret differs from that of {name}");
         Ok(())
+    }
+}
+
+/// The crate's "caller" is `--time` here.
+fn expect(filter: &impl Query, options: &Options) -> Result<()> {
+    match filter.expect(options) {
+        Err(maybeset::Error::Mismatch { name: "source of time", .. }) => {
+            bail!(if filter.info()?.max_jump.is_some() {
+                "this window takes its time from the records; give --time FIELD"
+            } else {
+                "this window follows the clock, so it cannot take --time"
+            })
+        }
+        result => Ok(result?),
     }
 }

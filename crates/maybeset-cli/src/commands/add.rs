@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use maybeset::prelude::*;
 
 use crate::flushing::Flusher;
-use crate::input::{Input, NO_KEYS, Purpose, Reading};
+use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time};
 use crate::messages::{self, Overfull};
 use crate::overlap::FileId;
 
@@ -29,6 +29,9 @@ pub struct Args {
 
     #[command(flatten)]
     reading: Reading,
+
+    #[command(flatten)]
+    timing: Timing,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -37,9 +40,13 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let file = messages::watch(FilterFile::open(&args.filter)?)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    file.insert_many(NO_KEYS).with_context(|| args.filter.display().to_string())?;
+    let name = || args.filter.display().to_string();
+    if !awaits_time(&file.info()?) {
+        file.insert_many(NO_KEYS).with_context(name)?;
+    }
     Flusher::during(&file, |flusher| {
         let input = input.until_interrupted().flushing(flusher);
+        let input = input.timed(&args.timing, &file).with_context(name)?;
         insert_all(input, &file, "the lines before this one were added, and no others")
     })?;
     Overfull::report(&file)
@@ -49,7 +56,9 @@ pub fn run(args: &Args) -> Result<()> {
 pub fn insert_all(input: Input, filter: &impl Insert, if_refused: &str) -> Result<()> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
-        filter.insert_many(batch.keys()).map_err(|error| batch.locate(error, if_refused))?;
+        if !batch.keys().is_empty() {
+            filter.insert_many(batch.keys()).map_err(|error| batch.locate(error, if_refused))?;
+        }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })

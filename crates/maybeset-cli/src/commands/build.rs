@@ -8,17 +8,19 @@ use maybeset::prelude::*;
 
 use super::add::insert_all;
 use crate::creating::Creating;
-use crate::input::{Input, Purpose, Reading};
+use crate::input::{Input, Purpose, Reading, Timing};
 use crate::magic::{self, Contents};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input and a fifth more.
-Empty lines are skipped.
+Empty lines are skipped. With --match domain, the input may be a hosts file or an Adblock list.
 
 Examples:
   maybeset build block.mbs blocklist.txt
+  maybeset build hosts.mbs --match domain hosts.txt adblock.txt.gz
+  maybeset build users.mbs --field email users.csv
   maybeset build ids.mbs --keys int --capacity 50M --rate 1% < ids.txt
   maybeset build empty.mbs --capacity 1M /dev/null
   maybeset build small.mbs --kind static blocklist.txt
@@ -35,6 +37,9 @@ pub struct Args {
     #[command(flatten)]
     reading: Reading,
 
+    #[command(flatten)]
+    timing: Timing,
+
     /// Replace the filter if it exists. Those who have it open move to the new one
     #[arg(long)]
     force: bool,
@@ -44,19 +49,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut options = args.creating.options()?;
+    let mut options = args.creating.timed_options(&args.timing)?;
     let destination = Destination::new(&args.filter, args.force)?;
     let mut input =
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let filter = match args.creating.model()? {
+    let filter = match args.creating.model_for(&options)? {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
-                options = options.sized_for(input.count(destination.folder)?);
+                options = options.sized_for(input.count(destination.folder, args.creating.rule())?);
             }
             args.creating.make(&options)?
         }
     };
+    let input = input.timed(&args.timing, &filter)?;
     if let Filter::Static(empty) = &filter {
         return destination.save(&solve(input, empty)?);
     }

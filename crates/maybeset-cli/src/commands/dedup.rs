@@ -11,7 +11,7 @@ use maybeset::prelude::*;
 
 use crate::creating::Creating;
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading};
+use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, awaits_time};
 use crate::interrupt;
 use crate::magic::{self, Contents};
 use crate::messages::{self, Overfull, say};
@@ -27,6 +27,8 @@ window has ended; the repeats that were dropped meanwhile do not extend it.
 Examples:
   maybeset dedup urls.txt > unique.txt
   maybeset dedup --stats --duplicates dropped.txt a.txt b.txt
+  maybeset dedup --field user.id events.jsonl.gz
+  maybeset dedup --field ip --window 10m --time ts visits.csv
   tail -F access.log | maybeset dedup --state seen.mbs
   tail -F error.log | maybeset dedup --window 10m";
 
@@ -36,6 +38,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     reading: Reading,
+
+    #[command(flatten)]
+    timing: Timing,
 
     /// Remember the lines in this file from one run to the next. It is created if it is missing
     #[arg(long, value_name = "FILTER")]
@@ -66,7 +71,8 @@ pub fn run(args: &Args) -> Result<()> {
             path.display()
         );
     }
-    let (options, model) = (args.creating.options()?.or_growing(), args.creating.model()?);
+    let given = args.creating.timed_options(&args.timing)?;
+    let (options, model) = (given.clone().or_growing(), args.creating.model_for(&given)?);
     let exists = args.state.as_deref().is_some_and(Path::exists);
     ensure!(
         !options.needs_capacity() || model.is_some() || exists,
@@ -85,6 +91,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let Some(path) = &args.state else {
         let filter = make()?;
+        let input = input.timed(&args.timing, &filter)?;
         return dedup(args, input, &filter, None, started, |batch, write| {
             claim_in_memory(&filter, batch, write)
         });
@@ -93,16 +100,20 @@ pub fn run(args: &Args) -> Result<()> {
         FilterFile::open(path)?
     } else {
         let filter = make()?;
+        args.timing.prepare(&filter)?;
         FilterFile::open_or_else(path, || Ok(filter))?
     };
     let state = messages::watch(state)?;
     let name = || path.display().to_string();
-    state.insert_many_if_absent(NO_KEYS).with_context(name)?;
-    args.creating.expect(&state).with_context(name)?;
+    if !awaits_time(&state.info()?) {
+        state.insert_many_if_absent(NO_KEYS).with_context(name)?;
+    }
+    args.creating.expect_options(&state, &given).with_context(name)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
-        dedup(args, input.flushing(flusher), &state, Some(flusher), started, |batch, write| {
+        let input = input.flushing(flusher).timed(&args.timing, &state).with_context(name)?;
+        dedup(args, input, &state, Some(flusher), started, |batch, write| {
             claim_in_file(&state, batch, write)
         })
     })
@@ -180,11 +191,16 @@ fn dedup(
             }
         }
         let mut kept = 0;
-        claim(batch, &mut |new| {
+        let mut write = |new: &[bool]| {
             kept = new.iter().filter(|&&new| new).count();
-            duplicates.as_mut().map_or(Ok(()), |file| file.records(batch, new, false))?;
-            output.records(batch, new, true)
-        })?;
+            if let Some(file) = &mut duplicates {
+                let dropped = batch.selected(new, false).filter(|&(row, _)| row != Row::Passed);
+                file.records(dropped.map(|(_, record)| record))?;
+            }
+            output.records(batch.selected(new, true).map(|(_, record)| record))
+        };
+        // A header may come before a window has a time.
+        if batch.keys().is_empty() { write(&[]) } else { claim(batch, &mut write) }?;
         stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.keys().len(), kept, filter))?;
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))

@@ -41,6 +41,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut fields = json!({
         "kind": info.kind.name(),
         "keys": info.keys.to_string(),
+        "match": info.match_rule.to_string(),
         "capacity": info.capacity,
         "rate": info.rate,
         "estimated_keys": estimate.keys.round() as u64,
@@ -64,6 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
     };
     let own_fields = [
+        ("phrase_length", info.phrase_length.map(Value::from)),
         ("counter_bits", info.counter_bits.map(Value::from)),
         ("stuck_counters", info.stuck_counters.map(Value::from)),
         ("fingerprint_bits", info.fingerprint_bits.map(Value::from)),

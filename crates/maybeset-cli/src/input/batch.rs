@@ -1,86 +1,195 @@
-//! Some records of the input, as they were read, with their hashed keys.
+//! Some records of the input, as they were read, with their keys.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::anyhow;
 use maybeset::{Error, HashedKey, Hasher};
 
+use super::flags::BadRecords;
+use super::tally::Tally;
+
 #[derive(Default)]
 pub struct Batch {
     pub(super) buffer: Vec<u8>,
-    /// Each record's bytes in the buffer, with its line ending.
+    /// The bytes in the buffer of each record that has a key, with its ending.
     pub(super) records: Vec<Range<u32>>,
-    keys: Vec<HashedKey>,
-    /// Why the keys stop short of the records, if they do.
-    pub(super) refusal: Option<anyhow::Error>,
-    source: Arc<str>,
-    first_line: u64,
-    bytes_read: usize,
+    /// One for each record, unless the records are plain lines and so their own keys.
+    pub(super) picks: Vec<Pick>,
+    pub(super) picked_text: Vec<u8>,
+    pub(super) keyless: Vec<Keyless>,
+    /// `None` where the filter must be asked with the keys' text.
+    keys: Option<Vec<HashedKey>>,
+    /// The records that the command is shown now.
+    pub(super) view: Range<usize>,
+    /// Why no record follows these, if that is an error.
+    pub(super) fault: Option<anyhow::Error>,
+    pub(super) tally: Tally,
+    pub(super) notes: Vec<String>,
+    pub(super) source: Arc<str>,
+    pub(super) first_line: u64,
+    pub(super) bytes_read: usize,
+    /// The bytes that were taken from the source, which may be compressed.
+    pub(super) progress: u64,
 }
 
-/// LF and CRLF endings give the same key.
+/// What was found in a record.
+pub(super) struct Pick {
+    /// The key, in the picked text.
+    pub key: Range<usize>,
+    pub line: u64,
+    /// In milliseconds since 1970.
+    pub time: u64,
+}
+
+/// A header, or a bad record that is passed on.
+pub(super) struct Keyless {
+    pub bytes: Range<u32>,
+    /// How many records with keys come before it.
+    pub after: usize,
+    pub is_header: bool,
+}
+
+/// One of the things that a batch may print.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Row {
+    Header,
+    Passed,
+    /// The record with this key of the batch.
+    Keyed(usize),
+}
+
+/// Every record has an ending. LF and CRLF give the same key.
 #[inline]
-pub(super) fn without_ending(line: &[u8]) -> &[u8] {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    line.strip_suffix(b"\r").unwrap_or(line)
+pub(super) fn without_ending(record: &[u8]) -> &[u8] {
+    match record {
+        [text @ .., b'\r', b'\n'] | [text @ .., _] => text,
+        [] => record,
+    }
+}
+
+#[inline]
+pub(super) fn part<'a>(buffer: &'a [u8], range: &Range<u32>) -> &'a [u8] {
+    &buffer[range.start as usize..range.end as usize]
 }
 
 impl Batch {
     pub(super) fn start(&mut self, source: Arc<str>, first_line: u64, bytes_read: usize) {
         (self.source, self.first_line, self.bytes_read) = (source, first_line, bytes_read);
         self.records.clear();
-    }
-
-    pub fn len(&self) -> usize {
-        self.records.len()
+        self.picks.clear();
+        self.picked_text.clear();
+        self.keyless.clear();
+        self.notes.clear();
+        self.tally = Tally::default();
     }
 
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read as u64
     }
 
+    /// The hashed keys. A lookup under a rule that covers has none, and takes the [`Self::texts`].
     pub fn keys(&self) -> &[HashedKey] {
-        &self.keys
+        self.keys.as_ref().map_or(&[], |keys| &keys[self.view.clone()])
+    }
+
+    pub fn is_hashed(&self) -> bool {
+        self.keys.is_some()
     }
 
     /// The same keys as they were read, before hashing.
     pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
-        self.records[..self.keys.len()].iter().map(|record| without_ending(self.bytes(record)))
+        self.view.clone().map(|index| self.text(index))
     }
 
     #[inline]
-    fn bytes(&self, record: &Range<u32>) -> &[u8] {
-        &self.buffer[record.start as usize..record.end as usize]
-    }
-
-    pub(super) fn drop_empty_lines(&mut self) {
-        self.records.retain(|record| {
-            !without_ending(&self.buffer[record.start as usize..record.end as usize]).is_empty()
-        });
-    }
-
-    /// Hashes the keys, up to the first that is refused.
-    pub(super) fn hash(&mut self, hasher: &Hasher) {
-        self.refusal = None;
-        self.keys.clear();
-        self.keys.reserve(self.records.len());
-        for record in &self.records {
-            match hasher.hash(without_ending(self.bytes(record))) {
-                Ok(key) => self.keys.push(key),
-                Err(error) => {
-                    self.refusal = Some(anyhow!("{}: {error}", self.place(self.keys.len())));
-                    return;
-                }
-            }
+    fn text(&self, index: usize) -> &[u8] {
+        match self.picks.get(index) {
+            Some(pick) => &self.picked_text[pick.key.clone()],
+            None => without_ending(part(&self.buffer, &self.records[index])),
         }
     }
 
-    /// The file and line of a record.
+    /// Adds a record whose key is the picked text from `key_start` on.
+    pub(super) fn push(&mut self, record: Range<u32>, key_start: usize, line: u64, time: u64) {
+        self.records.push(record);
+        self.picks.push(Pick { key: key_start..self.picked_text.len(), line, time });
+    }
+
+    pub(super) fn push_keyless(&mut self, bytes: Range<u32>, is_header: bool) {
+        self.keyless.push(Keyless { bytes, after: self.records.len(), is_header });
+    }
+
+    /// Hashes the keys if the hasher takes them all, and says whether it did.
+    pub(super) fn hash(&mut self, hasher: Option<&Hasher>) -> bool {
+        let mut keys = self.keys.take().unwrap_or_default();
+        let Some(hasher) = hasher else { return true };
+        keys.clear();
+        keys.reserve(self.records.len());
+        for index in 0..self.records.len() {
+            let Ok(key) = hasher.hash(self.text(index)) else { return false };
+            keys.push(key);
+        }
+        self.keys = Some(keys);
+        true
+    }
+
+    /// Hashes the keys, and takes out the records whose key is refused: quietly if it is blank, and
+    /// otherwise as `action` says.
+    pub(super) fn hash_and_sift(&mut self, hasher: &Hasher, action: BadRecords) {
+        let (mut keys, mut kept) = (Vec::new(), Vec::new());
+        let mut keyless = std::mem::take(&mut self.keyless).into_iter().peekable();
+        for index in 0..=self.records.len() {
+            while let Some(row) = keyless.next_if(|row| row.after == index) {
+                self.keyless.push(Keyless { after: keys.len(), ..row });
+            }
+            let Some(bytes) = self.records.get(index).cloned() else { break };
+            let error = match hasher.hash(self.text(index)) {
+                Ok(key) => {
+                    keys.push(key);
+                    kept.push(true);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            kept.push(false);
+            if without_ending(part(&self.buffer, &bytes)).trim_ascii().is_empty() {
+                continue;
+            }
+            if action == BadRecords::Error {
+                self.fault = Some(self.bad_record(self.line(index), error));
+                break;
+            }
+            if action == BadRecords::Pass {
+                self.keyless.push(Keyless { bytes, after: keys.len(), is_header: false });
+            }
+            let mut tally = std::mem::take(&mut self.tally);
+            tally.count(|| self.line(index), &self.source, error);
+            self.tally = tally;
+        }
+        retain(&mut self.records, &kept);
+        retain(&mut self.picks, &kept);
+        self.keys = Some(keys);
+    }
+
+    pub(super) fn bad_record(&self, line: u64, reason: impl Display) -> anyhow::Error {
+        anyhow!("{}:{line}: {reason}; --bad-records skips or passes such records", self.source)
+    }
+
+    fn line(&self, index: usize) -> u64 {
+        if let Some(pick) = self.picks.get(index) {
+            return pick.line;
+        }
+        let record = &self.records[index];
+        let terminator = self.buffer[record.end as usize - 1];
+        let before = &self.buffer[..record.start as usize];
+        self.first_line + memchr::memchr_iter(terminator, before).count() as u64
+    }
+
+    /// The file and line of a key's record.
     pub fn place(&self, index: usize) -> String {
-        let before = &self.buffer[..self.records[index].start as usize];
-        let line = self.first_line + memchr::memchr_iter(b'\n', before).count() as u64;
-        format!("{}:{line}", self.source)
+        format!("{}:{}", self.source, self.line(self.view.start + index))
     }
 
     /// If a change stopped at one of the keys, adds its place and the `outcome` to the error.
@@ -93,14 +202,40 @@ impl Batch {
         anyhow!("{}: {error}; {outcome}", self.place(index))
     }
 
-    /// The records whose flag equals `wanted`.
-    pub fn selected(&self, flags: &[bool], wanted: bool) -> impl Iterator<Item = &[u8]> {
+    /// The records whose flag equals `wanted`, in order with those that have no key.
+    pub fn selected(
+        &self,
+        flags: &[bool],
+        wanted: bool,
+    ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
         // The flags are often a coin toss, so they are sifted without a branch.
-        let (mut chosen, mut count) = (vec![0..0; flags.len()], 0);
-        for (record, &flag) in self.records.iter().zip(flags) {
-            chosen[count] = record.clone();
+        let (mut chosen, mut count) = (vec![0; flags.len()], 0);
+        for (index, &flag) in flags.iter().enumerate() {
+            chosen[count] = index as u32;
             count += usize::from(flag == wanted);
         }
-        chosen.into_iter().take(count).map(|record| self.bytes(&record))
+        let mut chosen = chosen.into_iter().take(count).map(|index| index as usize).peekable();
+        // A row without a key is shown with the record before it.
+        let start = self.view.start;
+        let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);
+        let end = self.keyless.partition_point(|row| row.after <= start + flags.len());
+        let mut keyless = &self.keyless[first..end];
+        std::iter::from_fn(move || {
+            if let [row, rest @ ..] = keyless
+                && chosen.peek().is_none_or(|index| row.after <= start + index)
+            {
+                keyless = rest;
+                let kind = if row.is_header { Row::Header } else { Row::Passed };
+                return Some((kind, part(&self.buffer, &row.bytes)));
+            }
+            let index = chosen.next()?;
+            Some((Row::Keyed(index), part(&self.buffer, &self.records[start + index])))
+        })
     }
+}
+
+/// Items past the end of the flags go too.
+fn retain<T>(items: &mut Vec<T>, flags: &[bool]) {
+    let mut flags = flags.iter();
+    items.retain(|_| flags.next() == Some(&true));
 }

@@ -1,23 +1,29 @@
 //! Cutting a stream of bytes into batches of whole lines.
 
-use std::io::{ErrorKind, Read};
+use std::cell::Cell;
+use std::io::{self, ErrorKind, Read};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::Batch;
 use super::batch::without_ending;
+use super::flags::Layout;
+use super::{Batch, compression, encoding};
 use crate::magic::NoFilter;
 
 /// The longest line, without its ending.
-const MAX_LINE: usize = 256 << 20;
+pub const MAX_LINE: usize = 256 << 20;
 
 /// About 4,000 URLs: enough to prefetch over, and still in the cache when they are written.
 const READ_SIZE: usize = 256 << 10;
 
 pub struct Lines {
     name: Arc<str>,
-    reader: NoFilter<Box<dyn Read>>,
+    reader: Box<dyn Read>,
+    /// The bytes taken from the source since the last batch.
+    taken: Rc<Cell<u64>>,
+    terminator: u8,
     /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
     read_size: usize,
@@ -26,15 +32,23 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn new(name: Arc<str>, reader: Box<dyn Read>) -> Self {
-        Self {
+    /// Waits for the first bytes, which tell how the rest is packed and encoded.
+    pub fn new(name: Arc<str>, source: Box<dyn Read>, layout: &Layout) -> Result<Self> {
+        let taken = Rc::default();
+        let source = Metered { source, taken: Rc::clone(&taken) };
+        let reader = compression::unpacked(Box::new(source))
+            .and_then(|bytes| encoding::decoded(Box::new(NoFilter::new(bytes)), layout.encoding))
+            .map_err(|error| anyhow!("{name}: cannot read: {error}"))?;
+        Ok(Self {
             name,
-            reader: NoFilter::new(reader),
+            reader,
+            taken,
+            terminator: layout.terminator(),
             unfinished: Vec::new(),
             read_size: READ_SIZE,
             next_line: 1,
             ended: false,
-        }
+        })
     }
 
     /// Limits the next reads. A longer line takes several.
@@ -46,8 +60,9 @@ impl Lines {
     pub fn read(&mut self, batch: &mut Batch, skip_empty: bool) -> Result<bool> {
         let end = self.read_whole_lines(&mut batch.buffer)?;
         batch.start(self.name.clone(), self.next_line, end);
+        batch.progress = self.taken.take();
         let mut start = 0;
-        for newline in memchr::memchr_iter(b'\n', &batch.buffer[..end]) {
+        for newline in memchr::memchr_iter(self.terminator, &batch.buffer[..end]) {
             let line = start..newline + 1;
             if !(skip_empty && without_ending(&batch.buffer[line.clone()]).is_empty()) {
                 batch.records.push(line.start as u32..line.end as u32);
@@ -78,21 +93,25 @@ impl Lines {
                     if len == 0 {
                         return Ok(0);
                     }
-                    buffer[len] = b'\n';
+                    buffer[len] = self.terminator;
                     len..len + 1
                 }
                 Ok(count) => len..len + count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    bail!("{}:{}: {error}", self.name, self.next_line);
+                }
                 Err(error) => return Err(anyhow!("{}: cannot read: {error}", self.name)),
             };
             len = fresh.end;
             // Only the first line can be longer than one read.
-            let first =
-                memchr::memchr(b'\n', &buffer[fresh.clone()]).map(|at| fresh.start + at + 1);
+            let first = memchr::memchr(self.terminator, &buffer[fresh.clone()])
+                .map(|at| fresh.start + at + 1);
             if without_ending(&buffer[..first.unwrap_or(len)]).len() > MAX_LINE {
                 bail!("{}:{}: the line is longer than 256 MiB", self.name, self.next_line);
             }
-            if let Some(last) = first.and_then(|_| memchr::memrchr(b'\n', &buffer[..len])) {
+            if let Some(last) = first.and_then(|_| memchr::memrchr(self.terminator, &buffer[..len]))
+            {
                 self.unfinished.clear();
                 self.unfinished.extend_from_slice(&buffer[last + 1..len]);
                 return Ok(last + 1);
@@ -104,5 +123,16 @@ impl Lines {
 fn make_room(buffer: &mut Vec<u8>, used: usize) {
     if buffer.len() < used + READ_SIZE {
         buffer.resize(used + READ_SIZE, 0);
+    }
+}
+
+struct Metered {
+    source: Box<dyn Read>,
+    taken: Rc<Cell<u64>>,
+}
+
+impl Read for Metered {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.source.read(buffer).inspect(|&len| self.taken.set(self.taken.get() + len as u64))
     }
 }

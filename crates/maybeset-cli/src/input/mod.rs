@@ -2,25 +2,38 @@
 //! caller probes and writes.
 
 mod batch;
+mod compression;
+mod encoding;
+mod fields;
+mod flags;
+mod host_list;
 mod lines;
+mod reader;
+mod signature;
 mod source;
+mod tally;
+mod time;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use maybeset::prelude::*;
 use maybeset::{HashedKey, Hasher};
 
-pub use batch::Batch;
-use lines::Lines;
+pub use batch::{Batch, Row};
+pub use flags::Reading;
+use flags::{BadRecords, Layout};
+use reader::Reader;
 use source::Source;
+use tally::Tally;
+pub use time::{Timing, awaits_time};
 
 use crate::flushing::Flusher;
 use crate::interrupt;
-use crate::overlap::{self, FileId};
+use crate::messages::say;
 use crate::progress::Progress;
 
 /// The batches in flight between the threads. More only cost memory.
@@ -29,64 +42,66 @@ const BATCHES: usize = 4;
 /// A filter refuses an empty batch as it would any other, and so before there is input.
 pub const NO_KEYS: &[HashedKey] = &[];
 
-#[derive(clap::Args)]
-pub struct Reading {
-    /// The input, one key a line. With none, or with -, standard input
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
-}
-
 /// What a command does with its input.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It prints some of the lines. An empty line is a key like any other.
+    /// It stores the keys and prints some of the records. An empty line is a key like any other.
     Stream,
+    /// The same, but it only looks the keys up, and may print nothing.
+    Lookup { prints: bool },
     /// It stores a list. An empty line is no entry, as it would match every empty line later.
     List,
+}
+
+impl Purpose {
+    fn prints(self) -> bool {
+        matches!(self, Self::Stream | Self::Lookup { prints: true })
+    }
+
+    fn is_lookup(self) -> bool {
+        matches!(self, Self::Lookup { .. })
+    }
+
+    /// The filter's hasher, unless the filter must be asked with the keys' text.
+    fn hasher(self, filter: &impl Query) -> Result<Option<Hasher>> {
+        let needs_text = self.is_lookup() && filter.info()?.match_rule.covers();
+        Ok(Some(filter.hasher()?).filter(|_| !needs_text))
+    }
 }
 
 /// The files to read, known to exist.
 pub struct Input<'a> {
     sources: Vec<Source>,
+    layout: Layout,
     purpose: Purpose,
     catch_interrupt: bool,
     gradual: bool,
     batch_limit: u64,
     flusher: Option<&'a Flusher<'a>>,
+    advance: Option<time::Advance<'a>>,
 }
 
-impl Reading {
-    pub fn names_files(&self) -> bool {
-        !self.files.is_empty()
-    }
+/// A batch and whether its keys were all taken, the end of the input, or why there is no more.
+type Delivery = Result<Option<(Batch, bool)>>;
 
-    /// Looks at every file before any is read, and refuses one that is among the `outputs`.
-    pub fn open(
-        &self,
-        purpose: Purpose,
-        outputs: &[(&str, Option<FileId>)],
-    ) -> Result<Input<'static>> {
-        let standard = [PathBuf::from("-")];
-        let paths = if self.files.is_empty() { &standard[..] } else { &self.files };
-        let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<Vec<_>>>()?;
-        for source in &sources {
-            overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
-        }
-        Ok(Input {
+impl<'a> Input<'a> {
+    fn new(sources: Vec<Source>, layout: Layout, purpose: Purpose) -> Self {
+        Self {
             sources,
+            layout,
             purpose,
             catch_interrupt: false,
             gradual: false,
             batch_limit: u64::MAX,
             flusher: None,
-        })
+            advance: None,
+        }
     }
-}
 
-/// A batch, the end of the input, or why there is no more.
-type Delivery = Result<Option<Batch>>;
+    pub fn reads_standard_input(&self) -> bool {
+        self.sources.iter().any(Source::is_standard)
+    }
 
-impl<'a> Input<'a> {
     /// Makes Ctrl-C end the input after the batch in hand, rather than the process.
     pub fn until_interrupted(self) -> Self {
         Self { catch_interrupt: true, ..self }
@@ -107,15 +122,36 @@ impl<'a> Input<'a> {
         Self { flusher: Some(flusher), ..self }
     }
 
-    /// Counts the keys. What cannot be read twice is first copied to an unnamed file in `folder`.
-    pub fn count(&mut self, folder: &Path) -> Result<u64> {
-        let mut progress = self.progress("counting");
+    /// With `--time`, tells the window the time of each record before the command sees that record.
+    pub fn timed<'b>(self, timing: &Timing, window: &'b impl Expire) -> Result<Input<'b>>
+    where
+        'a: 'b,
+    {
+        timing.prepare(window)?;
+        let mut input: Input<'b> = self;
+        input.layout.time.clone_from(&timing.time);
+        if timing.time.is_some() {
+            input.advance = Some(Box::new(|time| window.advance_to(time)));
+        }
+        Ok(input)
+    }
+
+    fn reader(&self, rule: MatchRule) -> Reader {
+        Reader { layout: self.layout.clone(), purpose: self.purpose, rule, columns: None }
+    }
+
+    /// Counts the keys for a filter with this rule. What cannot be read twice is first copied to an
+    /// unnamed file in `folder`.
+    pub fn count(&mut self, folder: &Path, rule: MatchRule) -> Result<u64> {
+        let (mut progress, mut reader) = (self.progress("counting"), self.reader(rule));
         let (mut count, mut batch) = (0, Batch::default());
         for source in &mut self.sources {
-            let mut lines = Lines::new(source.name().into(), source.open_to_replay(folder)?);
-            while lines.read(&mut batch, self.purpose == Purpose::List)? {
-                count += batch.len() as u64;
-                progress.advance(batch.bytes_read());
+            let bytes = source.open_to_replay(folder)?;
+            let mut opened = reader.open(source, bytes)?;
+            while reader.read(&mut opened, &mut batch)? {
+                batch.fault.take().map_or(Ok(()), Err)?;
+                count += batch.records.len() as u64;
+                progress.advance(batch.progress);
             }
         }
         Ok(count)
@@ -123,68 +159,119 @@ impl<'a> Input<'a> {
 
     fn progress(&self, label: &'static str) -> Progress {
         let mut progress = Progress::new(label, self.sources.iter().map(Source::len).sum());
-        let typing = self.sources.iter().any(Source::is_standard) && stdin().is_terminal();
-        if typing || self.purpose == Purpose::Stream && stdout().is_terminal() {
+        let typing = self.reads_standard_input() && stdin().is_terminal();
+        if typing || self.purpose.prints() && stdout().is_terminal() {
             progress.hide();
         }
         progress
     }
 
-    /// Calls `visit` with each batch, hashed for `filter`, as soon as its lines are whole.
+    /// Calls `visit` with each batch, hashed for `filter`, as soon as its records are whole.
     ///
     /// If the filter has been replaced by one that hashes differently, the first use of the keys
     /// fails; the batch is then hashed again, and `visit` called again.
     pub fn for_each(
-        self,
+        mut self,
         filter: &impl Query,
         mut visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut progress = self.progress("reading");
+        let info = filter.info()?;
+        ensure!(
+            self.layout.fields.len() < 2
+                || info.keys == KeyType::Bytes && info.match_rule == MatchRule::Exact,
+            "several --field flags make a compound key, which needs --keys bytes and --match exact"
+        );
+        let (mut progress, reader) = (self.progress("reading"), self.reader(info.match_rule));
+        let (action, verb, noun) = match self.layout.bad_records {
+            _ if reader.reads_host_lists() => (BadRecords::Skip, "could not use", "line"),
+            BadRecords::Pass => (BadRecords::Pass, "passed", "bad record"),
+            action => (action, "skipped", "bad record"),
+        };
         let (deliver, deliveries) = channel::<Delivery>();
         let (recycle, spares) = channel();
         if self.catch_interrupt {
             let deliver = deliver.clone();
             interrupt::catch(move || _ = deliver.send(Ok(None)))?;
         }
-        let skip_empty = self.purpose == Purpose::List;
-        let reader = Reader {
-            hasher: filter.hasher()?,
-            skip_empty,
+        let supplier = Supplier {
+            hasher: self.purpose.hasher(filter)?,
             gradual: self.gradual,
             batch_limit: self.batch_limit,
             deliver,
             spares,
         };
-        std::thread::spawn(move || reader.run(self.sources));
+        let sources = std::mem::take(&mut self.sources);
+        std::thread::spawn(move || supplier.run(reader, sources));
 
+        let mut tally = Tally::default();
         loop {
             let delivery = receive(&deliveries, self.flusher)?;
-            let Some(mut batch) = (if interrupt::requested() { None } else { delivery? }) else {
-                return Ok(());
-            };
+            let delivery = if interrupt::requested() { None } else { delivery? };
+            let Some((mut batch, all_taken)) = delivery else { break };
+            batch.notes.iter().for_each(say);
             // The reader hashes for the filter that it started with, which may have been replaced.
-            if batch.refusal.is_some() {
-                hash_again(&mut batch, filter)?;
+            if !all_taken {
+                self.hash_again(&mut batch, filter, action)?;
             }
-            let flow = loop {
-                match visit(&batch) {
-                    Err(error)
-                        if matches!(error.downcast_ref(), Some(maybeset::Error::OtherHasher)) =>
-                    {
-                        hash_again(&mut batch, filter)?;
-                    }
-                    result => break result?,
-                }
-            };
+            let flow = self.show(&mut batch, filter, action, &mut visit)?;
+            tally.add(std::mem::take(&mut batch.tally));
             if flow.is_break() {
-                return Ok(());
+                break;
             }
-            // The lines before a bad one have been handled.
-            batch.refusal.take().map_or(Ok(()), Err)?;
+            // The records before a bad one have been handled.
+            batch.fault.take().map_or(Ok(()), Err)?;
             self.flusher.into_iter().for_each(Flusher::note_change);
-            progress.advance(batch.bytes_read());
+            progress.advance(batch.progress);
             let _ = recycle.send(batch);
         }
+        tally.report(verb, noun);
+        Ok(())
+    }
+
+    /// Shows `visit` the batch: all at once, or with `--time` a part for each step of the window.
+    fn show(
+        &self,
+        batch: &mut Batch,
+        filter: &impl Query,
+        action: BadRecords,
+        visit: &mut impl FnMut(&Batch) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let mut start = 0;
+        loop {
+            batch.view = start.min(batch.records.len())..batch.records.len();
+            if let Some(advance) = &self.advance {
+                time::advance(batch, &filter.info()?, advance)?;
+            }
+            let error = match visit(batch) {
+                Ok(flow) if flow.is_break() || batch.view.end == batch.records.len() => {
+                    return Ok(flow);
+                }
+                Ok(_) => {
+                    start = batch.view.end;
+                    continue;
+                }
+                Err(error) => error,
+            };
+            match error.downcast_ref() {
+                Some(maybeset::Error::OtherHasher) => self.hash_again(batch, filter, action)?,
+                Some(maybeset::Error::Unsupported { .. }) if awaits_time(&filter.info()?) => {
+                    return Err(anyhow!(
+                        "this window takes its time from the records, and has none yet; give --time \
+                         FIELD"
+                    ));
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// Hashes for the filter as it is now.
+    fn hash_again(&self, batch: &mut Batch, filter: &impl Query, action: BadRecords) -> Result<()> {
+        match self.purpose.hasher(filter)? {
+            Some(hasher) => batch.hash_and_sift(&hasher, action),
+            None => _ = batch.hash(None),
+        }
+        Ok(())
     }
 }
 
@@ -201,45 +288,36 @@ fn receive(deliveries: &Receiver<Delivery>, flusher: Option<&Flusher>) -> Result
     Ok(deliveries.recv()?)
 }
 
-/// Hashes for the filter as it is now. Among integers, an empty line is skipped rather than refused.
-fn hash_again(batch: &mut Batch, filter: &impl Query) -> Result<()> {
-    if filter.info()?.keys == KeyType::Int {
-        batch.drop_empty_lines();
-    }
-    batch.hash(&filter.hasher()?);
-    Ok(())
-}
-
-struct Reader {
-    hasher: Hasher,
-    skip_empty: bool,
+/// The thread that reads and hashes.
+struct Supplier {
+    hasher: Option<Hasher>,
     gradual: bool,
     batch_limit: u64,
     deliver: Sender<Delivery>,
     spares: Receiver<Batch>,
 }
 
-impl Reader {
-    fn run(self, sources: Vec<Source>) {
-        let _ = self.deliver.send(self.read(sources).map(|()| None));
+impl Supplier {
+    fn run(self, reader: Reader, sources: Vec<Source>) {
+        let _ = self.deliver.send(self.supply(reader, sources).map(|()| None));
     }
 
-    fn read(&self, sources: Vec<Source>) -> Result<()> {
+    fn supply(&self, mut reader: Reader, sources: Vec<Source>) -> Result<()> {
         let gone = || anyhow!("the command has ended");
         let mut spares = (0..BATCHES).map(|_| Batch::default()).chain(&self.spares);
         let mut batch = spares.next().ok_or_else(gone)?;
         let mut total = 0;
         for source in sources {
-            let mut lines = Lines::new(source.name().into(), Box::new(source.open()?));
+            let mut opened = reader.open(&source, Box::new(source.open()?))?;
             loop {
                 let gradual_limit = if self.gradual { 256 + total / 16 } else { u64::MAX };
-                lines.read_at_most(self.batch_limit.min(gradual_limit));
-                if !lines.read(&mut batch, self.skip_empty)? {
+                opened.lines.read_at_most(self.batch_limit.min(gradual_limit));
+                if !reader.read(&mut opened, &mut batch)? {
                     break;
                 }
                 total += batch.bytes_read();
-                batch.hash(&self.hasher);
-                self.deliver.send(Ok(Some(batch))).map_err(|_| gone())?;
+                let all_taken = batch.hash(self.hasher.as_ref());
+                self.deliver.send(Ok(Some((batch, all_taken)))).map_err(|_| gone())?;
                 batch = spares.next().ok_or_else(gone)?;
             }
         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::flags::Format;
 use crate::overlap::FileId;
 
 pub struct Source {
@@ -39,6 +40,10 @@ impl Source {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn format(&self) -> Option<Format> {
+        Format::of(self.path.as_deref()?)
     }
 
     pub fn is_standard(&self) -> bool {
@@ -95,7 +100,8 @@ impl Read for Copying {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.from.read(buffer)?;
         self.copy.write_all(&buffer[..len]).map_err(|error| {
-            io::Error::other(format!("no room for a copy to count ({error}); give --capacity"))
+            let message = format!("no room for a copy to count ({error}); give --capacity");
+            io::Error::new(io::ErrorKind::StorageFull, message)
         })?;
         Ok(len)
     }

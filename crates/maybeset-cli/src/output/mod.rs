@@ -1,7 +1,7 @@
 //! Where data goes. Nothing is held back between batches, so a slow pipe sees each line at once.
 
 mod pipe;
-mod whole_lines;
+mod whole_records;
 
 use std::fmt;
 use std::fs::File;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
-use whole_lines::WholeLines;
+use whole_records::WholeRecords;
 
 use crate::input::Batch;
 
@@ -27,7 +27,7 @@ impl fmt::Display for ReaderGone {
 }
 
 pub struct Output {
-    writer: BufWriter<WholeLines>,
+    writer: BufWriter<WholeRecords>,
     /// `None` for standard output.
     name: Option<String>,
     has_records: bool,
@@ -49,7 +49,7 @@ impl Output {
     }
 
     fn new(file: File, name: Option<String>) -> Self {
-        let writer = BufWriter::with_capacity(1 << 20, WholeLines::new(file));
+        let writer = BufWriter::with_capacity(1 << 20, WholeRecords::new(file));
         Self { writer, name, has_records: false, pipe_size: None }
     }
 
@@ -81,45 +81,36 @@ impl Output {
         }
     }
 
-    /// Writes the records whose flag equals `wanted`. On return the system has them all.
-    pub fn records(&mut self, batch: &Batch, flags: &[bool], wanted: bool) -> Result<()> {
-        if !self.has_records && flags.contains(&wanted) {
-            self.start_records()?;
+    /// Writes records, each with its ending. On return the system has them all.
+    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        if !self.has_records
+            && let Some(&terminator) = records.clone().next().and_then(<[u8]>::last)
+        {
+            self.has_records = true;
+            if self.writer.get_ref().appends_to_unfinished_record(terminator) {
+                self.text([terminator])?;
+            }
         }
-        self.write(|writer| {
-            batch.selected(flags, wanted).try_for_each(|line| writer.write_all(line))
-        })
-    }
-
-    /// Writes the records whose count is not zero, each after its count and a tab.
-    pub fn counted_records(&mut self, batch: &Batch, counts: &[u32]) -> Result<()> {
-        let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
-        if !self.has_records && found.contains(&true) {
-            self.start_records()?;
-        }
-        let mut lines = counts.iter().filter(|&&count| count > 0).zip(batch.selected(&found, true));
-        self.write(|writer| {
-            lines.try_for_each(|(count, line)| {
-                write!(writer, "{count}\t").and_then(|()| writer.write_all(line))
-            })
-        })
-    }
-
-    fn start_records(&mut self) -> Result<()> {
-        self.has_records = true;
-        if self.writer.get_ref().appends_to_unfinished_line() { self.text("\n") } else { Ok(()) }
+        self.write(records)
     }
 
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> Result<()> {
-        self.write(|writer| writer.write_all(text.as_ref()))
+        self.write(text.as_ref().split_inclusive(|&byte| byte == b'\n'))
     }
 
-    fn write(
-        &mut self,
-        fill: impl FnOnce(&mut BufWriter<WholeLines>) -> io::Result<()>,
-    ) -> Result<()> {
-        let written = fill(&mut self.writer);
-        written.and_then(|()| self.writer.flush()).map_err(|error| self.failure(&error))
+    /// If it fails, the file is left with only whole ones of the `pieces`.
+    fn write<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        let before = self.writer.get_ref().written;
+        let written = pieces.clone().try_for_each(|piece| self.writer.write_all(piece));
+        let Err(error) = written.and_then(|()| self.writer.flush()) else { return Ok(()) };
+        let mut torn = self.writer.get_ref().written - before;
+        for piece in pieces {
+            let Some(rest) = torn.checked_sub(piece.len() as u64) else { break };
+            torn = rest;
+        }
+        // The failed write is the error to report.
+        let _ = self.writer.get_mut().cut(torn);
+        Err(self.failure(&error))
     }
 
     fn failure(&self, error: &io::Error) -> anyhow::Error {

@@ -72,7 +72,7 @@ fn a_file_that_appears_during_a_build_is_not_replaced() {
     let sandbox = Sandbox::new();
     let mut build = sandbox.start("build f.mbs");
     // More than a pipe holds, so the build is past its first look at the path.
-    build.send(&urls(0..100_000));
+    build.send(urls(0..100_000));
     sandbox.write("f.mbs", "someone else's");
     build.finish().fails(&["f.mbs: already exists"]);
     assert_eq!(sandbox.text("f.mbs"), "someone else's");
@@ -150,7 +150,7 @@ fn an_overfull_filter_names_its_capacity_and_its_true_rate() {
 fn a_stream_that_never_ends_is_warned_when_it_overfills_its_filter() {
     let sandbox = Sandbox::new();
     let mut dedup = sandbox.start("dedup --kind bloom --capacity 100");
-    dedup.send(&urls(0..200));
+    dedup.send(urls(0..200));
     dedup.stderr.wait_for("past its capacity of 100");
 }
 

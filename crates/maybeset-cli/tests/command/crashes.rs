@@ -141,7 +141,7 @@ fn an_interrupted_build_saves_no_filter_of_half_a_list() {
     let sandbox = Sandbox::new();
     let mut build = sandbox.start("build f.mbs --capacity 1M");
     // More than a pipe holds, so the build is under way.
-    build.send(&urls(0..100_000));
+    build.send(urls(0..100_000));
     build.signal(Signal::TERM);
     assert_eq!(build.wait().status.signal(), Some(Signal::TERM.as_raw()));
     assert!(sandbox.files().is_empty());

@@ -34,7 +34,7 @@ fn a_slow_pipe_sees_each_line_at_once() {
         let mut dedup = sandbox.start(arguments);
         for number in 0..5 {
             dedup.echo(&urls(number..number + 1));
-            dedup.send(&urls(0..1));
+            dedup.send(urls(0..1));
         }
         dedup.finish().exits(0).prints(urls(0..5));
     }

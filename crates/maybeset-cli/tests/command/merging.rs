@@ -37,7 +37,7 @@ fn a_merge_in_place_is_seen_by_a_running_check() {
     let mut check = sandbox.start("check a.mbs");
     check.echo(&urls(0..1));
     sandbox.run("merge a.mbs b.mbs ./a.mbs").succeeds();
-    check.send(&urls(1..2000));
+    check.send(urls(1..2000));
     check.finish().succeeds().prints(urls(0..1500));
     sandbox.assert_sealed("a.mbs");
 }

@@ -242,8 +242,8 @@ impl Running {
         Self { input: child.stdin.take(), stdout, stderr, process: Process(child) }
     }
 
-    pub fn send(&mut self, text: &str) {
-        self.input.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.input.as_mut().unwrap().write_all(bytes.as_ref()).unwrap();
     }
 
     /// Sends a line and waits for it to come out.

@@ -86,8 +86,8 @@ fn idle_runs_keep_nobody_out_and_see_what_the_others_record() {
     let mut check = sandbox.start("check s.mbs");
     check.echo("first\n");
     sandbox.feed("dedup --state s.mbs", urls(0..1000) + "first\n").exits(0).prints(urls(0..1000));
-    dedup.send(&urls(0..1001));
-    check.send(&urls(0..1000));
+    dedup.send(urls(0..1001));
+    check.send(urls(0..1000));
     dedup.finish().exits(0).prints(format!("first\n{}", urls(1000..1001)));
     check.finish().succeeds().prints(format!("first\n{}", urls(0..1000)));
 }

@@ -1,0 +1,127 @@
+//! `check --confirm`: holding the answers back until the list has said which matches are true.
+
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use maybeset::Confirmation;
+use maybeset::prelude::*;
+use tempfile::SpooledTempFile;
+
+use super::{Args, contains};
+use crate::input::{Input, Purpose, Reading, Row};
+use crate::messages::say;
+use crate::output::Output;
+use crate::overlap::FileId;
+
+/// Beyond this, the records that wait go to an unnamed temporary file.
+const IN_MEMORY: usize = 4 << 20;
+const WRITE_SIZE: usize = 256 << 10;
+
+const NO_ROOM: &str =
+    "cannot keep the records in a temporary file; set TMPDIR to a folder with room";
+
+/// Gives the number of records that were selected.
+pub fn run(args: &Args, list: &Path, input: Input, filter: &impl Query) -> Result<usize> {
+    let outputs = [("standard output", FileId::of_standard_output())];
+    let entries = Reading::plain(list).open(Purpose::List, &outputs)?;
+    ensure!(
+        !(entries.reads_standard_input() && input.reads_standard_input()),
+        "the --confirm list and the input cannot both be standard input"
+    );
+    let mut exact = Confirmation::new(filter)?;
+    let mut held = BufWriter::with_capacity(WRITE_SIZE, SpooledTempFile::new(IN_MEMORY));
+    let mut selected = 0;
+    input.for_each(filter, |batch| {
+        let found = contains(filter, batch)?;
+        let texts: Vec<&[u8]> = batch.texts().collect();
+        let mut waiting = found.clone();
+        if args.invert_match {
+            selected += found.iter().filter(|&&found| !found).count();
+            if args.prints() {
+                waiting.fill(true);
+            }
+        }
+        for (row, record) in batch.selected(&waiting, true) {
+            let suspect = match row {
+                Row::Keyed(index) if found[index] => Some(texts[index]),
+                _ => None,
+            };
+            suspect.map_or(Ok(()), |key| exact.suspect(key))?;
+            hold(&mut held, suspect, if args.prints() { record } else { &[] }).context(NO_ROOM)?;
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    read_list(list, entries, filter, &mut exact)?;
+
+    let mut held = held.into_inner().map_err(io::IntoInnerError::into_error).context(NO_ROOM)?;
+    held.rewind()?;
+    let (mut held, mut output) = (BufReader::with_capacity(WRITE_SIZE, held), Output::standard()?);
+    let (mut records, mut bytes) = (Vec::new(), 0);
+    while !held.fill_buf()?.is_empty() {
+        let (suspect, record) = (take(&mut held)?, take(&mut held)?);
+        if let Some(key) = suspect {
+            if exact.is_confirmed(key)? == args.invert_match {
+                continue;
+            }
+            selected += 1;
+        }
+        if let Some(record) = record.filter(|_| args.prints()) {
+            bytes += record.len();
+            records.push(record);
+        }
+        if bytes >= WRITE_SIZE {
+            output.records(records.iter().map(Vec::as_slice))?;
+            (records, bytes) = (Vec::new(), 0);
+        }
+    }
+    output.records(records.iter().map(Vec::as_slice))?;
+    Ok(selected)
+}
+
+/// A list that is not the filter's would turn true matches down, so that is looked out for.
+fn read_list<Q: Query>(
+    list: &Path,
+    entries: Input,
+    filter: &Q,
+    exact: &mut Confirmation<Q>,
+) -> Result<()> {
+    let (mut total, mut strangers) = (0, 0);
+    entries.for_each(filter, |batch| {
+        let texts: Vec<&[u8]> = batch.texts().collect();
+        strangers += filter.contains_many(&texts)?.iter().filter(|&&found| !found).count();
+        total += texts.len();
+        texts.iter().try_for_each(|entry| exact.listed(entry))?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let list = list.display();
+    ensure!(
+        strangers < total || filter.quick_estimate()?.keys < 0.5,
+        "{list}: none of its entries is in the filter; --confirm takes the list that the filter was \
+         built from, with one entry a line"
+    );
+    if strangers > 0 {
+        say(format_args!(
+            "warning: {list}: {strangers} of its {total} entries are not in the filter, and match \
+             nothing; build the filter again"
+        ));
+    }
+    Ok(())
+}
+
+/// Writes the key that must be confirmed, if there is one, and the record, each after its length + 1.
+fn hold(held: &mut impl Write, suspect: Option<&[u8]>, record: &[u8]) -> io::Result<()> {
+    [suspect, Some(record)].into_iter().try_for_each(|bytes| {
+        held.write_all(&bytes.map_or(0, |bytes| bytes.len() as u64 + 1).to_le_bytes())?;
+        held.write_all(bytes.unwrap_or_default())
+    })
+}
+
+fn take(held: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
+    let mut word = [0; 8];
+    held.read_exact(&mut word)?;
+    let Some(len) = u64::from_le_bytes(word).checked_sub(1) else { return Ok(None) };
+    let mut bytes = vec![0; len as usize];
+    held.read_exact(&mut bytes).map(|()| Some(bytes))
+}

@@ -1,0 +1,151 @@
+//! `maybeset check`
+
+mod confirm;
+
+use std::io::Write;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use maybeset::prelude::*;
+
+use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing};
+use crate::messages::{self, Overfull};
+use crate::output::{Output, ReaderGone};
+use crate::overlap::FileId;
+
+const EXAMPLES: &str = "\
+Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
+was selected, 1 if none was, and 2 on an error.
+
+Examples:
+  maybeset check block.mbs requests.txt
+  maybeset check -v seen.mbs urls.txt > unseen.txt
+  maybeset check --field url --confirm hosts.txt hosts.mbs requests.jsonl.gz
+  maybeset check --counts hits.mbs urls.txt
+  echo \"$url\" | maybeset check -q block.mbs && echo blocked";
+
+/// Print the lines that may be in a filter
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The filter to ask
+    filter: PathBuf,
+
+    #[command(flatten)]
+    reading: Reading,
+
+    /// Select the lines that are certainly not in the filter
+    #[arg(short = 'v', long)]
+    invert_match: bool,
+
+    /// Print only the number of selected lines
+    #[arg(short, long)]
+    count: bool,
+
+    /// Put a key's count and a tab before its line. The filter must be a counting one
+    #[arg(long, conflicts_with_all = ["invert_match", "count", "quiet"])]
+    counts: bool,
+
+    /// Print nothing, and stop at the first selected line
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Make the answers exact, by checking the matches against the list that the filter was built
+    /// from. Nothing is printed until the input has ended
+    #[arg(long, value_name = "LIST", conflicts_with_all = ["counts", "time"])]
+    confirm: Option<PathBuf>,
+
+    #[command(flatten)]
+    timing: Timing,
+}
+
+impl Args {
+    fn prints(&self) -> bool {
+        !self.quiet && !self.count
+    }
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let name = || args.filter.display().to_string();
+    let filter = messages::open_for_reading(&args.filter)?;
+    Overfull::report(&filter)?;
+    let outputs = [("standard output", FileId::of_standard_output())];
+    let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
+    if args.counts {
+        filter.count_many(NO_KEYS).with_context(name)?;
+    }
+    let selected = if let Some(list) = &args.confirm {
+        confirm::run(args, list, input, &filter)?
+    } else if args.timing.time.is_some() {
+        // Time passes in a copy, so that the file forgets nothing.
+        let copy = Filter::load(&args.filter)?;
+        select(args, input.timed(&args.timing, &copy).with_context(name)?, &copy)?
+    } else if args.counts {
+        print_counts(input, &filter)?
+    } else {
+        select(args, input, &filter)?
+    };
+    if args.count && !args.quiet {
+        match Output::standard()?.text(format!("{selected}\n")) {
+            Err(error) if error.is::<ReaderGone>() => {}
+            result => result?,
+        }
+    }
+    Ok(ExitCode::from(u8::from(selected == 0)))
+}
+
+fn contains(filter: &impl Query, batch: &Batch) -> maybeset::Result<Vec<bool>> {
+    if batch.is_hashed() {
+        filter.contains_many(batch.keys())
+    } else {
+        filter.contains_many(&batch.texts().collect::<Vec<_>>())
+    }
+}
+
+/// Gives the number of records that were selected.
+fn select(args: &Args, input: Input, filter: &impl Query) -> Result<usize> {
+    let mut output = Output::standard()?;
+    let (wanted, mut selected) = (!args.invert_match, 0);
+    input.for_each(filter, |batch| {
+        let found = contains(filter, batch)?;
+        selected += found.iter().filter(|&&found| found == wanted).count();
+        if args.prints() {
+            output.records(batch.selected(&found, wanted).map(|(_, record)| record))?;
+        }
+        Ok(if args.quiet && selected > 0 {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
+    })?;
+    Ok(selected)
+}
+
+fn print_counts(input: Input, filter: &impl Count) -> Result<usize> {
+    let (mut output, mut selected) = (Output::standard()?, 0);
+    input.for_each(filter, |batch| {
+        let counts = if batch.is_hashed() {
+            filter.count_many(batch.keys())
+        } else {
+            filter.count_many(&batch.texts().collect::<Vec<_>>())
+        }?;
+        let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
+        selected += found.iter().filter(|&&found| found).count();
+        let (mut text, mut places) = (Vec::new(), Vec::new());
+        for (row, record) in batch.selected(&found, true) {
+            let start = text.len();
+            match row {
+                Row::Header => write!(text, "count\t"),
+                Row::Passed => write!(text, "\t"),
+                Row::Keyed(index) => write!(text, "{}\t", counts[index]),
+            }?;
+            text.extend(record);
+            places.push(start..text.len());
+        }
+        output.records(places.iter().map(|place| &text[place.clone()]))?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(selected)
+}

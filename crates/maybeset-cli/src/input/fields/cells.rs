@@ -1,0 +1,93 @@
+//! Quoting in CSV and TSV: where a row ends, and where its cells are.
+//!
+//! A quotation mark is special only at the start of a cell. The csv crate is not used, as it accepts
+//! any text, and so lets one stray mark swallow rows without a word.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter};
+
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quotes: bool,
+}
+
+pub struct Cell {
+    /// Inside the quotation marks, if it has them.
+    text: Range<usize>,
+    is_quoted: bool,
+}
+
+impl Cell {
+    pub fn is_blank(&self, row: &[u8]) -> bool {
+        row[self.text.clone()].trim_ascii().is_empty()
+    }
+
+    pub fn copy(&self, row: &[u8], value: &mut Vec<u8>) {
+        value.clear();
+        let mut rest = &row[self.text.clone()];
+        while self.is_quoted
+            && let Some(mark) = memchr(b'"', rest)
+        {
+            value.extend(&rest[..=mark]);
+            rest = &rest[mark + 2..];
+        }
+        value.extend(rest);
+    }
+}
+
+/// Whether a line ends inside quotation marks, given whether it starts inside them.
+pub fn ends_in_quotes(line: &[u8], mut inside: bool, delimiters: &[u8]) -> bool {
+    // A doubled mark closes the cell and opens it again.
+    let mut reopens_at = 0;
+    for at in memchr_iter(b'"', line) {
+        if inside {
+            (inside, reopens_at) = (false, at + 1);
+        } else {
+            inside = at == 0 || at == reopens_at || delimiters.contains(&line[at - 1]);
+        }
+    }
+    inside
+}
+
+/// The place of the mark that closes a cell whose text starts at `at`.
+fn closing_mark(row: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr(b'"', &row[at..])?;
+        if row.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+impl Dialect {
+    pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), &'static str> {
+        cells.clear();
+        let mut start = 0;
+        while start <= row.len() {
+            let rest = &row[start..];
+            if self.quotes && rest.first() == Some(&b'"') {
+                let is_last =
+                    |&mark: &usize| row.get(mark + 1).is_none_or(|&b| b == self.delimiter);
+                if let Some(mark) = closing_mark(row, start + 1).filter(is_last) {
+                    cells.push(Cell { text: start + 1..mark, is_quoted: true });
+                    start = mark + 2;
+                    continue;
+                }
+                // Much TSV is written without quoting, and has cells such as `"Yes," she said`.
+                if self.delimiter != b'\t' || row.contains(&b'\n') {
+                    return Err(
+                        "text follows the quotation mark that closes a cell (if the marks \
+                                are ordinary text, give --no-quotes)",
+                    );
+                }
+            }
+            let end = start + memchr(self.delimiter, rest).unwrap_or(rest.len());
+            cells.push(Cell { text: start..end, is_quoted: false });
+            start = end + 1;
+        }
+        Ok(())
+    }
+}

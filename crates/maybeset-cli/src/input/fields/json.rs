@@ -1,0 +1,175 @@
+//! Finding values in a line of JSON by their paths, without building the rest.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Found;
+use crate::input::encoding::UTF_8_MARK;
+
+/// Each wanted field as it was given, and as names and indices with a dot before each.
+pub struct Paths {
+    given: Vec<String>,
+    dotted: Vec<String>,
+    found: Vec<bool>,
+}
+
+impl Paths {
+    pub fn new<'a>(fields: impl Iterator<Item = &'a str>) -> Self {
+        let given: Vec<String> = fields.map(String::from).collect();
+        Self {
+            dotted: given.iter().map(|path| dotted(path)).collect(),
+            found: vec![false; given.len()],
+            given,
+        }
+    }
+
+    pub fn read(&mut self, line: &[u8], values: &mut [Vec<u8>]) -> Found {
+        let line = line.strip_prefix(UTF_8_MARK).unwrap_or(line);
+        if line.trim_ascii_start().is_empty() {
+            return Found::Nothing;
+        }
+        self.found.fill(false);
+        let search = Search { paths: &self.dotted, depth: 0, values, found: &mut self.found };
+        if let Err(error) = search.run(line) {
+            let message = error.to_string();
+            let message = message.split(" at line ").next().unwrap_or_default();
+            let is_spread = error.is_eof() && matches!(line.trim_ascii(), b"{" | b"[" | b"[{");
+            let advice = if is_spread { " (`jq -c` puts each record on one line)" } else { "" };
+            return Found::Bad(format!(
+                "not a line of JSON: {message} at column {}{advice}",
+                error.column()
+            ));
+        }
+        let Some(missing) = self.found.iter().position(|found| !found) else {
+            return Found::Values;
+        };
+        let is_list = line.trim_ascii_start().starts_with(b"[");
+        let advice = if is_list { " (`jq -c '.[]'` turns a list into records)" } else { "" };
+        Found::Bad(format!("the field {:?} is missing or null{advice}", self.given[missing]))
+    }
+}
+
+/// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.
+fn dotted(path: &str) -> String {
+    let mut parts = path.split('[');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let path = parts.fold(first, |path, part| match part.split_once(']') {
+        Some((index, rest)) if index.parse::<u32>().is_ok() => {
+            format!("{}.{index}{rest}", path.trim_end_matches('.'))
+        }
+        _ => format!("{path}[{part}"),
+    });
+    format!(".{}", path.strip_prefix('.').unwrap_or(&path))
+}
+
+/// A visit to an object or an array, which the first `depth` bytes of the paths have led to.
+struct Search<'a> {
+    paths: &'a [String],
+    depth: usize,
+    values: &'a mut [Vec<u8>],
+    found: &'a mut [bool],
+}
+
+impl Search<'_> {
+    fn run(self, json: &[u8]) -> serde_json::Result<()> {
+        let mut parser = serde_json::Deserializer::from_slice(json);
+        parser.deserialize_any(self)?;
+        parser.end()
+    }
+
+    /// Whether a path goes on with this name. The name may have dots of its own, as in flattened logs.
+    #[inline]
+    fn follows(&self, path: &str, name: &[u8]) -> bool {
+        let rest = path.as_bytes()[self.depth + 1..].strip_prefix(name);
+        matches!(rest, Some([] | [b'.', ..]))
+    }
+
+    #[inline]
+    fn wants(&self, name: &[u8]) -> bool {
+        self.paths.iter().any(|path| self.follows(path, name))
+    }
+
+    fn take(&mut self, name: &[u8], value: &RawValue) -> serde_json::Result<()> {
+        let (json, depth) = (value.get().as_bytes(), self.depth + 1 + name.len());
+        for (index, path) in self.paths.iter().enumerate() {
+            if !self.follows(path, name) {
+                continue;
+            }
+            if depth == path.len() {
+                self.found[index] = json != b"null";
+                copy(json, &mut self.values[index])?;
+            } else if matches!(json, [b'{' | b'[', ..]) {
+                let (values, found) = (&mut self.values[index..], &mut self.found[index..]);
+                Search { paths: &self.paths[index..=index], depth, values, found }.run(json)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A string stands for its text, and any other value for its JSON as it is written.
+fn copy(json: &[u8], value: &mut Vec<u8>) -> serde_json::Result<()> {
+    value.clear();
+    match json {
+        [b'"', text @ .., b'"'] if memchr::memchr(b'\\', text).is_none() => value.extend(text),
+        [b'"', ..] => value.extend(&*serde_json::from_slice::<Text>(json)?.0),
+        _ => value.extend(json),
+    }
+    Ok(())
+}
+
+impl<'de> Visitor<'de> for Search<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
+        while let Some(Text(name)) = members.next_key()? {
+            if self.wants(&name) {
+                self.take(&name, members.next_value()?).map_err(Error::custom)?;
+            } else {
+                members.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        for index in 0_usize.. {
+            let Some(item) = items.next_element()? else { break };
+            self.take(index.to_string().as_bytes(), item).map_err(Error::custom)?;
+        }
+        Ok(())
+    }
+}
+
+/// A string with its escapes decoded. As bytes, it may hold half of a surrogate pair.
+struct Text<'de>(Cow<'de, [u8]>);
+
+impl<'de> Deserialize<'de> for Text<'de> {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_bytes(Text(Cow::Borrowed(&[])))
+    }
+}
+
+impl<'de> Visitor<'de> for Text<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_borrowed_bytes<E>(self, text: &'de [u8]) -> Result<Self, E> {
+        Ok(Self(text.into()))
+    }
+
+    fn visit_bytes<E>(self, text: &[u8]) -> Result<Self, E> {
+        Ok(Self(text.to_vec().into()))
+    }
+}

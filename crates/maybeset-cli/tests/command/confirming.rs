@@ -1,0 +1,51 @@
+//! `check --confirm`.
+
+use crate::compressed::pack;
+use crate::sandbox::{Sandbox, urls};
+
+#[test]
+fn no_false_positive_is_left_whatever_is_asked_for() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list.gz", pack("gzip", urls(500..1500)));
+    sandbox.run("build f.mbs list.gz --rate 0.2").succeeds();
+    // Enough that the records of -v do not all wait in memory.
+    let input = urls(0..100_000);
+    assert!(sandbox.members("f.mbs", &input).lines().count() > 2000);
+    let check =
+        |flags: &str| sandbox.feed(&format!("check f.mbs --confirm list.gz {flags}"), &input);
+    check("").succeeds().prints(urls(500..1500));
+    check("-v").succeeds().prints(urls(0..500) + &urls(1500..100_000));
+    check("-c").succeeds().prints("1000\n");
+    check("-v -c").succeeds().prints("99000\n");
+    check("-q").succeeds().prints("");
+    sandbox.feed("check -q f.mbs --confirm list.gz", urls(2000..9000)).exits(1).prints("");
+}
+
+#[test]
+fn the_list_has_the_syntax_of_build_and_the_input_its_own() {
+    let sandbox = Sandbox::new();
+    let hosts: String = (0..500).map(|number| format!("0.0.0.0 h{number}.example\n")).collect();
+    sandbox.write("hosts", format!("# Hosts\n{hosts}"));
+    sandbox.run("build f.mbs hosts --match domain --rate 0.9").succeeds();
+    let table = |count: usize| {
+        let rows = (0..count).map(|number| format!("{number},https://a.h{number}.example/\n"));
+        format!("n,url\n{}", rows.collect::<String>())
+    };
+    assert!(sandbox.feed("check f.mbs --field url", table(9000)).stdout.len() > table(500).len());
+    sandbox
+        .feed("check f.mbs --field url --confirm hosts", table(9000))
+        .succeeds()
+        .prints(table(500));
+}
+
+#[test]
+fn a_list_that_is_not_the_filter_s_is_noticed() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "a\n").succeeds();
+    sandbox.write("other", "b\n");
+    sandbox.write("newer", "a\nb\n");
+    sandbox.feed("check f.mbs --confirm other", "a\n").fails(&["other: none of"]).prints("");
+    sandbox.feed("check f.mbs --confirm newer", "a\n").exits(0).says(&["1 of its 2"]).prints("a\n");
+    sandbox.feed("check f.mbs --confirm missing", "a\n").fails(&["missing: cannot open"]);
+    sandbox.feed("check f.mbs --confirm -", "a\n").fails(&["both be standard input"]);
+}

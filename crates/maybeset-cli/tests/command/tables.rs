@@ -1,0 +1,151 @@
+//! `--field` on CSV and TSV.
+
+use crate::compressed::pack;
+use crate::sandbox::Sandbox;
+
+#[test]
+fn whole_rows_leave_unchanged_under_one_header() {
+    let sandbox = Sandbox::new();
+    let first = "id, Name\r\n1,\"a, \"\"b\"\"\r\nc\"\r\n2,5\" disk\r\n";
+    sandbox.write("a.csv", format!("{first}\r\n,\r\n3,\"5\"\" disk\"\r\nid, Name\r\n"));
+    sandbox.write("b.CSV.gz", pack("gzip", "ID,name\n4,\"a, \"\"b\"\"\r\nc\"\n5,z"));
+    let outcome = sandbox.run("dedup --field name --duplicates d a.csv b.CSV.gz");
+    outcome.succeeds().prints(format!("{first}5,z\n"));
+    assert_eq!(sandbox.text("d"), "id, Name\r\n3,\"5\"\" disk\"\r\n4,\"a, \"\"b\"\"\r\nc\"\n");
+}
+
+#[test]
+fn the_delimiter_is_that_of_the_header() {
+    for delimiter in [",", ";", "\t", "|"] {
+        let table = |rows: &str| rows.replace('/', delimiter);
+        let outcome = Sandbox::new().feed("dedup --field b", table("a/\"b\"\n1/x\n2/\"x\"\n3/y\n"));
+        outcome.succeeds().prints(table("a/\"b\"\n1/x\n3/y\n"));
+    }
+    let commas_too = "a, b, c;k\n1,5;x\n2,5;x\n";
+    Sandbox::new().feed("dedup --field k", commas_too).succeeds().prints("a, b, c;k\n1,5;x\n");
+    Sandbox::new().feed("dedup --field 2 --no-header --delimiter :", "a:1\nb:1\n").prints("a:1\n");
+}
+
+#[test]
+fn rows_that_span_batches_stay_whole_and_keep_their_lines() {
+    let sandbox = Sandbox::new();
+    let row = |n: usize| format!("\"{}\",{}\n", "x,\"\"\n".repeat(n % 7), n % 20_000);
+    let rows = |count: usize| format!("text,n\n{}", (0..count).map(row).collect::<String>());
+    let long = format!("\"{}\",long\n", "line\n".repeat(200_000));
+    let input = format!("{}{long}{long}", rows(30_000));
+    sandbox.write("t.csv", format!("{input}short\n"));
+    let place = format!("t.csv:{}:", input.lines().count() + 1);
+    for flags in ["", "--stats", "--state s.mbs"] {
+        let outcome = sandbox.run(&format!("dedup --field n t.csv {flags}"));
+        outcome.fails(&[&place, "\"n\""]).prints(rows(20_000) + &long);
+    }
+}
+
+#[test]
+fn without_a_field_a_csv_row_is_its_own_key() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "1,\"a\nend\"\n2,\"b\nend\"\n1,\"a\nend\"\n");
+    sandbox.run("dedup t.csv").succeeds().prints("1,\"a\nend\"\n2,\"b\nend\"\n");
+    sandbox.run("dedup t.csv --input lines").succeeds().prints("1,\"a\nend\"\n2,\"b\n");
+}
+
+#[test]
+fn a_field_by_number_says_what_it_took_for_the_header() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.tsv", "1\ta\n2\t\"b\" c\n3\t\n");
+    let keys = "a\n\"b\" c\n\n";
+    sandbox.run("build a.mbs t.tsv --field 2").exits(0).says(&["t.tsv:1:", "--no-header"]);
+    sandbox.run("build b.mbs t.tsv --field 2 --header").succeeds();
+    sandbox.run("build c.mbs t.tsv --field 2 --no-header").succeeds();
+    let members = ["a.mbs", "b.mbs", "c.mbs"].map(|filter| sandbox.members(filter, keys));
+    assert_eq!(members, ["\"b\" c\n", "\"b\" c\n", "a\n\"b\" c\n"]);
+}
+
+#[test]
+fn a_title_is_skipped_or_named() {
+    let sandbox = Sandbox::new();
+    let titled = "Sales report\n\nMade today,,\nid,name,city\n1,a,x\n1,b,y\n";
+    let outcome = sandbox.feed("dedup --field id", titled);
+    outcome.exits(0).says(&["title \"Sales report\""]).prints("id,name,city\n1,a,x\n");
+    sandbox.feed("dedup --field 2", titled).fails(&["\"Sales report\"", "title"]);
+    sandbox.feed("dedup --field 1", titled).fails(&["\"Sales report\"", "title"]);
+}
+
+#[test]
+fn a_name_that_no_one_column_has_is_an_error() {
+    let sandbox = Sandbox::new();
+    for rows in ["", "1,x\n", &"1,2\n".repeat(50)] {
+        let outcome = sandbox.feed("dedup --field x --bad-records skip", format!("a,b\n{rows}"));
+        outcome.fails(&[":1:", "\"x\"", "\"a,b\""]).prints("");
+    }
+    sandbox.feed("dedup --field a", "a,a\n").fails(&["columns 1 and 2"]);
+    sandbox.feed("dedup --field A", "a,A\n1,2\n3,2\n").succeeds().prints("a,A\n1,2\n");
+    sandbox.feed("dedup --field a --input lines", "a\n").fails(&["--input csv"]);
+}
+
+#[test]
+fn different_headers_matter_only_if_rows_are_printed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "k,v\n1,x\n");
+    sandbox.write("b.csv", "v;k\ny;2\n");
+    sandbox.run("dedup --field k a.csv b.csv").fails(&["b.csv:1", "a.csv"]).prints("k,v\n1,x\n");
+    sandbox.run("build f.mbs --field k a.csv b.csv").succeeds();
+    sandbox.run("check -c f.mbs --field k a.csv b.csv").succeeds().prints("2\n");
+    sandbox.run("check -v f.mbs --field k a.csv").exits(1).prints("k,v\n");
+}
+
+#[test]
+fn a_compound_key_is_its_values_as_netstrings() {
+    let sandbox = Sandbox::new();
+    let table = "x,y\na,bc\nab,c\nabc,\n";
+    sandbox.feed("dedup --field x --field y", table).succeeds().prints(table);
+    sandbox.feed("build f.mbs --field x --field y", table).succeeds();
+    sandbox.assert_holds("f.mbs", "1:a,2:bc,\n2:ab,1:c,\n3:abc,0:,\n");
+    let json = "{\"y\":\"bc\",\"x\":\"a\"}\n";
+    sandbox.feed("check f.mbs --field x --field y", json).succeeds().prints(json);
+    sandbox.feed("dedup --field x --field y --match url", table).fails(&["compound"]);
+}
+
+#[test]
+fn bad_rows_stop_it_or_are_skipped_or_passed_and_counted() {
+    let sandbox = Sandbox::new();
+    for bad in ["short\n", "a,2,extra\n", "\"a\"b,2\n", "a,two\n"] {
+        let run = |flags: &str| {
+            let table = format!("v,k\n{bad}a,1\n{bad}b,01\nc,3\n{bad}");
+            sandbox.feed(&format!("dedup --field k --keys int {flags}"), table)
+        };
+        run("").fails(&["standard input:2:", "--bad-records"]).prints("v,k\n");
+        let skipped = run("--bad-records skip");
+        skipped.exits(0).says(&["skipped 3 bad records", ":2:"]).prints("v,k\na,1\nc,3\n");
+        let passed = run("--bad-records pass --duplicates d");
+        passed.exits(0).says(&["passed 3"]).prints(format!("v,k\n{bad}a,1\n{bad}c,3\n{bad}"));
+        assert_eq!(sandbox.text("d"), "v,k\nb,01\n");
+    }
+    sandbox.run("build f.mbs --bad-records pass").fails(&["--bad-records skip"]);
+}
+
+#[test]
+fn a_stray_quotation_mark_swallows_nothing_quietly() {
+    let sandbox = Sandbox::new();
+    let stray = "k\tv\n1\t\"a\n2\tb\n";
+    sandbox.feed("dedup --field k --bad-records skip", stray).fails(&[":2:", "--no-quotes"]);
+    sandbox.feed("dedup --field k", format!("{stray}3\t\"c\n")).fails(&[":2:", "--no-quotes"]);
+    sandbox.feed("dedup --field k --no-quotes", stray).succeeds().prints(stray);
+}
+
+#[test]
+fn counts_get_a_column_of_their_own() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --kind counting", "a\na\n").succeeds();
+    let outcome = sandbox.feed("check --counts f.mbs --field k", "k\tv\nb\t1\na\t2\n");
+    outcome.succeeds().prints("count\tk\tv\n2\ta\t2\n");
+}
+
+#[test]
+fn a_failed_write_leaves_no_part_of_a_row() {
+    let sandbox = Sandbox::new();
+    let row = |number: usize| format!("{number},\"{}\"\n", "line\n".repeat(60));
+    sandbox.write("t.csv", (0..9).map(row).collect::<String>());
+    sandbox.bash("trap '' XFSZ; ulimit -f 1; maybeset dedup t.csv > out").fails(&["cannot write"]);
+    assert_eq!(sandbox.text("out"), (0..3).map(row).collect::<String>());
+}
