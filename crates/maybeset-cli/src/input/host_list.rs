@@ -38,13 +38,16 @@ impl HostList {
         let lines = std::mem::take(&mut batch.records);
         for (bytes, line) in lines.into_iter().zip(batch.first_line..) {
             let text = String::from_utf8_lossy(without_ending(part(&buffer, &bytes)));
-            let used = self.hosts(text.trim_start_matches('\u{feff}').trim(), |host| {
-                let start = batch.picked_text.len();
-                batch.picked_text.extend(host.as_bytes());
-                batch.push(bytes.clone(), start, line, 0);
-            });
-            if let Err(reason) = used {
-                batch.tally.count(|| line, &batch.source, reason);
+            // A comment must not hide the rest of a list whose lines end with a bare CR.
+            for text in text.split('\r') {
+                let used = self.hosts(text.trim_start_matches('\u{feff}').trim(), |host| {
+                    let start = batch.picked_text.len();
+                    batch.picked_text.extend(host.as_bytes());
+                    batch.push(bytes.clone(), start, line, 0);
+                });
+                if let Err(reason) = used {
+                    batch.tally.count(|| line, &batch.source, reason);
+                }
             }
         }
         batch.buffer = buffer;

@@ -89,7 +89,7 @@ fn lists_of_every_syntax_give_their_hosts_to_build_add_and_remove() {
     sandbox.feed("build f.mbs --match domain --kind counting --headroom 1", USABLE).succeeds();
     assert_eq!(sandbox.info("f.mbs")["capacity"], HOSTS.lines().count());
     assert_eq!(sandbox.members("f.mbs", &asked), HOSTS);
-    sandbox.feed("remove f.mbs", USABLE).succeeds();
+    sandbox.feed("remove f.mbs", USABLE.replace('\n', "\r")).succeeds();
     assert_eq!(sandbox.members("f.mbs", &asked), "");
     sandbox.feed("add f.mbs", USABLE.replace('\n', "\r\n")).succeeds();
     assert_eq!(sandbox.members("f.mbs", &asked), HOSTS);

@@ -27,6 +27,22 @@ fn the_delimiter_is_that_of_the_header() {
 }
 
 #[test]
+fn spaces_after_the_delimiter_count_unless_the_header_has_them_too() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .feed("build padded.mbs --field k", "n, k\n1, a\n2,  \"b, c\"\n3, \"d\ne\"\n")
+        .succeeds();
+    sandbox.feed("check -cz padded.mbs", "a\0b, c\0d\ne\0 a\0").prints("3\n");
+    sandbox.feed("build tight.mbs --field k", "n,k\n1, a\n").succeeds();
+    assert_eq!(sandbox.members("tight.mbs", "a\n a\n"), " a\n");
+}
+
+#[test]
+fn a_table_with_bare_carriage_returns_is_not_taken_for_one_header() {
+    Sandbox::new().feed("dedup --field k", "k,v\r1,\"a\"\r").fails(&["bare CR"]).prints("");
+}
+
+#[test]
 fn rows_that_span_batches_stay_whole_and_keep_their_lines() {
     let sandbox = Sandbox::new();
     let row = |n: usize| format!("\"{}\",{}\n", "x,\"\"\n".repeat(n % 7), n % 20_000);

@@ -11,6 +11,8 @@ use memchr::{memchr, memchr_iter};
 pub struct Dialect {
     pub delimiter: u8,
     pub quotes: bool,
+    /// Spaces after a delimiter belong to it.
+    pub padded: bool,
 }
 
 pub struct Cell {
@@ -38,14 +40,15 @@ impl Cell {
 }
 
 /// Whether a line ends inside quotation marks, given whether it starts inside them.
-pub fn ends_in_quotes(line: &[u8], mut inside: bool, delimiters: &[u8]) -> bool {
+pub fn ends_in_quotes(line: &[u8], mut inside: bool, delimiters: &[u8], padded: bool) -> bool {
     // A doubled mark closes the cell and opens it again.
     let mut reopens_at = 0;
     for at in memchr_iter(b'"', line) {
         if inside {
             (inside, reopens_at) = (false, at + 1);
         } else {
-            inside = at == 0 || at == reopens_at || delimiters.contains(&line[at - 1]);
+            let before = line[..at].iter().rfind(|&&byte| !padded || byte != b' ');
+            inside = at == reopens_at || before.is_some_and(|byte| delimiters.contains(byte));
         }
     }
     inside
@@ -63,10 +66,22 @@ fn closing_mark(row: &[u8], mut at: usize) -> Option<usize> {
 }
 
 impl Dialect {
+    /// It is padded if the header is, as in `id, name, city`.
+    pub fn of(header: Option<&[u8]>, delimiter: u8, quotes: bool) -> Self {
+        let is_padded = |header: &[u8]| {
+            let mut names = header.split(|&byte| byte == delimiter).skip(1).peekable();
+            names.peek().is_some() && names.all(|name| name.starts_with(b" "))
+        };
+        Self { delimiter, quotes, padded: header.is_some_and(is_padded) }
+    }
+
     pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), &'static str> {
         cells.clear();
         let mut start = 0;
         while start <= row.len() {
+            while self.padded && start > 0 && row.get(start) == Some(&b' ') {
+                start += 1;
+            }
             let rest = &row[start..];
             if self.quotes && rest.first() == Some(&b'"') {
                 let is_last =

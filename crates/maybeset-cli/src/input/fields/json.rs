@@ -36,7 +36,7 @@ impl Paths {
         if let Err(error) = search.run(line) {
             let message = error.to_string();
             let message = message.split(" at line ").next().unwrap_or_default();
-            let is_spread = error.is_eof() && matches!(line.trim_ascii(), b"{" | b"[" | b"[{");
+            let is_spread = error.is_eof() && matches!(line.trim_ascii(), b"{" | [b'[', ..]);
             let advice = if is_spread { " (`jq -c` puts each record on one line)" } else { "" };
             return Found::Bad(format!(
                 "not a line of JSON: {message} at column {}{advice}",

@@ -72,8 +72,9 @@ impl Table {
         batch: &mut Batch,
     ) -> Result<Option<(Range<u32>, u64)>> {
         let text = part(buffer, &bytes);
+        let padded = self.shape.as_ref().is_some_and(|shape| shape.dialect.padded);
         let is_open = !self.layout.no_quotes
-            && ends_in_quotes(text, self.open_row.is_some(), &self.delimiters);
+            && ends_in_quotes(text, self.open_row.is_some(), &self.delimiters, padded);
         if !is_open && self.open_row.is_none() {
             return Ok(Some((bytes, line)));
         }
@@ -150,18 +151,19 @@ impl Table {
         let has_header = layout.header || !layout.no_header && layout.wanted().next().is_some();
         let has_names = has_header && !layout.wanted().all(is_number);
         ensure!(
-            !has_header || row.contains(&b'"') || !row.trim_ascii().contains(&b'\r'),
+            !has_header || row.contains(&b'\n') || !row.trim_ascii().contains(&b'\r'),
             "{place}: the lines end with a bare CR; convert them with `tr '\\r' '\\n'`"
         );
         let missing = |columns: &Columns| {
             layout.wanted().find(|field| columns.matching(field, has_header).is_empty())
         };
+        let header = has_header.then_some(row);
         let readings = self.delimiters.iter().rev().filter_map(|&delimiter| {
-            Columns::new(&batch.source, row, Dialect { delimiter, quotes: !layout.no_quotes })
+            Columns::new(&batch.source, row, Dialect::of(header, delimiter, !layout.no_quotes))
         });
         let best = readings.max_by_key(|columns| (missing(columns).is_none(), columns.len()));
         let columns = best.or_else(|| {
-            let dialect = Dialect { delimiter: self.delimiters[0], quotes: false };
+            let dialect = Dialect::of(header, self.delimiters[0], false);
             Columns::new(&batch.source, row, dialect)
         });
         let mut columns = columns.context("a row always splits when quotes are ignored")?;
@@ -194,7 +196,7 @@ impl Table {
         self.shape = Some(Shape {
             dialect: columns.dialect,
             wanted: wanted.collect::<Result<_>>().context(place)?,
-            header: has_header.then(|| row.into()),
+            header: header.map(Vec::from),
             width: columns.len(),
         });
         self.delimiters = vec![columns.dialect.delimiter];
