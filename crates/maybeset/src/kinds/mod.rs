@@ -92,7 +92,8 @@ impl Kind {
     /// grows starts with the wide hash.
     pub(crate) fn most_keys(self, capacity: u64) -> u64 {
         match self {
-            Self::Static => fuse::layout::MAX_KEYS,
+            // The count is not known in time. At the largest, collisions are a thousandth of the rate.
+            Self::Static => fuse::layout::MAX_KEYS / 100,
             _ if self.grows() => u64::MAX,
             _ => capacity,
         }

@@ -63,11 +63,11 @@ window   fast128 int   1000000  1e-6 7 2482176 4cf42c75745ea180
 window   fast128 int       500 1e-15 7   73728 0a325e147074c763
 window   keyed   int       500  1e-2 0   57344 f24d1cf7ce8bad86
 static   fast64  bytes    3000  1e-2 0    8192 be88b8518e24b0c1
-static   fast128 bytes 1000000  1e-6 7   12288 bd1c6b73317b68e3
+static   fast64  bytes 1000000  1e-6 7   12288 5b66f3832f180fc4
 static   fast128 bytes    3000 1e-15 7   24576 21b606d2118f398c
 static   keyed   bytes    3000  1e-2 0    8192 d037aa261168ebe6
 static   fast64  int      3000  1e-2 0    8192 a59169e36627b8b9
-static   fast128 int   1000000  1e-6 7   12288 ba3460450d505a9d
+static   fast64  int   1000000  1e-6 7   12288 bce7ee92da85ea95
 static   fast128 int      3000 1e-15 7   24576 93e8c9dd5af7ec56
 static   keyed   int      3000  1e-2 0    8192 0b967b457e99fe86
 ";
