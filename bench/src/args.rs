@@ -49,6 +49,12 @@ pub enum Group {
     DedupPipe,
     /// The command with --state and without; runs no peer
     DedupState,
+    /// dedup --field against jq and awk
+    Json,
+    /// The command on a gzip file against zcat piped to it
+    Gzip,
+    /// check on a domain filter against grep -Ff
+    Domains,
     /// The command on 100M lines against 10M
     Scale,
     /// Opening and verifying a 1 GB file

@@ -58,6 +58,16 @@ impl Job {
         Self::new(&format!(".tools/bin/{name}"))
     }
 
+    /// A bash script in the C locale, which takes the job's arguments as `$1` and so on.
+    pub fn shell(script: &str) -> Self {
+        let args = ["LC_ALL=C", "bash", "-o", "pipefail", "-c", script, "bash"];
+        Self { program: "env".into(), args: args.map(Into::into).into(), input: Input::Nothing }
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
     fn new(path_in_repository: &str) -> Self {
         Self {
             program: Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path_in_repository),

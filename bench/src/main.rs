@@ -41,6 +41,9 @@ fn main() -> Result<()> {
     if Group::DEDUP.into_iter().any(|group| args.selects(group)) {
         groups::dedup::run(&args)?;
     }
+    if [Group::Json, Group::Gzip, Group::Domains].into_iter().any(|group| args.selects(group)) {
+        groups::inputs::run(&args)?;
+    }
     if args.selects(Group::Scale) {
         groups::scale::run(&args)?;
     }
