@@ -35,8 +35,12 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    maybeset::on_wait(messages::waiting);
-    let result = Cli::parse().command.run();
+    let command = Cli::parse().command;
+    // A server's standard error is its log, and holds only JSON.
+    if !matches!(command, commands::Command::Serve(_)) {
+        maybeset::on_wait(messages::waiting);
+    }
+    let result = command.run();
     let status = result.unwrap_or_else(|error| {
         if error.is::<output::ReaderGone>() {
             return ExitCode::SUCCESS;

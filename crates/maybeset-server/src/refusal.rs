@@ -14,6 +14,9 @@ use crate::body;
 
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
+/// A message may quote what the client sent.
+const LONGEST_MESSAGE: usize = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     NotFound,
@@ -72,7 +75,8 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(code: Code, message: impl Display) -> Self {
         let status = code.meaning().1;
-        Self { code, status, message: message.to_string(), index: None, results: None }
+        let message = message.to_string().chars().take(LONGEST_MESSAGE).collect();
+        Self { code, status, message, index: None, results: None }
     }
 
     pub fn invalid(message: impl Display) -> Self {

@@ -51,8 +51,8 @@ pub fn header(text: String) -> HeaderValue {
     HeaderValue::try_from(text).expect("numbers are printable")
 }
 
-fn version_text(info: &Info) -> String {
-    format!("{:016x}", info.version.unwrap_or_default())
+fn version_of(info: &Info) -> HeaderValue {
+    header(format!("{:016x}", info.version.unwrap_or_default()))
 }
 
 impl Standing {
@@ -62,7 +62,7 @@ impl Standing {
             Some(earlier) => earlier.breaker.clone(),
             None => Arc::new(Breaker::new(file)?),
         };
-        let version = header(version_text(&info));
+        let version = version_of(&info);
         let rate = header(serde_json::json!(estimate.rate).to_string());
         Ok(Self { info, estimate, version, rate, breaker, identity, taken: Instant::now() })
     }
@@ -172,15 +172,15 @@ impl Turn {
         Ok(())
     }
 
-    /// The version, read with other processes' writers kept out: while one has its turn the version
-    /// differs, even if nothing comes to change.
-    pub fn settled_version(&self) -> Result<String> {
+    /// Does `work` with other processes' writers kept out, and tells it the version. While one of
+    /// them has its turn the version differs, even if nothing comes to change.
+    pub fn at_rest<T>(&self, work: impl FnOnce(HeaderValue) -> Result<T>) -> Result<T> {
         let Served { name, file, .. } = &*self.served;
         let lock = File::open(file.path()).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Refusal::no_filter(name),
             _ => Refusal::io("open the filter")(error),
         })?;
         lock.lock_shared().map_err(Refusal::io("lock the filter"))?;
-        Ok(version_text(&file.info()?))
+        work(version_of(&file.info()?))
     }
 }

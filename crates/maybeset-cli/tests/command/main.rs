@@ -27,6 +27,7 @@ mod progress;
 mod refused_keys;
 mod removing;
 mod secrets;
+mod serving;
 mod sharing;
 mod state;
 mod static_filters;

@@ -1,6 +1,7 @@
 //! The routes that act on whole filters.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::body::Body;
@@ -187,7 +188,7 @@ pub async fn delete(call: Call) -> Result<Response> {
 
 /// Does `work` in the filter's turn, and answers with its description.
 async fn in_turn(
-    service: std::sync::Arc<Service>,
+    service: Arc<Service>,
     name: Name,
     work: impl FnOnce(&Service, Turn) -> Result<()> + Send + 'static,
 ) -> Result<Response> {
@@ -196,7 +197,8 @@ async fn in_turn(
 }
 
 pub async fn clear(call: Call) -> Result<Response> {
-    let (service, name, _) = call.named();
+    let (service, name, request) = call.named();
+    service.bodies.read(request.into_body()).await?;
     in_turn(service, name, |service, turn| {
         turn.change(service.flush_each_change, Insert::clear)?;
         log::info("cleared", json!({"filter": *turn.served.name}));
@@ -206,7 +208,8 @@ pub async fn clear(call: Call) -> Result<Response> {
 }
 
 pub async fn flush(call: Call) -> Result<Response> {
-    let (service, name, _) = call.named();
+    let (service, name, request) = call.named();
+    service.bodies.read(request.into_body()).await?;
     in_turn(service, name, |_, turn| turn.flush()).await
 }
 

@@ -13,8 +13,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request};
+use axum::http::header::{CONNECTION, HeaderValue};
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use axum::routing::{MethodFilter, on};
@@ -91,7 +93,7 @@ pub fn router(service: &Arc<Service>) -> Router {
             let refusal = service.access.admit(&request, None).err();
             let refusal = refusal.unwrap_or(Refusal::new(code, message).with_status(status));
             service.requests.count_unknown(refusal.status);
-            refusal.into_response()
+            refuse(refusal, !request.body().is_end_stream())
         }
     };
     router
@@ -108,6 +110,7 @@ async fn answer(
 ) -> Response {
     let (route, started) = (&ROUTES[index], Instant::now());
     let name = names.as_ref().map_or(Some("?"), |names| Some(names.iter().next()?.1));
+    let has_body = !request.body().is_end_stream();
     let result = match admit(&service, route, name, request) {
         Ok(call) => (route.handler)(call).await,
         Err(refusal) => Err(refusal),
@@ -119,7 +122,7 @@ async fn answer(
                 json!({"route": route.id, "filter": name, "error": refusal.message}),
             );
         }
-        refusal.into_response()
+        refuse(refusal, has_body)
     });
     let (status, took) = (response.status(), started.elapsed());
     service.requests.count(index, status, took);
@@ -129,6 +132,16 @@ async fn answer(
             "request",
             json!({"route": route.id, "filter": name, "status": status, "seconds": seconds}),
         );
+    }
+    response
+}
+
+/// A body that was left unread ends the connection, and a client that is not told so would lose its
+/// next request.
+fn refuse(refusal: Refusal, has_body: bool) -> Response {
+    let mut response = refusal.into_response();
+    if has_body {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }

@@ -2,23 +2,25 @@
 //! holds neither memory nor the filter's lock.
 
 use std::io::Seek;
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
-use maybeset::Query;
+use maybeset::{FilterFile, Query};
 
 use super::trust::Trust;
 use super::{Call, filters};
 use crate::body;
+use crate::name::Name;
 use crate::refusal::{Code, Refusal, Result};
 use crate::served::header;
-use crate::service::blocking;
+use crate::service::{Service, blocking};
 
 /// Whether an `If-None-Match` header names this version.
-fn names(tags: Option<&HeaderValue>, version: &HeaderValue) -> bool {
-    let tags = tags.and_then(|tags| tags.to_str().ok()).unwrap_or_default();
+fn names(tags: &HeaderValue, version: &HeaderValue) -> bool {
+    let tags = tags.to_str().unwrap_or_default();
     tags.split(',')
         .map(str::trim)
         .any(|tag| tag == "*" || version == tag.trim_start_matches("W/").trim_matches('"'))
@@ -31,30 +33,40 @@ fn tagged(mut response: Response, trust: Trust) -> Response {
     trust.stamp(response)
 }
 
+/// Does `work` on a filter that nobody is changing, and says what an answer about it should carry.
+async fn at_rest<T: Send + 'static>(
+    service: &Arc<Service>,
+    name: &Name,
+    work: impl FnOnce(&Service, &FilterFile) -> Result<T> + Send + 'static,
+) -> Result<(T, Trust)> {
+    let (served, synced) = service.trusted(name).await?;
+    let (service, turn) = (service.clone(), served.turn().await);
+    blocking(move || {
+        turn.at_rest(|version| {
+            let mut trust = Trust::of(&*turn.standing()?, synced.as_ref());
+            if synced.is_none() {
+                trust.version = version;
+            }
+            Ok((work(&service, &served.file)?, trust))
+        })
+    })
+    .await
+}
+
 pub async fn download(call: Call) -> Result<Response> {
     let (service, name, request) = call.named();
-    let (served, synced) = service.trusted(&name).await?;
-    let turn = served.turn().await;
-    // The version is read before the contents, which are therefore never older than their tag.
-    let trust = blocking(move || {
-        let settled = turn.settled_version()?;
-        let mut trust = Trust::of(&*turn.standing()?, synced.as_ref());
-        if synced.is_none() {
-            trust.version = header(settled);
-        }
-        Ok(trust)
-    })
-    .await?;
-    if names(request.headers().get(IF_NONE_MATCH), &trust.version) {
+    if let Some(tags) = request.headers().get(IF_NONE_MATCH).cloned()
+        && let ((), trust) = at_rest(&service, &name, |_, _| Ok(())).await?
+        && names(&tags, &trust.version)
+    {
         let mut response = Response::new(Body::empty());
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         return Ok(tagged(response, trust));
     }
     let share = service.downloads.start().await;
-    let turn = served.turn().await;
-    let (spool, len) = blocking(move || {
+    let ((spool, len), trust) = at_rest(&service, &name, |service, file| {
         let mut spool = service.folder.spool()?;
-        turn.served.file.write_to(&mut spool)?;
+        file.write_to(&mut spool)?;
         let len = spool.stream_position().and_then(|len| spool.rewind().map(|()| len));
         Ok((spool, len.map_err(Refusal::io("read the snapshot"))?))
     })

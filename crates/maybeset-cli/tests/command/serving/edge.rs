@@ -1,0 +1,168 @@
+//! `--follow`: a read-only copy of another server.
+
+use rustix::process::Signal;
+
+use super::server::Server;
+use super::{MUTABLE, SMALL};
+use crate::sandbox::{Sandbox, urls, wait_until};
+
+fn follow(sandbox: &Sandbox, origin: &Server, arguments: &str) -> Server {
+    Server::start(sandbox, &format!("{arguments} --follow {} --sync-every 20ms", origin.url()))
+}
+
+#[track_caller]
+fn wait_for_key(edge: &Server, name: &str, key: &str) {
+    wait_until(key, || edge.post(&format!("/filters/{name}/check"), key).text() == "1\n");
+}
+
+fn age(edge: &Server) -> f64 {
+    edge.get("/filters/f/check?key=a").is(200).header("Maybeset-Age").parse().unwrap()
+}
+
+#[test]
+fn a_copy_follows_filters_of_every_kind_as_they_come_change_and_go() {
+    let sandbox = Sandbox::new();
+    let origin = Server::start(&sandbox, "d");
+    let edge = follow(&sandbox, &origin, "copy");
+    for options in MUTABLE {
+        origin.put("/filters/f", options).is(201);
+        origin.post("/filters/f/add", urls(0..1000)).is(200);
+        let version = origin.post("/filters/f/add", "a").header("Maybeset-Version");
+        wait_until("the version", || edge.get("/filters/f").json()["version"] == version);
+        assert_eq!(edge.post("/filters/f/check", urls(0..1000)).flags(), [true; 1000]);
+        origin.send("DELETE /filters/f", &[], "").is(204);
+        wait_until("the copy to go", || !sandbox.path("copy/f.mbs").exists());
+        edge.post("/filters/f/check", "a").is(404);
+    }
+}
+
+#[test]
+fn a_copy_takes_only_the_filters_named_and_no_changes() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, SMALL);
+    origin.put("/filters/g", SMALL).is(201);
+    origin.post("/filters/g/add", "a").is(200);
+    let edge = follow(&sandbox, &origin, "copy --only g,h");
+    wait_for_key(&edge, "g", "a");
+    assert_eq!(edge.names(), ["g"]);
+    edge.get("/filters/f/check?key=a").is(404);
+    for route in [
+        "POST /filters/g/add",
+        "POST /filters/g/clear",
+        "PUT /filters/new",
+        "DELETE /filters/g",
+        "PUT /filters/g/snapshot",
+    ] {
+        edge.send(route, &[], "").refuses(403, "read_only", "origin");
+    }
+}
+
+#[test]
+fn an_unchanged_filter_is_not_sent_again_even_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, SMALL);
+    origin.post("/filters/f/add", "a").is(200);
+    let downloads = |status| format!(r#"requests_total{{route="download",status="{status}"}}"#);
+    for syncs in [3.0, 8.0] {
+        let edge = follow(&sandbox, &origin, "copy");
+        wait_for_key(&edge, "f", "a");
+        wait_until("a sync", || origin.get("/metrics").text().contains(&downloads(304)));
+        let before = origin.metric(&downloads(304));
+        wait_until("more syncs", || origin.metric(&downloads(304)) > before + syncs);
+        edge.stop();
+    }
+    assert_eq!(origin.metric(&downloads(200)), 1.0);
+}
+
+#[test]
+fn without_its_origin_a_copy_answers_until_it_is_too_old() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, SMALL);
+    origin.post("/filters/f/add", "a").is(200);
+    let edge = follow(&sandbox, &origin, "copy");
+    wait_for_key(&edge, "f", "a");
+    wait_until("a record", || sandbox.text("copy/.edge.json").contains("version"));
+
+    // A paused origin keeps its port, which another test could otherwise take.
+    origin.signal(Signal::STOP);
+    wait_until("the copy to age", || age(&edge) > 1.0);
+    edge.signal(Signal::KILL);
+    edge.wait();
+    let edge = follow(&sandbox, &origin, "copy");
+    assert!(age(&edge) > 1.0);
+    assert!(
+        edge.post_json("/filters/f/check", r#"{"keys": []}"#).json()["age"].as_f64() > Some(1.0)
+    );
+    edge.post("/filters/f/check", "a\nb").answers("1 0");
+    edge.stop();
+
+    let edge = follow(&sandbox, &origin, "copy --max-age 1s");
+    edge.post("/filters/f/check", "a").refuses(503, "stale", "--max-age");
+    edge.get("/filters/f/check?key=a").is(503);
+    edge.get("/filters/f/snapshot").is(503);
+    assert_eq!(edge.get("/filters/f").json()["stale"], true);
+    assert_eq!(edge.metric("filter_up"), 0.0);
+    origin.signal(Signal::CONT);
+    wait_for_key(&edge, "f", "a");
+}
+
+#[test]
+fn a_copy_needs_only_the_snapshot_grade_and_answers_nothing_without_it() {
+    let sandbox = Sandbox::new();
+    let tokens = [("MAYBESET_QUERY_TOKEN", "q"), ("MAYBESET_SNAPSHOT_TOKEN", "s")];
+    let origin = Server::with_variables(&sandbox, "d", &tokens);
+    sandbox.feed("build d/f.mbs", "a\n").succeeds();
+    let arguments = format!("copy --follow {} --sync-every 20ms", origin.url());
+    for (token, why) in [("wrong", "401"), ("q", "needs snapshot")] {
+        let edge = Server::with_variables(&sandbox, &arguments, &[("MAYBESET_TOKEN", token)]);
+        wait_until(why, || {
+            edge.events("sync_failed").iter().any(|line| line["error"].to_string().contains(why))
+        });
+        edge.post("/filters/f/check", "a").refuses(503, "stale", "yet to sync");
+    }
+    wait_for_key(
+        &Server::with_variables(&sandbox, &arguments, &[("MAYBESET_TOKEN", "s")]),
+        "f",
+        "a",
+    );
+}
+
+#[test]
+fn damage_at_the_origin_spares_the_copy_and_a_changed_copy_is_mended() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, SMALL);
+    origin.post("/filters/f/add", "a").is(200);
+    let edge = follow(&sandbox, &origin, "copy");
+    wait_for_key(&edge, "f", "a");
+    sandbox.feed("build copy/f.mbs --force", "b\n").succeeds();
+    wait_for_key(&edge, "f", "a");
+    sandbox.bash("echo junk > junk && mv junk d/f.mbs").succeeds();
+    wait_until("a failure", || edge.metric("sync_failures_total") > 1.0);
+    edge.post("/filters/f/check", "a").answers("1");
+}
+
+#[test]
+fn a_copy_of_a_copy_counts_the_whole_age_and_is_degraded_with_the_origin() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, SMALL);
+    origin.post("/filters/f/add", urls(0..100)).is(200);
+    let near = follow(&sandbox, &origin, "near");
+    let far = follow(&sandbox, &near, "far");
+    origin.post("/filters/f/false-positives", urls(0..100)).is(200);
+    wait_until("the mark", || far.get("/filters/f").json()["degraded"] == true);
+    origin.signal(Signal::STOP);
+    wait_until("the copy to age", || age(&far) > 0.5);
+}
+
+#[test]
+fn a_folder_with_filters_of_its_own_is_not_made_a_copy() {
+    let sandbox = Sandbox::new();
+    let origin = Server::start(&sandbox, "d");
+    sandbox.feed("build mine.mbs", "a\n").succeeds();
+    let serve = |rest: &str| sandbox.run(&format!("serve . --listen 127.0.0.1:0 --follow {rest}"));
+    serve(&origin.url()).fails(&["filters of its own"]);
+    serve(&origin.address).fails(&["invalid origin"]);
+    serve(&format!("{} --max-age 1s", origin.url())).fails(&["sync period"]);
+    serve(&format!("{} --only ../f", origin.url())).fails(&["invalid name"]);
+    assert!(sandbox.path("mine.mbs").exists());
+}

@@ -1,0 +1,101 @@
+//! What is too large is refused, and leaves nothing behind.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use super::SMALL;
+use super::server::Server;
+use crate::sandbox::{Sandbox, urls};
+
+/// Sends the start of a request, and gives the status line that comes back without the rest.
+fn status_of_unfinished(server: &Server, start: &str) -> String {
+    let mut stream = TcpStream::connect(&server.address).unwrap();
+    stream.write_all(start.as_bytes()).unwrap();
+    let mut status = [0; 12];
+    stream.read_exact(&mut status).unwrap();
+    String::from_utf8(status.into()).unwrap()
+}
+
+#[test]
+fn a_body_over_the_limit_is_refused_before_it_has_all_come() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-body 1000 --max-filter 1MB");
+    server.put("/filters/f", SMALL).is(201);
+    server.post("/filters/f/add", "x".repeat(1000)).answers("1");
+    let chunk =
+        |len: usize| format!("Transfer-Encoding: chunked\r\n\r\n{len:x}\r\n{}", "y".repeat(len));
+    for (route, rest) in [
+        ("POST /filters/f/add", "Content-Length: 1001\r\n\r\n".into()),
+        ("POST /filters/f/add", chunk(1001)),
+        ("PUT /filters/f/snapshot", "Content-Length: 3000000\r\n\r\n".into()),
+        ("PUT /filters/f/snapshot", chunk(3_000_000)),
+    ] {
+        let start = format!("{route} HTTP/1.1\r\nHost: localhost\r\n{rest}");
+        assert_eq!(status_of_unfinished(&server, &start), "HTTP/1.1 413", "{route}");
+    }
+    assert_eq!(server.get("/filters/f").json()["estimated_keys"], 1);
+}
+
+#[test]
+fn a_client_that_sends_all_of_a_refused_body_hears_why_and_can_go_on() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-body 1000");
+    server.post("/filters/f/add", vec![b'x'; 30_000_000]).refuses(413, "too_large", "--max-body");
+    server.get("/healthz").is(200);
+}
+
+#[test]
+fn a_batch_over_the_limit_is_refused_in_every_format() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-batch 2");
+    server.put("/filters/f", SMALL).is(201);
+    for (media, fits, over) in [
+        ("text/plain", "a\nb\n", "a\nb\nc"),
+        ("application/json", r#"{"keys": [1, 2]}"#, r#"{"keys": [1, 2, 3]}"#),
+        ("application/octet-stream", "\0\0\0\0\0\0\0\0", "\0\0\0\0\0\0\0\0\0\0\0\0"),
+    ] {
+        let check = |body| server.send("POST /filters/f/check", &[("Content-Type", media)], body);
+        check(fits).is(200);
+        check(over).refuses(413, "too_large", "--max-batch");
+    }
+}
+
+#[test]
+fn filters_are_limited_in_size_in_total_and_in_number() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-filter 1MB --max-memory 2MB --max-filters 3");
+    let create = |name, keys: f64| {
+        server.put(&format!("/filters/{name}"), format!(r#"{{"capacity": {keys}}}"#))
+    };
+    create("a", 1e13).refuses(413, "too_large", "--max-filter)");
+    create("a", 3e5).refuses(413, "too_large", "--max-filter)");
+    create("a", 2e5).is(201);
+    create("b", 2e5).is(201);
+    create("c", 2e5).refuses(413, "too_large", "--max-memory");
+    let snapshot = sandbox.read("d/a.mbs");
+    server.put("/filters/c/snapshot", &snapshot).refuses(413, "too_large", "--max-memory");
+    create("c", 1e3).is(201);
+    create("d", 1e3).refuses(413, "too_large", "--max-filters");
+    server.put("/filters/b/snapshot", &snapshot).is(200);
+    assert_eq!(server.names(), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_growing_filter_stops_at_the_limit_and_keeps_its_keys() {
+    for (limit, options) in [
+        ("--max-filter", r#"{"kind": "scalable", "capacity": 1000}"#),
+        ("--max-memory", r#"{"kind": "scalable", "capacity": 1000}"#),
+        ("--max-filter", r#"{"window": 86400, "capacity": 1000}"#),
+    ] {
+        let sandbox = Sandbox::new();
+        let server = Server::start(&sandbox, &format!("d {limit} 200kB"));
+        server.put("/filters/f", options).is(201);
+        let add =
+            |batch: usize| server.post("/filters/f/add", urls(500 * batch..500 * (batch + 1)));
+        let refused = (0..400).find(|&batch| add(batch).status != 200).expect(options);
+        add(refused).refuses(409, "full", limit);
+        let bytes = sandbox.info("d/f.mbs")["bytes"].as_u64().unwrap();
+        assert!((60_000..=200_000).contains(&bytes), "{options}: {bytes}");
+        sandbox.assert_holds("d/f.mbs", &urls(0..500 * refused));
+    }
+}

@@ -1,0 +1,27 @@
+//! `maybeset serve`, as a process that is asked over loopback.
+
+mod server;
+
+mod access;
+mod batches;
+mod browser;
+mod creating;
+mod durability;
+mod edge;
+mod folder;
+mod limits;
+mod monitoring;
+mod prometheus;
+mod snapshots;
+
+/// Options for a small filter of each kind that takes keys. No test meets a false positive in them.
+const MUTABLE: [&str; 6] = [
+    r#"{"kind": "bloom", "capacity": 300000, "rate": 1e-12}"#,
+    r#"{"kind": "classic", "capacity": 300000, "rate": 1e-12}"#,
+    r#"{"kind": "scalable", "capacity": 500, "rate": 1e-12}"#,
+    r#"{"kind": "counting", "capacity": 100000, "rate": 1e-12}"#,
+    r#"{"kind": "cuckoo", "capacity": 300000, "rate": 1e-12}"#,
+    r#"{"kind": "window", "capacity": 2000, "rate": 1e-12, "window": 86400}"#,
+];
+
+const SMALL: &str = r#"{"capacity": 1000, "rate": 1e-9}"#;
