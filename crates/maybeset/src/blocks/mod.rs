@@ -15,7 +15,7 @@ use kernel::{Insert, Operation, Spot, Test};
 pub(crate) use kernel::{Kernel, Vector};
 
 use crate::hash::{Digest, scale};
-use crate::pipeline::retain_where;
+use crate::pipeline::{prefetch, retain_where};
 use crate::store::words::{LINE_WORDS, Line, Lines};
 use crate::store::{Layer, Locks, MAX_STRIPES, Shape, Store};
 use crate::{Estimate, Result};
@@ -144,6 +144,12 @@ impl<'a> Blocks<'a> {
     #[inline(always)]
     pub(crate) fn contains_first(self, vector: Vector, digest: Digest) -> bool {
         Kernel::from(vector).one::<Test>(self.spot(digest, 0))
+    }
+
+    /// Starts to load the first probe's block. No load can start once a lock is being taken.
+    #[inline(always)]
+    pub(crate) fn prefetch_first(self, digest: Digest) {
+        prefetch(self.lines.all().as_ptr().wrapping_add(self.geometry.locate(digest, 0).0));
     }
 
     /// [`Self::insert`] where there is one probe.

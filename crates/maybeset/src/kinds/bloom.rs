@@ -193,14 +193,15 @@ impl EngineMut for Bloom {
 
     #[inline(always)]
     fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
-        if let Some((vector, digest)) = self.shortcut(key.as_key())
-            && let Some(new) = self.store.locks.one(
+        if let Some((vector, digest)) = self.shortcut(key.as_key()) {
+            self.blocks().prefetch_first(digest);
+            if let Some(new) = self.store.locks.one(
                 digest,
                 #[inline(always)]
                 || self.blocks().insert_first(vector, digest),
-            )
-        {
-            return Ok(new);
+            ) {
+                return Ok(new);
+            }
         }
         in_full(move || self.put_one(self.store.admit_one(key)?, mode))
     }
