@@ -1,6 +1,7 @@
 """Saved filters, of whatever kind they turn out to be."""
 
 import os
+from pathlib import Path
 from typing import Any, Unpack
 
 from . import _native
@@ -24,7 +25,7 @@ def open(
         raise ValueError("create and readonly cannot both be set")
     opened = _native.open(path, _native.Settings(**options), create, readonly)
     result = Filter._adopt(opened, os.fspath(path))
-    result._file = (os.path.join(os.getcwd(), path), readonly)
+    result._file = (str(Path(path).absolute()), readonly)
     return result
 
 

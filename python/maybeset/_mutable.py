@@ -1,6 +1,5 @@
 """What filters that take more keys can do, and what only some of them can."""
 
-from types import MethodDescriptorType
 from typing import TYPE_CHECKING, Self
 
 from . import _native
@@ -18,7 +17,8 @@ class MutableFilter(Filter):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if isinstance(cls.add, MethodDescriptorType):
+        # Only for the kinds. In a user's subclass it would hide the `add` of a later base.
+        if "_kind" in vars(cls):
             _bind_add(cls)
 
     def add_many(self, keys: Keys) -> Answers:
@@ -32,7 +32,8 @@ class MutableFilter(Filter):
     def update(self, *others: Keys | Filter) -> None:
         """Store the keys as they come, so that they need not fit in memory.
 
-        A Bloom or classic filter also takes another like it, as `|=` does.
+        A key that is refused leaves earlier ones stored. A Bloom or classic filter also takes
+        another like it, as `|=` does.
         """
         for other in others:
             if isinstance(other, Filter):

@@ -64,7 +64,6 @@ pub fn run<A: Answer>(
 ) -> PyResult<()> {
     let (mut done, mut failure) = (0, None);
     while done < column.len() {
-        py.check_signals()?;
         detach(&mut || {
             let started = Instant::now();
             while done < column.len() && failure.is_none() && started.elapsed() < SPELL {
@@ -77,6 +76,7 @@ pub fn run<A: Answer>(
             }
         });
         failure.take().map_or(Ok(()), |error| Err(exception(error)))?;
+        py.check_signals()?;
     }
     Ok(())
 }
@@ -93,8 +93,27 @@ fn interleave<A: Answer>(given: &[A], nulls: &[usize], answers: &mut Vec<A>) {
     answers.extend_from_slice(&given[used..]);
 }
 
+/// The answers, or the exception with the answers so far as its `answers`.
+pub fn conclude<'py, A: Answer>(
+    py: Python<'py>,
+    result: PyResult<()>,
+    answers: Vec<A>,
+    as_array: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let answers = deliver(py, answers, as_array)?;
+    // A signal that is left for later would take the answers with it.
+    match result.and_then(|()| py.check_signals()) {
+        Ok(()) => Ok(answers),
+        Err(error) => {
+            // An exception from the caller's iterator may take no attributes.
+            _ = error.value(py).setattr("answers", answers);
+            Err(error)
+        }
+    }
+}
+
 /// A NumPy array if the keys were an array and NumPy is installed, and otherwise a list.
-pub fn deliver<'py, A: Answer>(
+fn deliver<'py, A: Answer>(
     py: Python<'py>,
     answers: Vec<A>,
     as_array: bool,

@@ -72,55 +72,52 @@ impl InUse<'_> {
         Ok(bytes)
     }
 
-    /// Answers for every row. An exception gets the answers so far, as `answers`.
+    /// Answers for every row, and then calls `after`.
     fn batch<'py, A: Answer>(
         &self,
-        py: Python<'py>,
-        mut columns: impl Iterator<Item = PyResult<Column>>,
-        as_array: bool,
+        keys: &Bound<'py, PyAny>,
+        pass: Pass,
         ask: impl Fn(Keys<'_>) -> Result<Vec<A>, Error> + Sync,
+        after: impl FnOnce() -> PyResult<()>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let mut answers = Vec::new();
-        let result = columns.try_for_each(|column| {
-            batch::run(py, &|work| self.detach(py, work), &column?, &mut answers, &ask)
-        });
-        let answers = batch::deliver(py, answers, as_array)?;
-        match result {
-            Ok(()) => Ok(answers),
-            Err(error) => error.value(py).setattr("answers", answers).and(Err(error)),
-        }
+        let (py, mut columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
+        let as_array = columns.is_array;
+        let mut run =
+            |column| batch::run(py, &|work| self.detach(py, work), &column, &mut answers, &ask);
+        let result = match pass {
+            Pass::AsTheyCome => columns.try_for_each(|column| run(column?)),
+            Pass::CheckedFirst => self.checked(py, columns).and_then(|columns| {
+                // With no keys, a filter that cannot be changed must still say so.
+                self.detach(py, || ask(Keys::Signed(&[]))).or_raise()?;
+                columns.into_iter().try_for_each(run)
+            }),
+        };
+        batch::conclude(py, result.and_then(|()| after()), answers, as_array)
     }
 
-    /// A batch that changes the filter. Every key is read and checked first, since a bad one would
-    /// otherwise leave those before it stored and never reported as new.
-    fn change<'py>(
-        &self,
-        keys: &Bound<'py, PyAny>,
-        apply: impl Fn(Keys<'_>) -> Result<Vec<bool>, Error> + Sync,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, columns) = (keys.py(), Columns::new(keys)?);
+    /// Reads every key, and fails if the filter would refuse any.
+    fn checked(&self, py: Python<'_>, columns: Columns<'_>) -> PyResult<Vec<Column>> {
         let info = anywhere!(self, |filter| filter.info()).or_raise()?;
         let hasher = anywhere!(self, |filter| filter.hasher()).or_raise()?;
-        let (as_array, mut checked) = (columns.is_array, Vec::new());
-        for column in columns {
+        let check = |keys: Keys<'_>| any_keys!(keys, |keys| hasher.check(keys)).map(|()| vec![]);
+        let checked = columns.map(|column| {
             let column = column?;
             py.check_signals()?;
             // Any other filter takes any key.
             if info.keys == KeyType::Int || info.match_rule.covers() {
-                batch::run(
-                    py,
-                    &|work| py.detach(work),
-                    &column,
-                    &mut Vec::<bool>::new(),
-                    |keys| any_keys!(keys, |keys| hasher.check(keys)).map(|()| Vec::new()),
-                )?;
+                batch::run(py, &|work| py.detach(work), &column, &mut Vec::<bool>::new(), check)?;
             }
-            checked.push(Ok(column));
-        }
-        // With no keys, a filter that cannot be changed must still say so.
-        self.detach(py, || apply(Keys::Signed(&[]))).or_raise()?;
-        self.batch(py, checked.into_iter(), as_array, apply)
+            Ok(column)
+        });
+        checked.collect()
     }
+}
+
+/// How a batch goes over its keys.
+enum Pass {
+    AsTheyCome,
+    /// For a change, where a bad key would otherwise leave those before it stored.
+    CheckedFirst,
 }
 
 #[pyclass(frozen, subclass, weakref, module = "maybeset._native")]
@@ -150,8 +147,8 @@ impl Handle {
         })
     }
 
-    fn warn_if_overfull(&self, py: Python<'_>, depth: i32) -> PyResult<()> {
-        anywhere!(self.in_use()?, |filter| self.overfull.look(py, filter, depth))
+    fn warn_if_overfull(&self, it: &InUse<'_>, py: Python<'_>, depth: i32) -> PyResult<()> {
+        anywhere!(it, |filter| self.overfull.look(py, filter, depth))
     }
 
     pub fn contains(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -174,7 +171,7 @@ impl Handle {
             })
         })?;
         if new.is_ok() && !self.overfull.has_room() {
-            self.warn_if_overfull(py, depth)?;
+            self.warn_if_overfull(&it, py, depth)?;
         }
         new.or_raise()
     }
@@ -192,19 +189,19 @@ impl Handle {
     }
 
     fn _contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (it, columns) = (self.in_use()?, Columns::new(keys)?);
-        let as_array = columns.is_array;
-        it.batch(keys.py(), columns, as_array, |keys| {
+        let it = self.in_use()?;
+        let ask = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.contains_many(keys)))
-        })
+        };
+        it.batch(keys, Pass::AsTheyCome, ask, || Ok(()))
     }
 
     fn _count_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (it, columns) = (self.in_use()?, Columns::new(keys)?);
-        let as_array = columns.is_array;
-        it.batch(keys.py(), columns, as_array, |keys| {
+        let it = self.in_use()?;
+        let ask = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.count_many(keys)))
-        })
+        };
+        it.batch(keys, Pass::AsTheyCome, ask, || Ok(()))
     }
 
     fn _count(&self, key: &Bound<'_, PyAny>) -> PyResult<u32> {
@@ -222,14 +219,14 @@ impl Handle {
         if_absent: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let it = self.in_use()?;
-        let new = it.change(keys, |keys| {
+        let add = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| if if_absent {
                 filter.insert_many_if_absent(keys)
             } else {
                 filter.insert_many(keys)
             }))
-        })?;
-        self.warn_if_overfull(keys.py(), 1).map(|()| new)
+        };
+        it.batch(keys, Pass::CheckedFirst, add, || self.warn_if_overfull(&it, keys.py(), 1))
     }
 
     /// Stores each column as it comes, so the keys need not fit in memory.
@@ -241,7 +238,7 @@ impl Handle {
             })?;
             answers.clear();
         }
-        self.warn_if_overfull(py, 1)
+        self.warn_if_overfull(&it, py, 1)
     }
 
     fn _remove(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -252,9 +249,10 @@ impl Handle {
 
     fn _remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let it = self.in_use()?;
-        it.change(keys, |keys| {
+        let remove = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.remove_many(keys)))
-        })
+        };
+        it.batch(keys, Pass::CheckedFirst, remove, || Ok(()))
     }
 
     fn _clear(&self, py: Python<'_>) -> PyResult<()> {
@@ -281,7 +279,7 @@ impl Handle {
             })
         };
         it.detach(py, merge).or_raise()?;
-        self.warn_if_overfull(py, 1)
+        self.warn_if_overfull(&it, py, 1)
     }
 
     fn _advance_to(&self, time: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyMemoryView, PyString};
 use pyo3::{ffi, intern};
 
-/// The key, if the object is exactly a `str`, `bytes` or 64-bit `int`. It runs no Python code and
-/// leaves no exception set.
+/// The key, if the object is exactly a `str`, `bytes` or 64-bit `int`. It leaves no exception set.
+/// Python code runs only on the way to `None`, where making an exception can start the collector.
 #[inline(always)]
 pub fn plain<'a>(object: &'a Bound<'_, PyAny>) -> Option<KeyRef<'a>> {
     if let Ok(text) = object.cast_exact::<PyString>() {
@@ -95,9 +95,10 @@ fn not_a_key(object: &Bound<'_, PyAny>) -> PyErr {
     }
 }
 
-/// Whether this is how a column marks a missing value: `None`, NaN, pandas' NA or NumPy's masked.
+/// Whether this is how a column marks a missing value: `None`, NaN, pandas' NA and NaT, or NumPy's masked.
 pub fn is_null(object: &Bound<'_, PyAny>) -> bool {
-    let named = |name: Bound<'_, PyString>| name == "NAType" || name == "MaskedConstant";
+    const TYPES: [&str; 3] = ["NAType", "NaTType", "MaskedConstant"];
+    let named = |name: Bound<'_, PyString>| TYPES.iter().any(|null| name == *null);
     object.is_none()
         || object.cast::<PyFloat>().is_ok_and(|float| float.value().is_nan())
         || object.get_type().name().is_ok_and(named)

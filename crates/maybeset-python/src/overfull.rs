@@ -39,7 +39,8 @@ impl Overfull {
         }
         let estimate = filter.quick_estimate().or_raise()?;
         if !info.overfull {
-            let room = (info.capacity as f64 - estimate.keys) as u64;
+            // A filter that is just full may be given repeats for ever, and a look takes microseconds.
+            let room = ((info.capacity as f64 - estimate.keys) as u64).max(info.capacity / 256);
             // Other processes may fill a file meanwhile.
             let wait = if info.version.is_some() { room.min(4096) } else { room };
             self.0.store(wait, Relaxed);

@@ -2,14 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fmt::Display;
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayAccessor, downcast_integer_array, make_array};
-use arrow_schema::DataType;
+use arrow_schema::{ArrowError, DataType};
 use maybeset::KeyRef;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -27,15 +28,26 @@ fn holds_keys(data_type: &DataType) -> bool {
         || matches!(data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
 }
 
+fn not_keys(found: impl Display) -> PyErr {
+    PyTypeError::new_err(format!("keys must be strings, bytes or integers, not {found}"))
+}
+
 fn key_type(schema: &FFI_ArrowSchema) -> PyResult<DataType> {
-    match DataType::try_from(schema).map_err(|error| PyTypeError::new_err(error.to_string()))? {
+    let unknown = |error: ArrowError| PyTypeError::new_err(error.to_string());
+    // An extension, such as pandas' periods, is stored as integers or bytes but does not mean them.
+    for part in [Some(schema), schema.dictionary()].into_iter().flatten() {
+        if let Some(name) = part.metadata().map_err(unknown)?.get("ARROW:extension:name")
+            && !matches!(name.as_str(), "arrow.json" | "arrow.uuid")
+        {
+            return Err(not_keys(name));
+        }
+    }
+    match DataType::try_from(schema).map_err(unknown)? {
         DataType::Struct(_) => Err(a_table()),
         found => match &found {
             DataType::Dictionary(_, values) if holds_keys(values) => Ok(found),
             _ if holds_keys(&found) => Ok(found),
-            _ => Err(PyTypeError::new_err(format!(
-                "keys must be strings, bytes or integers, not {found}"
-            ))),
+            _ => Err(not_keys(found)),
         },
     }
 }
@@ -53,12 +65,15 @@ pub fn import(keys: &Bound<'_, PyAny>) -> PyResult<Column> {
     let (schema, array): (Bound<'_, PyCapsule>, Bound<'_, PyCapsule>) =
         keys.call_method0("__arrow_c_array__")?.extract()?;
     let schema = schema.pointer_checked(Some(c"arrow_schema"))?;
-    let array = array.pointer_checked(Some(c"arrow_array"))?;
+    let array = array.pointer_checked(Some(c"arrow_array"))?.cast::<FFI_ArrowArray>();
     // SAFETY: capsules of these names hold these structures, and the schema describes the array.
     // Moving the array out leaves the capsule's copy marked as released.
     unsafe {
+        if array.as_ref().is_released() {
+            return Err(PyValueError::new_err("the Arrow array has been used up"));
+        }
         let data_type = key_type(schema.cast().as_ref())?;
-        column(FFI_ArrowArray::from_raw(array.cast().as_ptr()), data_type)
+        column(FFI_ArrowArray::from_raw(array.as_ptr()), data_type)
     }
 }
 
@@ -80,8 +95,24 @@ pub struct Stream<'py> {
 }
 
 impl<'py> Stream<'py> {
-    pub fn import(keys: &Bound<'py, PyAny>) -> PyResult<Self> {
-        let capsule = keys.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    /// Gives `None` for a frame's column that has to be read as objects.
+    pub fn import(keys: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
+        let dtype = keys.getattr_opt("dtype")?;
+        // polars exports objects as their addresses, and the others in forms of its own.
+        if let Some(dtype) = &dtype
+            && matches!(dtype.str()?.to_str()?, "Object" | "Null" | "Int128" | "UInt128")
+        {
+            return Ok(None);
+        }
+        let py = keys.py();
+        let capsule = match keys.call_method0("__arrow_c_stream__") {
+            // pandas needs pyarrow for this, and fails on sparse columns and mixed categories.
+            Err(error) if error.is_instance_of::<PyImportError>(py) => return Ok(None),
+            Err(error) if dtype.is_some() && error.is_instance_of::<PyException>(py) => {
+                return Ok(None);
+            }
+            capsule => capsule?.cast_into::<PyCapsule>()?,
+        };
         let raw = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast().as_ptr();
         let mut stream = Self { _capsule: capsule, raw, data_type: DataType::Null };
         let mut schema = FFI_ArrowSchema::empty();
@@ -93,7 +124,7 @@ impl<'py> Stream<'py> {
             ((*raw).get_schema)(raw, &mut schema)
         })?;
         stream.data_type = key_type(&schema)?;
-        Ok(stream)
+        Ok(Some(stream))
     }
 
     pub fn next(&mut self) -> PyResult<Option<Column>> {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 use maybeset::KeyRef;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyImportError, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 
@@ -108,23 +108,16 @@ impl<'py> Columns<'py> {
         }
         let array = |source| Ok(Self { source, is_array: true });
         if let Some(values) = numpy::values(keys)? {
-            return match numpy::integers(&values)? {
-                Some(column) => array(Source::Whole(Some(column))),
-                None => array(Source::Objects(Reader::new(&values)?)),
-            };
+            return array(numpy::source(values)?);
         }
         if keys.hasattr("__arrow_c_array__")? {
             return array(Source::Whole(Some(arrow::import(keys)?)));
         }
         let is_stream = keys.hasattr("__arrow_c_stream__")?;
-        if is_stream {
-            match arrow::Stream::import(keys) {
-                // pandas needs pyarrow for this.
-                Err(error) if error.is_instance_of::<PyImportError>(keys.py()) => {}
-                stream => return array(Source::Stream(stream?)),
-            }
+        if is_stream && let Some(stream) = arrow::Stream::import(keys)? {
+            return array(Source::Stream(stream));
         }
-        if keys.hasattr("columns")? {
+        if keys.get_type().hasattr("columns")? {
             return Err(arrow::a_table());
         }
         let is_array = is_stream || keys.hasattr("dtype")?;

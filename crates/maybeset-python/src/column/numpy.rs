@@ -1,11 +1,11 @@
-//! Keys from NumPy's arrays, and answers as one. NumPy need not be installed.
+//! Keys from NumPy's arrays. NumPy need not be installed.
 #![allow(unsafe_code)]
 
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use super::Column;
+use super::{Column, Reader, Source};
 
 /// The NumPy array that `keys` is, or that it keeps its values in, as a pandas column may.
 pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -30,21 +30,77 @@ pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny
     }
 }
 
-/// An array's integers, copied only if they are not already 64 bits wide and side by side.
-pub fn integers(values: &Bound<'_, PyAny>) -> PyResult<Option<Column>> {
-    fn buffer<T: Element>(values: &Bound<'_, PyAny>, dtype: &str) -> PyResult<PyBuffer<T>> {
-        let numpy = values.py().import("numpy")?;
-        PyBuffer::get(&numpy.call_method1("require", (values, dtype, "CA"))?)
-    }
+/// Reads integers and strings from the array's buffer, and anything else as objects.
+pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
+    let dtype = values.getattr("dtype")?;
+    let size: usize = dtype.getattr("itemsize")?.extract()?;
     // A masked array's buffer has values where it has none.
-    if values.hasattr("mask")? || values.is_empty()? {
-        return Ok(None);
+    let has_buffer = !values.hasattr("mask")? && !values.is_empty()? && size > 0;
+    let (units, width) = match dtype.getattr("kind")?.extract()? {
+        'i' if has_buffer => {
+            return Ok(Source::Whole(Some(Column::Signed(buffer(&values, "i8", "i8")?))));
+        }
+        'u' if has_buffer => {
+            return Ok(Source::Whole(Some(Column::Unsigned(buffer(&values, "u8", "u8")?))));
+        }
+        'S' if has_buffer => (Units::Bytes(buffer(&values, &format!("S{size}"), "u1")?), size),
+        'U' if has_buffer => {
+            (Units::CodePoints(buffer(&values, &format!("U{}", size / 4), "u4")?), size / 4)
+        }
+        _ => return Ok(Source::Objects(Reader::new(&values)?)),
+    };
+    Ok(Source::Objects(Reader::padded(Padded { values, units, width })))
+}
+
+/// The values as `dtype`, seen as `unit`s. They are copied only if they are not already of that
+/// type, aligned and side by side.
+fn buffer<T: Element>(values: &Bound<'_, PyAny>, dtype: &str, unit: &str) -> PyResult<PyBuffer<T>> {
+    let values = values.py().import("numpy")?.call_method1("require", (values, dtype, "CAE"))?;
+    PyBuffer::get(&values.call_method1("view", (unit,))?)
+}
+
+enum Units {
+    Bytes(PyBuffer<u8>),
+    CodePoints(PyBuffer<u32>),
+}
+
+/// An array of strings that are each filled up with zeros to `width` units.
+pub struct Padded<'py> {
+    values: Bound<'py, PyAny>,
+    units: Units,
+    width: usize,
+}
+
+impl<'py> Padded<'py> {
+    pub fn len(&self) -> usize {
+        match &self.units {
+            Units::Bytes(buffer) => buffer.item_count() / self.width,
+            Units::CodePoints(buffer) => buffer.item_count() / self.width,
+        }
     }
-    Ok(match values.getattr("dtype")?.getattr("kind")?.extract()? {
-        'i' => Some(Column::Signed(buffer(values, "int64")?)),
-        'u' => Some(Column::Unsigned(buffer(values, "uint64")?)),
-        _ => None,
-    })
+
+    /// A row's bytes, unless it is text that has no UTF-8.
+    pub fn key<'a>(&'a self, row: usize, scratch: &'a mut String) -> Option<&'a [u8]> {
+        match &self.units {
+            Units::Bytes(buffer) => Some(self.unpadded(buffer, row)),
+            Units::CodePoints(buffer) => {
+                scratch.clear();
+                for &point in self.unpadded(buffer, row) {
+                    scratch.push(char::from_u32(point)?);
+                }
+                Some(scratch.as_bytes())
+            }
+        }
+    }
+
+    pub fn object(&self, row: usize) -> PyResult<Bound<'py, PyAny>> {
+        self.values.get_item(row)
+    }
+
+    fn unpadded<'a, T: Element + Into<u32>>(&self, buffer: &'a PyBuffer<T>, row: usize) -> &'a [T] {
+        let units = &items(buffer)[row * self.width..][..self.width];
+        &units[..units.iter().rposition(|&unit| unit.into() != 0).map_or(0, |last| last + 1)]
+    }
 }
 
 pub fn items<T: Element>(buffer: &PyBuffer<T>) -> &[T] {

@@ -1,4 +1,4 @@
-//! Keys copied out of the objects of any iterable.
+//! Keys copied out of the objects of any iterable, or out of NumPy's padded strings.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -8,6 +8,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
+use super::numpy::Padded;
 use super::{Column, Keys, Sifted};
 use crate::key::{is_null, plain, with_key};
 
@@ -81,6 +82,7 @@ impl Objects {
 enum Source<'py> {
     /// With the index of the next item. Indexing spares three calls for each key.
     List(Bound<'py, PyList>, usize),
+    Padded(Padded<'py>, usize),
     Iterator(std::iter::Fuse<Bound<'py, PyIterator>>),
 }
 
@@ -88,6 +90,8 @@ pub struct Reader<'py> {
     source: Source<'py>,
     /// The room that the last column took. The next will be much the same.
     room: [usize; 3],
+    /// What cut the last column short. An iterator cannot give those keys again, so they go first.
+    failure: Option<PyErr>,
 }
 
 impl<'py> Reader<'py> {
@@ -96,47 +100,75 @@ impl<'py> Reader<'py> {
             Ok(list) => Source::List(list.clone(), 0),
             Err(_) => Source::Iterator(keys.try_iter()?.fuse()),
         };
-        Ok(Self { source, room: [0; 3] })
+        Ok(Self { source, room: [0; 3], failure: None })
+    }
+
+    pub fn padded(strings: Padded<'py>) -> Self {
+        Self { source: Source::Padded(strings, 0), room: [0; 3], failure: None }
     }
 
     pub fn next(&mut self) -> PyResult<Option<Column>> {
+        self.failure.take().map_or(Ok(()), Err)?;
         let [ints, rows, text] = self.room;
         let mut column = Objects {
             ints: Vec::with_capacity(ints),
             rows: Vec::with_capacity(rows),
             text: Vec::with_capacity(text.min(BYTES) + text / 16),
         };
-        match &mut self.source {
-            Source::List(list, next) => read_list(list, next, &mut column)?,
-            Source::Iterator(objects) => {
-                while !column.is_full()
-                    && let Some(object) = objects.next()
-                {
-                    column.push_any(&object?)?;
-                }
-            }
+        let read = match &mut self.source {
+            Source::List(list, next) => read_list(list, next, &mut column),
+            Source::Padded(strings, next) => read_padded(strings, next, &mut column),
+            Source::Iterator(objects) => read_iterator(objects, &mut column),
+        };
+        if column.len() == 0 {
+            return read.map(|()| None);
         }
+        self.failure = read.err();
         self.room = [column.ints.len(), column.rows.len(), column.text.len()];
-        Ok((column.len() > 0).then_some(Column::Objects(column)))
+        Ok(Some(Column::Objects(column)))
     }
+}
+
+fn read_iterator<'py>(
+    objects: &mut impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
+    column: &mut Objects,
+) -> PyResult<()> {
+    while !column.is_full()
+        && let Some(object) = objects.next()
+    {
+        column.push_any(&object?)?;
+    }
+    Ok(())
+}
+
+fn read_padded(strings: &Padded<'_>, next: &mut usize, column: &mut Objects) -> PyResult<()> {
+    let mut scratch = String::new();
+    while *next < strings.len() && !column.is_full() {
+        match strings.key(*next, &mut scratch) {
+            Some(key) => column.push(Some(KeyRef::Bytes(key))),
+            None => column.push_any(&strings.object(*next)?)?,
+        }
+        *next += 1;
+    }
+    Ok(())
 }
 
 fn read_list(list: &Bound<'_, PyList>, next: &mut usize, column: &mut Objects) -> PyResult<()> {
     let mut len = list.len();
     while *next < len && !column.is_full() {
         // SAFETY: the index is in range, and the list keeps the item alive until Python code next
-        // runs, before which it gets a reference of its own.
+        // runs. That is only when the item is not plain, and then this pointer is not used again.
         let object = unsafe {
             Borrowed::from_ptr(list.py(), ffi::PyList_GetItem(list.as_ptr(), *next as isize))
         };
-        *next += 1;
         match plain(&object) {
             Some(key) => column.push(Some(key)),
             None => {
-                column.push_any(&object.to_owned())?;
+                column.push_any(&list.get_item(*next)?)?;
                 len = list.len();
             }
         }
+        *next += 1;
     }
     Ok(())
 }
