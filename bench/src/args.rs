@@ -59,6 +59,8 @@ pub enum Group {
     Scale,
     /// Opening and verifying a 1 GB file
     Open,
+    /// The Python package against abloom and rbloom
+    Python,
 }
 
 impl Group {

@@ -68,7 +68,7 @@ impl Job {
         &self.program
     }
 
-    fn new(path_in_repository: &str) -> Self {
+    pub fn new(path_in_repository: &str) -> Self {
         Self {
             program: Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path_in_repository),
             args: Vec::new(),

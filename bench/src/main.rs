@@ -50,5 +50,8 @@ fn main() -> Result<()> {
     if args.selects(Group::Open) {
         groups::open::run(&args)?;
     }
+    if args.selects(Group::Python) {
+        groups::python::run()?;
+    }
     Ok(())
 }

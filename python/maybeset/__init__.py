@@ -28,6 +28,7 @@ from ._kinds import (
 )
 from ._mutable import MutableFilter
 from ._native import VERSION as _VERSION
+from ._plan import Forecast, Plan, plan
 
 __version__: str = _VERSION
 
@@ -39,16 +40,19 @@ __all__ = [
     "CuckooFilter",
     "Filter",
     "FilterFullError",
+    "Forecast",
     "FormatError",
     "Info",
     "LostWritesWarning",
     "MutableFilter",
     "OverfullWarning",
+    "Plan",
     "ScalableFilter",
     "StaticFilter",
     "WindowFilter",
     "from_bytes",
     "load",
+    "plan",
 ]
 
 # Pickles and tracebacks then use the public names, which will not change.

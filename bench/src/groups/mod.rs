@@ -5,6 +5,7 @@ pub mod filters;
 pub mod inputs;
 pub mod kinds;
 pub mod open;
+pub mod python;
 pub mod scale;
 pub mod shared;
 pub mod threads;

@@ -1,53 +1,5 @@
-//! The `maybeset` command. It parses and prints; sizing, validation and matching are the crate's.
+//! The `maybeset` command as a program of its own.
 
-mod commands;
-mod creating;
-mod flushing;
-mod input;
-mod interrupt;
-mod magic;
-mod messages;
-mod output;
-mod overlap;
-mod progress;
-mod values;
-
-use std::process::ExitCode;
-
-use clap::Parser;
-
-const EXAMPLES: &str = "\
-Examples:
-  maybeset dedup urls.txt                      each line once, in order
-  maybeset dedup --state seen.mbs today.txt    only the lines that no earlier run has seen
-  maybeset dedup --window 10m                  a repeated line again after ten minutes
-  maybeset build block.mbs blocklist.txt       a filter of a list
-  maybeset check block.mbs requests.txt        the lines that may be on that list
-
-Exit status: 0 on success, 1 if `check` selected nothing, 2 on an error.";
-
-/// De-duplicate streams and check lists that are too big for a hash set, with Bloom filters
-#[derive(Parser)]
-#[command(name = "maybeset", version, after_help = EXAMPLES, max_term_width = 100)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
-fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    // A server's standard error is its log, and holds only JSON.
-    if !matches!(command, commands::Command::Serve(_)) {
-        maybeset::on_wait(messages::waiting);
-    }
-    let result = command.run();
-    let status = result.unwrap_or_else(|error| {
-        if error.is::<output::ReaderGone>() {
-            return ExitCode::SUCCESS;
-        }
-        messages::say(format_args!("{error:#}"));
-        ExitCode::from(2)
-    });
-    interrupt::pass_on();
-    status
+fn main() -> std::process::ExitCode {
+    maybeset_cli::run(std::env::args_os().collect())
 }

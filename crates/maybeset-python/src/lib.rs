@@ -3,12 +3,14 @@
 
 mod batch;
 mod column;
+mod command;
 mod errors;
 mod gil;
 mod handle;
 mod key;
 mod opening;
 mod overfull;
+mod plan;
 mod settings;
 mod single;
 
@@ -18,8 +20,10 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        command::run_command,
         handle::Handle,
         opening::{Opened, build_static, create, from_bytes, load, open},
+        plan::Planned,
         settings::Settings,
         single::bind_add,
     };

@@ -1,0 +1,75 @@
+//! Sizes and rates worked out in advance.
+
+use maybeset::{Needs, Plan};
+use pyo3::prelude::*;
+
+use crate::errors::OrRaise;
+use crate::settings::{Settings, duration, whole};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Wanted<'py> {
+    deletes: bool,
+    unknown_count: bool,
+    expiry: Option<Bound<'py, PyAny>>,
+    fixed_list: bool,
+    untrusted_keys: bool,
+}
+
+impl Wanted<'_> {
+    fn needs(&self) -> PyResult<Needs> {
+        let expiry = self.expiry.as_ref().map(|time| duration("expiry", time)).transpose()?;
+        let mut needs = expiry.into_iter().fold(Needs::new(), Needs::expiry);
+        needs = if self.deletes { needs.deletes() } else { needs };
+        needs = if self.unknown_count { needs.unknown_count() } else { needs };
+        needs = if self.fixed_list { needs.fixed_list() } else { needs };
+        Ok(if self.untrusted_keys { needs.untrusted_keys() } else { needs })
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Fields {
+    kind: &'static str,
+    keys: u64,
+    capacity: u64,
+    rate: f64,
+    bytes: u64,
+    hashes: Option<u32>,
+    reason: Option<&'static str>,
+}
+
+#[pyclass(frozen, module = "maybeset._native")]
+pub struct Planned {
+    plan: Plan,
+    reason: Option<&'static str>,
+}
+
+#[pymethods]
+impl Planned {
+    /// Without `needs`, the kind is the one in the settings.
+    #[new]
+    fn new(
+        settings: &Settings,
+        memory: Option<Bound<'_, PyAny>>,
+        needs: Option<Wanted<'_>>,
+    ) -> PyResult<Self> {
+        let advice = needs.map(|wanted| wanted.needs()?.recommend(&settings.0).or_raise());
+        let advice = advice.transpose()?;
+        let options = advice.as_ref().map_or(&settings.0, |advice| &advice.options);
+        let plan = match memory {
+            Some(bytes) => Plan::within(whole("memory", &bytes, "in bytes")?, options),
+            None => Plan::new(options),
+        };
+        Ok(Self { plan: plan.or_raise()?, reason: advice.map(|advice| advice.reason) })
+    }
+
+    fn fields(&self) -> Fields {
+        let Plan { kind, keys, capacity, rate, bytes, hashes, .. } = self.plan;
+        Fields { kind: kind.name(), keys, capacity, rate, bytes, hashes, reason: self.reason }
+    }
+
+    fn forecast(&self, keys: &Bound<'_, PyAny>) -> PyResult<Option<(u64, f64)>> {
+        let then = self.plan.forecast(whole("keys", keys, "from 0 up")?);
+        Ok(then.map(|then| (then.bytes, then.rate)))
+    }
+}

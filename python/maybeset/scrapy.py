@@ -1,0 +1,98 @@
+"""A duplicate filter for Scrapy: `DUPEFILTER_CLASS = "maybeset.scrapy.DupeFilter"`."""
+
+import re
+from collections.abc import Iterator
+from io import BufferedReader
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import RFPDupeFilter
+from scrapy.utils.job import job_dir
+from scrapy.utils.request import RequestFingerprinterProtocol
+
+from . import _files
+from ._kinds import ScalableFilter
+from ._mutable import MutableFilter
+from ._types import AnyOptions, FilePath
+
+__all__ = ["DupeFilter"]
+
+
+class DupeFilter(RFPDupeFilter):
+    """Keeps request fingerprints in a growing filter, which is in a file if the crawl has one.
+
+    MAYBESET_FILE: a file that any number of crawlers share. The default is `requests.mbs` in
+        `JOBDIR`; without either, the filter is in memory.
+    MAYBESET_RATE: the share of new requests that may be dropped as duplicates. The default is 1e-9.
+    MAYBESET_CAPACITY: the requests before the filter first grows. The default is 1,000,000.
+
+    It takes in the `requests.seen` that Scrapy's own filter left in `JOBDIR`, and leaves it there.
+    """
+
+    def __init__(
+        self,
+        path: str | None = None,
+        debug: bool = False,
+        *,
+        fingerprinter: RequestFingerprinterProtocol | None = None,
+        file: FilePath | None = None,
+        rate: float | None = None,
+        capacity: int | None = None,
+    ) -> None:
+        super().__init__(None, debug, fingerprinter=fingerprinter)
+        options: AnyOptions = {}
+        if rate is not None:
+            options["rate"] = rate
+        if capacity is not None:
+            options["capacity"] = capacity
+        file = file or (path and Path(path, "requests.mbs"))
+        self.seen: MutableFilter = (
+            _files.open(file, create=True, **options)
+            if file
+            else ScalableFilter(capacity, 1e-9 if rate is None else rate)
+        )
+        if path and (earlier := Path(path, "requests.seen")).exists():
+            with earlier.open("rb") as records:
+                self._take_in(records)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        settings = crawler.settings
+        rate, capacity = (settings.get(f"MAYBESET_{name}") for name in ("RATE", "CAPACITY"))
+        return cls(
+            job_dir(settings),
+            settings.getbool("DUPEFILTER_DEBUG"),
+            fingerprinter=crawler.request_fingerprinter,
+            file=settings.get("MAYBESET_FILE"),
+            rate=None if rate is None else float(rate),
+            capacity=None if capacity is None else int(float(capacity)),
+        )
+
+    def request_seen(self, request: Request) -> bool:
+        return not self.seen.add_if_absent(self.fingerprinter.fingerprint(request))
+
+    def close(self, reason: str) -> None:
+        self.seen.close()
+
+    def _take_in(self, records: BufferedReader) -> None:
+        """Runs at every start, so a crash part-way, or a return to Scrapy's filter, loses none."""
+        fingerprints = _fingerprints(records)
+        while batch := list(islice(fingerprints, 100_000)):
+            self.seen.add_many_if_absent(batch)
+
+
+def _fingerprints(records: BufferedReader) -> Iterator[bytes]:
+    """Reads lines of hex, from older releases of Scrapy, and then records with a 2-byte length.
+
+    A length does not start with a hex digit, as that would make it over 12,000 bytes. What an
+    unclean shutdown cut short is skipped.
+    """
+    while re.match(rb"[0-9a-f]", records.peek(1)):
+        if line := re.fullmatch(rb"((?:[0-9a-f]{2})+)\r?\n", records.readline()):
+            yield bytes.fromhex(line[1].decode())
+    while size := int.from_bytes(records.read(2), "big"):
+        if len(fingerprint := records.read(size)) == size:
+            yield fingerprint

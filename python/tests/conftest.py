@@ -1,0 +1,76 @@
+import subprocess
+import sys
+import textwrap
+from functools import partial
+from pathlib import Path
+
+import maybeset
+import pytest
+
+MUTABLE = {
+    "bloom": maybeset.BloomFilter,
+    "classic": maybeset.ClassicFilter,
+    "scalable": maybeset.ScalableFilter,
+    "counting": maybeset.CountingFilter,
+    "cuckoo": maybeset.CuckooFilter,
+    "window": partial(maybeset.WindowFilter, window=3600),
+}
+
+
+@pytest.fixture(params=MUTABLE)
+def make(request):
+    """Makes an empty filter of each kind that takes keys."""
+    return MUTABLE[request.param]
+
+
+@pytest.fixture(params=[*MUTABLE, "static"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def holding(kind):
+    """Makes a filter of each kind that holds some keys."""
+
+    def holding(entries, rate=1e-9, **options):
+        if kind == "static":
+            return maybeset.StaticFilter(entries, rate, **options)
+        result = MUTABLE[kind](len(entries), rate, **options)
+        result.update(entries)
+        return result
+
+    return holding
+
+
+@pytest.fixture
+def script():
+    """The command that was installed with the package."""
+    return Path(sys.executable).with_name("maybeset")
+
+
+@pytest.fixture
+def command(script):
+    def command(*arguments, input=b"", status=0):
+        done = subprocess.run([script, *arguments], input=input, capture_output=True, timeout=60)
+        assert done.returncode == status, done.stderr
+        return done.stdout
+
+    return command
+
+
+@pytest.fixture
+def python():
+    """Runs source code in a new interpreter, and returns what it prints."""
+
+    def python(source, status=0):
+        arguments = [sys.executable, "-c", textwrap.dedent(source)]
+        done = subprocess.run(arguments, capture_output=True, text=True, timeout=60)
+        assert done.returncode == status, done.stderr
+        return done.stdout.strip()
+
+    return python
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
