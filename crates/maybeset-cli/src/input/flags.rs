@@ -116,9 +116,11 @@ impl Layout {
 }
 
 impl Reading {
-    /// One file, with none of the flags.
+    /// One file, with none of the flags. A line that can be no entry is skipped, as it may have been
+    /// when the filter was built.
     pub fn plain(file: &Path) -> Self {
-        let layout = Layout { format: Some(Format::Lines), ..Layout::default() };
+        let (format, bad_records) = (Some(Format::Lines), BadRecords::Skip);
+        let layout = Layout { format, bad_records, ..Layout::default() };
         Self { files: vec![file.into()], layout }
     }
 

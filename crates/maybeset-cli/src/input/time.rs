@@ -11,10 +11,10 @@ use super::Batch;
 use super::flags::HEADING;
 use crate::values;
 
-/// A number below this is in seconds, up to the year 5138, and from it in milliseconds, from 1973.
+/// A number below this is in seconds, and from it in milliseconds, from 1973.
 const MILLISECONDS_FROM: u64 = 100_000_000_000;
-/// The year 3000.
-const LATEST: u64 = 32_503_680_000_000;
+/// The year 2286, so that `20240301120000` is not taken for milliseconds.
+const LATEST: u64 = 10_000_000_000_000;
 
 /// A window forgets in steps of a quarter of its length, counted from 1970.
 const STEPS: u64 = 4;
@@ -72,7 +72,8 @@ fn epoch(text: &str) -> Option<u64> {
 }
 
 fn calendar(text: &str) -> Option<u64> {
-    let text = text.to_ascii_uppercase();
+    // Python's and Java's logs have a comma before the fraction.
+    let text = text.to_ascii_uppercase().replace(',', ".");
     // The parser knows only UTC, so the offset is taken off first.
     let (local, ahead) = match text.rfind(['+', '-']).filter(|&at| at > "2000-01-01".len()) {
         Some(at) => (&text[..at], offset(&text[at..])?),
@@ -141,6 +142,7 @@ mod tests {
             "2024-03-01T12:00:00.007Z",
             "2024-03-01t12:00:00.007999z",
             "2024-03-01 12:00:00.007",
+            "2024-03-01 12:00:00,007",
             "2024-03-01 12:00:00.007 UTC",
             "2024-03-01T20:00:00.007+08:00",
             "2024-03-01 17:30:00.007 +0530",
@@ -162,6 +164,7 @@ mod tests {
             "NaN",
             "inf",
             "1709294400007000",
+            "20240301120000",
             "2024-03-01",
             "01/03/2024 12:00:00",
             "2024-02-30T12:00:00Z",

@@ -49,3 +49,21 @@ fn a_list_that_is_not_the_filter_s_is_noticed() {
     sandbox.feed("check f.mbs --confirm missing", "a\n").fails(&["missing: cannot open"]);
     sandbox.feed("check f.mbs --confirm -", "a\n").fails(&["both be standard input"]);
 }
+
+#[test]
+fn a_list_that_is_only_a_part_of_the_filter_is_noticed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", urls(0..800));
+    sandbox.write("b", urls(800..1000));
+    sandbox.run("build f.mbs a b").succeeds();
+    sandbox.run("check f.mbs b --confirm a").exits(1).says(&["a: it has 800 of", "turned down"]);
+    sandbox.bash("maybeset check -c f.mbs b --confirm <(cat a b)").succeeds().prints("200\n");
+}
+
+#[test]
+fn a_line_that_the_build_skipped_is_skipped_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("ids", "id\n7\n");
+    sandbox.run("build f.mbs ids --keys int --bad-records skip").exits(0);
+    sandbox.feed("check f.mbs --confirm ids", "7\n8\n").exits(0).says(&["ids:1:"]).prints("7\n");
+}

@@ -61,6 +61,7 @@ fn an_existing_filter_is_judged_and_left_as_it_was() {
     assert!(text.contains("broken") && text.contains("past its capacity"), "{text}");
     assert_eq!(sandbox.text("f.svg").matches("<circle").count(), 2);
     sandbox.run("measure f.mbs --plot f.mbs").fails(&["same file"]);
+    sandbox.run("measure --plot f.mbs").fails(&["f.mbs", ".svg"]);
     sandbox.run("measure f.mbs --rate 2%").fails(&["0.01", "0.02"]);
     assert!(sandbox.read("f.mbs") == before);
 }

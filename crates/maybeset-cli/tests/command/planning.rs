@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, urls};
+use crate::sandbox::Sandbox;
 
 fn plan(arguments: &str) -> Value {
     let outcome = Sandbox::new().run(&format!("plan --json {arguments}"));
@@ -37,13 +37,16 @@ fn the_printed_command_makes_the_planned_filter() {
         ("--capacity 1000 --rate 1%", "bloom"),
         ("--capacity 1000 --memory 2KiB --headroom 1.5", "bloom"),
         ("--memory 10kB --deletes --untrusted-keys", "cuckoo"),
+        ("--capacity 1000 --rate 1% --match domain", "bloom"),
+        ("--capacity 1000 --match phrase --fixed-list", "static"),
         ("--unknown-count", "scalable"),
         ("--capacity 1000 --fixed-list", "static"),
         ("--capacity 4000 --expiry 90m", "window"),
         ("--capacity 4000 --expiry 400d", "window"),
     ] {
         let (sandbox, plan) = (Sandbox::new(), plan(flags));
-        sandbox.write("keys.txt", urls(0..1000));
+        let keys: String = (0..1000).map(|number| format!("h{number}.example\n")).collect();
+        sandbox.write("keys.txt", &keys);
         sandbox.bash(plan["command"].as_str().unwrap()).succeeds();
         let info = sandbox.info("filter.mbs");
         assert_eq!(info["kind"], kind);
@@ -55,7 +58,9 @@ fn the_printed_command_makes_the_planned_filter() {
         let layers = if kind == "window" { 5 } else { 1 };
         assert_eq!(number(&info["bytes"]) / number(&info["layers"]) * layers, plan["bytes"]);
         assert_eq!(info["hash"] == "keyed", flags.contains("untrusted"));
-        sandbox.assert_holds("filter.mbs", &urls(0..1000));
+        let rule = flags.split(' ').skip_while(|&word| word != "--match").nth(1);
+        assert_eq!(info["match"], rule.unwrap_or("exact"));
+        sandbox.assert_holds("filter.mbs", &keys);
     }
 }
 

@@ -165,3 +165,11 @@ fn a_failed_write_leaves_no_part_of_a_row() {
     sandbox.bash("trap '' XFSZ; ulimit -f 1; maybeset dedup t.csv > out").fails(&["cannot write"]);
     assert_eq!(sandbox.text("out"), (0..3).map(row).collect::<String>());
 }
+
+#[test]
+fn a_lone_column_may_hold_its_own_name() {
+    let (sandbox, table) = (Sandbox::new(), "password\n123456\npassword\n");
+    sandbox.feed("build f.mbs --field password", table).succeeds();
+    sandbox.assert_holds("f.mbs", "123456\npassword\n");
+    sandbox.feed("dedup --field password", table).succeeds().prints(table);
+}

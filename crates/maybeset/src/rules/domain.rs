@@ -23,7 +23,7 @@ enum Found {
 }
 
 pub(super) fn entry(key: &[u8], text: &mut Vec<u8>) -> Result<u8, String> {
-    let key = key.trim_ascii();
+    let key = trimmed(key);
     let host = without_port(host_and_port(key.strip_prefix(b"*.").unwrap_or(key)));
     let found = spell(host.strip_prefix(b".").unwrap_or(host), text);
     let mut labels = text.rsplit(|&byte| byte == b'.');
@@ -45,7 +45,7 @@ pub(super) fn candidates(
     text: &mut Vec<u8>,
     mut visit: impl FnMut(&[u8]),
 ) {
-    let host = host_and_port(key.trim_ascii());
+    let host = host_and_port(trimmed(key));
     // Whatever follows a space is no part of the host.
     let host = without_port(host.split(u8::is_ascii_whitespace).next().unwrap_or_default());
     match spell(host, text).or_else(|| spell_valid_part(host, text)) {
@@ -64,6 +64,26 @@ fn suffixes(name: &[u8]) -> impl Iterator<Item = (u8, usize)> {
     (1..=MAX_LABELS).zip(after_dots.chain([0]))
 }
 
+/// Without surrounding spaces, among them the no-break ones that come along from a web page.
+#[inline]
+fn trimmed(key: &[u8]) -> &[u8] {
+    match key.trim_ascii() {
+        key @ ([128.., ..] | [.., 128..]) => {
+            str::from_utf8(key).map_or(key, |key| key.trim().as_bytes())
+        }
+        key => key,
+    }
+}
+
+/// The address in `Ann <ann@example.com>`, unless the brackets are in a URL's path.
+#[inline]
+fn in_brackets(key: &[u8]) -> Option<&[u8]> {
+    let rest = key.strip_suffix(b">")?;
+    let (name, address) = rest.split_at(rest.iter().rposition(|&byte| byte == b'<')?);
+    let is_name = !name.contains(&b'/') || name.ends_with(b" ") && address.contains(&b'@');
+    is_name.then(|| &address[1..])
+}
+
 /// Cuts off a scheme, a user, a path and the like, where a browser or a mailer would.
 #[inline]
 fn host_and_port(key: &[u8]) -> &[u8] {
@@ -75,13 +95,12 @@ fn host_and_port(key: &[u8]) -> &[u8] {
         rest.starts_with(b"//")
             || SPECIAL.iter().any(|special| scheme.eq_ignore_ascii_case(special))
     });
-    let rest = match (after_scheme.or(key.strip_prefix(b"//")), key.strip_suffix(b">")) {
-        (Some(rest), _) => &rest[rest.iter().take_while(|byte| is_slash(byte)).count()..],
-        // As in `Ann <ann@example.com>`.
-        (None, Some(rest)) if rest.contains(&b'<') && !key.contains(&b'/') => {
-            rest.rsplit(|&byte| byte == b'<').next().unwrap_or(rest)
-        }
-        (None, _) => key,
+    let rest = match after_scheme.or(key.strip_prefix(b"//")) {
+        Some(rest) => &rest[rest.iter().take_while(|byte| is_slash(byte)).count()..],
+        None => match in_brackets(key) {
+            Some(address) => return host_and_port(address),
+            None => key,
+        },
     };
     let mut start = 0;
     for (at, byte) in rest.iter().enumerate() {

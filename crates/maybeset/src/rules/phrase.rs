@@ -24,6 +24,8 @@ enum Class {
 }
 
 pub(super) fn entry(key: &[u8], longest: u8, scratch: &mut Scratch) -> Result<u8, String> {
+    // Its letters would all become U+FFFD, and match any other such text but never its own.
+    str::from_utf8(key).map_err(|_| "it is not UTF-8; decode it first")?;
     split(key, scratch);
     match scratch.starts.len() {
         0 => Err("it is blank, and would match every text".into()),
@@ -79,13 +81,15 @@ fn split(key: &[u8], Scratch { text, starts }: &mut Scratch) {
 fn folded(text: &str) -> impl Iterator<Item = char> {
     let nfkd = const { DecomposingNormalizerBorrowed::new_nfkd() };
     let invisible = CodePointSetData::new::<DefaultIgnorableCodePoint>();
-    nfkd.normalize_iter(text.chars().filter(move |&char| !invisible.contains(char)))
+    let visible = text.chars().filter(move |&char| !invisible.contains(char));
+    // These signs decompose to letters, which would join the word before them.
+    nfkd.normalize_iter(visible.map(|char| if matches!(char, '™' | '℠') { '®' } else { char }))
         // The way through upper case joins ß to ss and ς to σ.
         .flat_map(char::to_lowercase)
         .flat_map(char::to_uppercase)
         .flat_map(char::to_lowercase)
         // Word processors and phones put these in place of what is typed.
-        .map(|char| if matches!(char, '‘' | '’') { '\'' } else { char })
+        .map(|char| if matches!(char, '‘' | '’' | 'ʼ') { '\'' } else { char })
 }
 
 #[inline]
@@ -102,7 +106,8 @@ fn class(char: char) -> Class {
     match CodePointMapData::<WordBreak>::new().get(char) {
         _ if char.is_whitespace() => Class::Space,
         W::ALetter | W::HebrewLetter | W::Numeric | W::ExtendNumLet => Class::Letter,
-        W::Extend => Class::Mark,
+        // A skin tone is no mark, so that an emoji is found in any of them.
+        W::Extend if !matches!(char, '\u{1f3fb}'..='\u{1f3ff}') => Class::Mark,
         _ => Class::Alone,
     }
 }

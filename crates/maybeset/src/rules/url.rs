@@ -15,13 +15,22 @@ pub(super) fn spelling<'a>(key: &'a [u8], text: &'a mut Vec<u8>) -> &'a [u8] {
             .bytes()
             .map(|byte| byte.to_ascii_lowercase()),
     );
-    for byte in url[Position::BeforePath..Position::AfterQuery].bytes() {
+    let rest = url[Position::BeforePath..Position::AfterQuery].as_bytes();
+    for (at, &byte) in rest.iter().enumerate() {
         // Which of these the standard escapes has changed over time, and with it the url crate's
         // output. Escaping them all keeps a key the same whichever release a program is built with.
         if matches!(byte, b'\'' | b'[' | b'\\' | b']' | b'^' | b'`' | b'{' | b'|' | b'}') {
             text.extend(format!("%{byte:02X}").bytes());
         } else {
             text.push(byte);
+        }
+        // The parser writes its own escapes in upper case, and leaves others as they came.
+        if let [.., b'%', high, low] = rest[..=at]
+            && high.is_ascii_hexdigit()
+            && low.is_ascii_hexdigit()
+        {
+            let digits = text.len() - 2;
+            text[digits..].make_ascii_uppercase();
         }
     }
     text

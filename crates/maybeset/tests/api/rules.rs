@@ -52,10 +52,11 @@ fn each_rule_stores_its_pinned_texts() {
             "https://Bücher.example/é ü?q=é '",
             "https://xn--bcher-kva.example/%C3%A9%20%C3%BC?q=%C3%A9%20%27",
         ),
-        (Url, "https://faß.de/%7e~{}|^[]`", "https://xn--fa-hia.de/%7e~%7B%7D%7C%5E%5B%5D%60"),
+        (Url, "https://faß.de/%7e~{}|^[]`", "https://xn--fa-hia.de/%7E~%7B%7D%7C%5E%5B%5D%60"),
         (Url, "https:\\\\U:P@0x7f.1\\a", "https://U:P@127.0.0.1/a"),
         (Url, "http://[2001:DB8:0:0::1]:8080", "http://[2001:db8::1]:8080/"),
         (Url, "SSH://Git@Host.Example/Repo", "ssh://Git@host.example/Repo"),
+        (Url, "http://a.test/%c3%a9a%az?%e4%", "http://a.test/%C3%A9a%az?%E4%"),
         (Url, "Note: see #1", "Note: see #1"),
         (Url, "Example.com/#a", "Example.com/#a"),
         (Domain, "*.Example.COM.", "example.com"),
@@ -71,6 +72,7 @@ fn each_rule_stores_its_pinned_texts() {
         (Phrase, "ＦＲＥＥ\u{3000}ﬁsh", "free fish"),
         (Phrase, "STRAẞE Straße ΟΔΟΣ οδος", "strasse strasse οδοσ οδοσ"),
         (Phrase, "Café don’t", "cafe\u{301} don ' t"),
+        (Phrase, "Acme™ Ltd℠ donʼt 👍🏽", "acme ® ltd ® don ' t 👍 🏽"),
         (Phrase, "免费iPhone，ｶﾞス", "免 费 iphone , カ\u{3099} ス"),
         (Phrase, "so\u{ad}ft\u{200b}ly ❤\u{fe0f}", "softly ❤"),
         (Phrase, "น้ำ 가", "น\u{e49}\u{e4d} า \u{1100}\u{1161}"),
@@ -102,6 +104,9 @@ fn a_domain_covers_its_subdomains_wherever_a_host_is_written() {
             "me@example.com",
             "mailto:me@example.com?subject=a@b.test",
             "Ann Lee <ann@mail.example.com>",
+            "\"Sales/Support\" <help@example.com>",
+            "<https://example.com/x>",
+            "\u{3000}example.com\u{a0}",
             "example.com:8080/path?to=me@site.test",
             "//cdn.example.com/x.js",
             "https:example.com",
@@ -124,6 +129,7 @@ fn a_domain_covers_its_subdomains_wherever_a_host_is_written() {
             "https://site.test/example.com",
             "https://site.test/?u=me@example.com",
             "https://site.test/<example.com>",
+            "site.test/<me@example.com>",
             "https://example.com@site.test/",
             "example.com@site.test",
             "",
@@ -157,7 +163,7 @@ fn a_false_positive_on_a_top_level_domain_blocks_nothing() {
 fn a_phrase_is_found_on_word_boundaries_and_in_unspaced_text() {
     expect(
         MatchRule::Phrase,
-        &["free money", "敏感词", "ass", "c++", "가을"],
+        &["free money", "敏感词", "ass", "c++", "가을", "👍"],
         &[
             "Get FREE   Money!",
             "ｆｒｅｅ\u{a0}ｍｏｎｅｙ",
@@ -165,12 +171,15 @@ fn a_phrase_is_found_on_word_boundaries_and_in_unspaced_text() {
             "这里有敏感词吗",
             "敏 感\u{200b}词",
             "(ass)",
+            "Free Money™",
+            "👍🏽",
             "I like C++.",
         ],
         &["carefree money", "free moneybags", "free the money", "敏感的词", "class", "c", "가", ""],
     );
     let filter = holding(Kind::Bloom, options(MatchRule::Phrase), &["free money"]);
     assert!(filter.contains(b"\xff free money\xfe").unwrap());
+    assert!(matches!(filter.insert(b"\xb6\xc4\xb2\xa9"), Err(Error::NotAnEntry { .. })));
     assert!(filter.contains("word ".repeat(50_000) + "free money").unwrap());
 }
 

@@ -95,16 +95,24 @@ fn read_list<Q: Query>(
         texts.iter().try_for_each(|entry| exact.listed(entry))?;
         Ok(ControlFlow::Continue(()))
     })?;
-    let list = list.display();
+    let (list, held) = (list.display(), filter.quick_estimate()?.keys);
     ensure!(
-        strangers < total || filter.quick_estimate()?.keys < 0.5,
+        strangers < total || held < 0.5,
         "{list}: none of its entries is in the filter; --confirm takes the list that the filter was \
-         built from, with one entry a line"
+         built from, in UTF-8 with one entry a line"
     );
     if strangers > 0 {
         say(format_args!(
             "warning: {list}: {strangers} of its {total} entries are not in the filter, and match \
-             nothing; build the filter again"
+             nothing; if the list has changed, build the filter again"
+        ));
+    }
+    // The margin is for the estimate's error.
+    let known = total - strangers;
+    if (known as f64) < 0.95 * held - held.sqrt() {
+        say(format_args!(
+            "warning: {list}: it has {known} of the filter's entries, of about {held:.0}; matches of \
+             the others are turned down"
         ));
     }
     Ok(())

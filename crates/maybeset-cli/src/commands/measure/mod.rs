@@ -92,6 +92,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         overlap::refuse(&[read, outputs[0], outputs[1]])?;
     }
     let input = args.reading.names_files().then(|| args.reading.open(Purpose::List, &outputs));
+    if let Some(path) = &args.plot {
+        // Above all, `measure --plot f.mbs` must not draw over the filter that it was meant to test.
+        let is_svg = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
+        ensure!(is_svg, "{}: --plot takes the picture to write, ending in .svg", path.display());
+    }
     let (report, picture) = match &args.filter {
         Some(path) => existing(args, path, input.transpose()?),
         None => new(args, input.transpose()?),

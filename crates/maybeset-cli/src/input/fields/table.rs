@@ -120,9 +120,10 @@ impl Table {
             return Ok(Found::Bad(reason.into()));
         }
         let is_blank = |cells: &[Cell]| cells.iter().all(|cell| cell.is_blank(row));
-        // Files that were joined with `cat` bring their headers along.
+        // Files that were joined with `cat` bring their headers along. But a lone column
+        // may hold its own name, as a list of passwords does.
         let unmarked = row.strip_prefix(UTF_8_MARK).unwrap_or(row);
-        if is_blank(&self.cells) || shape.header.as_deref() == Some(unmarked) {
+        if is_blank(&self.cells) || shape.width > 1 && shape.header.as_deref() == Some(unmarked) {
             return Ok(Found::Nothing);
         }
         let (count, width) = (self.cells.len(), shape.width);
