@@ -8,7 +8,7 @@ use crate::keys::KeySet;
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run")]
 pub struct Args {
-    /// What to measure [default: everything]
+    /// What to measure [default: everything but serve-soak]
     #[arg(value_name = "GROUP")]
     groups: Vec<Group>,
 
@@ -61,6 +61,10 @@ pub enum Group {
     Open,
     /// The Python package against abloom and rbloom
     Python,
+    /// The HTTP service under wrk: batches, and one key against /healthz
+    Serve,
+    /// Its memory over ten minutes of mixed requests
+    ServeSoak,
 }
 
 impl Group {
@@ -89,7 +93,7 @@ impl Size {
 
 impl Args {
     pub fn selects(&self, group: Group) -> bool {
-        self.groups.is_empty()
+        (self.groups.is_empty() && group != Group::ServeSoak)
             || self.groups.contains(&group)
             || (self.groups.contains(&Group::Dedup) && Group::DEDUP.contains(&group))
     }

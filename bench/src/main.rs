@@ -53,5 +53,11 @@ fn main() -> Result<()> {
     if args.selects(Group::Python) {
         groups::python::run()?;
     }
+    if args.selects(Group::Serve) {
+        groups::serve::run(&args)?;
+    }
+    if args.selects(Group::ServeSoak) {
+        groups::serve::soak()?;
+    }
     Ok(())
 }

@@ -7,5 +7,6 @@ pub mod kinds;
 pub mod open;
 pub mod python;
 pub mod scale;
+pub mod serve;
 pub mod shared;
 pub mod threads;
