@@ -17,6 +17,7 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::Limits;
 use crate::refusal::{Code, Refusal, Result};
 use crate::service::blocking;
 
@@ -24,14 +25,18 @@ pub const JSON: &str = "application/json";
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const BINARY: &str = "application/octet-stream";
 
-/// The time that a client has to send a batch, or to move each next piece of a snapshot.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The time that a client has to send a batch, or to move each next piece of a snapshot or
+/// an answer.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Bodies up to this size take milliseconds to answer, and are bounded by the number of connections.
 pub const SMALL: usize = 256 << 10;
 
 /// Larger ones wait until they fit in the memory of this many of the largest.
 const LARGEST_AT_ONCE: u64 = 8;
+
+/// What a key takes while it is parsed and answered. It can be sent in two bytes.
+const BYTES_A_KEY: u64 = 64;
 
 const PIECE: u64 = 256 << 10;
 
@@ -47,25 +52,49 @@ pub fn json(value: &Value) -> Response {
 
 /// Reads whole bodies into memory.
 pub struct Reader {
-    limit: u64,
+    limits: Limits,
     /// One permit for each `SMALL` bytes.
     memory: Arc<Semaphore>,
 }
 
-/// A body, and its share of the memory.
 pub struct Received {
     pub bytes: Bytes,
-    _share: Option<OwnedSemaphorePermit>,
+    pub share: Share,
 }
 
-fn permits(bytes: u64) -> u32 {
+/// A request's part of the memory.
+#[derive(Default)]
+pub struct Share(Option<OwnedSemaphorePermit>);
+
+impl Share {
+    /// A body that keeps as much of the share as it takes, until the client has been sent it.
+    pub fn into_body(self, answer: Vec<u8>) -> Body {
+        struct Held {
+            answer: Vec<u8>,
+            _kept: OwnedSemaphorePermit,
+        }
+        impl AsRef<[u8]> for Held {
+            fn as_ref(&self) -> &[u8] {
+                &self.answer
+            }
+        }
+        let Some(mut share) = self.0 else { return answer.into() };
+        let _kept = share.split(answer.capacity().div_ceil(SMALL)).unwrap_or(share);
+        Bytes::from_owner(Held { answer, _kept }).into()
+    }
+}
+
+/// The permits for a body of this length, with as many keys as it could hold.
+fn permits(limits: &Limits, len: u64) -> u32 {
+    let keys = (len / 2).min(limits.batch_keys as u64);
+    let bytes = len.saturating_add(keys.saturating_mul(BYTES_A_KEY));
     bytes.div_ceil(SMALL as u64).try_into().unwrap_or(u32::MAX)
 }
 
 impl Reader {
-    pub fn new(limit: u64) -> Self {
-        let all = u64::from(permits(limit)) * LARGEST_AT_ONCE;
-        Self { limit, memory: Arc::new(Semaphore::new(all as usize)) }
+    pub fn new(limits: Limits) -> Self {
+        let all = u64::from(permits(&limits, limits.body_bytes)) * LARGEST_AT_ONCE;
+        Self { limits, memory: Arc::new(Semaphore::new(all as usize)) }
     }
 
     pub async fn read(&self, mut body: Body) -> Result<Received> {
@@ -77,26 +106,26 @@ impl Reader {
             let len = (bytes.len() + piece.len()) as u64;
             self.check(len)?;
             if share.is_none() && declared.unwrap_or(len) > SMALL as u64 {
-                let wanted = permits(declared.unwrap_or(self.limit));
+                let wanted = permits(&self.limits, declared.unwrap_or(self.limits.body_bytes));
                 share = self.memory.clone().acquire_many_owned(wanted).await.ok();
                 deadline = Instant::now() + PATIENCE;
             }
             if bytes.is_empty() && declared == Some(len) {
-                return Ok(Received { bytes: piece, _share: share });
+                return Ok(Received { bytes: piece, share: Share(share) });
             }
             bytes.reserve(declared.unwrap_or(len) as usize - bytes.len());
             bytes.extend_from_slice(&piece);
         }
-        Ok(Received { bytes: bytes.into(), _share: share })
+        Ok(Received { bytes: bytes.into(), share: Share(share) })
     }
 
     fn check(&self, len: u64) -> Result<()> {
-        if len <= self.limit {
+        if len <= self.limits.body_bytes {
             return Ok(());
         }
         let message = format!(
             "the body is over the limit of {} bytes (--max-body); send smaller batches",
-            self.limit
+            self.limits.body_bytes
         );
         Err(Refusal::new(Code::TooLarge, message))
     }
@@ -171,5 +200,34 @@ impl http_body::Body for Pieces {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::Waker;
+
+    use super::*;
+
+    /// How many bodies of 2 MB are let in before one must wait, if `keep` is kept of each.
+    fn admitted<T>(keep: impl Fn(Received) -> T) -> usize {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let _entered = runtime.enter();
+        let (reader, body) = (Reader::new(Limits::default()), Bytes::from("a\n".repeat(1_000_000)));
+        let mut context = Context::from_waker(Waker::noop());
+        let read = |_| match pin!(reader.read(body.clone().into())).poll(&mut context) {
+            Poll::Ready(received) => Some(keep(received.unwrap())),
+            Poll::Pending => None,
+        };
+        (0..1000).map_while(read).collect::<Vec<T>>().len()
+    }
+
+    #[test]
+    fn short_keys_and_unsent_answers_count_towards_the_memory() {
+        assert_eq!(admitted(|received| received), 11);
+        let unsent = admitted(|received| received.share.into_body(Vec::with_capacity(6_000_000)));
+        assert!((100..130).contains(&unsent), "{unsent}");
+        assert_eq!(admitted(drop), 1000);
     }
 }

@@ -1,7 +1,7 @@
 //! The served folder: which filters it has, and making, replacing and deleting them.
 //!
 //! The files are the only record, so other programs may add, change and remove them. All but
-//! [`Folder::opened`] and [`Folder::room_to_grow`] may block.
+//! [`Folder::opened`], [`Folder::unflushed`] and [`Folder::room_to_grow`] may block.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
@@ -172,21 +172,9 @@ impl Folder {
         self.list().map(drop)
     }
 
-    /// Flushes each filter that the server has changed, and says whether all went well.
-    pub fn flush(&self) -> bool {
-        let mut flushed = true;
-        for served in self.open.load_full().values().filter(|served| served.is_unflushed()) {
-            if let Err(refusal) = served.blocking_turn().flush()
-                && refusal.code != Code::NotFound
-            {
-                log::error(
-                    "flush_failed",
-                    json!({"filter": *served.name, "error": refusal.message}),
-                );
-                flushed = false;
-            }
-        }
-        flushed
+    /// The filters that the server has changed since it flushed them.
+    pub fn unflushed(&self) -> Vec<Arc<Served>> {
+        self.open.load().values().filter(|served| served.is_unflushed()).cloned().collect()
     }
 }
 

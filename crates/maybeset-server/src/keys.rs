@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use maybeset::{Key, KeyRef};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::body;
 use crate::refusal::{Code, Refusal, Result};
+use crate::{body, mistakes};
 
 /// What `curl --data-binary` calls any body.
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -27,6 +27,10 @@ pub enum Format {
 
 impl Format {
     pub fn of(headers: &HeaderMap) -> Result<Self> {
+        if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            let refusal = Refusal::invalid("no Content-Encoding is read; send the keys unpacked");
+            return Err(refusal.with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
+        }
         let label = headers.get(CONTENT_TYPE).map_or(FORM, |label| label.to_str().unwrap_or("?"));
         let media = label.split(';').next().unwrap_or_default().trim();
         let known = [
@@ -74,15 +78,12 @@ impl<'a> Batch<'a> {
         let keys = Vec::with_capacity(limit.min(bytes.len() / 32));
         let mut batch = Self { keys, blanks: Vec::new(), limit };
         match format {
-            Format::Json => batch.read_json(bytes, true)?,
-            // Taken for a line, it would be one key that is absent, whatever keys it names.
-            Format::Unlabelled if looks_like_json(bytes) => {
-                return Err(Refusal::invalid(
-                    "the body looks like JSON; send it with `Content-Type: application/json`, or \
-                     with `text/plain` if it is lines",
-                ));
+            Format::Json => batch.read_json(text_in(bytes)?, true)?,
+            Format::Lines | Format::Unlabelled => {
+                let text = text_in(bytes)?;
+                mistakes::expect_lines(text, format == Format::Lines)?;
+                batch.read_lines(text)?
             }
-            Format::Lines | Format::Unlabelled => batch.read_lines(bytes)?,
             Format::Binary => batch.read_binary(bytes)?,
         }
         Ok(batch)
@@ -175,9 +176,10 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn looks_like_json(bytes: &[u8]) -> bool {
-    let inside = bytes.trim_ascii_start().strip_prefix(b"{");
-    inside.is_some_and(|inside| inside.trim_ascii_start().starts_with(b"\"keys\""))
+/// A body of text, without any byte-order mark.
+pub fn text_in(bytes: &[u8]) -> Result<&[u8]> {
+    mistakes::expect_text(bytes)?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
 }
 
 /// Reads `{"keys": [...]}` or `[...]` into a batch, borrowing the text that has no escapes.

@@ -15,8 +15,10 @@ use arc_swap::{ArcSwap, Guard};
 use axum::http::HeaderValue;
 use maybeset::prelude::*;
 use maybeset::{Breaker, Error, Estimate, Info};
+use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
+use crate::log;
 use crate::metrics::Usage;
 use crate::name::Name;
 use crate::refusal::{Refusal, Result};
@@ -63,8 +65,22 @@ impl Standing {
             None => Arc::new(Breaker::new(file)?),
         };
         let version = version_of(&info);
-        let rate = header(serde_json::json!(estimate.rate).to_string());
+        let rate = header(json!(estimate.rate).to_string());
         Ok(Self { info, estimate, version, rate, breaker, identity, taken: Instant::now() })
+    }
+
+    /// Logs each fault that it has and that the `earlier` one had not.
+    fn warn(&self, name: &Name, earlier: Option<&Self>) {
+        let is_new = |has: fn(&Info) -> bool| {
+            has(&self.info) && !earlier.is_some_and(|earlier| has(&earlier.info))
+        };
+        if is_new(|info| info.overfull) {
+            log::warn("overfull", json!({"filter": **name, "capacity": self.info.capacity}));
+        }
+        if is_new(|info| info.may_have_lost_writes) {
+            let advice = "add the recent keys again, then run `maybeset verify --accept-loss`";
+            log::warn("may_have_lost_writes", json!({"filter": **name, "advice": advice}));
+        }
     }
 
     fn holds_for(&self, file: &FilterFile) -> Result<bool> {
@@ -84,8 +100,10 @@ impl Served {
             }
             opened => opened,
         }?;
+        let standing = Standing::of(&file, None)?;
+        standing.warn(&name, None);
         Ok(Self {
-            standing: ArcSwap::from_pointee(Standing::of(&file, None)?),
+            standing: ArcSwap::from_pointee(standing),
             name,
             file,
             usage: Usage::default(),
@@ -113,6 +131,7 @@ impl Served {
         }
         let earlier = self.standing.load();
         let standing = Standing::of(&self.file, keep_breaker.then_some(&**earlier))?;
+        standing.warn(&self.name, Some(&earlier));
         self.standing.store(Arc::new(standing));
         Ok(())
     }

@@ -18,8 +18,8 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::service::Service;
-use crate::{Config, edge, log, routes};
+use crate::service::{Service, blocking};
+use crate::{Config, body, edge, flushing, log, routes};
 
 /// Further connections wait to be accepted.
 const CONNECTIONS: usize = 2048;
@@ -99,10 +99,9 @@ impl Server {
         let folder = service.folder.path.to_string_lossy();
         log::info("listening", json!({"url": format!("http://{address}"), "folder": folder}));
         let _following = edge::follow(&service)?;
-        runtime.spawn(repeat(service.clone(), SURVEY, |service| _ = service.folder.list()));
+        runtime.spawn(survey(service.clone()));
         if !flush_every.is_zero() {
-            runtime
-                .spawn(repeat(service.clone(), flush_every, |service| _ = service.folder.flush()));
+            runtime.spawn(flushing::every(flush_every, service.clone()));
         }
         // Each connection holds a receiver until its last request is answered.
         let (stopping, told) = watch::channel(());
@@ -118,7 +117,7 @@ impl Server {
             }
         });
         runtime.shutdown_timeout(GRACE);
-        if !service.folder.flush() {
+        if !flushing::all(&service.folder) {
             return Err(io::Error::other("some filters could not be flushed"));
         }
         log::info("stopped", json!({}));
@@ -126,11 +125,11 @@ impl Server {
     }
 }
 
-async fn repeat(service: Arc<Service>, pause: Duration, work: fn(&Service)) {
+async fn survey(service: Arc<Service>) {
     loop {
-        sleep(pause).await;
+        sleep(SURVEY).await;
         let service = service.clone();
-        let _ = tokio::task::spawn_blocking(move || work(&service)).await;
+        let _ = blocking(move || service.folder.list()).await;
     }
 }
 
@@ -139,7 +138,7 @@ async fn accept(listener: TcpListener, router: Router, told: watch::Receiver<()>
     while let Ok(place) = places.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let conversation = converse(stream, router.clone(), told.clone());
+                let conversation = converse(stream, router.clone(), told.clone(), body::PATIENCE);
                 tokio::spawn(async move {
                     conversation.await;
                     drop(place);
@@ -153,8 +152,17 @@ async fn accept(listener: TcpListener, router: Router, told: watch::Receiver<()>
     }
 }
 
-async fn converse(mut stream: TcpStream, router: Router, mut told: watch::Receiver<()>) {
+/// A client that takes nothing of its answer for as long as `patience` is cut off, or it would keep its
+/// place and the answer's memory for ever.
+async fn converse(
+    mut stream: TcpStream,
+    router: Router,
+    mut told: watch::Receiver<()>,
+    patience: Duration,
+) {
     let _ = stream.set_nodelay(true);
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(patience));
     let ended = {
         let mut connection = pin!(
             http1::Builder::new()
@@ -189,5 +197,26 @@ async fn drain(stream: &TcpStream) -> io::Result<()> {
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             _ => tokio::task::yield_now().await,
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_client_that_never_reads_its_answer_is_cut_off() {
+        Runtime::new().unwrap().block_on(async {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+            let (stream, _) = listener.accept().await.unwrap();
+            let router = Router::new().fallback(async || vec![0u8; 64 << 20]);
+            let (_stopping, told) = watch::channel(());
+            let conversation = converse(stream, router, told, Duration::from_millis(100));
+            assert!(timeout(IDLE / 2, conversation).await.is_ok());
+        });
     }
 }

@@ -48,7 +48,7 @@ impl Service {
             access,
             edge,
             limits: config.limits,
-            bodies: body::Reader::new(config.limits.body_bytes),
+            bodies: body::Reader::new(config.limits),
             requests: Requests::default(),
             uploads: Transfers::default(),
             downloads: Transfers::default(),

@@ -179,7 +179,7 @@ fn variable(name: &str) -> Result<Option<String>> {
 fn tokens_in(path: &Path) -> Result<Vec<(Grade, String)>> {
     let text = std::fs::read_to_string(path).context("cannot read")?;
     let mut tokens = Vec::new();
-    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }

@@ -1,6 +1,5 @@
 //! The routes that take keys.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::header::{ACCEPT, CACHE_CONTROL, HeaderValue};
@@ -10,7 +9,7 @@ use serde_json::json;
 
 use super::trust::Trust;
 use super::{Call, parameter};
-use crate::edge::Synced;
+use crate::body::{Received, Share};
 use crate::keys::{Batch, Format, Sent};
 use crate::refusal::{Refusal, Result};
 use crate::served::{Served, Standing, Turn};
@@ -38,7 +37,7 @@ enum Answers {
 }
 
 impl Answers {
-    fn into_response(self, as_json: bool, trust: Trust) -> Response {
+    fn into_response(self, as_json: bool, trust: Trust, share: Share) -> Response {
         let mut text = Vec::new();
         let end = if as_json { b',' } else { b'\n' };
         if as_json {
@@ -65,7 +64,8 @@ impl Answers {
             text.push(b']');
             trust.finish_json(&mut text);
         }
-        trust.stamp(body::response(if as_json { body::JSON } else { body::TEXT }, text))
+        let media = if as_json { body::JSON } else { body::TEXT };
+        trust.stamp(body::response(media, share.into_body(text)))
     }
 }
 
@@ -82,7 +82,7 @@ pub async fn check_one(call: Call) -> Result<Response> {
         .is_some_and(|accept| accept.as_bytes().starts_with(body::JSON.as_bytes()));
     let trust = Trust::of(&standing, synced.as_ref());
     let mut response = if as_json {
-        Answers::Flags(vec![found]).into_response(true, trust)
+        Answers::Flags(vec![found]).into_response(true, trust, Share::default())
     } else {
         trust.stamp(body::response(body::TEXT, if found { "1\n" } else { "0\n" }))
     };
@@ -98,31 +98,27 @@ pub async fn look_up(call: Call, lookup: Lookup) -> Result<Response> {
     let (served, synced) = service.trusted(&name).await?;
     let small = received.bytes.len() <= body::SMALL;
     let work = move || {
-        let received = received;
-        let batch = Batch::parse(format, &received.bytes, service.limits.batch_keys)?;
-        answer(&served, synced, &batch, lookup, format).map_err(|refusal| batch.locate(refusal))
+        let Received { bytes, share } = received;
+        let batch = Batch::parse(format, &bytes, service.limits.batch_keys)?;
+        let standing = served.standing()?;
+        let answers =
+            answer(&served, &standing, &batch, lookup).map_err(|refusal| batch.locate(refusal))?;
+        let trust = Trust::of(&standing, synced.as_ref());
+        Ok(answers.into_response(format == Format::Json, trust, share))
     };
     if small { work() } else { blocking(work).await }
 }
 
-fn answer(
-    served: &Served,
-    synced: Option<Arc<Synced>>,
-    batch: &Batch,
-    lookup: Lookup,
-    format: Format,
-) -> Result<Response> {
-    let standing = served.standing()?;
-    let answers = match lookup {
+fn answer(served: &Served, standing: &Standing, batch: &Batch, lookup: Lookup) -> Result<Answers> {
+    Ok(match lookup {
         Lookup::Count => Answers::Counts(batch.align(served.file.count_many(&batch.keys)?)),
         Lookup::Check => {
             let found = served.file.contains_many(&batch.keys)?;
-            count_lookups(served, &standing, &found);
+            count_lookups(served, standing, &found);
             Answers::Flags(batch.align(found))
         }
-        Lookup::Report => Answers::Flags(batch.align(report(served, &standing, &batch.keys)?)),
-    };
-    Ok(answers.into_response(format == Format::Json, Trust::of(&standing, synced.as_ref())))
+        Lookup::Report => Answers::Flags(batch.align(report(served, standing, &batch.keys)?)),
+    })
 }
 
 fn count_lookups(served: &Served, standing: &Standing, found: &[bool]) {
@@ -154,13 +150,13 @@ pub async fn change(call: Call, change: Change) -> Result<Response> {
     let received = service.bodies.read(request.into_body()).await?;
     let turn = service.trusted(&name).await?.0.turn().await;
     blocking(move || {
-        let received = received;
-        let batch = Batch::parse(format, &received.bytes, service.limits.batch_keys)?;
+        let Received { bytes, share } = received;
+        let batch = Batch::parse(format, &bytes, service.limits.batch_keys)?;
         let flags =
             apply(&service, &turn, &batch.keys, change).map_err(|refusal| batch.locate(refusal))?;
         let trust = Trust::of(&*turn.standing()?, None);
         drop(turn);
-        Ok(Answers::Flags(batch.align(flags)).into_response(format == Format::Json, trust))
+        Ok(Answers::Flags(batch.align(flags)).into_response(format == Format::Json, trust, share))
     })
     .await
 }

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::Call;
 use super::trust::Trust;
-use crate::keys::Batch;
+use crate::keys::{Batch, text_in};
 use crate::name::Name;
 use crate::refusal::{Code, Refusal, Result};
 use crate::room::Room;
@@ -73,6 +73,7 @@ pub async fn describe(call: Call) -> Result<Response> {
 
 /// The fields of a JSON object, each as it was written. No body is an object without any.
 fn fields_in(bytes: &[u8]) -> Result<BTreeMap<String, &RawValue>> {
+    let bytes = text_in(bytes)?;
     let bytes = if bytes.trim_ascii().is_empty() { b"{}" } else { bytes };
     serde_json::from_slice(bytes)
         .map_err(|error| Refusal::invalid(format!("invalid JSON: {error}")))
@@ -178,8 +179,21 @@ pub async fn create(call: Call) -> Result<Response> {
     .await
 }
 
+/// A client that sends keys to `clear` or `delete` does not mean to lose all the others.
+async fn without_body(call: Call) -> Result<(Arc<Service>, Name)> {
+    let (service, name, request) = call.named();
+    let received = service.bodies.read(request.into_body()).await?;
+    if !matches!(received.bytes.trim_ascii(), b"" | b"{}") {
+        return Err(Refusal::invalid(format!(
+            "this acts on the whole filter, and takes no body; to remove keys, send them to \
+             /filters/{name}/remove"
+        )));
+    }
+    Ok((service, name))
+}
+
 pub async fn delete(call: Call) -> Result<Response> {
-    let (service, name, _) = call.named();
+    let (service, name) = without_body(call).await?;
     blocking(move || service.folder.delete(&name)).await?;
     let mut response = Response::new(Body::empty());
     *response.status_mut() = StatusCode::NO_CONTENT;
@@ -197,8 +211,7 @@ async fn in_turn(
 }
 
 pub async fn clear(call: Call) -> Result<Response> {
-    let (service, name, request) = call.named();
-    service.bodies.read(request.into_body()).await?;
+    let (service, name) = without_body(call).await?;
     in_turn(service, name, |service, turn| {
         turn.change(service.flush_each_change, Insert::clear)?;
         log::info("cleared", json!({"filter": *turn.served.name}));

@@ -39,6 +39,8 @@ pub struct Route {
     grade: Option<Grade>,
     /// Whether it changes a file, which an edge copy refuses to do.
     writes: bool,
+    /// If not, and it names a filter, a query is refused: `add?key=a` must not seem to succeed.
+    reads_query: bool,
     handler: Handler,
 }
 
@@ -156,6 +158,10 @@ fn admit(
     if route.writes && service.edge.is_some() {
         let message = "this is a read-only edge copy; send changes to its origin";
         return Err(Refusal::new(Code::ReadOnly, message));
+    }
+    let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
+    if has_query && name.is_some() && !route.reads_query {
+        return Err(Refusal::invalid("this route takes no query; keys and options go in the body"));
     }
     Ok(Call { service: service.clone(), name: name.map(Name::new).transpose()?, request })
 }

@@ -13,11 +13,16 @@ const fn route(
     grade: Option<Grade>,
     handler: Handler,
 ) -> Route {
-    Route { id, method, path, grade, writes: false, handler }
+    Route { id, method, path, grade, writes: false, reads_query: false, handler }
+}
+
+const fn with_query(id: &'static str, path: &'static str, handler: Handler) -> Route {
+    let (method, grade) = (Method::GET, Some(Query));
+    Route { id, method, path, grade, writes: false, reads_query: true, handler }
 }
 
 const fn writing(id: &'static str, method: Method, path: &'static str, handler: Handler) -> Route {
-    Route { id, method, path, grade: Some(Admin), writes: true, handler }
+    Route { id, method, path, grade: Some(Admin), writes: true, reads_query: false, handler }
 }
 
 #[rustfmt::skip]
@@ -26,11 +31,9 @@ pub static ROUTES: [Route; 20] = [
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("openapi", Method::GET, "/openapi.json", None, |call| Box::pin(openapi::document(call))),
     route("metrics", Method::GET, "/metrics", Some(Query), |call| Box::pin(pages::metrics(call))),
-    route("list", Method::GET, "/filters", Some(Query), |call| Box::pin(filters::list(call))),
-    route("describe", Method::GET, "/filters/{name}", Some(Query),
-        |call| Box::pin(filters::describe(call))),
-    route("check_one", Method::GET, "/filters/{name}/check", Some(Query),
-        |call| Box::pin(batch::check_one(call))),
+    with_query("list", "/filters", |call| Box::pin(filters::list(call))),
+    with_query("describe", "/filters/{name}", |call| Box::pin(filters::describe(call))),
+    with_query("check_one", "/filters/{name}/check", |call| Box::pin(batch::check_one(call))),
     route("check", Method::POST, "/filters/{name}/check", Some(Query),
         |call| Box::pin(batch::look_up(call, Lookup::Check))),
     route("count", Method::POST, "/filters/{name}/count", Some(Query),

@@ -89,6 +89,31 @@ fn changes_are_flushed_on_a_period_on_request_or_each_at_once() {
 }
 
 #[test]
+fn a_filter_that_another_process_has_locked_holds_up_the_flush_of_no_other() {
+    for period in ["1s", "1h"] {
+        let sandbox = Sandbox::new();
+        let server = Server::start(&sandbox, &format!("d --flush-every {period}"));
+        let change = |name: &str| {
+            server.put(&format!("/filters/{name}"), SMALL).is(201);
+            server.post(&format!("/filters/{name}/add"), "a").answers("1");
+            std::fs::File::open(sandbox.path(&format!("d/{name}.mbs"))).unwrap()
+        };
+        let locks = ["a", "b", "c", "d", "e", "f"].map(|name| {
+            let file = change(name);
+            file.lock().unwrap();
+            file
+        });
+        change("free");
+        if period == "1h" {
+            server.signal(Signal::TERM);
+        }
+        sandbox.wait_for_flush("d/free.mbs");
+        drop(locks);
+        sandbox.wait_for_flush("d/a.mbs");
+    }
+}
+
+#[test]
 fn a_signal_lets_the_request_in_hand_finish_and_then_flushes() {
     for signal in [Signal::TERM, Signal::INT] {
         let sandbox = Sandbox::new();

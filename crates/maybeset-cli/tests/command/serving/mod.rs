@@ -10,6 +10,7 @@ mod durability;
 mod edge;
 mod folder;
 mod limits;
+mod mistakes;
 mod monitoring;
 mod prometheus;
 mod snapshots;

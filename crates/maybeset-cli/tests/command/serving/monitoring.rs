@@ -110,6 +110,27 @@ fn requests_are_counted_timed_and_logged_without_their_keys() {
     assert!(server.log().iter().all(|line| !line.to_string().contains("private")));
 }
 
+#[test]
+fn the_log_warns_once_of_a_filter_that_is_overfull_or_may_lack_keys() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --flush-every 1h");
+    server.put("/filters/f", SMALL).is(201);
+    for (keys, warnings) in [(0..900, 0), (900..2000, 1), (2000..3000, 1)] {
+        server.post("/filters/f/add", urls(keys)).is(200);
+        assert_eq!(server.events("overfull").len(), warnings);
+    }
+    assert_eq!(server.events("overfull")[0]["capacity"], 1000);
+
+    let mut bytes = sandbox.read("d/f.mbs");
+    assert_eq!(&bytes[256..258], b"OP", "the boot id follows this mark");
+    bytes[258] ^= 1;
+    sandbox.write("d/cut.mbs", bytes);
+    server.post("/filters/cut/check", "a").is(200);
+    server.post("/filters/cut/add", "a").is(200);
+    let warnings = server.events("may_have_lost_writes");
+    assert_eq!((warnings.len(), &warnings[0]["filter"]), (1, &"cut".into()));
+}
+
 fn assert_references_resolve(part: &Value, document: &Value) {
     if let Some(reference) = part["$ref"].as_str() {
         assert!(document.pointer(&reference[1..]).is_some(), "{reference}");
