@@ -13,10 +13,11 @@ True
 [True, True, False]
 """
 
-from ._errors import FilterFullError, FormatError, LostWritesWarning, OverfullWarning
+from ._errors import BreakerOpenWarning, FilterFullError, FormatError, LostWritesWarning, OverfullWarning
 from ._files import from_bytes, load
 from ._files import open as open
 from ._filter import Filter, Info
+from ._guard import Guard, GuardStats
 from ._kinds import (
     BloomFilter,
     ClassicFilter,
@@ -35,6 +36,7 @@ __version__: str = _VERSION
 # Without `open`, so that a star import leaves the built-in one alone.
 __all__ = [
     "BloomFilter",
+    "BreakerOpenWarning",
     "ClassicFilter",
     "CountingFilter",
     "CuckooFilter",
@@ -42,6 +44,8 @@ __all__ = [
     "FilterFullError",
     "Forecast",
     "FormatError",
+    "Guard",
+    "GuardStats",
     "Info",
     "LostWritesWarning",
     "MutableFilter",

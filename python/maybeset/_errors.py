@@ -15,3 +15,7 @@ class OverfullWarning(UserWarning):
 
 class LostWritesWarning(UserWarning):
     """The machine stopped while a file had unflushed writes, so keys may be missing."""
+
+
+class BreakerOpenWarning(UserWarning):
+    """A guard no longer trusts its filter, and runs every lookup until it is rebuilt."""

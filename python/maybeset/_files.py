@@ -10,7 +10,7 @@ from ._types import AnyOptions, FilePath
 
 
 def open(
-    path: FilePath, *, create: bool = False, readonly: bool = False, **options: Unpack[AnyOptions]
+    path: FilePath, *, create: bool = False, readonly: bool = False, token: str | None = None, **options: Unpack[AnyOptions]
 ) -> Any:
     """Use a filter in place in its file, shared live with any other processes that have it open.
 
@@ -20,18 +20,24 @@ def open(
     With `create`, a missing file is made first: by default a scalable filter at rate 1e-9. An
     existing one is never wiped, and raises `ValueError` if it differs from an option that is given.
     With `readonly`, the file and its disk may be read-only.
+
+    `path` may be the locator of a filter on a server, such as "http://127.0.0.1:8080/seen". Every
+    call is then a request. The bearer token is `token`, or else the variable MAYBESET_TOKEN.
     """
     if create and readonly:
         raise ValueError("create and readonly cannot both be set")
-    opened = _native.open(path, _native.Settings(**options), create, readonly)
+    opened = _native.open(path, _native.Settings(**options), create, readonly, token)
     result = Filter._adopt(opened, os.fspath(path))
-    result._file = (str(Path(path).absolute()), readonly)
+    result._file = (os.fspath(path) if opened.is_remote else str(Path(path).absolute()), readonly)
     return result
 
 
-def load(path: FilePath) -> Any:
-    """Read a saved filter into memory, and verify it. Changes to it stay out of the file."""
-    return Filter._adopt(_native.load(path), os.fspath(path))
+def load(path: FilePath, *, token: str | None = None) -> Any:
+    """Read a saved filter into memory, and verify it. Changes to it stay out of the file.
+
+    From a locator, it is downloaded.
+    """
+    return Filter._adopt(_native.load(path, token), os.fspath(path))
 
 
 def from_bytes(data: bytes) -> Any:

@@ -60,7 +60,7 @@ class Filter(_native.Container):
     """
 
     _kind: ClassVar[Kind]
-    # For a filter in a file, the absolute path, and whether it was opened for lookups only.
+    # For a filter from `open`, the absolute path or locator, and whether it is for lookups only.
     _file: tuple[str, bool] | None = None
 
     def __new__(cls) -> Self:
@@ -94,9 +94,9 @@ class Filter(_native.Container):
         return candidate._wrap(opened)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: FilePath, *, token: str | None = None) -> Self:
         """Read a saved filter of this kind into memory, and verify it."""
-        return cls._adopt(_native.load(path), os.fspath(path))
+        return cls._adopt(_native.load(path, token), os.fspath(path))
 
     def check(self, key: Key | None) -> bool:
         """The same as `key in self`: False is certain, and True is wrong at the rate."""
@@ -122,8 +122,17 @@ class Filter(_native.Container):
 
     @property
     def path(self) -> str | None:
-        """Its file, if it came from `maybeset.open`."""
+        """Its file or locator, if it came from `maybeset.open`."""
         return self._file[0] if self._file else None
+
+    @property
+    def degraded(self) -> bool:
+        """Whether its server's last answer said that reports show a rate well above the promise."""
+        return self._degraded()
+
+    def report_false_positives(self, keys: Keys) -> None:
+        """Tell its server of keys that it reported and that turned out to be absent."""
+        self._report_false_positives(keys)
 
     def __len__(self) -> int:
         """An estimate of the number of distinct keys."""
@@ -137,9 +146,12 @@ class Filter(_native.Container):
         """Return an empty filter in memory with the same settings and secret."""
         return self._wrap(self._empty_like())
 
-    def save(self, path: FilePath, *, overwrite: bool = True) -> None:
-        """Write it to a file. After any failure, the path has the old file or the new, whole."""
-        self._save(path, overwrite)
+    def save(self, path: FilePath, *, overwrite: bool = True, token: str | None = None) -> None:
+        """Write it to a file. After any failure, the path has the old file or the new, whole.
+
+        To a locator, it is uploaded, and takes the place of the server's filter in one step.
+        """
+        self._save(path, overwrite, token)
 
     def to_bytes(self) -> bytes:
         """Return the bytes of its file, which hold its secret if it is keyed."""
@@ -166,7 +178,7 @@ class Filter(_native.Container):
         return self.copy()
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
-        """A filter in a file is pickled as its path, so another process gets the same live one."""
+        """A filter from `open` is pickled as its path, so another process gets the same live one."""
         source = self._file or self.to_bytes()
         return type(self)._unpickle, (source,), vars(self)
 
@@ -176,7 +188,7 @@ class Filter(_native.Container):
         if isinstance(source, bytes):
             return cls._adopt(_native.from_bytes(source), "(pickle)")
         path, readonly = source
-        return cls._adopt(_native.open(path, _native.Settings(), False, readonly), path)
+        return cls._adopt(_native.open(path, _native.Settings(), False, readonly, None), path)
 
     def __repr__(self) -> str:
         where = f" in {self.path!r}" if self._file else ""

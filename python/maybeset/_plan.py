@@ -1,7 +1,7 @@
 """Sizes and rates worked out in advance, by the code that sizes the filters."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import _native
 from ._types import Kind, MatchRule, Seconds
@@ -29,11 +29,11 @@ class Plan:
     bytes: int
     hashes: int | None
     reason: str | None
-    _planned: _native.Planned = field(repr=False, compare=False)
+    _request: dict[str, Any] = field(repr=False, compare=False)
 
     def forecast(self, keys: int) -> Forecast | None:
         """Return the size and rate with this many keys, or None if it would refuse some."""
-        then = self._planned.forecast(keys)
+        then = _planned(**self._request).forecast(keys)
         return None if then is None else Forecast(*then)
 
 
@@ -67,7 +67,9 @@ def plan(
     }
     if kind is not None and any(needs.values()):
         raise ValueError("give a kind or what the filter must do, not both")
-    settings = _native.Settings(
+    request: dict[str, Any] = dict(
+        memory=memory,
+        needs=needs if kind is None else None,
         kind=kind,
         capacity=capacity,
         rate=rate,
@@ -76,5 +78,8 @@ def plan(
         phrase_length=phrase_length,
         counter_bits=counter_bits,
     )
-    planned = _native.Planned(settings, memory, needs if kind is None else None)
-    return Plan(**planned.fields(), _planned=planned)
+    return Plan(**_planned(**request).fields(), _request=request)
+
+
+def _planned(memory: int | None, needs: object, **options: object) -> _native.Planned:
+    return _native.Planned(_native.Settings(**options), memory, needs)

@@ -24,8 +24,8 @@ __all__ = ["DupeFilter"]
 class DupeFilter(RFPDupeFilter):
     """Keeps request fingerprints in a growing filter, which is in a file if the crawl has one.
 
-    MAYBESET_FILE: a file that any number of crawlers share. The default is `requests.mbs` in
-        `JOBDIR`; without either, the filter is in memory.
+    MAYBESET_FILE: a file or a locator that any number of crawlers share. The default is
+        `requests.mbs` in `JOBDIR`; without either, the filter is in memory.
     MAYBESET_RATE: the share of new requests that may be dropped as duplicates. The default is 1e-9.
     MAYBESET_CAPACITY: the requests before the filter first grows. The default is 1,000,000.
 

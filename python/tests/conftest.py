@@ -1,8 +1,11 @@
+import json
+import os
 import subprocess
 import sys
 import textwrap
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import maybeset
 import pytest
@@ -56,6 +59,29 @@ def command(script):
         return done.stdout
 
     return command
+
+
+@pytest.fixture
+def serve(script, monkeypatch):
+    """Starts `maybeset serve` on loopback, over the folder `served`."""
+    monkeypatch.delenv("MAYBESET_TOKEN", raising=False)
+    servers = []
+
+    def serve(listen="127.0.0.1:0", **variables):
+        line = [script, "serve", "served", "--listen", listen]
+        process = subprocess.Popen(line, stderr=subprocess.PIPE, env=os.environ | variables)
+
+        def stop():
+            with process:
+                process.kill()
+
+        servers.append(server := SimpleNamespace(stop=stop))
+        server.url = json.loads(process.stderr.readline())["url"]
+        return server
+
+    yield serve
+    for server in servers:
+        server.stop()
 
 
 @pytest.fixture

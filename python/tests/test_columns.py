@@ -2,6 +2,8 @@
 
 import tracemalloc
 
+import io
+
 import maybeset
 import numpy as np
 import pandas as pd
@@ -116,6 +118,12 @@ def test_an_empty_column_has_no_answers(column):
     assert maybeset.BloomFilter(10).add_many(column).shape == (0,)
 
 
+def test_a_chunk_of_a_table_with_only_blanks_is_nulls():
+    f = maybeset.BloomFilter(10)
+    chunks = pd.read_csv(io.StringIO("n,url\n1,a\n2,\n3,\n4,\n"), chunksize=2)
+    assert [f.add_many(chunk["url"]).tolist() for chunk in chunks] == [[True, False], [False] * 2]
+
+
 def test_a_null_is_never_a_member_and_never_added():
     nulls = [None, float("nan"), np.nan, pd.NA, pd.NaT, np.ma.masked]
     f = maybeset.BloomFilter(10)
@@ -187,7 +195,9 @@ def test_no_other_library_is_needed(python):
     printed = python("""
         import sys
         sys.modules.update(dict.fromkeys(["numpy", "pandas", "pyarrow", "scrapy"]))
-        import maybeset
+        import io
+
+import maybeset
         assert "polars" not in sys.modules
         f = maybeset.BloomFilter(10)
         import polars

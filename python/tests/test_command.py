@@ -1,7 +1,9 @@
 """The command that comes with the package, and what passes between it and Python."""
 
 import dataclasses
+import dataclasses
 import json
+import pickle
 import os
 import signal
 import subprocess
@@ -103,6 +105,13 @@ def test_a_plan_is_the_commands(command, arguments):
     theirs, ours = json.loads(command("plan", "--json", *flags)), maybeset.plan(**arguments)
     for field in ["kind", "keys", "capacity", "rate", "bytes", "reason"]:
         assert getattr(ours, field) == theirs[field]
+
+
+def test_a_plan_is_plain_data():
+    plan = maybeset.plan(10_000, expiry=60)
+    twin = pickle.loads(pickle.dumps(plan))
+    assert twin == plan and twin.forecast(20_000) == plan.forecast(20_000)
+    assert json.loads(json.dumps(dataclasses.asdict(plan)))["bytes"] == plan.bytes
 
 
 def test_a_plan_gives_the_real_size_and_what_too_many_keys_cost():

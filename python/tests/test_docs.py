@@ -8,8 +8,9 @@ import maybeset
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 
 
-def test_the_examples_of_the_manual_run():
+def test_the_examples_of_the_manual_run(serve):
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGE.read_text(), re.DOTALL))
+    examples = examples.replace("http://127.0.0.1:8080", serve().url)
     test = doctest.DocTestParser().get_doctest(examples, {}, PAGE.name, str(PAGE), 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed

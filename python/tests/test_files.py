@@ -151,3 +151,19 @@ def test_keys_survive_a_kill_and_a_stop_of_the_machine_is_reported(python):
     with pytest.warns(maybeset.LostWritesWarning), maybeset.open("f.mbs") as f:
         f.accept_lost_writes()
     assert not maybeset.open("f.mbs").info().may_have_lost_writes
+
+
+@pytest.mark.parametrize("room", [0.5, 2.5])
+def test_a_copy_without_the_memory_for_it_is_an_error(python, room):
+    printed = python(f"""
+        import maybeset, resource
+        f = maybeset.BloomFilter(20_000_000)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + int({room} * f.info().bytes), -1))
+        for copy in [f.to_bytes, f.copy]:
+            try:
+                copy()
+            except MemoryError:
+                print("refused")
+    """)
+    assert printed.split() == ["refused"] * 2

@@ -83,3 +83,11 @@ def test_both_forms_of_scrapys_file_are_taken_in_up_to_a_torn_end(record):
     dupes = DupeFilter(".")
     assert [dupes.request_seen(request) for request in requests] == [True] * 999 + [False]
     assert Path("requests.seen").read_bytes() == data
+
+
+def test_crawlers_share_a_filter_on_a_server(site, serve):
+    url = serve().url + "/requests"
+    crawl(site, f"MAYBESET_FILE={url}", "MAYBESET_CAPACITY=10", crawlers=2)
+    assert sorted(site.fetched) == PAGES
+    shared = maybeset.open(url)
+    assert (type(shared), shared.rate, len(shared)) == (maybeset.ScalableFilter, 1e-9, len(PAGES))

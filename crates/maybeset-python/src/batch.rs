@@ -81,6 +81,20 @@ pub fn run<A: Answer>(
     Ok(())
 }
 
+/// The same, for work that has no answers.
+pub fn each(
+    py: Python<'_>,
+    detach: Detach<'_>,
+    column: &Column,
+    mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
+) -> PyResult<()> {
+    run(py, detach, column, &mut Vec::<bool>::new(), |keys| take(keys).map(|()| Vec::new()))
+}
+
+pub fn takes_one_call(column: &Column) -> bool {
+    column.len() <= STEP
+}
+
 /// Appends the keys' answers with a default at each null's place, as far as they go.
 fn interleave<A: Answer>(given: &[A], nulls: &[usize], answers: &mut Vec<A>) {
     let mut used = 0;

@@ -5,6 +5,7 @@
 //! forks has the GIL, so no more can start.
 #![allow(unsafe_code)]
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use pyo3::marker::Ungil;
 use pyo3::prelude::*;
 
 static AT_WORK: AtomicUsize = AtomicUsize::new(0);
+static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 struct AtWork;
 
@@ -30,15 +32,47 @@ pub fn between_forks<T: Ungil + Send>(py: Python<'_>, work: impl Send + FnOnce()
     })
 }
 
-pub fn make_forks_wait() -> PyResult<()> {
+/// A number that differs in a forked child. It is cheaper to ask for than the process id.
+pub fn forks() -> usize {
+    FORKS.load(SeqCst)
+}
+
+pub fn watch_forks() -> PyResult<()> {
     extern "C" fn before_fork() {
         while AT_WORK.load(SeqCst) > 0 {
             std::thread::sleep(Duration::from_micros(100));
         }
     }
-    // SAFETY: the handler lives as long as the process, since Python never unloads an extension.
-    match unsafe { libc::pthread_atfork(Some(before_fork), None, None) } {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, SeqCst);
+    }
+    // SAFETY: the handlers live as long as the process, since Python never unloads an extension.
+    match unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) } {
         0 => Ok(()),
         number => Err(std::io::Error::from_raw_os_error(number).into()),
+    }
+}
+
+/// Drops its contents without the GIL. Dropping a file flushes it, which waits for the disk and for
+/// the file's lock, whose holder may be a thread that needs the GIL to finish.
+pub struct DroppedDetached<T: Send>(Option<T>);
+
+impl<T: Send> DroppedDetached<T> {
+    pub fn new(contents: T) -> Self {
+        Self(Some(contents))
+    }
+}
+
+impl<T: Send> Deref for DroppedDetached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("it is emptied only as it is dropped")
+    }
+}
+
+impl<T: Send> Drop for DroppedDetached<T> {
+    fn drop(&mut self) {
+        Python::try_attach(|py| py.detach(|| drop(self.0.take())));
     }
 }

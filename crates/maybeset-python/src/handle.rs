@@ -2,83 +2,31 @@
 //! Python makes public those that its kind has.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use maybeset::Error;
 use maybeset::prelude::*;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::batch::{self, Answer};
 use crate::column::{Column, Columns, Keys, any_keys};
-use crate::errors::OrRaise;
-use crate::gil::between_forks;
+use crate::errors::{OrRaise, UnsupportedOperation};
+use crate::held::{Held, InUse, anywhere};
 use crate::key::with_key;
-use crate::opening::Opened;
+use crate::opening::{Opened, remote_at};
 use crate::overfull::Overfull;
 use crate::settings::duration;
 
-#[allow(clippy::large_enum_variant)] // A box would cost each single call a load.
-pub enum Held {
-    Memory(Filter),
-    /// Empty once it is closed. The lock is only taken with the GIL held.
-    File(Mutex<Option<Arc<FilterFile>>>),
-}
-
-/// A filter for the length of one call.
-enum InUse<'a> {
-    Memory(&'a Filter),
-    File(Arc<FilterFile>),
-}
-
-/// Evaluates an expression for the filter, wherever it is.
-macro_rules! anywhere {
-    ($in_use:expr, |$filter:ident| $body:expr) => {
-        match &$in_use {
-            InUse::Memory(filter) => {
-                let $filter = *filter;
-                $body
-            }
-            InUse::File(file) => {
-                let $filter = &**file;
-                $body
-            }
-        }
-    };
-}
-
 impl InUse<'_> {
-    /// Runs `work` without the GIL. A file's lock is not inherited, so a fork need not wait for it.
-    fn detach<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
-        match self {
-            Self::Memory(_) => between_forks(py, work),
-            Self::File(_) => py.detach(work),
-        }
-    }
-
-    /// The same for a call on one key, which is worth it only if the call may wait for a file.
-    fn briefly<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
-        match self {
-            Self::Memory(_) => work(),
-            Self::File(_) => py.detach(work),
-        }
-    }
-
-    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.detach(py, || anywhere!(self, |filter| filter.write_to(&mut bytes))).or_raise()?;
-        Ok(bytes)
-    }
-
-    /// Answers for every row, and then calls `after`.
+    /// Answers for every row, and then tells `after` how many there were.
     fn batch<'py, A: Answer>(
         &self,
         keys: &Bound<'py, PyAny>,
         pass: Pass,
         ask: impl Fn(Keys<'_>) -> Result<Vec<A>, Error> + Sync,
-        after: impl FnOnce() -> PyResult<()>,
+        after: impl FnOnce(usize) -> PyResult<()>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, mut columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
         let as_array = columns.is_array;
@@ -88,28 +36,30 @@ impl InUse<'_> {
             Pass::AsTheyCome => columns.try_for_each(|column| run(column?)),
             Pass::CheckedFirst => self.checked(py, columns).and_then(|columns| {
                 // With no keys, a filter that cannot be changed must still say so.
-                self.detach(py, || ask(Keys::Signed(&[]))).or_raise()?;
+                if columns.iter().all(|column| column.len() == 0) {
+                    self.detach(py, || ask(Keys::Signed(&[]))).or_raise()?;
+                }
                 columns.into_iter().try_for_each(run)
             }),
         };
-        batch::conclude(py, result.and_then(|()| after()), answers, as_array)
+        let result = result.and_then(|()| after(answers.len()));
+        batch::conclude(py, result, answers, as_array)
     }
 
     /// Reads every key, and fails if the filter would refuse any.
     fn checked(&self, py: Python<'_>, columns: Columns<'_>) -> PyResult<Vec<Column>> {
-        let info = anywhere!(self, |filter| filter.info()).or_raise()?;
-        let hasher = anywhere!(self, |filter| filter.hasher()).or_raise()?;
-        let check = |keys: Keys<'_>| any_keys!(keys, |keys| hasher.check(keys)).map(|()| vec![]);
-        let checked = columns.map(|column| {
-            let column = column?;
-            py.check_signals()?;
-            // Any other filter takes any key.
-            if info.keys == KeyType::Int || info.match_rule.covers() {
-                batch::run(py, &|work| py.detach(work), &column, &mut Vec::<bool>::new(), check)?;
+        let columns = columns.map(|column| py.check_signals().and(column));
+        let columns = columns.collect::<PyResult<Vec<_>>>()?;
+        // What takes one call is refused whole, and asking a server first would take another.
+        let in_one_call = columns.len() <= 1 && columns.iter().all(batch::takes_one_call);
+        if !in_one_call && let Some(hasher) = self.key_checker(py)? {
+            for column in &columns {
+                batch::each(py, &|work| py.detach(work), column, |keys| {
+                    any_keys!(keys, |keys| hasher.check(keys))
+                })?;
             }
-            Ok(column)
-        });
-        checked.collect()
+        }
+        Ok(columns)
     }
 }
 
@@ -127,40 +77,17 @@ pub struct Handle {
 }
 
 impl Handle {
-    #[inline(always)]
-    fn in_use(&self) -> PyResult<InUse<'_>> {
-        match &self.held {
-            Held::Memory(filter) => Ok(InUse::Memory(filter)),
-            Held::File(file) => file
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone()
-                .map(InUse::File)
-                .ok_or_else(|| PyValueError::new_err("the filter's file has been closed")),
-        }
-    }
-
-    fn file(&self) -> PyResult<Option<Arc<FilterFile>>> {
-        Ok(match self.in_use()? {
-            InUse::Memory(_) => None,
-            InUse::File(file) => Some(file),
-        })
-    }
-
-    fn warn_if_overfull(&self, it: &InUse<'_>, py: Python<'_>, depth: i32) -> PyResult<()> {
-        anywhere!(it, |filter| self.overfull.look(py, filter, depth))
-    }
-
     pub fn contains(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let it = self.in_use()?;
+        let (py, it) = (key.py(), self.held.in_use()?);
         if key.is_none() {
             return Ok(false);
         }
-        with_key(key, |key| anywhere!(it, |filter| filter.contains(key)))?.or_raise()
+        with_key(key, |key| it.glance(py, || anywhere!(it, |filter| filter.contains(key))))?
+            .or_raise()
     }
 
     pub fn add(&self, key: &Bound<'_, PyAny>, if_absent: bool, depth: i32) -> PyResult<bool> {
-        let (py, it) = (key.py(), self.in_use()?);
+        let (py, it) = (key.py(), self.held.to_change()?);
         let new = with_key(key, |key| {
             it.briefly(py, || {
                 anywhere!(it, |filter| if if_absent {
@@ -171,7 +98,7 @@ impl Handle {
             })
         })?;
         if new.is_ok() && !self.overfull.has_room() {
-            self.warn_if_overfull(&it, py, depth)?;
+            self.overfull.look(py, &it, depth)?;
         }
         new.or_raise()
     }
@@ -189,24 +116,24 @@ impl Handle {
     }
 
     fn _contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let it = self.in_use()?;
+        let it = self.held.in_use()?;
         let ask = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.contains_many(keys)))
         };
-        it.batch(keys, Pass::AsTheyCome, ask, || Ok(()))
+        it.batch(keys, Pass::AsTheyCome, ask, |_| Ok(()))
     }
 
     fn _count_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let it = self.in_use()?;
+        let it = self.held.in_use()?;
         let ask = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.count_many(keys)))
         };
-        it.batch(keys, Pass::AsTheyCome, ask, || Ok(()))
+        it.batch(keys, Pass::AsTheyCome, ask, |_| Ok(()))
     }
 
     fn _count(&self, key: &Bound<'_, PyAny>) -> PyResult<u32> {
-        let it = self.in_use()?;
-        with_key(key, |key| anywhere!(it, |filter| filter.count(key)))?.or_raise()
+        let (py, it) = (key.py(), self.held.in_use()?);
+        with_key(key, |key| it.glance(py, || anywhere!(it, |filter| filter.count(key))))?.or_raise()
     }
 
     fn _add_if_absent(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -218,7 +145,7 @@ impl Handle {
         keys: &Bound<'py, PyAny>,
         if_absent: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let it = self.in_use()?;
+        let it = self.held.to_change()?;
         let add = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| if if_absent {
                 filter.insert_many_if_absent(keys)
@@ -226,76 +153,79 @@ impl Handle {
                 filter.insert_many(keys)
             }))
         };
-        it.batch(keys, Pass::CheckedFirst, add, || self.warn_if_overfull(&it, keys.py(), 1))
+        it.batch(keys, Pass::CheckedFirst, add, |rows| self.overfull.count(keys.py(), &it, rows))
     }
 
     /// Stores each column as it comes, so the keys need not fit in memory.
     fn _update(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, it, mut answers) = (keys.py(), self.in_use()?, Vec::new());
+        let (py, it, mut rows) = (keys.py(), self.held.to_change()?, 0);
         for column in Columns::new(keys)? {
-            batch::run(py, &|work| it.detach(py, work), &column?, &mut answers, |keys| {
-                anywhere!(it, |filter| any_keys!(keys, |keys| filter.insert_many(keys)))
+            let column = column?;
+            rows += column.len();
+            batch::each(py, &|work| it.detach(py, work), &column, |keys| {
+                anywhere!(it, |filter| any_keys!(keys, |keys| filter.insert_many(keys))).map(drop)
             })?;
-            answers.clear();
         }
-        self.warn_if_overfull(&it, py, 1)
+        self.overfull.count(py, &it, rows)
     }
 
     fn _remove(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let (py, it) = (key.py(), self.in_use()?);
+        let (py, it) = (key.py(), self.held.to_change()?);
         with_key(key, |key| it.briefly(py, || anywhere!(it, |filter| filter.remove(key))))?
             .or_raise()
     }
 
     fn _remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let it = self.in_use()?;
+        let it = self.held.to_change()?;
         let remove = |keys: Keys<'_>| {
             anywhere!(it, |filter| any_keys!(keys, |keys| filter.remove_many(keys)))
         };
-        it.batch(keys, Pass::CheckedFirst, remove, || Ok(()))
+        it.batch(keys, Pass::CheckedFirst, remove, |_| Ok(()))
     }
 
     fn _clear(&self, py: Python<'_>) -> PyResult<()> {
-        let it = self.in_use()?;
+        let it = self.held.to_change()?;
         self.overfull.reset();
         it.detach(py, || anywhere!(it, |filter| filter.clear())).or_raise()
     }
 
     fn _merge(&self, py: Python<'_>, other: &Self, union: bool) -> PyResult<()> {
-        let (it, copy);
-        let other = match &other.held {
-            Held::Memory(filter) => filter,
-            Held::File(_) => {
-                copy = Filter::from_bytes(&other.in_use()?.to_bytes(py)?).or_raise()?;
-                &copy
+        fn merge(into: &impl Merge<Filter>, other: &Filter, union: bool) -> Result<(), Error> {
+            if union { into.union_with(other) } else { into.intersect_with(other) }
+        }
+        let it = self.held.to_change()?;
+        let other = || match other.held.in_use()? {
+            InUse::Memory(filter) => Ok(filter.clone()),
+            shared => shared.copy(py).map(Arc::new),
+        };
+        match &it {
+            InUse::Memory(filter) => {
+                other().map(|other| it.detach(py, || merge(&***filter, &other, union)))
             }
-        };
-        it = self.in_use()?;
-        let merge = || {
-            anywhere!(it, |filter| if union {
-                filter.union_with(other)
-            } else {
-                filter.intersect_with(other)
-            })
-        };
-        it.detach(py, merge).or_raise()?;
-        self.warn_if_overfull(&it, py, 1)
+            InUse::File(file) => {
+                other().map(|other| it.detach(py, || merge(&****file, &other, union)))
+            }
+            InUse::Remote { .. } => Err(UnsupportedOperation::new_err(
+                "a server cannot merge filters; add the keys, or save a merged copy to the locator",
+            )),
+        }?
+        .or_raise()?;
+        self.overfull.look(py, &it, 1)
     }
 
     fn _advance_to(&self, time: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (it, to) = (self.in_use()?, UNIX_EPOCH + duration("time", time)?);
+        let (it, to) = (self.held.to_change()?, UNIX_EPOCH + duration("time", time)?);
         it.briefly(time.py(), || anywhere!(it, |filter| filter.advance_to(to))).or_raise()
     }
 
     fn _set_max_jump(&self, limit: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (it, jump) = (self.in_use()?, duration("jump", limit)?);
+        let (it, jump) = (self.held.to_change()?, duration("jump", limit)?);
         it.briefly(limit.py(), || anywhere!(it, |filter| filter.set_max_jump(jump))).or_raise()
     }
 
     fn _info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let it = self.in_use()?;
-        let info = anywhere!(it, |filter| filter.info()).or_raise()?;
-        let estimate = anywhere!(it, |filter| filter.quick_estimate()).or_raise()?;
+        let it = self.held.in_use()?;
+        let (info, estimate) = (it.info(py)?, it.estimate(py)?);
         let since_epoch = |time: SystemTime| time.duration_since(UNIX_EPOCH).ok();
         let fields = PyDict::new(py);
         macro_rules! set {
@@ -316,47 +246,94 @@ impl Handle {
         Ok(fields)
     }
 
-    fn _empty_like(&self) -> PyResult<Opened> {
-        Opened::in_memory(anywhere!(self.in_use()?, |filter| filter.empty_like()))
+    fn _empty_like(&self, py: Python<'_>) -> PyResult<Opened> {
+        let it = self.held.in_use()?;
+        Opened::in_memory(it.glance(py, || anywhere!(it, |filter| filter.empty_like())))
     }
 
     fn _copy(&self, py: Python<'_>) -> PyResult<Opened> {
-        let bytes = self.in_use()?.to_bytes(py)?;
-        Opened::in_memory(py.detach(|| Filter::from_bytes(&bytes)))
+        Opened::in_memory(Ok(self.held.in_use()?.copy(py)?))
     }
 
     fn _to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.in_use()?.to_bytes(py)?))
+        let bytes = self.held.in_use()?.to_bytes(py)?;
+        // `PyBytes::new` would panic for lack of memory.
+        PyBytes::new_with(py, bytes.len(), |room| {
+            room.copy_from_slice(&bytes);
+            Ok(())
+        })
     }
 
-    fn _save(&self, py: Python<'_>, path: PathBuf, overwrite: bool) -> PyResult<()> {
-        let it = self.in_use()?;
-        let save = || {
-            anywhere!(it, |filter| if overwrite {
-                filter.save(path)
-            } else {
-                filter.save_new(path)
-            })
+    fn _save(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        overwrite: bool,
+        token: Option<&str>,
+    ) -> PyResult<()> {
+        let it = self.held.in_use()?;
+        let save = || match (remote_at(&path, token)?, &it) {
+            // A copy that was put over the original would lose what others add meanwhile.
+            (Some(to), InUse::Remote { remote, readonly })
+                if overwrite && to.locator() == remote.locator() =>
+            {
+                if *readonly {
+                    Ok(())
+                } else {
+                    remote.flush()
+                }
+            }
+            (Some(to), _) => anywhere!(it, |filter| to.upload(filter, overwrite)),
+            (None, _) if overwrite => anywhere!(it, |filter| filter.save(&path)),
+            (None, _) => anywhere!(it, |filter| filter.save_new(&path)),
         };
         it.detach(py, save).or_raise()
     }
 
     fn _flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.file()?.map_or(Ok(()), |file| py.detach(|| file.flush()).or_raise())
+        match self.held.to_change()? {
+            InUse::Memory(_) => Ok(()),
+            InUse::File(file) => py.detach(|| file.flush()).or_raise(),
+            InUse::Remote { remote, .. } => py.detach(|| remote.flush()).or_raise(),
+        }
     }
 
     fn _verify(&self, py: Python<'_>) -> PyResult<()> {
-        self.file()?.map_or(Ok(()), |file| py.detach(|| file.verify(|_| ()).map(drop)).or_raise())
+        match self.held.in_use()? {
+            InUse::Memory(_) => Ok(()),
+            InUse::File(file) => py.detach(|| file.verify(|_| ()).map(drop)).or_raise(),
+            remote @ InUse::Remote { .. } => remote.copy(py).map(drop),
+        }
     }
 
     fn _accept_lost_writes(&self, py: Python<'_>) -> PyResult<()> {
-        self.file()?.map_or(Ok(()), |file| py.detach(|| file.accept_lost_writes()).or_raise())
+        match self.held.in_use()? {
+            InUse::Memory(_) => Ok(()),
+            InUse::File(file) => py.detach(|| file.accept_lost_writes()).or_raise(),
+            InUse::Remote { .. } => Err(UnsupportedOperation::new_err(
+                "lost writes can be accepted only in the file; open it on the server's machine",
+            )),
+        }
     }
 
-    /// Calls that other threads are in the middle of keep the file until they end.
+    fn _report_false_positives(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, InUse::Remote { remote, .. }) = (keys.py(), self.held.in_use()?) else {
+            return Err(UnsupportedOperation::new_err(
+                "only a server takes reports; to watch a filter in memory or a file, use a Guard",
+            ));
+        };
+        Columns::new(keys)?.try_for_each(|column| {
+            batch::each(py, &|work| py.detach(work), &column?, |keys| {
+                any_keys!(keys, |keys| remote.report_false_positives(keys))
+            })
+        })
+    }
+
+    fn _degraded(&self) -> PyResult<bool> {
+        Ok(matches!(self.held.in_use()?, InUse::Remote { remote, .. } if remote.is_degraded()))
+    }
+
     fn _close(&self, py: Python<'_>) -> PyResult<()> {
-        let Held::File(file) = &self.held else { return Ok(()) };
-        let file = file.lock().unwrap_or_else(PoisonError::into_inner).take();
-        py.detach(|| file.and_then(Arc::into_inner).map_or(Ok(()), FilterFile::close)).or_raise()
+        self.held.close(py)
     }
 }

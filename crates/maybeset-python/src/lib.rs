@@ -6,7 +6,9 @@ mod column;
 mod command;
 mod errors;
 mod gil;
+mod guard;
 mod handle;
+mod held;
 mod key;
 mod opening;
 mod overfull;
@@ -21,6 +23,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         command::run_command,
+        guard::Guard,
         handle::Handle,
         opening::{Opened, build_static, create, from_bytes, load, open},
         plan::Planned,
@@ -34,6 +37,6 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("Container", crate::single::container(module.py())?)?;
-        crate::gil::make_forks_wait()
+        crate::gil::watch_forks()
     }
 }

@@ -1,16 +1,18 @@
 //! The ways to get a filter. Each gives an [`Opened`], which Python wraps in the class for its kind.
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
+use maybeset::Error;
 use maybeset::prelude::*;
+use maybeset_client::Remote;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::batch;
 use crate::column::{Columns, any_keys};
 use crate::errors::OrRaise;
-use crate::handle::Held;
+use crate::held::Held;
 use crate::settings::Settings;
 
 #[pyclass(module = "maybeset._native")]
@@ -20,17 +22,19 @@ pub struct Opened {
     kind: &'static str,
     #[pyo3(get)]
     may_have_lost_writes: bool,
+    #[pyo3(get)]
+    is_remote: bool,
 }
 
 impl Opened {
     fn new(info: maybeset::Info, held: Held) -> Self {
         let (kind, may_have_lost_writes) = (info.kind.name(), info.may_have_lost_writes);
-        Self { held: Some(held), kind, may_have_lost_writes }
+        Self { held: Some(held), kind, may_have_lost_writes, is_remote: false }
     }
 
     pub fn in_memory(filter: maybeset::Result<Filter>) -> PyResult<Self> {
         let filter = filter.or_raise()?;
-        Ok(Self::new(filter.info().or_raise()?, Held::Memory(filter)))
+        Ok(Self::new(filter.info().or_raise()?, Held::memory(filter)))
     }
 
     pub fn take(&mut self) -> PyResult<Held> {
@@ -48,16 +52,19 @@ pub fn build_static(keys: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Op
     let py = keys.py();
     let mut builder = Static::from_options([""; 0], &settings.0).or_raise()?.builder();
     for column in Columns::new(keys)? {
-        batch::run(py, &|work| py.detach(work), &column?, &mut Vec::<bool>::new(), |keys| {
-            any_keys!(keys, |keys| builder.extend(keys)).map(|()| Vec::new())
+        batch::each(py, &|work| py.detach(work), &column?, |keys| {
+            any_keys!(keys, |keys| builder.extend(keys))
         })?;
     }
     Opened::in_memory(py.detach(|| builder.finish().map(Filter::Static)))
 }
 
 #[pyfunction]
-pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Opened> {
-    Opened::in_memory(py.detach(|| Filter::load(path)))
+pub fn load(py: Python<'_>, path: PathBuf, token: Option<&str>) -> PyResult<Opened> {
+    Opened::in_memory(py.detach(|| match remote_at(&path, token)? {
+        Some(remote) => remote.download(),
+        None => Filter::load(path),
+    }))
 }
 
 #[pyfunction]
@@ -72,15 +79,45 @@ pub fn open(
     settings: &Settings,
     create: bool,
     readonly: bool,
+    token: Option<&str>,
 ) -> PyResult<Opened> {
     let open = || {
+        if let Some(remote) = remote_at(&path, token)? {
+            return open_remote(remote, &settings.0, create, readonly);
+        }
         let file = match (create, readonly) {
             (true, _) => FilterFile::open_or_create(path, &settings.0),
             (false, false) => FilterFile::open(path),
             (false, true) => FilterFile::open_read_only(path),
         }?;
         file.expect(&settings.0)?;
-        Ok(Opened::new(file.info()?, Held::File(Mutex::new(Some(Arc::new(file))))))
+        Ok(Opened::new(file.info()?, Held::file(file)))
     };
     py.detach(open).or_raise()
+}
+
+/// The filter on a server, if the name is a locator.
+pub fn remote_at(name: &Path, token: Option<&str>) -> maybeset::Result<Option<Remote>> {
+    let locator = name.to_str().filter(|name| Remote::is_locator(name));
+    let remote = locator.map(Remote::at).transpose()?;
+    Ok(remote.map(|remote| token.into_iter().fold(remote, Remote::token)))
+}
+
+fn open_remote(
+    remote: Remote,
+    options: &Options,
+    create: bool,
+    readonly: bool,
+) -> maybeset::Result<Opened> {
+    let info = match remote.info() {
+        // A file's defaults, which a filter that exists already must not be held to.
+        Err(Error::Io { source, .. }) if create && source.kind() == ErrorKind::NotFound => {
+            // If another client has just made it, it is there all the same.
+            let created = remote.create(&options.clone().or_growing());
+            remote.info().or_else(|error| created.and(Err(error)))
+        }
+        info => info,
+    }?;
+    remote.expect(options)?;
+    Ok(Opened { is_remote: true, ..Opened::new(info, Held::remote(remote, readonly)) })
 }

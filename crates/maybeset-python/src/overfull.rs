@@ -3,10 +3,9 @@
 use std::ffi::CString;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use maybeset::Query;
 use pyo3::prelude::*;
 
-use crate::errors::OrRaise;
+use crate::held::InUse;
 
 const WARNED: u64 = u64::MAX;
 
@@ -23,21 +22,33 @@ impl Overfull {
         left > 0
     }
 
+    /// Looks after a batch, unless that would take a request and can wait.
+    pub fn count(&self, py: Python<'_>, filter: &InUse<'_>, keys: usize) -> PyResult<()> {
+        let left = self.0.load(Relaxed).saturating_sub(keys as u64);
+        self.0.store(left, Relaxed);
+        let can_wait = left > 0 && matches!(filter, InUse::Remote { .. });
+        if can_wait { Ok(()) } else { self.look(py, filter, 1) }
+    }
+
     pub fn reset(&self) {
         self.0.store(0, Relaxed);
     }
 
     /// `depth` is the number of Python frames of this package that the warning should skip.
-    pub fn look(&self, py: Python<'_>, filter: &impl Query, depth: i32) -> PyResult<()> {
+    pub fn look(&self, py: Python<'_>, filter: &InUse<'_>, depth: i32) -> PyResult<()> {
         if self.0.load(Relaxed) > WARNED / 2 {
             return Ok(());
         }
-        let info = filter.info().or_raise()?;
+        let info = filter.info(py)?;
         if info.kind.grows() {
             self.0.store(WARNED, Relaxed);
             return Ok(());
         }
-        let estimate = filter.quick_estimate().or_raise()?;
+        let estimate = filter.estimate(py)?;
+        // Another thread may have warned while this one waited for a server.
+        if self.0.load(Relaxed) > WARNED / 2 {
+            return Ok(());
+        }
         if !info.overfull {
             // A filter that is just full may be given repeats for ever, and a look takes microseconds.
             let room = ((info.capacity as f64 - estimate.keys) as u64).max(info.capacity / 256);

@@ -10,7 +10,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyType};
 
-use crate::handle::{Handle, Held};
+use crate::handle::Handle;
 use crate::key;
 
 struct Definition(ffi::PyMethodDef);
@@ -79,11 +79,11 @@ unsafe extern "C" fn add(this: *mut ffi::PyObject, key: *mut ffi::PyObject) -> *
     // SAFETY: Python calls a method so, having checked that `this` is of the class given to `bind_add`.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
-    let quick = match (&handle.held, key::plain(&key)) {
-        (Held::Memory(Filter::Bloom(bloom)), Some(key)) if handle.overfull.has_room() => {
+    let quick = match (handle.held.at_hand(), key::plain(&key)) {
+        (Some(Filter::Bloom(bloom)), Some(key)) if handle.overfull.has_room() => {
             bloom.insert(key).ok()
         }
-        (Held::Memory(filter), Some(key)) if handle.overfull.has_room() => filter.insert(key).ok(),
+        (Some(filter), Some(key)) if handle.overfull.has_room() => filter.insert(key).ok(),
         _ => None,
     };
     // A refused key has changed nothing, so the full way can try it again and raise the error.
@@ -95,9 +95,9 @@ unsafe extern "C" fn contains(this: *mut ffi::PyObject, key: *mut ffi::PyObject)
     // SAFETY: Python calls a slot so, and only on an instance of the class that has it.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
-    let quick = match (&handle.held, key::plain(&key)) {
-        (Held::Memory(Filter::Bloom(bloom)), Some(key)) => bloom.contains(key).ok(),
-        (Held::Memory(filter), Some(key)) => filter.contains(key).ok(),
+    let quick = match (handle.held.at_hand(), key::plain(&key)) {
+        (Some(Filter::Bloom(bloom)), Some(key)) => bloom.contains(key).ok(),
+        (Some(filter), Some(key)) => filter.contains(key).ok(),
         _ => None,
     };
     quick.or_else(|| in_full(|| handle.contains(&key))).map_or(-1, c_int::from)

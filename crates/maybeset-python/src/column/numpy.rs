@@ -15,7 +15,12 @@ pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny
     if numpy.is_none() || !dtype.is_instance(&numpy.getattr("dtype")?)? {
         return Ok(None);
     }
-    if matches!(dtype.getattr("kind")?.extract()?, 'f' | 'c' | 'b' | 'm' | 'M' | 'V')
+    let kind = dtype.getattr("kind")?.extract()?;
+    // pandas reads a column with nothing in it as floats, as it may one chunk of a file.
+    let all_null = || numpy.call_method1("isnan", (keys,))?.call_method0("all")?.is_truthy();
+    let blank = kind == 'f' && dtype.eq("f8")? && all_null()?;
+    if matches!(kind, 'f' | 'c' | 'b' | 'm' | 'M' | 'V')
+        && !blank
         && keys.getattr("size")?.is_truthy()?
     {
         return Err(PyTypeError::new_err(format!(

@@ -1,0 +1,138 @@
+//! The engine's guard, with Python callables for the lookup and the keys.
+//!
+//! A rebuild holds its locks while it runs Python code, so whatever may wait for one of those (an add,
+//! another rebuild, a drop) lets go of the GIL first. A lookup keeps the GIL: it takes only locks
+//! whose holders never ask for it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use maybeset::{Alarm, Error, Rebuild};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict};
+
+use crate::batch;
+use crate::column::{Columns, any_keys};
+use crate::errors::{OrRaise, exception};
+use crate::gil::{DroppedDetached, forks};
+use crate::handle::Handle;
+use crate::held::InUse;
+use crate::key::with_key;
+
+/// What may go wrong in a call that runs both the engine and Python.
+struct Raised(PyErr);
+
+impl From<Error> for Raised {
+    fn from(error: Error) -> Self {
+        Self(exception(error))
+    }
+}
+
+#[pyclass(frozen, module = "maybeset._native")]
+pub struct Guard {
+    guard: DroppedDetached<maybeset::Guard>,
+    /// An alarm that Python has not been told of yet.
+    news: Arc<Mutex<Option<Alarm>>>,
+    made_at_fork: usize,
+}
+
+fn name(alarm: Alarm) -> &'static str {
+    if alarm == Alarm::Rate { "rate" } else { "bypassed" }
+}
+
+impl Guard {
+    /// A child's copy would miss its parent's adds, and has the locks of threads that are gone.
+    fn here(&self) -> PyResult<&maybeset::Guard> {
+        if self.made_at_fork != forks() {
+            return Err(PyRuntimeError::new_err(
+                "the guard was made before a fork; make one in each process, over a filter in a file",
+            ));
+        }
+        Ok(&self.guard)
+    }
+}
+
+#[pymethods]
+impl Guard {
+    #[new]
+    fn new(filter: &Handle, audit: f64) -> PyResult<Self> {
+        let guard = match filter.held.in_use()? {
+            InUse::Memory(filter) => maybeset::Guard::new(filter.clone()),
+            InUse::File(file) => maybeset::Guard::shared(Arc::clone(&**file)),
+            InUse::Remote { .. } => {
+                return Err(PyTypeError::new_err(
+                    "a filter on a server has its own breaker; tell it with report_false_positives",
+                ));
+            }
+        };
+        let news = Arc::<Mutex<_>>::default();
+        let note = {
+            let news = news.clone();
+            move |alarm| *news.lock().unwrap_or_else(PoisonError::into_inner) = Some(alarm)
+        };
+        let guard = guard.and_then(|guard| guard.audit(audit)).or_raise()?.on_open(note);
+        filter.held.leave_to_guard();
+        Ok(Self { guard: DroppedDetached::new(guard), news, made_at_fork: forks() })
+    }
+
+    fn get<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        lookup: &Bound<'py, PyAny>,
+        on_open: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let guard = self.here()?;
+        let is_found =
+            |row: &Bound<'_, PyAny>| !row.is_none() && !row.is(PyBool::new(row.py(), false));
+        let exact = || lookup.call1((key,)).map(|row| Some(row).filter(is_found)).map_err(Raised);
+        let found = with_key(key, |key| guard.get(key, exact))?.map_err(|raised| raised.0)?;
+        let news = self.news.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(alarm) = news {
+            on_open.call1((name(alarm), alarm.to_string()))?;
+        }
+        Ok(found)
+    }
+
+    fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, guard) = (key.py(), self.here()?);
+        with_key(key, |key| py.detach(|| guard.add(&[key])))?.or_raise()
+    }
+
+    fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, guard) = (keys.py(), self.here()?);
+        Columns::new(keys)?.try_for_each(|column| {
+            batch::each(py, &|work| py.detach(work), &column?, |keys| {
+                any_keys!(keys, |keys| guard.add(keys))
+            })
+        })
+    }
+
+    fn rebuild(&self, py: Python<'_>, source: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (guard, source) = (self.here()?, source.as_unbound());
+        let read = |py: Python<'_>, rebuild: &mut Rebuild| {
+            Columns::new(&source.bind(py).call0()?)?.try_for_each(|column| {
+                batch::each(py, &|work| py.detach(work), &column?, |keys| {
+                    any_keys!(keys, |keys| rebuild.add(keys))
+                })
+            })
+        };
+        let read = |rebuild: &mut Rebuild| Python::attach(|py| read(py, rebuild)).map_err(Raised);
+        py.detach(|| guard.rebuild(read)).map_err(|raised| raised.0)
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (stats, fields) = (self.here()?.stats().or_raise()?, PyDict::new(py));
+        let counts = [
+            ("saved", stats.saved),
+            ("run", stats.run),
+            ("audits", stats.audits),
+            ("missed", stats.missed),
+            ("rebuilds", stats.rebuilds),
+            ("false_positives", stats.observed.false_positives),
+        ];
+        counts.into_iter().try_for_each(|(name, count)| fields.set_item(name, count))?;
+        fields.set_item("observed_rate", stats.observed.rate)?;
+        fields.set_item("alarm", stats.alarm.map(name))?;
+        Ok(fields)
+    }
+}
