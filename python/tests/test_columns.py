@@ -1,8 +1,7 @@
 """Batches from NumPy, pyarrow, polars and pandas."""
 
-import tracemalloc
-
 import io
+import tracemalloc
 
 import maybeset
 import numpy as np
@@ -195,9 +194,7 @@ def test_no_other_library_is_needed(python):
     printed = python("""
         import sys
         sys.modules.update(dict.fromkeys(["numpy", "pandas", "pyarrow", "scrapy"]))
-        import io
-
-import maybeset
+        import maybeset
         assert "polars" not in sys.modules
         f = maybeset.BloomFilter(10)
         import polars

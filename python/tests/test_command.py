@@ -1,10 +1,9 @@
 """The command that comes with the package, and what passes between it and Python."""
 
 import dataclasses
-import dataclasses
 import json
-import pickle
 import os
+import pickle
 import signal
 import subprocess
 import sys

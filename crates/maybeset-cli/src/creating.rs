@@ -1,6 +1,6 @@
 //! The flags that describe a new filter.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +9,7 @@ use maybeset::prelude::*;
 
 use crate::input::Timing;
 use crate::overlap::FileId;
+use crate::stored::{self, Stored};
 use crate::values;
 
 #[derive(clap::Args)]
@@ -120,24 +121,30 @@ impl Creating {
         Ok(Filter::from_options(options)?)
     }
 
+    /// A filter that is made for a server is keyed, unless `--seed` is given.
+    pub fn keyed_on_a_server(&self, options: Options, name: Option<&Path>) -> Result<Options> {
+        let remote = name.map(stored::remote).transpose()?.flatten();
+        Ok(if remote.is_some() && self.seed.is_none() { options.keyed() } else { options })
+    }
+
     pub fn model_id(&self) -> Option<FileId> {
         self.like.as_deref().and_then(FileId::at)
     }
 
     /// The filter that `--like` names, if the other flags agree with it.
-    pub fn model(&self) -> Result<Option<FilterFile>> {
+    pub fn model(&self) -> Result<Option<Stored>> {
         self.model_for(&self.options()?)
     }
 
     /// The same, given these flags' `options`.
-    pub fn model_for(&self, options: &Options) -> Result<Option<FilterFile>> {
+    pub fn model_for(&self, options: &Options) -> Result<Option<Stored>> {
         let Some(path) = &self.like else { return Ok(None) };
+        let model = Stored::open_whole(path)?;
         ensure!(
             self.headroom.is_none() || self.capacity.is_some(),
             "--like takes its capacity from {}, so --headroom cannot change it",
             path.display()
         );
-        let model = FilterFile::open_read_only(path)?;
         expect(&model, options).with_context(|| path.display().to_string())?;
         Ok(Some(model))
     }
@@ -163,8 +170,9 @@ impl Creating {
             Some(seed) => options.seed(seed),
             None => options.keyed(),
         })?;
-        let name = model.path().display();
-        ensure!(filter.hasher()? == model.hasher()?, "its secret differs from that of {name}");
+        // A server gives its hash away only with a copy of the filter.
+        let hasher = filter.hasher().or_else(|_| filter.empty_like()?.hasher())?;
+        ensure!(hasher == model.hasher()?, "its secret differs from that of the --like filter");
         Ok(())
     }
 }

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use maybeset::FilterFile;
+
+use crate::stored::Stored;
 
 /// A flush is due this long after the last change, or this long after the first.
 const IDLE: Duration = Duration::from_secs(1);
@@ -14,7 +15,7 @@ const BUSY: Duration = Duration::from_secs(5);
 const WORK_PER_FLUSH: u32 = 20;
 
 pub struct Flusher<'a> {
-    file: &'a FilterFile,
+    file: &'a Stored,
     /// The times of the first and the last change since the last flush.
     changes: Cell<Option<(Instant, Instant)>>,
     not_before: Cell<Instant>,
@@ -22,7 +23,7 @@ pub struct Flusher<'a> {
 
 impl<'a> Flusher<'a> {
     /// Runs `work`, and flushes at its end even if it failed.
-    pub fn during(file: &'a FilterFile, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    pub fn during(file: &'a Stored, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let flusher = Self { file, changes: Cell::new(None), not_before: Instant::now().into() };
         let result = work(&flusher);
         file.flush()?;

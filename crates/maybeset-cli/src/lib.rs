@@ -10,6 +10,8 @@ mod messages;
 mod output;
 mod overlap;
 mod progress;
+mod reached;
+mod stored;
 mod values;
 
 use std::ffi::OsString;

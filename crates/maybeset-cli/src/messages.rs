@@ -4,33 +4,21 @@ use std::fmt::Display;
 use std::io::{Write, stderr};
 use std::path::Path;
 use std::sync::Once;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use maybeset::prelude::*;
 
-use crate::overlap::{self, FileId};
 use crate::progress;
 use crate::values::brief;
+
+/// How far the clocks of two machines may differ without a warning.
+const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// Prints a line above any bar. If standard error is gone, there is nowhere left to say so.
 pub fn say(message: impl Display) {
     let line = format!("maybeset: {message}\n");
     progress::without_bar(|| _ = stderr().write_all(line.as_bytes()));
-}
-
-/// Opens a filter for a command that prints what it finds there, with any warnings that it calls for.
-pub fn open_for_reading(path: &Path) -> Result<FilterFile> {
-    let output = ("standard output", FileId::of_standard_output());
-    overlap::refuse(&[("the filter", FileId::at(path)), output])?;
-    let file = FilterFile::open_read_only(path)?;
-    warn_of_lost_writes(&file, path)?;
-    Ok(file)
-}
-
-/// Gives any warnings about a file that is open for writing.
-pub fn watch(file: FilterFile) -> Result<FilterFile> {
-    warn_of_lost_writes(&file, file.path())?;
-    Ok(file)
 }
 
 /// Writers take turns by batch, so only the first wait is worth a line.
@@ -40,8 +28,20 @@ pub fn waiting(path: &Path) {
     ONCE.call_once(|| say(format_args!("{name}: in use by another process; waiting for a turn")));
 }
 
-pub fn warn_of_lost_writes(filter: &impl Query, path: &Path) -> Result<()> {
-    if filter.info()?.may_have_lost_writes {
+/// Warns of lost writes, and of a window that has stopped forgetting.
+pub fn warn_of_state(filter: &impl Query, path: &Path) -> Result<()> {
+    let info = filter.info()?;
+    if let (Some(window), Some(time), None) = (info.window, info.time, info.max_jump)
+        && time > SystemTime::now() + (window / 4).max(CLOCK_SLACK)
+    {
+        say(format_args!(
+            "warning: {}: the window's time, {}, is ahead of the clock, so nothing expires until \
+             then; if a clock was wrong, make a new filter",
+            path.display(),
+            humantime::format_rfc3339_seconds(time)
+        ));
+    }
+    if info.may_have_lost_writes {
         say(format_args!(
             "warning: {}: keys may be missing, as a machine stopped (or the file was copied) before \
              a flush; add the recent keys again, then run `maybeset verify --accept-loss`",

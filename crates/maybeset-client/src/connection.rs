@@ -9,18 +9,25 @@ use maybeset::{Error, Result};
 use serde_json::Value;
 use ureq::http::{Method, Request, Response, request};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody, Body};
-use url::{Position, Url};
+use ureq::{Agent, AsSendBody, Body, Proxy};
+use url::{Host, Position, Url};
 
-/// An HTTP client that trusts the system's certificates, follows no redirect and never repeats a
-/// request: a repeated add would turn "new" into "seen".
-pub fn agent() -> Agent {
+/// An HTTP client for the server at `url`. It trusts the system's certificates, follows no redirect
+/// and never repeats a request: a repeated add would turn "new" into "seen".
+pub fn agent(url: &str) -> Agent {
+    // To a proxy, loopback is its own machine, and it would be sent the token for nothing.
+    let is_local = Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    });
     #[allow(deprecated)] // For lack of post-quantum key exchange; see `Cargo.toml`.
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(provider);
     Agent::config_builder()
+        .proxy(Proxy::try_from_env().filter(|_| !is_local))
         .tls_config(tls.build())
         .http_status_as_error(false)
         .max_redirects(0)
@@ -82,7 +89,7 @@ impl Connection {
             locator: locator.into(),
             route: format!("{}/filters/{name}", folder.strip_suffix("/filters").unwrap_or(folder)),
             token: std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty()),
-            agent: Mutex::new((std::process::id(), agent())),
+            agent: Mutex::new((std::process::id(), agent(locator))),
             degraded: AtomicBool::new(false),
         })
     }
@@ -104,7 +111,7 @@ impl Connection {
         let agent = {
             let mut made = self.agent.lock().unwrap_or_else(PoisonError::into_inner);
             if made.0 != std::process::id() {
-                *made = (std::process::id(), agent());
+                *made = (std::process::id(), agent(&self.route));
             }
             made.1.clone()
         };

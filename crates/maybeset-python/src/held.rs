@@ -162,9 +162,7 @@ impl InUse<'_> {
         if info.keys != KeyType::Int && !info.match_rule.covers() {
             return Ok(None);
         }
-        let options = Options::new().capacity(1).keys(info.keys).match_rule(info.match_rule);
-        let options = info.phrase_length.into_iter().fold(options, Options::phrase_length);
-        Bloom::from_options(&options).and_then(|like| like.hasher()).map(Some).or_raise()
+        info.key_checker().map(Some).or_raise()
     }
 
     pub fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {

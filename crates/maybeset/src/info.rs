@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{KeyType, Kind, MatchRule};
+use crate::prelude::*;
+use crate::{Hasher, Result};
 
 /// A filter's settings and state. It never holds a secret.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +51,16 @@ pub struct Info {
     pub time: Option<SystemTime>,
     /// For a `window` whose time comes from the caller, the furthest that it may jump at once.
     pub max_jump: Option<Duration>,
+}
+
+impl Info {
+    /// A hasher that refuses the same keys as the filter does. Its hashes are of no use.
+    #[doc(hidden)]
+    pub fn key_checker(&self) -> Result<Hasher> {
+        let options = Options::new().capacity(1).keys(self.keys).match_rule(self.match_rule);
+        let options = self.phrase_length.into_iter().fold(options, Options::phrase_length);
+        Bloom::from_options(&options)?.hasher()
+    }
 }
 
 /// How full a filter is.

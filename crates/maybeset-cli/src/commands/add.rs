@@ -3,13 +3,15 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use maybeset::prelude::*;
 
 use crate::flushing::Flusher;
-use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time};
-use crate::messages::{self, Overfull};
+use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time, with_keys};
+use crate::messages::Overfull;
 use crate::overlap::FileId;
+use crate::reached::Reached;
+use crate::stored::{Stored, naming};
 
 const EXAMPLES: &str = "\
 The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
@@ -35,29 +37,37 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if matches!(args.filter.try_exists(), Ok(false)) {
-        bail!("{}: no such filter; make one with `maybeset build`", args.filter.display());
-    }
-    let file = messages::watch(FilterFile::open(&args.filter)?)?;
+    let filter = Stored::open(&args.filter)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let name = || args.filter.display().to_string();
-    if !awaits_time(&file.info()?) {
-        file.insert_many(NO_KEYS).with_context(name)?;
+    let info = filter.info()?;
+    if !awaits_time(&info) {
+        naming(&args.filter, filter.insert_many(NO_KEYS))?;
     }
-    Flusher::during(&file, |flusher| {
+    let mut reached = Reached::default();
+    let result = Flusher::during(&filter, |flusher| {
         let input = input.until_interrupted().flushing(flusher);
-        let input = input.timed(&args.timing, &file).with_context(name)?;
-        insert_all(input, &file, "the lines before this one were added, and no others")
-    })?;
-    Overfull::report(&file)
+        let input = naming(&args.filter, input.timed(&args.timing, &filter))?;
+        let stores_copies = matches!(info.kind, Kind::Counting | Kind::Cuckoo);
+        let if_refused = "the lines before this one were added, and no others";
+        insert_all(input, &filter, stores_copies.then_some(&mut reached), if_refused)
+    });
+    reached.conclude(result, "added")?;
+    Overfull::report(&filter)
 }
 
 /// `if_refused` tells the user what has been kept, should the filter refuse a key.
-pub fn insert_all(input: Input, filter: &impl Insert, if_refused: &str) -> Result<()> {
+pub fn insert_all(
+    input: Input,
+    filter: &impl Insert,
+    mut reached: Option<&mut Reached>,
+    if_refused: &str,
+) -> Result<()> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
-        if !batch.keys().is_empty() {
-            filter.insert_many(batch.keys()).map_err(|error| batch.locate(error, if_refused))?;
+        if batch.len() > 0 {
+            let outcome = with_keys!(batch, |keys| filter.insert_many(keys));
+            reached.iter_mut().for_each(|reached| reached.note(batch, &outcome));
+            outcome.map_err(|error| batch.locate(error, if_refused))?;
         }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))

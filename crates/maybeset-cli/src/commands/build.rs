@@ -1,17 +1,16 @@
 //! `maybeset build`
 
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use maybeset::prelude::*;
 
 use super::add::insert_all;
 use crate::creating::Creating;
-use crate::input::{Input, Purpose, Reading, Timing};
-use crate::magic::{self, Contents};
-use crate::messages::Overfull;
+use crate::input::{Input, Purpose, Reading, Timing, with_keys};
 use crate::overlap::FileId;
+use crate::stored::Destination;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input and a fifth more.
@@ -31,7 +30,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The file to write
+    /// The filter to write
     filter: PathBuf,
 
     #[command(flatten)]
@@ -57,16 +56,17 @@ pub fn run(args: &Args) -> Result<()> {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
-                options = options.sized_for(input.count(destination.folder, args.creating.rule())?);
+                options =
+                    options.sized_for(input.count(&destination.folder(), args.creating.rule())?);
             }
-            args.creating.make(&options)?
+            args.creating.make(&args.creating.keyed_on_a_server(options, Some(&args.filter))?)?
         }
     };
     let input = input.timed(&args.timing, &filter)?;
     if let Filter::Static(empty) = &filter {
         return destination.save(&solve(input, empty)?);
     }
-    insert_all(input, &filter, "no filter was written")?;
+    insert_all(input, &filter, None, "no filter was written")?;
     destination.save(&filter)
 }
 
@@ -74,54 +74,8 @@ pub fn run(args: &Args) -> Result<()> {
 fn solve(input: Input, empty: &Static) -> Result<Static> {
     let mut builder = empty.builder();
     input.for_each(empty, |batch| {
-        builder.extend(batch.keys())?;
+        with_keys!(batch, |keys| builder.extend(keys))?;
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(builder.finish()?)
-}
-
-/// Where a new filter will go, checked before the work of making it.
-pub struct Destination<'a> {
-    path: &'a Path,
-    folder: &'a Path,
-    force: bool,
-}
-
-impl<'a> Destination<'a> {
-    pub fn new(path: &'a Path, force: bool) -> Result<Self> {
-        let folder =
-            path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
-        if path.is_dir() {
-            bail!("{}: is a folder; name a file in it", path.display());
-        }
-        if !folder.is_dir() {
-            bail!("{}: there is no folder {}", path.display(), folder.display());
-        }
-        refuse_other_data(path)?;
-        if !force && path.symlink_metadata().is_ok() {
-            bail!("{}: already exists; use --force to replace it", path.display());
-        }
-        Ok(Self { path, folder, force })
-    }
-
-    pub fn save(&self, filter: &impl Query) -> Result<()> {
-        if self.force {
-            refuse_other_data(self.path)?;
-            filter.save(self.path)?;
-        } else {
-            filter.save_new(self.path)?;
-        }
-        Overfull::report(filter)
-    }
-}
-
-fn refuse_other_data(path: &Path) -> Result<()> {
-    if magic::contents(path)? == Contents::Other {
-        bail!(
-            "{}: not a maybeset filter, so it is never replaced; the filter to write comes first, \
-             and then the input",
-            path.display()
-        );
-    }
-    Ok(())
 }

@@ -4,19 +4,20 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::HumanBytes;
 use maybeset::Error;
 use maybeset::prelude::*;
 
 use crate::creating::Creating;
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, awaits_time};
+use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, awaits_time, with_keys};
 use crate::interrupt;
 use crate::magic::{self, Contents};
-use crate::messages::{self, Overfull, say};
+use crate::messages::{Overfull, say};
 use crate::output::Output;
 use crate::overlap::{self, FileId};
+use crate::stored::{self, Stored, naming};
 use crate::values::brief;
 
 const EXAMPLES: &str = "\
@@ -30,6 +31,7 @@ Examples:
   maybeset dedup --field user.id events.jsonl.gz
   maybeset dedup --field ip --window 10m --time ts visits.csv
   tail -F access.log | maybeset dedup --state seen.mbs
+  maybeset dedup --state http://127.0.0.1:8080/seen urls.txt
   tail -F error.log | maybeset dedup --window 10m";
 
 /// Print each line the first time it is seen
@@ -42,9 +44,14 @@ pub struct Args {
     #[command(flatten)]
     timing: Timing,
 
-    /// Remember the lines in this file from one run to the next. It is created if it is missing
+    /// Remember the lines in this filter from one run to the next. It is created if it is missing
     #[arg(long, value_name = "FILTER")]
     state: Option<PathBuf>,
+
+    /// Record each line before printing it. Clients of one server then never print the same line, but
+    /// a crash may lose the lines in flight
+    #[arg(long, requires = "state")]
+    claim_first: bool,
 
     /// Write the dropped lines to this file
     #[arg(long, value_name = "FILE")]
@@ -73,7 +80,8 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let given = args.creating.timed_options(&args.timing)?;
     let (options, model) = (given.clone().or_growing(), args.creating.model_for(&given)?);
-    let exists = args.state.as_deref().is_some_and(Path::exists);
+    let options = args.creating.keyed_on_a_server(options, args.state.as_deref())?;
+    let exists = args.state.as_deref().map_or(Ok(false), stored::exists)?;
     ensure!(
         !options.needs_capacity() || model.is_some() || exists,
         "give --capacity: a bloom, classic, counting or cuckoo filter does not grow"
@@ -93,28 +101,44 @@ pub fn run(args: &Args) -> Result<()> {
         let filter = make()?;
         let input = input.timed(&args.timing, &filter)?;
         return dedup(args, input, &filter, None, started, |batch, write| {
-            claim_in_memory(&filter, batch, write)
+            claim_first(&filter, batch, write)
         });
     };
     let state = if exists {
-        FilterFile::open(path)?
+        Stored::open(path)?
     } else {
         let filter = make()?;
         args.timing.prepare(&filter)?;
-        FilterFile::open_or_else(path, || Ok(filter))?
+        Stored::open_or_put(path, filter)?
     };
-    let state = messages::watch(state)?;
-    let name = || path.display().to_string();
-    if !awaits_time(&state.info()?) {
-        state.insert_many_if_absent(NO_KEYS).with_context(name)?;
+    let info = state.info()?;
+    if !awaits_time(&info) {
+        naming(path, state.insert_many_if_absent(NO_KEYS))?;
     }
-    args.creating.expect_options(&state, &given).with_context(name)?;
+    naming(path, args.creating.expect_options(&state, &given))?;
+    ensure!(
+        args.claim_first || !matches!(state, Stored::Server(_)) || !info.match_rule.covers(),
+        "{}: a server cannot tell an entry of a {} filter from one that covers it until the entry \
+         is recorded; give --claim-first",
+        path.display(),
+        info.match_rule
+    );
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
-        let input = input.flushing(flusher).timed(&args.timing, &state).with_context(name)?;
-        dedup(args, input, &state, Some(flusher), started, |batch, write| {
-            claim_in_file(&state, batch, write)
+        let input = naming(path, input.flushing(flusher).timed(&args.timing, &state))?;
+        let takes_lock = matches!(state, Stored::File(_)) && !args.claim_first;
+        let flusher = takes_lock.then_some(flusher);
+        dedup(args, input, &state, flusher, started, |batch, write| match &state {
+            Stored::File(file) if takes_lock => write_first(file, batch, write, |write| {
+                with_keys!(batch, |keys| file.insert_after(keys, write))
+            }),
+            Stored::Server(remote) if !args.claim_first => {
+                write_first(remote, batch, write, |write| {
+                    with_keys!(batch, |keys| remote.insert_after(&info, keys, write))
+                })
+            }
+            _ => claim_first(&state, batch, write),
         })
     })
 }
@@ -122,8 +146,8 @@ pub fn run(args: &Args) -> Result<()> {
 /// Writes out the lines of a batch, or of the start of one, given which are new.
 type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<()>;
 
-fn claim_in_memory(filter: &Filter, batch: &Batch, write: Write) -> Result<()> {
-    match filter.insert_many_if_absent(batch.keys()) {
+fn claim_first(filter: &impl Insert, batch: &Batch, write: Write) -> Result<()> {
+    match with_keys!(batch, |keys| filter.insert_many_if_absent(keys)) {
         Ok(new) => write(&new),
         Err(error) => {
             if let Error::Partial { answers, .. } = &error {
@@ -134,14 +158,26 @@ fn claim_in_memory(filter: &Filter, batch: &Batch, write: Write) -> Result<()> {
     }
 }
 
-fn claim_in_file(state: &FilterFile, batch: &Batch, write: Write) -> Result<()> {
+/// `insert_after` records the batch's new keys once it has had them written.
+fn write_first(
+    state: &impl Query,
+    batch: &Batch,
+    write: Write,
+    insert_after: impl FnOnce(Write) -> Result<()>,
+) -> Result<()> {
     let mut printed = false;
-    let result = state.insert_after(batch.keys(), |new| write(new).map(|()| printed = true));
+    let result = insert_after(&mut |new| write(new).map(|()| printed = true));
     let Err(error) = result else { return Ok(()) };
     if !printed {
         return Err(error);
     }
-    let recorded = state.contains_many(batch.keys())?;
+    let Ok(recorded) = with_keys!(batch, |keys| state.contains_many(keys)) else {
+        let (first, last) = (batch.place(0), batch.place(batch.len() - 1));
+        return Err(anyhow!(
+            "{error}; the new lines from {first} to {last} were printed, and a later run may print \
+             them again"
+        ));
+    };
     let Some(refused) = recorded.iter().position(|recorded| !recorded) else { return Err(error) };
     Err(anyhow!(
         "{}: {error}; the lines before this one are recorded; the new ones from here to {} were \
@@ -160,8 +196,8 @@ fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
     ]
 }
 
-/// `claim` finds which lines of a batch are new, has them written, and records them. On a file,
-/// which has a `flusher`, it holds the writers' lock meanwhile.
+/// `claim` finds which lines of a batch are new, has them written, and records them. A `flusher` is
+/// given if it holds a file's lock meanwhile.
 fn dedup(
     args: &Args,
     input: Input,
@@ -200,8 +236,8 @@ fn dedup(
             output.records(batch.selected(new, true).map(|(_, record)| record))
         };
         // A header may come before a window has a time.
-        if batch.keys().is_empty() { write(&[]) } else { claim(batch, &mut write) }?;
-        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.keys().len(), kept, filter))?;
+        if batch.len() == 0 { write(&[]) } else { claim(batch, &mut write) }?;
+        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.len(), kept, filter))?;
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })?;

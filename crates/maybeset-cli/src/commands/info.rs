@@ -1,15 +1,15 @@
 //! `maybeset info`
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
-use humantime::{format_duration, format_rfc3339_millis};
+use humantime::format_duration;
 use maybeset::prelude::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::messages::{self, Overfull};
+use crate::messages::Overfull;
 use crate::output::Output;
+use crate::stored::Stored;
 use crate::values::brief;
 
 /// Up to this size the estimates come from reading the bits, and above it from the fill counter.
@@ -33,52 +33,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = messages::open_for_reading(&args.filter)?;
+    let filter = Stored::open_for_reading(&args.filter)?;
     Overfull::report(&filter)?;
     let info = filter.info()?;
     let estimate =
         if info.bytes <= SCAN_UP_TO { filter.estimate() } else { filter.quick_estimate() }?;
-    let mut fields = json!({
-        "kind": info.kind.name(),
-        "keys": info.keys.to_string(),
-        "match": info.match_rule.to_string(),
-        "capacity": info.capacity,
-        "rate": info.rate,
-        "estimated_keys": estimate.keys.round() as u64,
-        "estimated_rate": estimate.rate,
-        "overfull": info.overfull,
-        "bytes": info.bytes,
-        "layers": info.layers,
-        "hash": info.hash,
-        "seed": info.seed,
-        "format": info.format,
-        // As text, since many readers of JSON round large integers.
-        "version": info.version.map(|version| format!("{version:016x}")),
-        "may_have_lost_writes": info.may_have_lost_writes,
-    });
-    let time = info.time.map(|time| format_rfc3339_millis(time).to_string());
-    let length = |length: Duration| {
-        if args.json {
-            json!(length.as_secs_f64())
-        } else {
-            json!(format_duration(length).to_string())
-        }
-    };
-    let own_fields = [
-        ("phrase_length", info.phrase_length.map(Value::from)),
-        ("counter_bits", info.counter_bits.map(Value::from)),
-        ("stuck_counters", info.stuck_counters.map(Value::from)),
-        ("fingerprint_bits", info.fingerprint_bits.map(Value::from)),
-        ("window", info.window.map(length)),
-        ("time", time.map(Value::from)),
-        ("max_jump", info.max_jump.map(length)),
-    ];
-    for (name, value) in own_fields {
-        if let Some(value) = value {
-            fields[name] = value;
+    let mut fields = Value::from(info.to_json(estimate));
+    if args.json {
+        return Output::standard()?.text(format!("{fields}\n"));
+    }
+    for (name, length) in [("window", info.window), ("max_jump", info.max_jump)] {
+        if let Some(length) = length {
+            fields[name] = format_duration(length).to_string().into();
         }
     }
-    Output::standard()?.text(if args.json { format!("{fields}\n") } else { table(&fields) })
+    Output::standard()?.text(table(&fields))
 }
 
 fn table(fields: &Value) -> String {

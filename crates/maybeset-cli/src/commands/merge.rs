@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use maybeset::prelude::*;
 
-use super::build::Destination;
 use crate::messages::{self, Overfull};
 use crate::overlap::FileId;
 use crate::progress::Progress;
+use crate::stored::{self, Destination, Stored};
 
 const EXAMPLES: &str = "\
 The filters must be bloom or classic, with the same settings: build them with the same --capacity, or
@@ -40,6 +40,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    // Keys that were added between the download and the upload would be lost.
+    ensure!(
+        stored::remote(&args.out)?.is_none() || !args.filters.contains(&args.out),
+        "{}: a filter on a server cannot be merged in place; merge into its file in the server's \
+         folder, or add the keys",
+        args.out.display()
+    );
     let out = FileId::at(&args.out);
     let (own, others): (Vec<_>, Vec<_>) =
         args.filters.iter().partition(|path| out.is_some() && FileId::at(path) == out);
@@ -50,8 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     // The others are combined in memory first, so that a mismatch changes nothing.
     let mut merged: Option<(Filter, &PathBuf)> = None;
     for path in others {
-        let filter = Filter::load(path)?;
-        messages::warn_of_lost_writes(&filter, path)?;
+        let filter = stored::load(path)?;
         match &merged {
             Some((merged, first)) => combine(args, (merged, first), (&filter, path))?,
             None => merged = Some((filter, path)),
@@ -60,12 +66,13 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let Some((merged, first)) = merged else {
         // OUT is its own only input, which leaves nothing to do if it is a filter.
-        return messages::open_for_reading(&args.out).map(drop);
+        return Stored::open_for_reading(&args.out).map(drop);
     };
     if own.is_empty() {
         return destination.save(&merged);
     }
-    let file = messages::watch(FilterFile::open(&args.out)?)?;
+    let file = FilterFile::open(&args.out)?;
+    messages::warn_of_state(&file, &args.out)?;
     combine(args, (&file, &args.out), (&merged, first))?;
     file.flush()?;
     Overfull::report(&file)

@@ -4,6 +4,7 @@ mod add;
 mod build;
 mod check;
 mod completions;
+mod copy;
 mod dedup;
 mod info;
 mod measure;
@@ -27,6 +28,7 @@ pub enum Command {
     Info(info::Args),
     Verify(verify::Args),
     Merge(merge::Args),
+    Copy(copy::Args),
     Plan(plan::Args),
     Measure(measure::Args),
     Serve(serve::Args),
@@ -45,6 +47,7 @@ impl Command {
             Self::Info(args) => info::run(&args),
             Self::Verify(args) => verify::run(&args),
             Self::Merge(args) => merge::run(&args),
+            Self::Copy(args) => copy::run(&args),
             Self::Plan(args) => plan::run(&args),
             Self::Serve(args) => serve::run(&args),
             Self::Completions(args) => completions::run(&args),

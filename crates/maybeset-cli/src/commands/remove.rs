@@ -3,13 +3,15 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use maybeset::prelude::*;
 
 use crate::flushing::Flusher;
-use crate::input::{NO_KEYS, Purpose, Reading};
-use crate::messages::{self, say};
+use crate::input::{NO_KEYS, Purpose, Reading, with_keys};
+use crate::messages::say;
 use crate::overlap::FileId;
+use crate::reached::Reached;
+use crate::stored::{Stored, naming};
 
 const EXAMPLES: &str = "\
 Each line undoes one add of its key. Remove only keys that you added: any other may be a false
@@ -32,13 +34,18 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let file = messages::watch(FilterFile::open(&args.filter)?)?;
+    let filter = Stored::open(&args.filter)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    file.remove_many(NO_KEYS).with_context(|| args.filter.display().to_string())?;
-    let (mut absent, mut first_absent) = (0, None);
-    Flusher::during(&file, |flusher| {
-        input.until_interrupted().flushing(flusher).for_each(&file, |batch| {
-            let removed = file.remove_many(batch.keys()).map_err(|error| {
+    naming(&args.filter, filter.remove_many(NO_KEYS))?;
+    let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
+    let result = Flusher::during(&filter, |flusher| {
+        input.until_interrupted().flushing(flusher).for_each(&filter, |batch| {
+            if batch.len() == 0 {
+                return Ok(ControlFlow::Continue(()));
+            }
+            let removed = with_keys!(batch, |keys| filter.remove_many(keys));
+            reached.note(batch, &removed);
+            let removed = removed.map_err(|error| {
                 batch.locate(error, "the keys before it were removed, and no others")
             })?;
             absent += removed.iter().filter(|&&removed| !removed).count();
@@ -48,7 +55,14 @@ pub fn run(args: &Args) -> Result<()> {
             }
             Ok(ControlFlow::Continue(()))
         })
-    })?;
+    });
+    reached.conclude(result, "removed")?;
+    if let Some(stuck @ 1..) = filter.info()?.stuck_counters {
+        say(format_args!(
+            "warning: {stuck} counters are stuck at their top, so a key that was added that often \
+             is still reported"
+        ));
+    }
     if let Some(place) = first_absent {
         say(format_args!(
             "warning: {absent} of the keys were not in the filter, the first at {place}; removing \

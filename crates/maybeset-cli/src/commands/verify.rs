@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use maybeset::prelude::*;
 
-use crate::messages;
 use crate::output::Output;
 use crate::progress::Progress;
+use crate::stored::{self, Stored};
 
 const EXAMPLES: &str = "\
 Other commands do this whenever they open a file of up to 256 MiB. Of a larger one they check only
@@ -32,22 +32,31 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     if args.accept_loss {
+        ensure!(
+            stored::remote(&args.filter)?.is_none(),
+            "--accept-loss changes a file; run it on the one in the server's folder"
+        );
         FilterFile::open(&args.filter)?.accept_lost_writes()?;
     }
-    let filter = messages::open_for_reading(&args.filter)?;
-    let mut progress = Progress::new("verifying", Some(filter.info()?.bytes));
-    let verified = filter.verify(|bytes| progress.advance(bytes))?;
-    drop(progress);
+    let filter = Stored::open_whole(&args.filter)?;
+    let verified = match &filter {
+        Stored::File(file) => {
+            let mut progress = Progress::new("verifying", Some(file.info()?.bytes));
+            Some(file.verify(|bytes| progress.advance(bytes))?)
+        }
+        // A download is verified as it is read.
+        Stored::Server(_) | Stored::Copy(_) => None,
+    };
     ensure!(
         !filter.info()?.may_have_lost_writes,
         "{}: no damage was found, but it does not pass while keys may be missing",
         args.filter.display()
     );
-    let verdict = match verified.dirty_chunks {
-        0 => "ok".into(),
-        dirty => format!(
-            "ok, but {dirty} of {} chunks changed after the last flush and have no checksum yet",
-            verified.chunks
+    let verdict = match verified.filter(|verified| verified.dirty_chunks > 0) {
+        None => "ok".into(),
+        Some(verified) => format!(
+            "ok, but {} of {} chunks changed after the last flush and have no checksum yet",
+            verified.dirty_chunks, verified.chunks
         ),
     };
     Output::standard()?.text(format!("{}: {verdict}\n", args.filter.display()))

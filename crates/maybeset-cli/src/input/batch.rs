@@ -5,10 +5,25 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use maybeset::{Error, HashedKey, Hasher};
+use maybeset::{Error, HashedKey};
 
 use super::flags::BadRecords;
+use super::hashing::Hashing;
 use super::tally::Tally;
+
+/// Evaluates an expression for a batch's keys, as a slice in the form that its filter takes.
+macro_rules! with_keys {
+    ($batch:expr, |$keys:ident| $body:expr) => {
+        match $batch.hashed() {
+            Some($keys) => $body,
+            None => {
+                let $keys = &$batch.texts().collect::<Vec<_>>()[..];
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_keys;
 
 #[derive(Default)]
 pub struct Batch {
@@ -19,8 +34,9 @@ pub struct Batch {
     pub(super) picks: Vec<Pick>,
     pub(super) picked_text: Vec<u8>,
     pub(super) keyless: Vec<Keyless>,
-    /// `None` where the filter must be asked with the keys' text.
-    keys: Option<Vec<HashedKey>>,
+    keys: Vec<HashedKey>,
+    /// The filter must be asked with the keys' text.
+    as_text: bool,
     /// The records that the command is shown now.
     pub(super) view: Range<usize>,
     /// Why no record follows these, if that is an error.
@@ -89,16 +105,17 @@ impl Batch {
         self.bytes_read as u64
     }
 
-    /// The hashed keys. A lookup under a rule that covers has none, and takes the [`Self::texts`].
-    pub fn keys(&self) -> &[HashedKey] {
-        self.keys.as_ref().map_or(&[], |keys| &keys[self.view.clone()])
+    /// The number of keys.
+    pub fn len(&self) -> usize {
+        self.view.len()
     }
 
-    pub fn is_hashed(&self) -> bool {
-        self.keys.is_some()
+    /// The hashed keys, unless the filter must be asked with their text. See [`with_keys`].
+    pub fn hashed(&self) -> Option<&[HashedKey]> {
+        (!self.as_text).then(|| &self.keys[self.view.clone()])
     }
 
-    /// The same keys as they were read, before hashing.
+    /// The keys as they were read.
     pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
         self.view.clone().map(|index| self.text(index))
     }
@@ -122,22 +139,25 @@ impl Batch {
     }
 
     /// Hashes the keys if the hasher takes them all, and says whether it did.
-    pub(super) fn hash(&mut self, hasher: Option<&Hasher>) -> bool {
-        let mut keys = self.keys.take().unwrap_or_default();
-        let Some(hasher) = hasher else { return true };
+    pub(super) fn hash(&mut self, hashing: &Hashing) -> bool {
+        self.as_text = hashing.as_text;
+        let Some(hasher) = &hashing.hasher else { return true };
+        let mut keys = std::mem::take(&mut self.keys);
         keys.clear();
         keys.reserve(self.records.len());
         for index in 0..self.records.len() {
             let Ok(key) = hasher.hash(self.text(index)) else { return false };
             keys.push(key);
         }
-        self.keys = Some(keys);
+        self.keys = keys;
         true
     }
 
     /// Hashes the keys, and takes out the records whose key is refused: quietly if it is blank, and
     /// otherwise as `action` says.
-    pub(super) fn hash_and_sift(&mut self, hasher: &Hasher, action: BadRecords) {
+    pub(super) fn hash_and_sift(&mut self, hashing: &Hashing, action: BadRecords) {
+        self.as_text = hashing.as_text;
+        let Some(hasher) = &hashing.hasher else { return };
         let (mut keys, mut kept) = (Vec::new(), Vec::new());
         let mut keyless = std::mem::take(&mut self.keyless).into_iter().peekable();
         for index in 0..=self.records.len() {
@@ -170,7 +190,7 @@ impl Batch {
         }
         retain(&mut self.records, &kept);
         retain(&mut self.picks, &kept);
-        self.keys = Some(keys);
+        self.keys = keys;
     }
 
     pub(super) fn bad_record(&self, line: u64, reason: impl Display) -> anyhow::Error {
@@ -192,13 +212,20 @@ impl Batch {
         format!("{}:{}", self.source, self.line(self.view.start + index))
     }
 
+    /// The key at which a change stopped, if the error tells.
+    pub fn stopped_at(error: &Error) -> Option<usize> {
+        match error {
+            // What became of the request in flight is not known.
+            Error::Partial { cause, .. } if matches!(**cause, Error::Io { .. }) => None,
+            Error::Partial { answers, .. } => Some(answers.len()),
+            Error::Full { .. } | Error::Repeated => Some(0),
+            _ => None,
+        }
+    }
+
     /// If a change stopped at one of the keys, adds its place and the `outcome` to the error.
     pub fn locate(&self, error: Error, outcome: &str) -> anyhow::Error {
-        let index = match &error {
-            Error::Partial { answers, .. } => answers.len(),
-            Error::Full { .. } | Error::Repeated => 0,
-            _ => return error.into(),
-        };
+        let Some(index) = Self::stopped_at(&error) else { return error.into() };
         anyhow!("{}: {error}; {outcome}", self.place(index))
     }
 

@@ -6,6 +6,7 @@ mod compression;
 mod encoding;
 mod fields;
 mod flags;
+mod hashing;
 mod host_list;
 mod lines;
 mod reader;
@@ -20,12 +21,14 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use anyhow::{Result, anyhow, ensure};
+use maybeset::HashedKey;
 use maybeset::prelude::*;
-use maybeset::{HashedKey, Hasher};
 
+pub(crate) use batch::with_keys;
 pub use batch::{Batch, Row};
 pub use flags::Reading;
 use flags::{BadRecords, Layout};
+use hashing::Hashing;
 use reader::Reader;
 use source::Source;
 use tally::Tally;
@@ -62,10 +65,8 @@ impl Purpose {
         matches!(self, Self::Lookup { .. })
     }
 
-    /// The filter's hasher, unless the filter must be asked with the keys' text.
-    fn hasher(self, filter: &impl Query) -> Result<Option<Hasher>> {
-        let needs_text = self.is_lookup() && filter.info()?.match_rule.covers();
-        Ok(Some(filter.hasher()?).filter(|_| !needs_text))
+    fn hashing(self, filter: &impl Query) -> Result<Hashing> {
+        Hashing::new(filter, self.is_lookup())
     }
 }
 
@@ -194,7 +195,7 @@ impl<'a> Input<'a> {
             interrupt::catch(move || _ = deliver.send(Ok(None)))?;
         }
         let supplier = Supplier {
-            hasher: self.purpose.hasher(filter)?,
+            hashing: self.purpose.hashing(filter)?,
             gradual: self.gradual,
             batch_limit: self.batch_limit,
             deliver,
@@ -211,7 +212,7 @@ impl<'a> Input<'a> {
             batch.notes.iter().for_each(say);
             // The reader hashes for the filter that it started with, which may have been replaced.
             if !all_taken {
-                self.hash_again(&mut batch, filter, action)?;
+                batch.hash_and_sift(&self.purpose.hashing(filter)?, action);
             }
             let flow = self.show(&mut batch, filter, action, &mut visit)?;
             tally.add(std::mem::take(&mut batch.tally));
@@ -253,8 +254,12 @@ impl<'a> Input<'a> {
                 Err(error) => error,
             };
             match error.downcast_ref() {
-                Some(maybeset::Error::OtherHasher) => self.hash_again(batch, filter, action)?,
-                Some(maybeset::Error::Unsupported { .. }) if awaits_time(&filter.info()?) => {
+                Some(maybeset::Error::OtherHasher) => {
+                    batch.hash_and_sift(&self.purpose.hashing(filter)?, action);
+                }
+                Some(maybeset::Error::Unsupported { .. } | maybeset::Error::Refused { .. })
+                    if awaits_time(&filter.info()?) =>
+                {
                     return Err(anyhow!(
                         "this window takes its time from the records, and has none yet; give --time \
                          FIELD"
@@ -263,15 +268,6 @@ impl<'a> Input<'a> {
                 _ => return Err(error),
             }
         }
-    }
-
-    /// Hashes for the filter as it is now.
-    fn hash_again(&self, batch: &mut Batch, filter: &impl Query, action: BadRecords) -> Result<()> {
-        match self.purpose.hasher(filter)? {
-            Some(hasher) => batch.hash_and_sift(&hasher, action),
-            None => _ = batch.hash(None),
-        }
-        Ok(())
     }
 }
 
@@ -290,7 +286,7 @@ fn receive(deliveries: &Receiver<Delivery>, flusher: Option<&Flusher>) -> Result
 
 /// The thread that reads and hashes.
 struct Supplier {
-    hasher: Option<Hasher>,
+    hashing: Hashing,
     gradual: bool,
     batch_limit: u64,
     deliver: Sender<Delivery>,
@@ -316,7 +312,7 @@ impl Supplier {
                     break;
                 }
                 total += batch.bytes_read();
-                let all_taken = batch.hash(self.hasher.as_ref());
+                let all_taken = batch.hash(&self.hashing);
                 self.deliver.send(Ok(Some((batch, all_taken)))).map_err(|_| gone())?;
                 batch = spares.next().ok_or_else(gone)?;
             }

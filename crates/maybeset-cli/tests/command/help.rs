@@ -2,7 +2,7 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 13] = [
     "dedup",
     "build",
     "add",
@@ -11,6 +11,7 @@ const COMMANDS: [&str; 12] = [
     "info",
     "verify",
     "merge",
+    "copy",
     "plan",
     "measure",
     "serve",

@@ -6,6 +6,7 @@ mod building;
 mod checking;
 mod compressed;
 mod confirming;
+mod copying;
 mod counting;
 mod crashes;
 mod damage;

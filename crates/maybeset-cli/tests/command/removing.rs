@@ -1,6 +1,8 @@
 //! `remove`, and how `add` and `dedup` differ on the kinds that it works on.
 
-use crate::sandbox::{Sandbox, urls};
+use rustix::process::Signal;
+
+use crate::sandbox::{Sandbox, urls, wait_until};
 
 fn for_both_kinds(test: impl Fn(&Sandbox)) {
     for kind in ["counting", "cuckoo"] {
@@ -50,4 +52,26 @@ fn other_kinds_name_the_two_that_can_before_any_input() {
         sandbox.start("remove f.mbs").wait().fails(&["f.mbs: ", "counting and cuckoo"]);
         sandbox.assert_sealed("f.mbs");
     }
+}
+
+#[test]
+fn an_interrupted_change_says_how_far_it_got() {
+    for_both_kinds(|sandbox| {
+        for (command, verb, members) in [("add", "added", "a\nb\n"), ("remove", "removed", "")] {
+            let mut running = sandbox.start(&format!("{command} f.mbs"));
+            running.send("a\nb\n");
+            wait_until("the change", || sandbox.members("f.mbs", "a\nb\n") == members);
+            running.signal(Signal::INT);
+            running.wait().says(&[&format!("the keys up to standard input:2 were {verb}")]);
+        }
+    });
+}
+
+#[test]
+fn stuck_counters_get_a_warning() {
+    let sandbox = Sandbox::new();
+    let repeats = "a\n".repeat(20);
+    sandbox.feed("build f.mbs --kind counting --capacity 100", &repeats).succeeds();
+    sandbox.feed("remove f.mbs", &repeats).exits(0).says(&["counters are stuck"]);
+    sandbox.assert_holds("f.mbs", "a\n");
 }

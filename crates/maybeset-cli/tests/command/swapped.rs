@@ -14,7 +14,7 @@ fn a_file_that_is_no_filter_is_never_replaced() {
             "build --force list list",
             "merge --force list f.mbs f.mbs",
         ] {
-            sandbox.start(arguments).wait().fails(&["list: not a maybeset filter", "comes first"]);
+            sandbox.start(arguments).wait().fails(&["list: not a maybeset filter", "order of"]);
             assert_eq!(sandbox.text("list"), list);
         }
     }

@@ -25,7 +25,11 @@ pub fn follow(service: &Arc<Service>) -> io::Result<Sender<()>> {
     let service = service.clone();
     std::thread::Builder::new().name("sync".into()).spawn(move || {
         let Some(edge) = &service.edge else { return };
-        let follower = Follower { edge, folder: &service.folder, agent: maybeset_client::agent() };
+        let follower = Follower {
+            edge,
+            folder: &service.folder,
+            agent: maybeset_client::agent(&edge.follow.origin),
+        };
         loop {
             follower.sync();
             if dropped.recv_timeout(edge.follow.sync_every) != Err(RecvTimeoutError::Timeout) {

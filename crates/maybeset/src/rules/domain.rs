@@ -68,7 +68,7 @@ fn suffixes(name: &[u8]) -> impl Iterator<Item = (u8, usize)> {
 #[inline]
 fn trimmed(key: &[u8]) -> &[u8] {
     match key.trim_ascii() {
-        key @ ([128.., ..] | [.., 128..]) => {
+        key @ ([128..=255, ..] | [.., 128..=255]) => {
             str::from_utf8(key).map_or(key, |key| key.trim().as_bytes())
         }
         key => key,

@@ -7,13 +7,14 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use maybeset::prelude::*;
 
-use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing};
-use crate::messages::{self, Overfull};
+use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, with_keys};
+use crate::messages::Overfull;
 use crate::output::{Output, ReaderGone};
 use crate::overlap::FileId;
+use crate::stored::{Stored, naming};
 
 const EXAMPLES: &str = "\
 Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
@@ -68,20 +69,24 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let name = || args.filter.display().to_string();
-    let filter = messages::open_for_reading(&args.filter)?;
+    let filter = if args.timing.time.is_some() {
+        // Time passes in a copy, so that the filter itself forgets nothing.
+        Stored::open_copy(&args.filter)
+    } else if args.confirm.is_some() {
+        Stored::open_whole(&args.filter)
+    } else {
+        Stored::open_for_reading(&args.filter)
+    }?;
     Overfull::report(&filter)?;
     let outputs = [("standard output", FileId::of_standard_output())];
     let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
     if args.counts {
-        filter.count_many(NO_KEYS).with_context(name)?;
+        naming(&args.filter, filter.count_many(NO_KEYS))?;
     }
     let selected = if let Some(list) = &args.confirm {
         confirm::run(args, list, input, &filter)?
     } else if args.timing.time.is_some() {
-        // Time passes in a copy, so that the file forgets nothing.
-        let copy = Filter::load(&args.filter)?;
-        select(args, input.timed(&args.timing, &copy).with_context(name)?, &copy)?
+        select(args, naming(&args.filter, input.timed(&args.timing, &filter))?, &filter)?
     } else if args.counts {
         print_counts(input, &filter)?
     } else {
@@ -97,11 +102,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn contains(filter: &impl Query, batch: &Batch) -> maybeset::Result<Vec<bool>> {
-    if batch.is_hashed() {
-        filter.contains_many(batch.keys())
-    } else {
-        filter.contains_many(&batch.texts().collect::<Vec<_>>())
-    }
+    with_keys!(batch, |keys| filter.contains_many(keys))
 }
 
 /// Gives the number of records that were selected.
@@ -126,11 +127,7 @@ fn select(args: &Args, input: Input, filter: &impl Query) -> Result<usize> {
 fn print_counts(input: Input, filter: &impl Count) -> Result<usize> {
     let (mut output, mut selected) = (Output::standard()?, 0);
     input.for_each(filter, |batch| {
-        let counts = if batch.is_hashed() {
-            filter.count_many(batch.keys())
-        } else {
-            filter.count_many(&batch.texts().collect::<Vec<_>>())
-        }?;
+        let counts = with_keys!(batch, |keys| filter.count_many(keys))?;
         let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
         selected += found.iter().filter(|&&found| found).count();
         let (mut text, mut places) = (Vec::new(), Vec::new());

@@ -19,7 +19,8 @@ use crate::creating::Creating;
 use crate::input::{Input, Purpose, Reading};
 use crate::output::{Output, ReaderGone};
 use crate::overlap::{self, FileId};
-use crate::{messages, values};
+use crate::stored::Stored;
+use crate::values;
 use filling::{Maker, options_of};
 use keys::{Form, Keys, List};
 use plot::Point;
@@ -128,7 +129,7 @@ impl Args {
 }
 
 fn existing(args: &Args, path: &Path, input: Option<Input>) -> Result<(Report, Option<String>)> {
-    let filter = messages::open_for_reading(path)?;
+    let filter = Stored::open_whole(path)?;
     args.creating.expect(&filter).with_context(|| path.display().to_string())?;
     let form = Form::of(&filter.info()?);
     let absent = match input {

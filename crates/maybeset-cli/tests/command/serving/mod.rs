@@ -10,6 +10,7 @@ mod durability;
 mod edge;
 mod folder;
 mod limits;
+mod locators;
 mod mistakes;
 mod monitoring;
 mod prometheus;

@@ -1,0 +1,35 @@
+//! `maybeset copy`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::stored::{Destination, Stored};
+
+const EXAMPLES: &str = "\
+The copy is whole and sealed even if others are writing to the filter, which `cp` cannot promise.
+
+Examples:
+  maybeset copy seen.mbs backup.mbs
+  maybeset copy --force block.mbs http://127.0.0.1:8080/block
+  maybeset copy http://127.0.0.1:8080/seen seen.mbs";
+
+/// Copy a filter between files and servers
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The filter to copy
+    from: PathBuf,
+
+    /// Where to put the copy
+    to: PathBuf,
+
+    /// Replace TO if it is a filter already. Those who have it open move to the copy
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let destination = Destination::new(&args.to, args.force)?;
+    destination.save(&Stored::open_whole(&args.from)?)
+}

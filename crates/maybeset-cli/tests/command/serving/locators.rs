@@ -1,0 +1,155 @@
+//! The other commands, given a filter on a server.
+
+use std::collections::HashSet;
+
+use rustix::process::Signal;
+
+use super::MUTABLE;
+use super::server::Server;
+use crate::sandbox::{Running, Sandbox, urls, wait_until};
+
+fn served() -> (Sandbox, Server, String) {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d");
+    let locator = server.url() + "/f";
+    (sandbox, server, locator)
+}
+
+#[test]
+fn dedup_makes_a_keyed_state_and_goes_on_from_it() {
+    for flag in ["", "--claim-first"] {
+        let (sandbox, _server, f) = served();
+        let dedup = format!("dedup --state {f} {flag}");
+        sandbox.feed(&dedup, b"a\nb\na\r\n\n\xff\n\n").succeeds().prints(b"a\nb\n\n\xff\n");
+        sandbox.feed(&dedup, b"\xff\nc\nb\n\nc\n").succeeds().prints("c\n");
+        assert!(sandbox.info(&f)["seed"].is_null());
+        sandbox.assert_holds("d/f.mbs", "a\nb\nc\n");
+        sandbox.run(&format!("{dedup} --rate 0.1")).fails(&[&f, "rate"]);
+    }
+}
+
+#[test]
+fn every_kind_answers_as_its_file_does() {
+    let (keys, others) = (urls(0..1500), urls(1500..3000));
+    for options in MUTABLE {
+        let sandbox = Sandbox::new();
+        let server = Server::with_filter(&sandbox, options);
+        let f = server.url() + "/f";
+        sandbox.feed(&format!("add {f}"), &keys).succeeds();
+        for filter in [&f, "d/f.mbs"] {
+            assert_eq!(sandbox.members(filter, &(others.clone() + &keys)), keys, "{options}");
+        }
+        assert_eq!(sandbox.info(&f)["kind"], sandbox.info("d/f.mbs")["kind"]);
+        sandbox.assert_sealed(&f);
+    }
+}
+
+#[test]
+fn keys_are_counted_and_removed() {
+    let (sandbox, _server, f) = served();
+    sandbox.feed(&format!("build {f} --kind counting --capacity 100"), "a\na\nb\n").succeeds();
+    sandbox.feed(&format!("remove {f}"), "b\n").succeeds();
+    sandbox.feed(&format!("check --counts {f}"), "a\nb\n").succeeds().prints("2\ta\n");
+}
+
+#[test]
+fn rules_fields_and_integers_hold_on_a_server() {
+    let (sandbox, server, f) = served();
+    sandbox.write("list", "example.com\n");
+    sandbox.run(&format!("build {f} list --match domain")).succeeds();
+    sandbox.write("in.csv", "n,url\n1,https://A.example.com/x\n2,https://notexample.com/\n");
+    for confirm in ["", "--confirm list"] {
+        let outcome = sandbox.run(&format!("check {f} in.csv --field url {confirm}"));
+        outcome.succeeds().prints("n,url\n1,https://A.example.com/x\n");
+    }
+    let dedup = format!("dedup --state {f}");
+    sandbox.feed(&dedup, "a.test\n").fails(&["--claim-first"]).prints("");
+    let outcome = sandbox.feed(&format!("{dedup} --claim-first"), "example.com\na.example.com\n");
+    outcome.exits(0).prints("a.example.com\n");
+
+    let dedup = format!("dedup --state {}/n --keys int", server.url());
+    sandbox.feed(&dedup, "7\n007\nseven\n8\n").fails(&["standard input:3"]).prints("7\n");
+    sandbox.feed(&format!("{dedup} --bad-records skip"), "7\nseven\n8\n").exits(0).prints("8\n");
+}
+
+#[test]
+fn a_window_on_a_server_takes_the_records_time() {
+    let (sandbox, _server, f) = served();
+    sandbox.write("in.csv", "t,k\n1700000000,a\n1700000030,a\n1700000090,a\n");
+    let outcome = sandbox.run(&format!("dedup --state {f} --window 1m --field k --time t in.csv"));
+    outcome.succeeds().prints("t,k\n1700000000,a\n1700000090,a\n");
+}
+
+#[test]
+fn racing_clients_lose_no_line_and_with_claim_first_repeat_none() {
+    let lines = urls(0..30_000);
+    for flag in ["", "--claim-first"] {
+        let (sandbox, _server, f) = served();
+        sandbox.write("in", &lines);
+        let racers = [(); 3].map(|()| sandbox.start(&format!("dedup --state {f} in {flag}")));
+        let printed = racers.map(|racer| racer.finish().succeeds().text()).concat();
+        assert!(printed.lines().collect::<HashSet<_>>() == lines.lines().collect());
+        assert!(flag.is_empty() || printed.len() == lines.len());
+    }
+}
+
+#[test]
+fn a_line_that_was_not_written_is_not_recorded() {
+    let (sandbox, _server, f) = served();
+    sandbox.bash(&format!("echo a | maybeset dedup --state {f} > /dev/full")).exits(2);
+    sandbox.feed(&format!("dedup --state {f}"), "a\n").succeeds().prints("a\n");
+}
+
+#[test]
+fn a_filter_is_copied_there_and_back() {
+    let (sandbox, server, f) = served();
+    sandbox.feed("build a.mbs --kind static", urls(0..1000)).succeeds();
+    sandbox.feed("build b.mbs --capacity 10", "b\n").succeeds();
+    sandbox.run(&format!("copy a.mbs {f}")).succeeds();
+    sandbox.run(&format!("copy b.mbs {f}")).fails(&["already exists", "--force"]);
+    sandbox.run(&format!("copy {f} back.mbs")).succeeds();
+    sandbox.assert_holds("back.mbs", &urls(0..1000));
+    sandbox.run(&format!("copy --force b.mbs {f}")).succeeds();
+    server.post("/filters/f/check", "b\nc\n").answers("1 0");
+
+    sandbox.feed(&format!("build c.mbs --like {f}"), "c\n").succeeds();
+    sandbox.run(&format!("merge {f} {f} c.mbs --force")).fails(&["cannot be merged in place"]);
+    sandbox.run(&format!("merge {}/g {f} c.mbs", server.url())).succeeds();
+    server.post("/filters/g/check", "b\nc\nd\n").answers("1 1 0");
+}
+
+#[test]
+fn a_missing_filter_or_server_is_an_error_and_never_an_absent() {
+    let (sandbox, server, f) = served();
+    for command in ["check -v", "add", "info", "verify"] {
+        sandbox.feed(&format!("{command} {f}"), "a\n").fails(&[&f]).prints("");
+    }
+    let mut dedup = sandbox.start(&format!("dedup --state {f}"));
+    dedup.echo("a\n");
+    wait_until("the line to be recorded", || server.post("/filters/f/check", "a").flags()[0]);
+    server.signal(Signal::KILL);
+    server.wait();
+    dedup.send("b\n");
+    dedup.wait().fails(&[&f, "reach the server"]).prints("a\n");
+    assert!(!sandbox.files().iter().any(|name| name.starts_with("http")));
+}
+
+#[test]
+fn the_token_comes_from_the_environment_and_no_proxy_sees_it_on_loopback() {
+    let sandbox = Sandbox::new();
+    let tokens = [("MAYBESET_ADMIN_TOKEN", "hush"), ("MAYBESET_QUERY_TOKEN", "ask")];
+    let server = Server::with_variables(&sandbox, "d", &tokens);
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    proxy.set_nonblocking(true).unwrap();
+    let run = |token: &str, command: &str| {
+        let mut command = sandbox.command(&format!("{command} {}/f", server.url()));
+        command.env("HTTP_PROXY", format!("http://{}", proxy.local_addr().unwrap()));
+        Running::new(command.env("MAYBESET_TOKEN", token)).finish()
+    };
+    run("", "build").fails(&["MAYBESET_TOKEN"]);
+    run("ask", "build").fails(&["needs admin"]);
+    run("hush", "build").succeeds();
+    run("ask", "check").exits(1);
+    run("ask", "verify").fails(&["needs snapshot"]);
+    assert!(proxy.accept().is_err());
+}
