@@ -1,4 +1,4 @@
-"""Guards a SQLite table against lookups of users that do not exist, and prints the queries saved."""
+"""Guards a SQLite table against lookups of absent users, and prints the queries saved."""
 
 import random
 import sqlite3

@@ -13,7 +13,13 @@ True
 [True, True, False]
 """
 
-from ._errors import BreakerOpenWarning, FilterFullError, FormatError, LostWritesWarning, OverfullWarning
+from ._errors import (
+    BreakerOpenWarning,
+    FilterFullError,
+    FormatError,
+    LostWritesWarning,
+    OverfullWarning,
+)
 from ._files import from_bytes, load
 from ._files import open as open
 from ._filter import Filter, Info

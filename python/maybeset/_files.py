@@ -10,7 +10,12 @@ from ._types import AnyOptions, FilePath
 
 
 def open(
-    path: FilePath, *, create: bool = False, readonly: bool = False, token: str | None = None, **options: Unpack[AnyOptions]
+    path: FilePath,
+    *,
+    create: bool = False,
+    readonly: bool = False,
+    token: str | None = None,
+    **options: Unpack[AnyOptions],
 ) -> Any:
     """Use a filter in place in its file, shared live with any other processes that have it open.
 

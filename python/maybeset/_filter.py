@@ -178,7 +178,7 @@ class Filter(_native.Container):
         return self.copy()
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
-        """A filter from `open` is pickled as its path, so another process gets the same live one."""
+        """A filter from `open` is pickled as its path, so other processes share it live."""
         source = self._file or self.to_bytes()
         return type(self)._unpickle, (source,), vars(self)
 
