@@ -14,6 +14,13 @@ const BUSY: Duration = Duration::from_secs(5);
 /// A big filter on a slow disk is flushed less often: it works this many times as long as it flushes.
 const WORK_PER_FLUSH: u32 = 20;
 
+/// One flush that stalls behind other programs' writes must not put the next off for minutes.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+fn pause_after(flush: Duration) -> Duration {
+    (WORK_PER_FLUSH * flush).min(LONGEST_PAUSE)
+}
+
 pub struct Flusher<'a> {
     file: &'a Stored,
     /// The times of the first and the last change since the last flush.
@@ -47,8 +54,19 @@ impl<'a> Flusher<'a> {
             let started = Instant::now();
             self.file.flush()?;
             self.changes.set(None);
-            self.not_before.set(Instant::now() + WORK_PER_FLUSH * started.elapsed());
+            self.not_before.set(Instant::now() + pause_after(started.elapsed()));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_flushes_are_spaced_out_within_a_limit() {
+        assert_eq!(pause_after(Duration::from_millis(500)), Duration::from_secs(10));
+        assert_eq!(pause_after(Duration::from_secs(60)), Duration::from_secs(30));
     }
 }

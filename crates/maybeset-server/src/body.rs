@@ -226,7 +226,7 @@ mod tests {
     #[test]
     fn short_keys_and_unsent_answers_count_towards_the_memory() {
         assert_eq!(admitted(|received| received), 11);
-        let unsent = admitted(|received| received.share.into_body(Vec::with_capacity(6_000_000)));
+        let unsent = admitted(|received| received.share.into_body(vec![0; 6_000_000]));
         assert!((100..130).contains(&unsent), "{unsent}");
         assert_eq!(admitted(drop), 1000);
     }

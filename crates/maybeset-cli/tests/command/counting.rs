@@ -17,7 +17,7 @@ fn a_full_counter_sticks_and_info_says_so() {
     for (bits, top) in [(4, 15), (8, 255)] {
         let sandbox = Sandbox::new();
         sandbox.feed(&format!("build f.mbs --counter-bits {bits}"), "a\n".repeat(300)).succeeds();
-        sandbox.feed("remove f.mbs", "a\n".repeat(299)).succeeds();
+        sandbox.feed("remove f.mbs", "a\n".repeat(299)).exits(0).says(&["are stuck"]);
         sandbox.feed("check --counts f.mbs", "a\n").succeeds().prints(format!("{top}\ta\n"));
         let info = sandbox.info("f.mbs");
         assert_eq!((&info["kind"], &info["counter_bits"]), (&"counting".into(), &bits.into()));

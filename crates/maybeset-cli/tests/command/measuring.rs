@@ -131,6 +131,7 @@ fn the_plot_has_a_mark_for_each_fill_that_the_kind_takes() {
 fn what_cannot_be_measured_is_an_error() {
     let sandbox = Sandbox::new();
     sandbox.write("few.txt", "1\n2\nthree\n");
+    sandbox.write("few.svg", "1\n2\n");
     for (flags, words) in [
         ("--samples 0", "at least 1"),
         ("--fill NaN", "0.001 to 1000"),
@@ -139,7 +140,8 @@ fn what_cannot_be_measured_is_an_error() {
         ("missing.mbs", "missing.mbs"),
         ("--from few.txt --capacity 10", "has 3 distinct keys"),
         ("--from few.txt --keys int", "few.txt:3"),
-        ("--from few.txt --plot few.txt", "same file"),
+        ("--plot few.txt", "ending in .svg"),
+        ("--from few.svg --plot few.svg", "same file"),
         ("--from /dev/null", "has 0 distinct keys"),
     ] {
         sandbox.run(&format!("measure {flags}")).fails(&[words]).prints("");
