@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "One check in a hundred on {{ $labels.instance }} takes over 100 ms"
 
+      - alert: MaybesetAddsRefused
+        expr: |
+          sum by (instance) (rate(maybeset_requests_total{route=~"add.*", status="409"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A filter on {{ $labels.instance }} has no room for new keys"
+
       - alert: MaybesetFilterUnusable
         expr: maybeset_filter_up == 0
         for: 2m

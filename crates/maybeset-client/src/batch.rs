@@ -1,14 +1,15 @@
-//! Sending any number of keys, in requests of a size that every server takes.
+//! Sending any number of keys, in requests of a size that the server takes.
 
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
-use maybeset::{Error, Key, KeyRef, Query, Result};
+use maybeset::{Error, Key, KeyRef, Kind, Query, Result};
 use ureq::http::Method;
 
 use crate::Remote;
 use crate::connection::Failure;
 
-const MOST_KEYS: usize = 65_536;
+pub(crate) const MOST_KEYS: usize = 65_536;
 const MOST_BYTES: usize = 8 << 20;
 
 /// Appends a key as its length and its bytes. Under either key type, an integer equals its text.
@@ -39,7 +40,7 @@ impl Remote {
         loop {
             let (done, mut count) = (answers.len(), 0);
             body.clear();
-            for key in keys[done..].iter().take(MOST_KEYS) {
+            for key in keys[done..].iter().take(self.connection.most_keys.load(Relaxed)) {
                 let before = body.len();
                 encode(key.as_key(), &mut body)?;
                 if count > 0 && body.len() > MOST_BYTES {
@@ -50,6 +51,10 @@ impl Remote {
             }
             match self.post(call, &body, count) {
                 Ok(numbers) => answers.extend(numbers),
+                // Such a refusal changes nothing, so the keys can be sent again.
+                Err(failure) if failure.body["code"] == "too_large" && count > 1 => {
+                    self.connection.most_keys.store(count / 2, Relaxed);
+                }
                 Err(failure) => return Err(self.stopped(*failure, count, answers)),
             }
             if answers.len() == keys.len() {
@@ -84,9 +89,11 @@ impl Remote {
         let given = body["results"].as_array().into_iter().flatten().take(sent);
         answers.extend(given.map(|new| u32::from(*new == true || *new == 1)));
         match (body["code"] == "full").then(|| self.info()) {
-            Some(Ok(info)) if info.overfull => Error::Full { capacity: info.capacity },
-            Some(_) => Error::Repeated,
-            None => error,
+            Some(Ok(info)) if info.kind == Kind::Cuckoo && info.overfull => {
+                Error::Full { capacity: info.capacity }
+            }
+            Some(Ok(info)) if info.kind == Kind::Cuckoo => Error::Repeated,
+            _ => error,
         }
     }
 

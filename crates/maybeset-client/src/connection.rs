@@ -1,7 +1,7 @@
 //! Requests about one filter, and what their failures mean.
 
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -38,6 +38,23 @@ pub fn agent(url: &str) -> Agent {
         .new_agent()
 }
 
+/// Why a request failed, with advice where the cause is a certificate.
+pub fn explained(error: ureq::Error) -> io::Error {
+    use rustls::Error::InvalidCertificate;
+    if matches!(error, ureq::Error::Timeout(_)) {
+        return io::Error::new(ErrorKind::TimedOut, error);
+    }
+    let error = error.into_io();
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(InvalidCertificate(why)) => io::Error::other(format!(
+            "its certificate is not trusted ({:.120}); if it is self-signed, make it with CA:FALSE \
+             and name it in SSL_CERT_FILE",
+            why.to_string().split(" {").next().unwrap_or_default()
+        )),
+        _ => error,
+    }
+}
+
 pub(crate) struct Connection {
     pub(crate) locator: String,
     /// The filter's own route.
@@ -47,6 +64,8 @@ pub(crate) struct Connection {
     /// could read the other's answers.
     agent: Mutex<(u32, Agent)>,
     pub(crate) degraded: AtomicBool,
+    /// The keys to send at once, which falls if the server refuses that many.
+    pub(crate) most_keys: AtomicUsize,
 }
 
 /// A refusal, with the body that explains it.
@@ -91,7 +110,13 @@ impl Connection {
             token: std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty()),
             agent: Mutex::new((std::process::id(), agent(locator))),
             degraded: AtomicBool::new(false),
+            most_keys: AtomicUsize::new(crate::batch::MOST_KEYS),
         })
+    }
+
+    pub(crate) fn has_route_of(&self, other: &Self) -> bool {
+        let plain = |route: &str| route.replacen("://localhost", "://127.0.0.1", 1);
+        plain(&self.route) == plain(&other.route)
     }
 
     /// `rest` follows the filter's route.
@@ -148,11 +173,7 @@ impl Connection {
     }
 
     pub(crate) fn broken(&self, error: ureq::Error) -> Error {
-        let source = match error {
-            ureq::Error::Timeout(_) => io::Error::new(ErrorKind::TimedOut, error),
-            _ => error.into_io(),
-        };
-        self.failed("reach the server", source)
+        self.failed("reach the server", explained(error))
     }
 
     pub(crate) fn strange(&self) -> Error {
@@ -185,6 +206,16 @@ impl Connection {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refused_certificate_comes_with_advice() {
+        let cause = rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer);
+        let message = explained(io::Error::other(cause).into()).to_string();
+        assert!(
+            message.contains("UnknownIssuer") && message.contains("SSL_CERT_FILE"),
+            "{message}"
+        );
+    }
 
     #[test]
     fn a_locator_names_its_route() {

@@ -16,5 +16,5 @@ mod methods;
 mod remote;
 
 #[doc(hidden)]
-pub use connection::agent;
+pub use connection::{agent, explained};
 pub use remote::Remote;

@@ -128,6 +128,13 @@ impl Remote {
     }
 }
 
+/// Whether the locators are spellings of one. Two names of one host are not known to be.
+impl PartialEq for Remote {
+    fn eq(&self, other: &Self) -> bool {
+        self.connection.has_route_of(&other.connection)
+    }
+}
+
 impl std::fmt::Debug for Remote {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Remote").field(&self.locator()).finish()

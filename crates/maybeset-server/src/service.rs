@@ -43,6 +43,9 @@ impl Service {
                 config.follow.as_ref().map(|follow| Edge::new(follow, &folder)).transpose()
             })
             .map_err(|refusal| format!("{place}: {refusal}"))?;
+        if edge.is_none() {
+            crate::edge::disown(&folder);
+        }
         Ok(Self {
             folder,
             access,

@@ -104,10 +104,21 @@ pub fn run(args: &Args) -> Result<()> {
             claim_first(&filter, batch, write)
         });
     };
+    let on_server = stored::remote(path)?.is_some();
+    let expect_order = |rule: MatchRule| {
+        ensure!(
+            args.claim_first || !on_server || !rule.covers(),
+            "{}: a server cannot tell an entry of a {rule} filter from one that covers it until the \
+             entry is recorded; give --claim-first",
+            path.display()
+        );
+        Ok(())
+    };
     let state = if exists {
         Stored::open(path)?
     } else {
         let filter = make()?;
+        expect_order(filter.info()?.match_rule)?;
         args.timing.prepare(&filter)?;
         Stored::open_or_put(path, filter)?
     };
@@ -116,13 +127,7 @@ pub fn run(args: &Args) -> Result<()> {
         naming(path, state.insert_many_if_absent(NO_KEYS))?;
     }
     naming(path, args.creating.expect_options(&state, &given))?;
-    ensure!(
-        args.claim_first || !matches!(state, Stored::Server(_)) || !info.match_rule.covers(),
-        "{}: a server cannot tell an entry of a {} filter from one that covers it until the entry \
-         is recorded; give --claim-first",
-        path.display(),
-        info.match_rule
-    );
+    expect_order(info.match_rule)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {

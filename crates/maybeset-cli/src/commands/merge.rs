@@ -41,8 +41,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     // Keys that were added between the download and the upload would be lost.
+    let remotes: Vec<_> =
+        args.filters.iter().map(|name| stored::remote(name)).collect::<Result<_>>()?;
     ensure!(
-        stored::remote(&args.out)?.is_none() || !args.filters.contains(&args.out),
+        stored::remote(&args.out)?.is_none_or(|out| !remotes.contains(&Some(out))),
         "{}: a filter on a server cannot be merged in place; merge into its file in the server's \
          folder, or add the keys",
         args.out.display()

@@ -56,11 +56,11 @@ impl HostList {
     fn hosts(&mut self, line: &str, mut found: impl FnMut(&str)) -> Result<(), &'static str> {
         let is_title = line.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("[adblock"));
         self.has_adblock_syntax |= is_title || line.starts_with(['!', '|']);
-        if is_title || line.is_empty() || line.starts_with(['#', '!']) {
+        if is_title || line.is_empty() || line.starts_with(['#', '!', ';']) {
             return Ok(());
         }
         let (first, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let rest = rest.split('#').next().unwrap_or_default().trim();
+        let rest = rest.split(['#', ';']).next().unwrap_or_default().trim();
         if rest.is_empty() {
             return self.rule(first).map(found);
         }

@@ -36,7 +36,9 @@ impl Lines {
     pub fn new(name: Arc<str>, source: Box<dyn Read>, layout: &Layout) -> Result<Self> {
         let taken = Rc::default();
         let source = Metered { source, taken: Rc::clone(&taken) };
+        // A download may have been packed a second time on its way.
         let reader = compression::unpacked(Box::new(source))
+            .and_then(compression::unpacked)
             .and_then(|bytes| encoding::decoded(Box::new(NoFilter::new(bytes)), layout.encoding))
             .map_err(|error| anyhow!("{name}: cannot read: {error}"))?;
         Ok(Self {
@@ -49,6 +51,11 @@ impl Lines {
             next_line: 1,
             ended: false,
         })
+    }
+
+    /// Whether the end has been met. After a batch with a line, that line had no ending.
+    pub fn has_ended(&self) -> bool {
+        self.ended
     }
 
     /// Limits the next reads. A longer line takes several.

@@ -9,6 +9,7 @@ mod flags;
 mod hashing;
 mod host_list;
 mod lines;
+mod mistakes;
 mod reader;
 mod signature;
 mod source;
@@ -188,6 +189,7 @@ impl<'a> Input<'a> {
             BadRecords::Pass => (BadRecords::Pass, "passed", "bad record"),
             action => (action, "skipped", "bad record"),
         };
+        let needs_entries = reader.reads_host_lists();
         let (deliver, deliveries) = channel::<Delivery>();
         let (recycle, spares) = channel();
         if self.catch_interrupt {
@@ -204,7 +206,7 @@ impl<'a> Input<'a> {
         let sources = std::mem::take(&mut self.sources);
         std::thread::spawn(move || supplier.run(reader, sources));
 
-        let mut tally = Tally::default();
+        let (mut tally, mut has_keys) = (Tally::default(), false);
         loop {
             let delivery = receive(&deliveries, self.flusher)?;
             let delivery = if interrupt::requested() { None } else { delivery? };
@@ -216,6 +218,7 @@ impl<'a> Input<'a> {
             }
             let flow = self.show(&mut batch, filter, action, &mut visit)?;
             tally.add(std::mem::take(&mut batch.tally));
+            has_keys |= !batch.records.is_empty();
             if flow.is_break() {
                 break;
             }
@@ -225,7 +228,13 @@ impl<'a> Input<'a> {
             progress.advance(batch.progress);
             let _ = recycle.send(batch);
         }
+        // A failed download must not take the place of a blocklist.
+        let is_useless = needs_entries && !has_keys && !tally.is_empty();
         tally.report(verb, noun);
+        ensure!(
+            !is_useless,
+            "the list has no line that names a host; if it is a table, give --field"
+        );
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::flags::{Format, Layout};
 use super::host_list::HostList;
 use super::lines::Lines;
 use super::source::Source;
-use super::{Batch, Purpose};
+use super::{Batch, Purpose, mistakes};
 
 enum Syntax {
     Lines,
@@ -56,6 +56,12 @@ impl Reader {
     pub fn read(&mut self, opened: &mut Opened, batch: &mut Batch) -> Result<bool> {
         let skip_empty = self.purpose == Purpose::List && matches!(opened.syntax, Syntax::Lines);
         let more = opened.lines.read(batch, skip_empty)?;
+        if more && batch.first_line == 1 && self.layout.terminator() == b'\n' {
+            mistakes::look_for(batch, self.rule)?;
+            if opened.lines.has_ended() && !matches!(opened.syntax, Syntax::Hosts(_)) {
+                mistakes::look_for_bare_returns(batch, self.purpose == Purpose::List)?;
+            }
+        }
         match &mut opened.syntax {
             Syntax::Lines => {}
             Syntax::Hosts(list) => list.read(batch),

@@ -16,6 +16,10 @@ impl Tally {
         self.example.get_or_insert_with(|| format!("{source}:{}: {reason}", line()));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// Adds those of a later batch.
     pub fn add(&mut self, later: Self) {
         self.count += later.count;

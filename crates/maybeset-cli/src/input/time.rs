@@ -1,5 +1,6 @@
 //! `--time`: reading the time of a record, and telling it to a window.
 
+use std::sync::Once;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -7,8 +8,9 @@ use humantime::format_duration;
 use maybeset::prelude::*;
 use maybeset::{Error, Info};
 
-use super::Batch;
+use super::batch::{Batch, Pick};
 use super::flags::HEADING;
+use crate::messages::say;
 use crate::values;
 
 /// A number below this is in seconds, and from it in milliseconds, from 1973.
@@ -65,10 +67,17 @@ pub(super) fn parse(text: &[u8]) -> Option<u64> {
 }
 
 fn epoch(text: &str) -> Option<u64> {
-    let number = text.parse().ok().filter(|number: &f64| *number >= 0.0)?;
+    let number = text.parse().ok().filter(|number: &f64| *number >= 0.0 && !is_date(text))?;
     // Rounding to microseconds first keeps 0.007 s from coming out just under 7 ms.
     let in_seconds = number < MILLISECONDS_FROM as f64;
     Some(if in_seconds { (number * 1e6).round() as u64 / 1000 } else { number as u64 })
+}
+
+/// As seconds, `20240301` would be in August 1970, and the next day a second later.
+fn is_date(text: &str) -> bool {
+    let Some(number) = text.parse::<u32>().ok().filter(|_| text.len() == 8) else { return false };
+    let (year, month, day) = (number / 10_000, number / 100 % 100, number % 100);
+    (1970..2100).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day)
 }
 
 fn calendar(text: &str) -> Option<u64> {
@@ -116,6 +125,17 @@ pub(super) fn advance(batch: &mut Batch, info: &Info, advance: &Advance) -> Resu
         step(time) <= step(now) && u128::from(time.saturating_sub(now)) <= max_jump.as_millis()
     });
     let (count, last) = near.fold((0, now), |(count, last), time| (count + 1, last.max(time)));
+    let is_late = |pick: &Pick| u128::from(now.saturating_sub(pick.time)) > window.as_millis();
+    if let Some(late) = picks[..count].iter().position(is_late) {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| {
+            say(format_args!(
+                "warning: {}: the time is over a window before the latest, and such records count \
+                 as now; if the input is not in order of time, sort it",
+                batch.place(late)
+            ));
+        });
+    }
     for time in [now, last] {
         advance(UNIX_EPOCH + Duration::from_millis(time)).map_err(|error| match error {
             Error::TimeJump { jump, limit } => anyhow!(
@@ -165,6 +185,7 @@ mod tests {
             "inf",
             "1709294400007000",
             "20240301120000",
+            "20240301",
             "2024-03-01",
             "01/03/2024 12:00:00",
             "2024-02-30T12:00:00Z",

@@ -108,7 +108,15 @@ impl Stored {
     }
 
     fn watched(self, name: &Path) -> Result<Self> {
-        messages::warn_of_state(&self, name).map(|()| self)
+        messages::warn_of_state(&self, name)?;
+        if matches!(&self, Self::Server(remote) if remote.is_degraded()) {
+            messages::say(format_args!(
+                "warning: {}: degraded: clients have reported far more false positives than its \
+                 rate allows; replace it",
+                name.display()
+            ));
+        }
+        Ok(self)
     }
 
     /// A server flushes on a period of its own.

@@ -21,6 +21,7 @@ mod lines;
 mod matching;
 mod measuring;
 mod merging;
+mod mistakes;
 mod overlap;
 mod parameters;
 mod planning;

@@ -92,12 +92,18 @@ pub fn validate(follow: &Follow) -> Result<(), String> {
     }
     if follow.sync_every.is_zero() || follow.max_age <= follow.sync_every {
         return Err(format!(
-            "invalid sync period {:?}: expected more than zero, and less than the greatest age of {:?}",
+            "invalid sync period {:?}: expected more than zero, and less than {:?} (--max-age)",
             follow.sync_every, follow.max_age
         ));
     }
     follow.only.iter().try_for_each(|name| Name::new(name).map(drop).map_err(|why| why.message))?;
     follow.token.iter().try_for_each(|token| access::check_token(token, "origin's"))
+}
+
+/// A folder that is served as an origin may gain filters that no later sync must delete.
+pub fn disown(folder: &Folder) {
+    // One that cannot be written to gains none.
+    let _ = std::fs::remove_file(folder.path.join(RECORD));
 }
 
 impl Edge {

@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, SystemTime};
 
-use axum::http::header::{AUTHORIZATION, ETAG, IF_NONE_MATCH};
+use axum::http::header::{AUTHORIZATION, DATE, ETAG, IF_NONE_MATCH};
 use axum::http::{Response, StatusCode};
+use maybeset::Query;
 use serde_json::{Value, json};
 use ureq::{Agent, Body};
 
@@ -18,6 +19,9 @@ use crate::name::Name;
 use crate::refusal::{Code, Refusal, Result};
 use crate::routes::trust::{AGE, DEGRADED};
 use crate::service::Service;
+
+/// A `Date` header is in whole seconds, and may be kept for one more.
+const DATE_ERROR: Duration = Duration::from_secs(2);
 
 /// Syncs until the result is dropped, if the service is an edge copy.
 pub fn follow(service: &Arc<Service>) -> io::Result<Sender<()>> {
@@ -107,8 +111,21 @@ impl Follower<'_> {
                 asked.checked_sub(Duration::try_from_secs_f64(age.parse().ok()?).ok()?)
             })
             .ok_or_else(|| failure("the origin sent an age that is not one"))?;
+        let date = header(DATE).and_then(|date| httpdate::parse_http_date(date).ok());
+        let ahead = date.and_then(|date| asked.duration_since(date).ok()).unwrap_or_default();
         if response.status() != StatusCode::NOT_MODIFIED || held.is_none() {
             self.download(name, response.into_body())?;
+        }
+        let info = self.folder.open(name)?.file.info()?;
+        if let Some(window) = info.window.filter(|_| info.max_jump.is_none())
+            && ahead > DATE_ERROR + window / 20
+        {
+            self.edge.update(|known| _ = known.filters.insert(name.clone(), None));
+            return Err(failure(format!(
+                "this machine's clock is {} s ahead of the origin's, so the window would forget keys \
+                 too soon; set the clocks",
+                ahead.as_secs()
+            )));
         }
         let synced = Synced { version, degraded, local: local_version(self.folder, name)?, at };
         self.edge.update(|known| _ = known.filters.insert(name.clone(), Some(Arc::new(synced))));
@@ -138,8 +155,9 @@ impl Follower<'_> {
         if let Some(version) = held.and_then(|held| held.version.to_str().ok()) {
             request = request.header(IF_NONE_MATCH, format!("\"{version}\""));
         }
-        let response =
-            request.call().map_err(|error| failure(format!("cannot reach the origin: {error}")))?;
+        let response = request.call().map_err(|error| {
+            failure(format!("cannot reach the origin: {}", maybeset_client::explained(error)))
+        })?;
         match response.status() {
             StatusCode::OK | StatusCode::NOT_MODIFIED => Ok(response),
             status => {

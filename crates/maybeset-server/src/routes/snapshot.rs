@@ -5,7 +5,7 @@ use std::io::Seek;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
+use axum::http::header::{CACHE_CONTROL, ETAG, IF_MATCH, IF_NONE_MATCH};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use maybeset::{FilterFile, Query};
@@ -76,6 +76,9 @@ pub async fn download(call: Call) -> Result<Response> {
 
 pub async fn upload(call: Call) -> Result<Response> {
     let (service, name, request) = call.named();
+    if request.headers().contains_key(IF_MATCH) {
+        return Err(Refusal::invalid("an upload takes no If-Match: it replaces whatever is there"));
+    }
     let replace = match request.headers().get(IF_NONE_MATCH) {
         None => true,
         Some(tags) if tags == "*" => false,

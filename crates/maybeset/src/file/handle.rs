@@ -236,7 +236,7 @@ impl FilterFile {
         loop {
             let lock = FileLock::take(&self.absolute, access)?;
             let mapped = self.mapped.load_full();
-            if mapped.identity == lock.identity {
+            if mapped.identity == lock.identity && !mapped.is_overwritten()? {
                 return Ok((lock, mapped));
             }
             // `mv` takes no lock, so the path may lead to yet another file by now.

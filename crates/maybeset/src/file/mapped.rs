@@ -24,6 +24,7 @@ pub(super) struct Mapped {
     pub(super) identity: Identity,
     /// Differs for each one that this process makes.
     pub(super) number: u64,
+    settings: u64,
     opened: Instant,
     /// The period of [`RECHECK`] in which the path was last looked at.
     checked_in: AtomicU64,
@@ -59,6 +60,7 @@ impl Mapped {
             store.verify(&mut |_| {})?;
         }
         Ok(Self {
+            settings: store.header().settings_checksum(),
             filter: Filter::from_store(store)?,
             identity,
             number: MADE.fetch_add(1, Relaxed),
@@ -67,14 +69,28 @@ impl Mapped {
         })
     }
 
+    /// Whether another filter has been written into the same file, as `cp` does.
+    pub(super) fn is_overwritten(&self) -> Result<bool> {
+        Ok(!self.filter.store().fits_its_file()? || self.has_other_settings())
+    }
+
+    #[inline]
+    fn has_other_settings(&self) -> bool {
+        self.filter.store().header().settings_checksum() != self.settings
+    }
+
     /// Whether another file has taken this one's place. A save leaves a mark, which is seen at once;
     /// for `mv` and the like, the path is looked at now and then. A file that was merely deleted
     /// goes on answering.
     #[inline]
     pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
         let period = (self.opened.elapsed().as_millis() / RECHECK.as_millis()) as u64;
+        let is_due = self.checked_in.load(Relaxed) != period;
+        if is_due && self.is_overwritten()? || self.has_other_settings() {
+            return Ok(true);
+        }
         let marked = self.filter.store().header().get(Live::Replaced) != 0;
-        if !marked && self.checked_in.load(Relaxed) == period {
+        if !marked && !is_due {
             return Ok(false);
         }
         let replaced = match Identity::at(path) {

@@ -45,7 +45,7 @@ pub(super) fn candidates(
     text: &mut Vec<u8>,
     mut visit: impl FnMut(&[u8]),
 ) {
-    let host = host_and_port(trimmed(key));
+    let host = host_and_port(unpunctuated(trimmed(key)));
     // Whatever follows a space is no part of the host.
     let host = without_port(host.split(u8::is_ascii_whitespace).next().unwrap_or_default());
     match spell(host, text).or_else(|| spell_valid_part(host, text)) {
@@ -75,6 +75,17 @@ fn trimmed(key: &[u8]) -> &[u8] {
     }
 }
 
+/// Without the comma or the quotation marks that it had in a list.
+#[inline]
+fn unpunctuated(key: &[u8]) -> &[u8] {
+    let key = match key {
+        [key @ .., b',' | b';'] | key => key,
+    };
+    match key {
+        [b'"', key @ .., b'"'] | [b'\'', key @ .., b'\''] | key => key,
+    }
+}
+
 /// The address in `Ann <ann@example.com>`, unless the brackets are in a URL's path.
 #[inline]
 fn in_brackets(key: &[u8]) -> Option<&[u8]> {
@@ -95,22 +106,40 @@ fn host_and_port(key: &[u8]) -> &[u8] {
         rest.starts_with(b"//")
             || SPECIAL.iter().any(|special| scheme.eq_ignore_ascii_case(special))
     });
-    let rest = match after_scheme.or(key.strip_prefix(b"//")) {
+    let url = after_scheme.or(key.strip_prefix(b"//"));
+    let rest = match url {
         Some(rest) => &rest[rest.iter().take_while(|byte| is_slash(byte)).count()..],
         None => match in_brackets(key) {
             Some(address) => return host_and_port(address),
             None => key,
         },
     };
-    let mut start = 0;
+    let in_mailbox = url.is_none() && is_odd_address(rest);
+    let (mut start, mut is_settled) = (0, None);
     for (at, byte) in rest.iter().enumerate() {
         match byte {
-            b'/' | b'\\' | b'?' | b'#' => return &rest[start..at],
-            b'@' => start = at + 1,
+            b'/' | b'\\' | b'?' | b'#' if start > 0 || !in_mailbox => return &rest[start..at],
+            b'@' if is_settled != Some(true) => (start, is_settled) = (at + 1, None),
+            // An `@` in a later field is not this host's. But a browser takes a space in a URL for part
+            // of a user's name.
+            b'\t' | b' ' if url.is_none() || *byte == b'\t' => {
+                is_settled.get_or_insert_with(|| is_dotted(&rest[start..at]));
+            }
             _ => {}
         }
     }
     &rest[start..]
+}
+
+/// Whether it is a mail address such as `a/b@example.com`, and not a host with a path.
+fn is_odd_address(key: &[u8]) -> bool {
+    let first = key.iter().find(|byte| b"/\\?#.:".contains(byte));
+    !matches!(first, Some(b'.' | b':')) && key.contains(&b'@')
+}
+
+/// Unlike `Ann`, `J.` or the start of a quoted mailbox.
+fn is_dotted(word: &[u8]) -> bool {
+    matches!(word, [first, inside @ .., _] if *first != b'"' && inside.contains(&b'.'))
 }
 
 #[inline]

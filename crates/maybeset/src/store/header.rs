@@ -172,6 +172,12 @@ impl Header {
         self.get(Live::State).to_le_bytes().starts_with(&OPEN)
     }
 
+    /// The checksum that ends the fixed part.
+    #[inline]
+    pub(crate) fn settings_checksum(&self) -> u64 {
+        self.0[FIXED_WORDS - 1].load(Relaxed)
+    }
+
     /// Of the whole header as it stands.
     pub(crate) fn checksum(&self) -> u64 {
         checksum(self.0.iter().map(|word| word.load(Relaxed)))

@@ -56,6 +56,18 @@ impl Store {
         Header::spec(start, u64::MAX, &self.path).map(drop)
     }
 
+    /// Whether the file still has the layers that were mapped from it. Its length is checked first,
+    /// since reading a mapping past the end is fatal.
+    pub(crate) fn fits_its_file(&self) -> Result<bool> {
+        let mapped = || self.layers.iter().map_while(|layer| layer.get());
+        let end = mapped().last().map_or(Header::bytes(&self.spec) as u64, |last| last.span().end);
+        Ok(self.file_len()? >= end
+            && mapped().zip(0..self.layer_count()).all(|(layer, index)| {
+                let entry = Shape::read_entry(&self.header.entry(index));
+                entry == Some((layer.shape, layer.span().start))
+            }))
+    }
+
     /// Checks the header and the table against the file's length.
     pub(crate) fn check_structure(&self, len: u64) -> Result<()> {
         self.header.check(&self.spec, &self.path)?;

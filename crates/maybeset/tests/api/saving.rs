@@ -134,6 +134,39 @@ fn a_reader_follows_a_file_that_another_tool_renames_into_place() {
 }
 
 #[test]
+fn handles_follow_a_file_that_another_tool_overwrites_while_they_are_idle() {
+    let folder = Folder::new();
+    let (live, next) = (folder.path("live"), folder.path("next"));
+    let put = |options: Options, keys: &[u64]| {
+        let filter = Filter::from_options(&options).unwrap();
+        filter.insert_many(keys).unwrap();
+        filter.save(&next).unwrap();
+        std::fs::copy(&next, &live).unwrap();
+    };
+    let growing = || Options::new().kind(Kind::Scalable).capacity(100);
+    put(growing().keyed(), &[0]);
+    let (reader, writer) =
+        (FilterFile::open_read_only(&live).unwrap(), FilterFile::open(&live).unwrap());
+    let many = Vec::from_iter(10..50_000);
+    for (options, keys) in [
+        (growing().keyed(), &[1][..]),
+        (growing(), &many),
+        (growing(), &[2]),
+        (Options::new().capacity(1_000_000), &[3]),
+        (Options::new().capacity(10), &[4]),
+    ] {
+        put(options, keys);
+        std::thread::sleep(std::time::Duration::from_millis(101));
+        assert!(reader.contains_many(keys).unwrap().into_iter().all(|found| found));
+        writer.insert_many(&many[..5000]).unwrap();
+        assert_holds(&Filter::load(&live).unwrap(), &many[..5000]);
+    }
+    std::fs::write(&live, "").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(101));
+    assert!(reader.contains(4).is_err() && writer.insert(4).is_err());
+}
+
+#[test]
 fn a_handle_follows_a_link_that_is_pointed_elsewhere() {
     let (folder, case) = (Folder::new(), Case::of(Kind::Bloom));
     for name in ["old", "new"] {

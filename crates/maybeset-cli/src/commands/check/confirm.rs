@@ -104,7 +104,7 @@ fn read_list<Q: Query>(
     if strangers > 0 {
         say(format_args!(
             "warning: {list}: {strangers} of its {total} entries are not in the filter, and match \
-             nothing; if the list has changed, build the filter again"
+             nothing; the list must be in UTF-8, and if it has changed, build the filter again"
         ));
     }
     // The margin is for the estimate's error.

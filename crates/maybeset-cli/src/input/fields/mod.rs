@@ -91,6 +91,7 @@ impl Fields {
                 _ => Records::new(Format::Csv, &self.layout),
             };
         }
+        let last_line = line;
         let found = match &mut self.records {
             Records::Table(table) => {
                 let Some(row) = table.join(buffer, bytes, line, batch)? else { return Ok(()) };
@@ -117,6 +118,9 @@ impl Fields {
                 return Ok(());
             }
             Found::Header(_) | Found::Nothing => return Ok(()),
+            Found::Bad(reason) if line < last_line => {
+                format!("{reason} (the row runs to line {last_line})")
+            }
             Found::Bad(reason) => reason,
         };
         match self.layout.bad_records {

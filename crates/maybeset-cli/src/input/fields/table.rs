@@ -11,6 +11,7 @@ use crate::input::batch::{Batch, part};
 use crate::input::encoding::UTF_8_MARK;
 use crate::input::flags::Layout;
 use crate::input::lines::MAX_LINE;
+use crate::input::mistakes::BARE_RETURNS;
 
 /// The rows that may stand above a header.
 const MAX_TITLES: usize = 10;
@@ -20,6 +21,7 @@ pub struct Table {
     /// Those that it may have, until the first row settles it.
     delimiters: Vec<u8>,
     open_row: Option<OpenRow>,
+    has_joined: bool,
     titles: Option<Titles>,
     shape: Option<Shape>,
     cells: Vec<Cell>,
@@ -56,6 +58,7 @@ impl Table {
             layout: layout.clone(),
             delimiters: known.map_or(b",;\t|".into(), |delimiter| vec![delimiter]),
             open_row: None,
+            has_joined: false,
             titles: None,
             shape: None,
             cells: Vec::new(),
@@ -83,6 +86,14 @@ impl Table {
         row.bytes.extend(text);
         ensure!(row.bytes.len() <= MAX_LINE, unclosed(&batch.source, row.line));
         let Some(row) = self.open_row.take_if(|_| !is_open) else { return Ok(None) };
+        // Many programs write TSV with no quoting at all.
+        if self.delimiters == b"\t" && !std::mem::replace(&mut self.has_joined, true) {
+            batch.notes.push(format!(
+                "{}:{}: took lines {1} to {line} for one row; if the quotation marks are ordinary \
+                 text, give --no-quotes",
+                batch.source, row.line
+            ));
+        }
         if row.start.0 == batch.first_line {
             return Ok(Some((row.start.1..bytes.end, row.line)));
         }
@@ -153,7 +164,7 @@ impl Table {
         let has_names = has_header && !layout.wanted().all(is_number);
         ensure!(
             !has_header || row.contains(&b'\n') || !row.trim_ascii().contains(&b'\r'),
-            "{place}: the lines end with a bare CR; convert them with `tr '\\r' '\\n'`"
+            "{place}: {BARE_RETURNS}"
         );
         let missing = |columns: &Columns| {
             layout.wanted().find(|field| columns.matching(field, has_header).is_empty())
@@ -162,7 +173,17 @@ impl Table {
         let readings = self.delimiters.iter().rev().filter_map(|&delimiter| {
             Columns::new(&batch.source, row, Dialect::of(header, delimiter, !layout.no_quotes))
         });
-        let best = readings.max_by_key(|columns| (missing(columns).is_none(), columns.len()));
+        let readings: Vec<_> = readings.collect();
+        let fits = |columns: &&Columns| columns.len() > 1 && missing(columns).is_none();
+        ensure!(
+            has_names
+                || layout.wanted().next().is_none()
+                || readings.iter().filter(fits).count() < 2,
+            "{place}: more than one delimiter splits the first row, {}; give --delimiter",
+            excerpt(row)
+        );
+        let best =
+            readings.into_iter().max_by_key(|columns| (missing(columns).is_none(), columns.len()));
         let columns = best.or_else(|| {
             let dialect = Dialect::of(header, self.delimiters[0], false);
             Columns::new(&batch.source, row, dialect)

@@ -59,7 +59,10 @@ fn every_route_needs_its_grade_and_no_more() {
 #[test]
 fn tokens_can_come_from_a_file() {
     let sandbox = Sandbox::new();
-    sandbox.write("tokens", "\u{feff}# in rotation\r\nadmin old\r\n\nadmin  new\nquery reader\n");
+    sandbox.write(
+        "tokens",
+        "\u{feff}# in rotation\r\nAdmin old # ann\r\n\nadmin  \"new\"\nquery reader\n",
+    );
     let server = Server::start(&sandbox, "d --tokens tokens");
     let create = |token| server.send("PUT /filters/f", &[("Authorization", token)], SMALL);
     create("Bearer reader").refuses(403, "forbidden", "needs admin");

@@ -87,7 +87,8 @@ fn the_page_shows_fill_and_rate_and_tries_a_key() {
 
     let browser = Browser::start(&sandbox);
     browser.ask("url", json!({"url": server.url()}));
-    assert!(browser.line_with("50% of 1,000").ends_with("1.0e-9\tnone\tok"));
+    let row = browser.line_with("50% of 1,000");
+    assert!(row.starts_with("f\tok\t") && row.ends_with("1.0e-9\tnone"), "{row}");
     assert!(browser.line_with("overfull").contains("%\t1%\t"));
     browser.line_with("torn.mbs: not a maybeset filter");
     browser.enter("#key", "<b>a&b +é");

@@ -1,5 +1,8 @@
 //! `--follow`: a read-only copy of another server.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use rustix::process::Signal;
 
 use super::server::Server;
@@ -165,4 +168,33 @@ fn a_folder_with_filters_of_its_own_is_not_made_a_copy() {
     serve(&format!("{} --max-age 1s", origin.url())).fails(&["sync period"]);
     serve(&format!("{} --only ../f", origin.url())).fails(&["invalid name"]);
     assert!(sandbox.path("mine.mbs").exists());
+}
+
+#[test]
+fn a_copy_that_has_served_as_an_origin_keeps_its_filters() {
+    let sandbox = Sandbox::new();
+    let origin = Server::start(&sandbox, "d");
+    follow(&sandbox, &origin, "copy").stop();
+    Server::start(&sandbox, "copy").put("/filters/mine", SMALL).is(201);
+    let again = format!("serve copy --listen 127.0.0.1:0 --follow {}", origin.url());
+    sandbox.run(&again).fails(&["filters of its own"]);
+}
+
+#[test]
+fn a_window_is_not_answered_for_by_a_clock_that_is_ahead_of_the_origin_s() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build w.mbs --window 10m --capacity 100", "a\n").succeeds();
+    let (snapshot, origin) = (sandbox.read("w.mbs"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let arguments = format!("copy --follow http://{}", origin.local_addr().unwrap());
+    let edge = Server::start(&sandbox, &arguments);
+    for body in [br#"{"filters": [{"name": "w"}]}"#, &snapshot[..]] {
+        let mut stream = origin.accept().unwrap().0;
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        let head = "Date: Mon, 01 Jan 2024 00:00:00 GMT\r\nETag: \"1\"\r\nConnection: close";
+        write!(stream, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n").unwrap();
+        stream.write_all(body).unwrap();
+    }
+    wait_until("the failure", || !edge.events("sync_failed").is_empty());
+    assert!(edge.events("sync_failed")[0]["error"].as_str().unwrap().contains("clock"));
+    edge.post("/filters/w/check", "a").refuses(503, "stale", "");
 }

@@ -153,3 +153,31 @@ fn the_token_comes_from_the_environment_and_no_proxy_sees_it_on_loopback() {
     run("ask", "verify").fails(&["needs snapshot"]);
     assert!(proxy.accept().is_err());
 }
+
+#[test]
+fn the_server_s_limits_are_kept_to_or_named() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-batch 300 --max-filter 30KiB");
+    server.put("/filters/f", r#"{"kind": "scalable", "capacity": 1000}"#).is(201);
+    let dedup = format!("dedup --claim-first --state {}/f", server.url());
+    sandbox.feed(&dedup, urls(0..1000)).succeeds().prints(urls(0..1000));
+    sandbox.write("many", urls(0..50_000));
+    sandbox.run(&format!("{dedup} many")).fails(&["no room to grow", "--max-filter"]);
+}
+
+#[test]
+fn a_filter_is_not_merged_in_place_under_another_spelling() {
+    let (sandbox, server, f) = served();
+    sandbox.feed(&format!("build {f}"), "a\n").succeeds();
+    for other in [server.url() + "/filters/f", f.replace("127.0.0.1", "localhost")] {
+        sandbox.run(&format!("merge --force {f} {other}")).fails(&["in place"]);
+    }
+}
+
+#[test]
+fn a_degraded_filter_is_warned_of() {
+    let (sandbox, server, f) = served();
+    sandbox.feed(&format!("build {f}"), urls(0..50)).succeeds();
+    server.post("/filters/f/false-positives", urls(0..50)).is(200);
+    sandbox.feed(&format!("check {f}"), urls(0..1)).exits(0).says(&["degraded"]);
+}

@@ -1,0 +1,61 @@
+//! Input that would be misread in silence gets a message that names the cause.
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn lines_that_end_with_a_bare_return() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "ann\rbob\r").fails(&["bare CR"]);
+    sandbox.feed("dedup", "a\ra").exits(0).says(&["bare CR"]).prints("a\ra\n");
+    sandbox.feed("dedup", "a\r").succeeds();
+}
+
+#[test]
+fn text_in_an_encoding_that_was_not_named() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --match phrase", "张三\n").succeeds();
+    sandbox.feed("check f.mbs", b"\xd5\xc5\xc8\xfd\n").exits(1).says(&["--encoding"]);
+    sandbox.feed("dedup", "a\0n\0n\0\n\0").exits(0).says(&["UTF-16"]);
+}
+
+#[test]
+fn archives_inside_archives() {
+    let sandbox = Sandbox::new();
+    sandbox.bash("echo a > a; tar czf a.tgz a; gzip < a | gzip > twice").succeeds();
+    sandbox.run("build f.mbs a.tgz").fails(&["a.tgz", "tar -xO"]);
+    sandbox.run("dedup twice").succeeds().prints("a\n");
+}
+
+#[test]
+fn a_first_row_that_two_delimiters_split() {
+    let (sandbox, rows) = (Sandbox::new(), "Lee, Ann;1\nLee, Bob;2\n");
+    sandbox.feed("dedup --field 1 --no-header", rows).fails(&["--delimiter"]).prints("");
+    sandbox.feed("dedup --field 1 --no-header --delimiter ;", rows).succeeds().prints(rows);
+}
+
+#[test]
+fn a_stray_quotation_mark() {
+    let sandbox = Sandbox::new();
+    let rows = "id\ttext\n1\t\"a\n2\tb\n3\t5\"\n";
+    sandbox.feed("dedup --field id", rows).exits(0).says(&["lines 2 to 4", "--no-quotes"]);
+    let rows = "id,text\n1,\"a\n2,b\n3,\"c\"\n";
+    sandbox.feed("dedup --field id --bad-records skip", rows).exits(0).says(&["to line 4"]);
+}
+
+#[test]
+fn records_from_newest_to_oldest() {
+    let rows = "ip,ts\na,2024-03-03 00:00:00\na,2024-03-02 00:00:00\n";
+    let outcome = Sandbox::new().feed("dedup --field ip --window 10m --time ts", rows);
+    outcome.exits(0).says(&["standard input:3", "sort it"]);
+}
+
+#[test]
+fn a_failed_download_in_place_of_a_blocklist() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --match domain", "; a list\nexample.com ; why\n").succeeds();
+    for kind in ["bloom", "static"] {
+        let build = format!("build f.mbs --match domain --force --kind {kind}");
+        sandbox.feed(&build, "404: Not Found\n").fails(&["no line that names a host"]);
+    }
+    sandbox.assert_holds("f.mbs", "example.com\n");
+}
