@@ -20,7 +20,8 @@ KEYS = range(10_000)
 def race(f, racer):
     if racer % 2:
         return [f.add_if_absent(key) for key in KEYS]
-    return [new for start in KEYS[::500] for new in f.add_many(KEYS[start : start + 500])]
+    add = f.add_many_if_absent if isinstance(f, maybeset.CuckooFilter) else f.add_many
+    return [new for start in KEYS[::500] for new in add(KEYS[start : start + 500])]
 
 
 @contextmanager
