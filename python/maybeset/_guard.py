@@ -1,6 +1,7 @@
 """A filter in front of a database."""
 
 import atexit
+import inspect
 import logging
 import threading
 import warnings
@@ -65,6 +66,10 @@ class Guard(Generic[Row]):
     ) -> None:
         if not isinstance(filter, Filter) or not callable(lookup):
             raise TypeError("expected a filter, and then a function that looks a key up")
+        if inspect.iscoroutinefunction(lookup):
+            raise TypeError("the lookup must not be async: its coroutine would count as a row")
+        if on_open is not None and not callable(on_open):
+            raise TypeError("on_open must be a function")
         # Whatever can be refused comes before the filter is taken over.
         if keys is not None or rebuild_every is not None:
             self._source(keys)
@@ -99,7 +104,7 @@ class Guard(Generic[Row]):
         self._guard.add(key)
 
     def add_many(self, keys: Keys) -> None:
-        """`add` for each key."""
+        """`add` for each key. If it raises, the breaker opens."""
         self._guard.add_many(keys)
 
     def rebuild(self, keys: Callable[[], Keys] | None = None) -> None:

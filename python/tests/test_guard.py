@@ -143,6 +143,23 @@ def test_a_key_that_the_filter_refuses_is_still_found(table):
     assert "late" in guard
 
 
+def test_the_keys_of_a_batch_that_fails_are_still_found(table, filled):
+    alarms = []
+    guard = table.guard(filled(rate=1e-9), audit=0, on_open=alarms.append)
+    table.insert("a", "b")
+    with pytest.raises(TypeError):
+        guard.add_many(["a", 1.5, "b"])
+    assert ("a" in guard, "b" in guard, alarms) == (True, True, ["bypassed"])
+
+
+def test_an_async_lookup_is_refused():
+    async def lookup(key):
+        pass
+
+    with pytest.raises(TypeError, match="async"):
+        maybeset.Guard(maybeset.BloomFilter(100), lookup)
+
+
 def test_a_filter_in_memory_belongs_to_its_guard(table, make):
     f, other = make(100), maybeset.BloomFilter(100)
     add = f.add

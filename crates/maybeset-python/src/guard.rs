@@ -100,11 +100,15 @@ impl Guard {
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (keys.py(), self.here()?);
-        Columns::new(keys)?.try_for_each(|column| {
-            batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                any_keys!(keys, |keys| guard.add(keys))
+        let added = Columns::new(keys).and_then(|mut columns| {
+            columns.try_for_each(|column| {
+                batch::each(py, &|work| py.detach(work), &column?, |keys| {
+                    any_keys!(keys, |keys| guard.add(keys))
+                })
             })
-        })
+        });
+        // A bad key, a failing iterator or Ctrl-C keeps the other keys from the engine.
+        added.inspect_err(|_| _ = py.detach(|| guard.add_failed()))
     }
 
     fn rebuild(&self, py: Python<'_>, source: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -124,6 +124,18 @@ impl FilterFile {
         Ok(self.current()?.filter.store().header().get(Live::Repeats))
     }
 
+    /// Whether a guard in any process has failed to add keys.
+    pub(crate) fn is_bypassed(&self) -> Result<bool> {
+        Ok(self.current()?.filter.store().header().get(Live::Bypassed) != 0)
+    }
+
+    pub(crate) fn mark_bypassed(&self) -> Result<()> {
+        self.write(|filter| {
+            filter.store().header().set(Live::Bypassed, 1);
+            Ok(((), false))
+        })
+    }
+
     /// Puts another filter in this one's place. Writers wait from before `make` starts.
     pub(crate) fn replace_with<E: From<Error>>(
         &self,

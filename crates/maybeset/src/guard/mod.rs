@@ -79,7 +79,7 @@ struct Counts {
 pub enum Alarm {
     /// The observed rate is significantly above the promise.
     Rate,
-    /// An audit found a key that the filter lacks, so some writer does not add its keys.
+    /// The filter lacks keys: an audit found one, an add failed, or its file may have lost writes.
     Bypassed,
 }
 
@@ -87,7 +87,7 @@ impl std::fmt::Display for Alarm {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
             Self::Rate => "the filter's false positives are significantly above its rate",
-            Self::Bypassed => "an audit found a key that was never added to the filter",
+            Self::Bypassed => "the database has keys that the filter lacks",
         })
     }
 }
@@ -114,11 +114,11 @@ pub struct GuardStats {
 
 impl Term {
     fn new(place: Place) -> Result<Self> {
-        let breaker = match &place {
-            Place::Memory(filter) => Breaker::new(&**filter),
-            Place::File(file, _) => Breaker::new(&**file),
-        }?;
-        let (bypassed, announced) = Default::default();
+        let (breaker, info) = match &place {
+            Place::Memory(filter) => (Breaker::new(&**filter)?, filter.info()?),
+            Place::File(file, _) => (Breaker::new(&**file)?, file.info()?),
+        };
+        let (bypassed, announced) = (info.may_have_lost_writes.into(), false.into());
         Ok(Self { place, breaker, remembered: Remembered::new()?, bypassed, announced })
     }
 
@@ -146,9 +146,19 @@ impl Term {
         }
     }
 
-    fn alarm(&self) -> Option<Alarm> {
-        let bypassed = self.bypassed.load(Relaxed).then_some(Alarm::Bypassed);
-        bypassed.or(self.breaker.is_open().then_some(Alarm::Rate))
+    fn alarm(&self) -> Result<Option<Alarm>> {
+        let bypassed = self.bypassed.load(Relaxed)
+            || matches!(&self.place, Place::File(file, _) if file.is_bypassed()?);
+        Ok(bypassed.then_some(Alarm::Bypassed).or(self.breaker.is_open().then_some(Alarm::Rate)))
+    }
+
+    /// Opens the breaker of every guard of the filter. With a file, it waits for a turn to write.
+    fn mark_bypassed(&self) {
+        self.bypassed.store(true, Relaxed);
+        if let Place::File(file, _) = &self.place {
+            // The caller is already being told of a failure, which may have the same cause.
+            let _ = file.mark_bypassed();
+        }
     }
 }
 
@@ -207,10 +217,9 @@ impl Guard {
             self.counts.saved.fetch_add(1, Relaxed);
             Ok(None)
         };
-        if term.alarm().is_some() {
-            return run();
-        }
-        let found = if term.contains(key)? {
+        let found = if term.alarm()?.is_some() {
+            run()?
+        } else if term.contains(key)? {
             let Some(doubt) = term.remembered.doubt(&term.breaker, key, term.stamp()?)? else {
                 return skip();
             };
@@ -234,7 +243,7 @@ impl Guard {
             }
             found
         };
-        if let (Some(alarm), Some(notify)) = (term.alarm(), &self.on_open)
+        if let (Some(alarm), Some(notify)) = (term.alarm()?, &self.on_open)
             && !term.announced.swap(true, Relaxed)
         {
             notify(alarm);
@@ -251,18 +260,35 @@ impl Guard {
         let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
         let term = self.term()?;
         let noted = underway.as_mut().map_or(Ok(()), |rebuild| rebuild.note(keys));
+        if noted.is_err() {
+            drop(underway);
+            return self.add_failed().and(noted);
+        }
         if matches!(term.place, Place::File(..)) {
             // The file's own lock makes this wait for a rebuild, which needs ours to finish.
             drop(underway);
         }
-        let result = noted.and_then(|()| term.add(keys));
-        term.bypassed.fetch_or(result.is_err(), Relaxed);
-        result
+        term.add(keys).inspect_err(|_| term.mark_bypassed())
+    }
+
+    /// Opens the breaker, for a caller that has committed keys and cannot give them to
+    /// [`add`](Self::add). A rebuild that is under way does not close it.
+    pub fn add_failed(&self) -> Result<()> {
+        let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
+        let term = self.term()?;
+        let must_not_wait = underway.as_mut().is_some_and(Underway::spoil);
+        drop(underway);
+        if must_not_wait {
+            term.bypassed.store(true, Relaxed)
+        } else {
+            term.mark_bypassed()
+        }
+        Ok(())
     }
 
     /// Why the breaker is open, if it is.
     pub fn alarm(&self) -> Result<Option<Alarm>> {
-        Ok(self.term()?.alarm())
+        self.term()?.alarm()
     }
 
     /// What it has done so far.
@@ -271,7 +297,7 @@ impl Guard {
             (self.term()?, &self.counts);
         let [saved, run, audits, missed, rebuilds] =
             [saved, run, audits, missed, rebuilds].map(|count| count.load(Relaxed));
-        let (observed, alarm) = (term.breaker.observed(), term.alarm());
+        let (observed, alarm) = (term.breaker.observed(), term.alarm()?);
         Ok(GuardStats { saved, run, audits, missed, rebuilds, observed, alarm })
     }
 

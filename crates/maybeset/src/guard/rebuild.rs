@@ -31,6 +31,8 @@ pub(super) struct Underway {
     thread: ThreadId,
     /// The keys added meanwhile. `None` for a file, whose lock holds adds back instead.
     added: Option<Vec<HashedKey>>,
+    /// Some could not be noted.
+    spoilt: bool,
 }
 
 /// Rebuilds go on until this is dropped. See [`Guard::rebuild_every`].
@@ -45,6 +47,12 @@ fn spool_failed(error: std::io::Error) -> Error {
 }
 
 impl Underway {
+    /// Notes that keys are missing, and says whether this thread is the one that rebuilds.
+    pub(super) fn spoil(&mut self) -> bool {
+        self.spoilt = true;
+        self.thread == thread::current().id()
+    }
+
     pub(super) fn note<K: Key>(&mut self, keys: &[K]) -> Result<()> {
         match &mut self.added {
             Some(added) => {
@@ -131,7 +139,7 @@ impl Guard {
         let build = |old: &Filter, added: Option<Vec<HashedKey>>| -> Result<Filter, E> {
             let old = old.store().spec();
             let hasher = Hasher::new(old.hasher.keys, old.hasher.rule, Function::Keyed, random()?);
-            *underway() = Some(Underway { hasher, thread, added });
+            *underway() = Some(Underway { hasher, thread, added, spoilt: false });
             let spool = BufWriter::new(tempfile::tempfile().map_err(spool_failed)?);
             let mut rebuild = Rebuild { hasher, spool, count: 0 };
             keys(&mut rebuild)?;
@@ -143,6 +151,7 @@ impl Guard {
                 let filter = Arc::new(build(old, Some(Vec::new()))?);
                 let term = Term::new(Place::Memory(filter.clone()))?;
                 let mut underway = underway();
+                term.bypassed.store(underway.as_ref().is_some_and(|it| it.spoilt), Relaxed);
                 let added = underway.take().and_then(|underway| underway.added).unwrap_or_default();
                 if !added.is_empty() {
                     filter.insert_many(&added)?;

@@ -52,6 +52,8 @@ pub(crate) enum Live {
     Lengths = 41,
     /// Counts the changes to a file that may have made a real key of one that it already reported.
     Repeats = 42,
+    /// One once a guard has failed to add keys of its database.
+    Bypassed = 43,
 }
 
 /// Everything is on disk and has a valid checksum.

@@ -210,10 +210,38 @@ fn an_audit_exposes_a_writer_that_bypassed_the_filter() {
 
 #[test]
 fn a_failed_add_opens_the_breaker() {
-    let site = Site::new(false, Options::new().kind(Kind::Cuckoo).capacity(10), 0, |guard| guard);
-    site.rows.lock().unwrap().extend(0..1000);
-    assert!(site.guard.add(&Vec::from_iter(0..1000u64)).is_err());
-    assert!((0..1000).all(|key| site.has(key)));
+    for in_file in [false, true] {
+        let (options, (tell, told)) =
+            (Options::new().kind(Kind::Cuckoo).capacity(10), mpsc::channel());
+        let site = Site::new(in_file, options, 0, |guard| {
+            guard.on_open(move |alarm| tell.send(alarm).unwrap())
+        });
+        let other = Guard::shared(FilterFile::open(site.folder.path().join("f")).unwrap()).unwrap();
+        site.rows.lock().unwrap().extend(0..1000);
+        assert!(site.guard.add(&Vec::from_iter(0..1000u64)).is_err());
+        assert!((0..1000).all(|key| site.has(key)));
+        assert_eq!(Vec::from_iter(told.try_iter()), [Alarm::Bypassed]);
+        assert_eq!(other.alarm().unwrap().is_some(), in_file);
+        site.guard.rebuild(|rebuild| site.keys(rebuild)).unwrap();
+        assert_eq!((site.guard.alarm().unwrap(), other.alarm().unwrap()), (None, None));
+    }
+}
+
+#[test]
+fn an_add_that_fails_during_a_rebuild_leaves_the_breaker_open() {
+    for site in Site::both() {
+        std::thread::scope(|scope| {
+            site.guard.rebuild(|rebuild| {
+                scope.spawn(|| site.guard.add_failed().unwrap());
+                while site.guard.alarm()?.is_none() {
+                    std::thread::yield_now();
+                }
+                site.keys(rebuild)
+            })
+        })
+        .unwrap();
+        assert_eq!(site.guard.alarm().unwrap(), Some(Alarm::Bypassed));
+    }
 }
 
 #[test]
