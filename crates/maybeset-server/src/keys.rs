@@ -140,7 +140,10 @@ impl<'a> Batch<'a> {
     }
 
     fn read_json(&mut self, bytes: &'a [u8], wrapped: bool) -> Result<()> {
-        let mut json = serde_json::Deserializer::from_slice(bytes);
+        // One check of the whole body is faster than one for each key.
+        let text = str::from_utf8(bytes)
+            .map_err(|error| Refusal::invalid(format!("invalid JSON: {error}")))?;
+        let mut json = serde_json::Deserializer::from_str(text);
         let mut reader = JsonKeys { batch: self, in_array: false };
         let read = if wrapped {
             json.deserialize_map(&mut reader)

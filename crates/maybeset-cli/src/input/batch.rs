@@ -91,6 +91,28 @@ pub(super) fn part<'a>(buffer: &'a [u8], range: &Range<u32>) -> &'a [u8] {
 }
 
 impl Batch {
+    /// An empty batch for the records that start this many lines into this one.
+    pub(super) fn sequel(&self, lines: usize) -> Self {
+        let first_line = self.first_line + lines as u64;
+        Self { source: self.source.clone(), first_line, ..Self::default() }
+    }
+
+    /// Takes the records of its sequel, unless an error comes before them.
+    pub(super) fn append(&mut self, later: Self) {
+        if self.fault.is_some() {
+            return;
+        }
+        let (records, text) = (self.records.len(), self.picked_text.len());
+        let moved = |pick: Pick| Pick { key: text + pick.key.start..text + pick.key.end, ..pick };
+        self.picks.extend(later.picks.into_iter().map(moved));
+        let moved = |row: Keyless| Keyless { after: records + row.after, ..row };
+        self.keyless.extend(later.keyless.into_iter().map(moved));
+        self.records.extend(later.records);
+        self.picked_text.extend(later.picked_text);
+        self.tally.add(later.tally);
+        self.fault = later.fault;
+    }
+
     pub(super) fn start(&mut self, source: Arc<str>, first_line: u64, bytes_read: usize) {
         (self.source, self.first_line, self.bytes_read) = (source, first_line, bytes_read);
         self.records.clear();

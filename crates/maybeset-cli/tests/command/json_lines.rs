@@ -70,3 +70,17 @@ fn json_that_is_not_one_record_a_line_gets_advice() {
         Sandbox::new().feed("dedup --field k", json).fails(&[":1:", "jq -c"]);
     }
 }
+
+#[test]
+fn a_bad_record_keeps_its_place_and_line_in_either_half_of_a_long_batch() {
+    let sandbox = Sandbox::new();
+    for bad in [100, 900] {
+        let line = |at| if at == bad { "oops\n".into() } else { format!("{{\"k\":{at}}}\n") };
+        let lines = |end| (1..end).map(line).collect::<String>();
+        sandbox.write("in.jsonl", lines(1001));
+        let place = format!("in.jsonl:{bad}:");
+        sandbox.run("dedup --field k in.jsonl").fails(&[&place]).prints(lines(bad));
+        let passed = sandbox.run("dedup --field k --bad-records pass in.jsonl");
+        passed.exits(0).says(&["passed 1 bad", &place]).prints(lines(1001));
+    }
+}

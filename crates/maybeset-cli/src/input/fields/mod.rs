@@ -18,6 +18,9 @@ use super::batch::{Batch, part, without_ending};
 use super::flags::{BadRecords, Format, Layout};
 use super::{Purpose, time};
 
+/// The lines in a batch of JSON that repay the start of a thread.
+const WORTH_A_THREAD: usize = 256;
+
 /// What a record turned out to be.
 enum Found {
     /// One with every wanted field.
@@ -65,10 +68,35 @@ impl Fields {
         let mut buffer = std::mem::take(&mut batch.buffer);
         let lines = std::mem::take(&mut batch.records);
         batch.records.reserve(lines.len());
-        let mut lines = lines.into_iter().zip(batch.first_line..);
-        let read = |(bytes, line)| self.read_line(&mut buffer, bytes, line, batch, printed);
-        batch.fault = lines.try_for_each(read).err();
+        if matches!(self.records, Records::Json(_)) && lines.len() >= WORTH_A_THREAD {
+            self.read_json_in_halves(&buffer, &lines, batch);
+        } else {
+            let mut lines = lines.into_iter().zip(batch.first_line..);
+            let read = |(bytes, line)| self.read_line(&mut buffer, bytes, line, batch, printed);
+            batch.fault = lines.try_for_each(read).err();
+        }
         batch.buffer = buffer;
+    }
+
+    /// Parsing JSON takes several times as long as all the other work, and its lines stand alone.
+    fn read_json_in_halves(&self, buffer: &[u8], lines: &[Range<u32>], batch: &mut Batch) {
+        let read = |lines: &[Range<u32>], batch: &mut Batch| {
+            let (mut paths, mut values) = (Paths::new(self.layout.wanted()), self.values.clone());
+            let mut lines = lines.iter().zip(batch.first_line..);
+            let read = |(bytes, line): (&Range<u32>, _)| {
+                let record = part(buffer, bytes);
+                let found = paths.read(without_ending(record), &mut values);
+                self.settle(found, &values, record, bytes.clone(), line, batch)
+            };
+            batch.fault = lines.try_for_each(read).err();
+        };
+        let (first, second) = lines.split_at(lines.len() / 2);
+        let mut later = batch.sequel(first.len());
+        std::thread::scope(|scope| {
+            scope.spawn(|| read(second, &mut later));
+            read(first, batch);
+        });
+        batch.append(later);
     }
 
     /// Fails if the source has ended too soon.
@@ -103,11 +131,7 @@ impl Fields {
             }
             Records::Unknown => Found::Nothing,
         };
-        let reason = match found {
-            Found::Values => match self.keep(part(buffer, &bytes), &bytes, line, batch) {
-                Ok(()) => return Ok(()),
-                Err(reason) => reason,
-            },
+        let found = match found {
             Found::Header(columns) if self.purpose.prints() => {
                 if let Some(first) = printed {
                     let place = || format!("{}:{line}", batch.source);
@@ -117,10 +141,30 @@ impl Fields {
                 batch.push_keyless(bytes, true);
                 return Ok(());
             }
-            Found::Header(_) | Found::Nothing => return Ok(()),
             Found::Bad(reason) if line < last_line => {
-                format!("{reason} (the row runs to line {last_line})")
+                Found::Bad(format!("{reason} (the row runs to line {last_line})"))
             }
+            found => found,
+        };
+        self.settle(found, &self.values, part(buffer, &bytes), bytes, line, batch)
+    }
+
+    /// Adds a record to the batch, or deals with a bad one.
+    fn settle(
+        &self,
+        found: Found,
+        values: &[Vec<u8>],
+        record: &[u8],
+        bytes: Range<u32>,
+        line: u64,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let reason = match found {
+            Found::Values => match self.keep(values, record, &bytes, line, batch) {
+                Ok(()) => return Ok(()),
+                Err(reason) => reason,
+            },
+            Found::Header(_) | Found::Nothing => return Ok(()),
             Found::Bad(reason) => reason,
         };
         match self.layout.bad_records {
@@ -135,12 +179,13 @@ impl Fields {
     /// Adds a record whose values have been found to the batch, or says what is wrong with it.
     fn keep(
         &self,
+        values: &[Vec<u8>],
         record: &[u8],
         bytes: &Range<u32>,
         line: u64,
         batch: &mut Batch,
     ) -> Result<(), String> {
-        let (key, time) = self.values.split_at(self.layout.fields.len());
+        let (key, time) = values.split_at(self.layout.fields.len());
         let time = time.first().map_or(Ok(0), |text| {
             time::parse(text).ok_or_else(|| {
                 let expected = "2024-03-01T12:00:00Z, or epoch seconds or milliseconds";
