@@ -65,6 +65,8 @@ pub enum Group {
     Serve,
     /// Its memory over ten minutes of mixed requests
     ServeSoak,
+    /// A filter on Valkey against BITFIELD, with the server module and without
+    Valkey,
 }
 
 impl Group {

@@ -56,6 +56,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Serve) {
         groups::serve::run(&args)?;
     }
+    if args.selects(Group::Valkey) {
+        groups::valkey::run()?;
+    }
     if args.selects(Group::ServeSoak) {
         groups::serve::soak()?;
     }

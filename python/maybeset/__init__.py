@@ -20,7 +20,7 @@ from ._errors import (
     LostWritesWarning,
     OverfullWarning,
 )
-from ._files import from_bytes, load
+from ._files import delete, from_bytes, load
 from ._files import open as open
 from ._filter import Filter, Info
 from ._guard import Guard, GuardStats
@@ -60,6 +60,7 @@ __all__ = [
     "ScalableFilter",
     "StaticFilter",
     "WindowFilter",
+    "delete",
     "from_bytes",
     "load",
     "plan",

@@ -26,8 +26,9 @@ def open(
     existing one is never wiped, and raises `ValueError` if it differs from an option that is given.
     With `readonly`, the file and its disk may be read-only.
 
-    `path` may be the locator of a filter on a server, such as "http://127.0.0.1:8080/seen". Every
-    call is then a request. The bearer token is `token`, or else the variable MAYBESET_TOKEN.
+    `path` may be the locator of a filter on a server, such as "http://127.0.0.1:8080/seen" or
+    "redis://127.0.0.1:6379/seen". Every call is then a request. `token` is the bearer token or the
+    password, in place of the variable MAYBESET_TOKEN or MAYBESET_PASSWORD.
     """
     if create and readonly:
         raise ValueError("create and readonly cannot both be set")
@@ -43,6 +44,11 @@ def load(path: FilePath, *, token: str | None = None) -> Any:
     From a locator, it is downloaded.
     """
     return Filter._adopt(_native.load(path, token), os.fspath(path))
+
+
+def delete(locator: str, *, token: str | None = None) -> None:
+    """Delete a filter on a server, whole."""
+    _native.delete(locator, token)
 
 
 def from_bytes(data: bytes) -> Any:

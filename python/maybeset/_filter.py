@@ -26,6 +26,7 @@ class Info:
     overfull: bool
     bytes: int
     layers: int
+    shards: int | None
     hash: str
     seed: int | None
     format: int
@@ -57,6 +58,7 @@ class Filter(_native.Container):
     seed: the seed of the fast hash. The default is 0.
     keyed: hash with a random secret, for keys that strangers choose.
     headroom: multiplies the capacity.
+    shards: for a bloom, scalable or window filter, the shards that it will have on Valkey or Redis.
     """
 
     _kind: ClassVar[Kind]
@@ -77,7 +79,7 @@ class Filter(_native.Container):
     @classmethod
     def _adopt(cls, opened: _native.Opened, name: str) -> Self:
         """Wraps a saved filter in this class, or in its subclass for the filter's kind."""
-        classes = [cls]
+        classes, name = [cls], _native.without_password(name)
         for candidate in classes:
             if getattr(candidate, "_kind", None) == opened.kind:
                 break
@@ -122,8 +124,8 @@ class Filter(_native.Container):
 
     @property
     def path(self) -> str | None:
-        """Its file or locator, if it came from `maybeset.open`."""
-        return self._file[0] if self._file else None
+        """Its file or locator, without any password, if it came from `maybeset.open`."""
+        return _native.without_password(self._file[0]) if self._file else None
 
     @property
     def degraded(self) -> bool:

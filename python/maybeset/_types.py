@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     seed: int
     keyed: bool
     headroom: float
+    shards: int
 
 
 class AnyOptions(Options, total=False):

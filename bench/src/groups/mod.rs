@@ -10,3 +10,4 @@ pub mod scale;
 pub mod serve;
 pub mod shared;
 pub mod threads;
+pub mod valkey;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use maybeset::prelude::*;
+use maybeset_client::Remote;
 
 use crate::input::Timing;
 use crate::overlap::FileId;
@@ -62,6 +63,11 @@ pub struct Creating {
     #[arg(long)]
     keyed: bool,
 
+    /// The shards that it will have on Valkey or Redis, rounded up to a power of two [default: 8 for
+    /// each primary]
+    #[arg(long, value_name = "N")]
+    shards: Option<u32>,
+
     /// Take every setting from this filter, its secret included
     #[arg(long, value_name = "FILTER")]
     like: Option<PathBuf>,
@@ -97,6 +103,7 @@ impl Creating {
         let options = set(options, self.seed, Options::seed);
         let options = set(options, self.window, Options::window);
         let options = set(options, self.counter_bits, Options::counter_bits);
+        let options = set(options, self.shards, Options::shards);
         options.validate()?;
         Ok(options)
     }
@@ -121,10 +128,15 @@ impl Creating {
         Ok(Filter::from_options(options)?)
     }
 
-    /// A filter that is made for a server is keyed, unless `--seed` is given.
-    pub fn keyed_on_a_server(&self, options: Options, name: Option<&Path>) -> Result<Options> {
+    /// The same, to be put under `name`. For Valkey it has shards for every primary. For an HTTP server
+    /// it is keyed, unless `--seed` is given.
+    pub fn make_for(&self, options: Options, name: Option<&Path>) -> Result<Filter> {
         let remote = name.map(stored::remote).transpose()?.flatten();
-        Ok(if remote.is_some() && self.seed.is_none() { options.keyed() } else { options })
+        self.make(&match remote.as_ref().map(Remote::as_valkey) {
+            Some(Some(valkey)) => valkey.prepare(&options)?,
+            Some(None) if self.seed.is_none() => options.keyed(),
+            _ => options,
+        })
     }
 
     pub fn model_id(&self) -> Option<FileId> {

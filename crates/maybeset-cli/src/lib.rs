@@ -41,7 +41,7 @@ struct Cli {
 ///
 /// Call it once, as the whole work of a process: it takes over signals, and may exit.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
-    let command = Cli::parse_from(arguments).command;
+    let command = Cli::parse_from(stored::passwords::hide(arguments)).command;
     // A server's standard error is its log, and holds only JSON.
     if !matches!(command, commands::Command::Serve(_)) {
         maybeset::on_wait(messages::waiting);

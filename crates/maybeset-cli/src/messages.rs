@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::io::{Write, stderr};
 use std::path::Path;
 use std::sync::Once;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
+use maybeset::Info;
 use maybeset::prelude::*;
 
 use crate::progress;
@@ -54,15 +55,23 @@ pub fn warn_of_state(filter: &impl Query, path: &Path) -> Result<()> {
 /// Warns that a filter is past its capacity: when that is first seen, and with its final rate.
 #[derive(Default)]
 pub struct Overfull {
-    warned: bool,
+    /// It has warned, or the filter grows.
+    settled: bool,
+    not_before: Option<Instant>,
 }
 
 impl Overfull {
     /// For work that may never end, such as following a log.
     pub fn warn_once(&mut self, filter: &impl Query) -> Result<()> {
-        if !self.warned && filter.info()?.overfull {
-            self.warned = true;
-            let capacity = filter.info()?.capacity;
+        let started = Instant::now();
+        if self.settled || self.not_before.is_some_and(|time| started < time) {
+            return Ok(());
+        }
+        let Info { overfull, capacity, kind, shards, .. } = filter.info()?;
+        self.settled = overfull || kind.grows();
+        // On Valkey the look goes to every shard, and must not take much of the time.
+        self.not_before = shards.map(|_| started + 20 * started.elapsed());
+        if overfull {
             say(format_args!("warning: the filter is past its capacity of {capacity} keys"));
         }
         Ok(())

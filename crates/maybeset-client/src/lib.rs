@@ -1,4 +1,4 @@
-//! A filter on a `maybeset serve` server, behind the traits of a local one.
+//! A filter on a `maybeset serve` server or on Valkey or Redis, behind the traits of a local one.
 //!
 //! ```no_run
 //! use maybeset::prelude::*;
@@ -10,11 +10,11 @@
 //! # Ok::<(), maybeset::Error>(())
 //! ```
 
-mod batch;
-mod connection;
+mod http;
 mod methods;
 mod remote;
 
 #[doc(hidden)]
-pub use connection::{agent, explained};
+pub use http::{agent, explained};
+pub use maybeset_valkey::{ValkeyFilter, without_password};
 pub use remote::Remote;

@@ -2,102 +2,79 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use maybeset::prelude::*;
-use maybeset::{Error, Estimate, Hasher, Info, Key, Result};
-use serde_json::json;
-use ureq::http::Method;
+use maybeset::{Estimate, Hasher, Info, Key, Result};
 
-use crate::Remote;
-
-impl Remote {
-    fn report(&self) -> Result<(Info, Estimate)> {
-        let fields = self.connection.json(Method::GET, "", None)?;
-        fields.as_object().and_then(Info::from_json).ok_or_else(|| self.connection.strange())
-    }
-
-    fn numbers<K: Key>(&self, call: &str, keys: &[K]) -> Result<Vec<u32>> {
-        let mut numbers = Vec::new();
-        self.ask(call, keys, &mut numbers).map(|()| numbers)
-    }
-
-    fn tell_time(&self, field: &str, value: Duration) -> Result<()> {
-        self.connection
-            .json(Method::POST, "/time", Some(json!({ field: value.as_secs_f64() })))
-            .map(drop)
-    }
-}
+use crate::http::NO_HASHER;
+use crate::remote::{Backend, Remote, pass_on};
 
 impl Query for Remote {
     fn contains(&self, key: impl Key) -> Result<bool> {
-        Ok(self.contains_many(&[key])?[0])
+        pass_on!(self.contains(key))
     }
 
     fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        Ok(self.numbers("/check", keys)?.into_iter().map(|number| number != 0).collect())
+        pass_on!(self.contains_many(keys))
     }
 
     fn info(&self) -> Result<Info> {
-        Ok(self.report()?.0)
+        pass_on!(self.info())
     }
 
-    /// The server's quick estimate.
+    /// The quick estimate, as the bits are on the server.
     fn estimate(&self) -> Result<Estimate> {
-        self.quick_estimate()
+        pass_on!(self.estimate())
     }
 
     fn quick_estimate(&self) -> Result<Estimate> {
-        Ok(self.report()?.1)
+        pass_on!(self.quick_estimate())
     }
 
     fn hasher(&self) -> Result<Hasher> {
-        let reason =
-            "this needs the filter's hash, which stays on the server; use a copy in a file".into();
-        Err(Error::Refused { locator: self.locator().into(), reason, index: None })
+        Err(self.refused(NO_HASHER.into()))
     }
 
     fn empty_like(&self) -> Result<Filter> {
-        self.download()?.empty_like()
+        pass_on!(self.empty_like())
     }
 
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.download()?.save(path)
+        pass_on!(self.save(path))
     }
 
     fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.download()?.save_new(path)
+        pass_on!(self.save_new(path))
     }
 
-    fn write_to(&self, mut writer: impl Write) -> Result<()> {
-        let body = self.connection.send(self.connection.request(Method::GET, "/snapshot"), ())?;
-        let copied = std::io::copy(&mut body.into_reader(), &mut writer);
-        copied.map(drop).map_err(|error| self.connection.failed("download", error))
+    fn write_to(&self, writer: impl Write) -> Result<()> {
+        pass_on!(self.write_to(writer))
     }
 }
 
 impl Insert for Remote {
     fn insert(&self, key: impl Key) -> Result<bool> {
-        Ok(self.insert_many(&[key])?[0])
+        pass_on!(self.insert(key))
     }
 
     fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        self.change("/add", keys)
+        pass_on!(self.insert_many(keys))
     }
 
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
-        Ok(self.insert_many_if_absent(&[key])?[0])
+        pass_on!(self.insert_if_absent(key))
     }
 
     fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        self.change("/add-if-absent", keys)
+        pass_on!(self.insert_many_if_absent(keys))
     }
 
     fn clear(&self) -> Result<()> {
-        self.connection.json(Method::POST, "/clear", Some(json!({}))).map(drop)
+        pass_on!(self.clear())
     }
 
-    /// The server takes one batch at a time, so this uses one thread.
+    /// A server takes one batch at a time, so this uses one thread.
     fn insert_parallel<K: Key + Sync>(&self, keys: &[K]) -> Result<usize> {
         Ok(self.insert_many(keys)?.into_iter().filter(|&new| new).count())
     }
@@ -105,27 +82,22 @@ impl Insert for Remote {
 
 impl Remove for Remote {
     fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        self.change("/remove", keys)
+        self.http("remove keys")?.remove_many(keys)
     }
 }
 
 impl Count for Remote {
     fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>> {
-        self.numbers("/count", keys)
+        self.http("count a key")?.count_many(keys)
     }
 }
 
 impl Expire for Remote {
     fn advance_to(&self, time: SystemTime) -> Result<()> {
-        let before_1970 = |_| Error::Invalid {
-            name: "time",
-            value: format!("{time:?}"),
-            expected: "1970 or later".into(),
-        };
-        self.tell_time("time", time.duration_since(UNIX_EPOCH).map_err(before_1970)?)
+        self.http("be told the time")?.advance_to(time)
     }
 
     fn set_max_jump(&self, limit: Duration) -> Result<()> {
-        self.tell_time("max_jump", limit)
+        self.http("be told the time")?.set_max_jump(limit)
     }
 }

@@ -1,93 +1,131 @@
 //! The handle, and the calls that only a filter on a server has.
 
-use std::io::Seek;
 use std::sync::atomic::Ordering::Relaxed;
 
 use maybeset::prelude::*;
 use maybeset::{Error, Key, Result};
-use ureq::http::Method;
+use maybeset_valkey::ValkeyFilter;
 
-use crate::connection::Connection;
+use crate::http::Http;
 
-/// A filter on a server. Every call is a request, so batches are far faster than single keys.
+/// A filter that a locator names: on a `maybeset serve` server, or on Valkey or Redis. Every call is a
+/// request, so batches are far faster than single keys.
 ///
-/// The server hashes the keys, so it has no [`hasher`](Query::hasher). A large batch goes in several
-/// requests; if a later one fails, the error is [`Error::Partial`]. If the connection breaks, the
-/// request in flight may or may not have taken effect.
-pub struct Remote {
-    pub(crate) connection: Connection,
+/// It takes the keys themselves, so it has no [`hasher`](Query::hasher). A large batch goes in several
+/// requests; if a later one fails, the error is [`Error::Partial`]. If the connection breaks for good,
+/// the request in flight may or may not have taken effect.
+pub struct Remote(pub(crate) Backend);
+
+pub(crate) enum Backend {
+    Http(Http),
+    Valkey(ValkeyFilter),
 }
+
+/// Calls the method of that name on either backend.
+macro_rules! pass_on {
+    ($remote:ident.$method:ident($($argument:ident),*)) => {
+        match &$remote.0 {
+            Backend::Http(http) => http.$method($($argument),*),
+            Backend::Valkey(valkey) => valkey.$method($($argument),*),
+        }
+    };
+}
+pub(crate) use pass_on;
 
 impl Remote {
     /// Whether text that names a filter is meant as a locator and not as a path.
     pub fn is_locator(name: &str) -> bool {
-        let scheme = name.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-        matches!(scheme.as_deref(), Some("http" | "https"))
+        Http::is_locator(name) || ValkeyFilter::is_locator(name)
     }
 
-    /// The filter whose name ends the locator, as in `http://127.0.0.1:8080/seen`. This sends nothing.
-    /// The bearer token is that in the environment variable `MAYBESET_TOKEN`, if any.
+    /// The filter whose name ends the locator. This sends nothing.
+    ///
+    /// For `http://127.0.0.1:8080/seen`, the bearer token is that in the environment variable
+    /// `MAYBESET_TOKEN`, if any. For `redis://127.0.0.1:6379/seen`, see [`ValkeyFilter::at`].
     pub fn at(locator: &str) -> Result<Self> {
-        Ok(Self { connection: Connection::new(locator)? })
+        Ok(Self(match ValkeyFilter::is_locator(locator) {
+            true => Backend::Valkey(ValkeyFilter::at(locator)?),
+            false => Backend::Http(Http::at(locator)?),
+        }))
     }
 
-    /// Uses this bearer token.
+    /// Uses this bearer token, or on Valkey this password.
     #[must_use]
-    pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.connection.token = Some(token.into());
-        self
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self(match self.0 {
+            Backend::Http(mut http) => {
+                http.connection.token = Some(token.into());
+                Backend::Http(http)
+            }
+            Backend::Valkey(valkey) => Backend::Valkey(valkey.password(token)),
+        })
     }
 
-    /// The locator that it was made with.
+    /// The locator that it was made with, without any password.
     pub fn locator(&self) -> &str {
-        &self.connection.locator
+        pass_on!(self.locator())
     }
 
-    /// Makes the filter if there is none: by default a keyed `scalable` one at rate 1e-9. It never
-    /// wipes one, and refuses one that differs from an option that is set.
+    /// The filter, if it is on Valkey or Redis.
+    pub fn as_valkey(&self) -> Option<&ValkeyFilter> {
+        match &self.0 {
+            Backend::Valkey(valkey) => Some(valkey),
+            Backend::Http(_) => None,
+        }
+    }
+
+    /// The filter, for what only one on a `maybeset serve` server can do.
+    pub(crate) fn http(&self, action: &str) -> Result<&Http> {
+        match &self.0 {
+            Backend::Http(http) => Ok(http),
+            Backend::Valkey(_) => {
+                Err(self.refused(format!("a filter on Valkey or Redis cannot {action}")))
+            }
+        }
+    }
+
+    pub(crate) fn refused(&self, reason: String) -> Error {
+        Error::Refused { locator: self.locator().into(), reason, index: None }
+    }
+
+    /// Makes the filter if there is none: by default a `scalable` one at rate 1e-9, which over HTTP is
+    /// keyed. It never wipes one, and refuses one that differs from an option that is set.
     pub fn create(&self, options: &Options) -> Result<()> {
-        self.connection.json(Method::PUT, "", Some(options.to_json().into())).map(drop)
+        pass_on!(self.create(options))
     }
 
     /// Puts a copy of `filter` there, in one step. Unless told to `replace` one that is there already,
     /// it fails with [`Error::Exists`].
     pub fn upload(&self, filter: &impl Query, replace: bool) -> Result<()> {
-        let failed = |error| self.connection.failed("hold a copy to upload", error);
-        let mut copy = tempfile::tempfile().map_err(failed)?;
-        filter.write_to(&mut copy)?;
-        copy.rewind().map_err(failed)?;
-        // So that a refusal comes before the body is sent, and can be read.
-        let request =
-            self.connection.request(Method::PUT, "/snapshot").header("Expect", "100-continue");
-        let request = if replace { request } else { request.header("If-None-Match", "*") };
-        Ok(self.connection.send(request, copy).map(drop)?)
+        pass_on!(self.upload(filter, replace))
     }
 
-    /// A verified copy of it, in memory.
+    /// A copy of it, in memory.
     pub fn download(&self) -> Result<Filter> {
-        let mut bytes = Vec::new();
-        self.write_to(&mut bytes)?;
-        Filter::from_bytes(&bytes)
+        pass_on!(self.download())
     }
 
     /// Deletes it.
     pub fn delete(&self) -> Result<()> {
-        self.connection.json(Method::DELETE, "", None).map(drop)
+        pass_on!(self.delete())
     }
 
-    /// Has the server put it on disk.
+    /// Has the server put it on disk. Valkey and Redis go by their own settings.
     pub fn flush(&self) -> Result<()> {
-        self.connection.json(Method::POST, "/flush", Some(serde_json::json!({}))).map(drop)
+        match &self.0 {
+            Backend::Http(http) => http.flush(),
+            Backend::Valkey(_) => Ok(()),
+        }
     }
 
-    /// Tells the server of keys that it reported and that are known to be absent.
+    /// Tells an HTTP server of keys that it reported and that are known to be absent.
     pub fn report_false_positives<K: Key>(&self, keys: &[K]) -> Result<()> {
-        self.ask("/false-positives", keys, &mut Vec::new())
+        self.http("take reports")?.ask("/false-positives", keys, &mut Vec::new())
     }
 
     /// Whether the last answer was marked as degraded: reports show a rate well above the promise.
     pub fn is_degraded(&self) -> bool {
-        self.connection.degraded.load(Relaxed)
+        matches!(&self.0, Backend::Http(http) if http.connection.degraded.load(Relaxed))
     }
 
     /// Inserts the absent keys only after `act` has dealt with them, as
@@ -131,7 +169,11 @@ impl Remote {
 /// Whether the locators are spellings of one. Two names of one host are not known to be.
 impl PartialEq for Remote {
     fn eq(&self, other: &Self) -> bool {
-        self.connection.has_route_of(&other.connection)
+        match (&self.0, &other.0) {
+            (Backend::Http(a), Backend::Http(b)) => a.connection.has_route_of(&b.connection),
+            (Backend::Valkey(a), Backend::Valkey(b)) => a == b,
+            _ => false,
+        }
     }
 }
 

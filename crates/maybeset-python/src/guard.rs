@@ -61,7 +61,8 @@ impl Guard {
             InUse::File(file) => maybeset::Guard::shared(Arc::clone(&**file)),
             InUse::Remote { .. } => {
                 return Err(PyTypeError::new_err(
-                    "a filter on a server has its own breaker; tell it with report_false_positives",
+                    "a Guard needs a filter in memory or in a file; one on a maybeset server has its own \
+                     breaker, which report_false_positives feeds",
                 ));
             }
         };

@@ -236,7 +236,7 @@ impl Handle {
             "match": info.match_rule.to_string(), "phrase_length": info.phrase_length,
             "capacity": info.capacity, "rate": info.rate, "bytes": info.bytes, "layers": info.layers,
             "estimated_keys": estimate.keys.round() as u64, "estimated_rate": estimate.rate,
-            "hash": info.hash, "seed": info.seed, "format": info.format,
+            "shards": info.shards, "hash": info.hash, "seed": info.seed, "format": info.format,
             "version": info.version.map(|version| format!("{version:016x}")),
             "overfull": info.overfull, "may_have_lost_writes": info.may_have_lost_writes,
             "counter_bits": info.counter_bits, "stuck_counters": info.stuck_counters,
@@ -274,9 +274,7 @@ impl Handle {
         let it = self.held.in_use()?;
         let save = || match (remote_at(&path, token)?, &it) {
             // A copy that was put over the original would lose what others add meanwhile.
-            (Some(to), InUse::Remote { remote, readonly })
-                if overwrite && to.locator() == remote.locator() =>
-            {
+            (Some(to), InUse::Remote { remote, readonly }) if overwrite && to == **remote => {
                 if *readonly {
                     Ok(())
                 } else {

@@ -25,7 +25,7 @@ mod _native {
         command::run_command,
         guard::Guard,
         handle::Handle,
-        opening::{Opened, build_static, create, from_bytes, load, open},
+        opening::{Opened, build_static, create, delete, from_bytes, load, open, without_password},
         plan::Planned,
         settings::Settings,
         single::bind_add,

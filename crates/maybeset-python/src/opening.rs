@@ -1,5 +1,6 @@
 //! The ways to get a filter. Each gives an [`Opened`], which Python wraps in the class for its kind.
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -94,6 +95,20 @@ pub fn open(
         Ok(Opened::new(file.info()?, Held::file(file)))
     };
     py.detach(open).or_raise()
+}
+
+#[pyfunction]
+pub fn delete(py: Python<'_>, locator: &str, token: Option<&str>) -> PyResult<()> {
+    let remote = remote_at(locator.as_ref(), token).or_raise()?;
+    let remote =
+        remote.ok_or_else(|| PyValueError::new_err("not a locator; delete a file as any other"))?;
+    py.detach(|| remote.delete()).or_raise()
+}
+
+#[pyfunction]
+pub fn without_password(name: PathBuf) -> OsString {
+    name.to_str()
+        .map_or_else(|| name.clone().into(), |name| maybeset_client::without_password(name).into())
 }
 
 /// The filter on a server, if the name is a locator.

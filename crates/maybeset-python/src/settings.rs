@@ -40,6 +40,7 @@ fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Optio
         "phrase_length" => options.phrase_length(whole(name, value, "1 to 48")?),
         "seed" => options.seed(whole(name, value, "0 to 2^64 - 1")?),
         "counter_bits" => options.counter_bits(whole(name, value, "4 or 8")?),
+        "shards" => options.shards(whole(name, value, "1 to 4096")?),
         "window" => options.window(duration(name, value)?),
         "keyed" if value.is_truthy()? => options.keyed(),
         "caller_time" if value.is_truthy()? => options.caller_time(),

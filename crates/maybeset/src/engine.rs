@@ -3,7 +3,7 @@
 //! The traits are `pub` only so that public impls may name them; the module is private.
 
 use crate::hash::Digest;
-use crate::rules::Scratch;
+use crate::rules::{Lengths, Scratch};
 use crate::store::Store;
 use crate::{Error, Estimate, Hasher, Info, Key, Result};
 
@@ -52,12 +52,8 @@ pub trait Engine: Sized {
 
     /// Adds what is particular to the kind. The default suits one whose fill counts its new keys.
     fn describe(&self, info: &mut Info) -> Result<()> {
-        // At a high rate the counter misses so many keys that it may never reach the capacity.
-        let rate = self.store().spec().probe_rate();
-        let ceiling = rate * (1.0 + 0.05 * (1.0 - rate));
-        info.overfull = !info.kind.grows()
-            && (self.store().fill()? > info.capacity
-                || rate > 0.01 && self.tally()?.rate > ceiling);
+        let store = self.store();
+        info.overfull = store.spec().is_overfull(store.fill()?, || Ok(self.tally()?.rate))?;
         Ok(())
     }
 
@@ -161,36 +157,47 @@ pub(crate) fn in_strips<K: Key, A>(
 }
 
 /// For each key, the greatest answer that `ask` gives for any of its candidates.
-#[inline(never)]
 pub(crate) fn by_candidates<K: Key, A: Copy + Default + Ord>(
     store: &Store,
     keys: &[K],
-    mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<()>,
+    ask: impl FnMut(&[Digest], &mut [A]) -> Result<()>,
 ) -> Result<Vec<A>> {
+    by_candidates_of(store.hasher(), store.header().lengths(), keys, ask)
+}
+
+/// The same, for a filter whose entries have the `held` lengths.
+#[inline(never)]
+pub(crate) fn by_candidates_of<K: Key, A: Copy + Default + Ord, E: From<Error>>(
+    hasher: &Hasher,
+    held: Lengths,
+    keys: &[K],
+    mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
+) -> Result<Vec<A>, E> {
     let mut answers = vec![A::default(); keys.len()];
     let (mut digests, mut owners, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
-    let mut settle = |digests: &mut Vec<Digest>, owners: &mut Vec<usize>| {
+    let mut settle = |digests: &[Digest], owners: &[usize]| {
         theirs.resize(digests.len(), A::default());
         let asked = ask(digests, &mut theirs);
-        digests.clear();
-        for (owner, &answer) in owners.drain(..).zip(&theirs) {
+        for (&owner, &answer) in owners.iter().zip(&theirs) {
             answers[owner] = answers[owner].max(answer);
         }
         asked
     };
-    let (held, mut scratch, mut result) = (store.header().lengths(), Scratch::default(), Ok(()));
+    let (mut scratch, mut result) = (Scratch::default(), Ok(()));
     for (index, key) in keys.iter().enumerate() {
-        store.hasher().candidates((index, key.as_key()), held, &mut scratch, |digest| {
+        hasher.candidates((index, key.as_key()), held, &mut scratch, |digest| {
             digests.push(digest);
             owners.push(index);
-            if digests.len() == STRIP
-                && let Err(error) = settle(&mut digests, &mut owners)
-            {
-                result = Err(error);
+            if digests.len() == STRIP {
+                if result.is_ok() {
+                    result = settle(&digests, &owners);
+                }
+                digests.clear();
+                owners.clear();
             }
         })?;
     }
-    result.and(settle(&mut digests, &mut owners)).map(|()| answers)
+    result.and_then(|()| settle(&digests, &owners)).map(|()| answers)
 }
 
 /// Runs a batch of checked keys that changes the filter, and keeps the answers that were given before

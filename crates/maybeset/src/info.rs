@@ -25,6 +25,8 @@ pub struct Info {
     pub bytes: u64,
     /// The arrays that make it up: one, unless it grows or is a window.
     pub layers: usize,
+    /// The shards that it has on Valkey. Elsewhere, those [that it was made for](Options::shards), if any.
+    pub shards: Option<u32>,
     /// The hash function: `fast64`, `fast128` or `keyed`.
     pub hash: &'static str,
     /// The seed, unless the filter is keyed.

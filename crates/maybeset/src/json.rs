@@ -52,6 +52,7 @@ impl Info {
             ("may_have_lost_writes", json!(self.may_have_lost_writes)),
         ];
         let own = [
+            ("shards", json!(self.shards)),
             ("phrase_length", json!(self.phrase_length)),
             ("counter_bits", json!(self.counter_bits)),
             ("stuck_counters", json!(self.stuck_counters)),
@@ -84,6 +85,7 @@ impl Info {
             rate: float("rate")?,
             bytes: number("bytes")?,
             layers: number("layers")? as usize,
+            shards: small("shards"),
             hash: Function::ALL
                 .map(Function::name)
                 .into_iter()
@@ -121,13 +123,14 @@ impl Options {
             ("keyed", json!(self.keyed.then_some(true))),
             ("counter_bits", json!(self.counter_bits)),
             ("window", seconds(self.window)),
+            ("shards", json!(self.shards)),
             ("caller_time", json!(self.caller_time.then_some(true))),
         ];
         object(fields, |value| !value.is_null())
     }
 
     /// Reads `kind`, `capacity`, `headroom`, `rate`, `keys`, `match`, `phrase_length`, `seed`, `keyed`,
-    /// `counter_bits`, `window` in seconds and `caller_time`. A null is unset, and any other field is
+    /// `counter_bits`, `window` in seconds, `caller_time` and `shards`. A null is unset, and any other field is
     /// refused.
     pub fn from_json(fields: &Map<String, Value>) -> Result<Self> {
         let mut options = Self::new();
@@ -155,6 +158,7 @@ impl Options {
                 "phrase_length" => options.phrase_length(whole(value).ok_or_else(not_whole)?),
                 "seed" => options.seed(whole(value).ok_or_else(not_whole)?),
                 "counter_bits" => options.counter_bits(whole(value).ok_or_else(not_whole)?),
+                "shards" => options.shards(whole(value).ok_or_else(not_whole)?),
                 "window" => options.window(duration(value).ok_or_else(bad("seconds"))?),
                 "keyed" if flag()? => options.keyed(),
                 "caller_time" if flag()? => options.caller_time(),
@@ -162,7 +166,7 @@ impl Options {
                 _ => {
                     return Err(bad(
                         "one of kind, capacity, headroom, rate, keys, match, phrase_length, \
-                                    seed, keyed, counter_bits, window and caller_time",
+                                    seed, keyed, counter_bits, window, caller_time and shards",
                     )());
                 }
             };

@@ -54,6 +54,8 @@ mod pipeline;
 mod plan;
 mod repeats;
 mod rules;
+#[doc(hidden)]
+pub mod sharding;
 mod store;
 mod traits;
 

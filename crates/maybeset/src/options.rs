@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::hash::{self, Function};
 use crate::kinds::window::time;
 use crate::rules::{Lengths, Rule};
-use crate::store::Spec;
+use crate::store::{MAX_SHARD_BITS, Spec};
 use crate::{Error, Hasher, Info, KeyType, Kind, MatchRule, Result};
 
 pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
@@ -39,6 +39,7 @@ pub struct Options {
     pub(crate) counter_bits: Option<u32>,
     pub(crate) window: Option<Duration>,
     pub(crate) caller_time: bool,
+    pub(crate) shards: Option<u32>,
     /// Takes the place of the hash that the other options would choose.
     hasher: Option<Hasher>,
 }
@@ -136,6 +137,13 @@ impl Options {
         self
     }
 
+    /// For `bloom`, `scalable` and `window`, the shards that it will have on Valkey or Redis: from 1 to
+    /// 4,096, rounded up to a power of two. Elsewhere it is laid out so that a copy can have that many.
+    pub fn shards(mut self, count: u32) -> Self {
+        self.shards = Some(count);
+        self
+    }
+
     /// The options of an existing filter, but for its capacity and with another hasher.
     pub(crate) fn like(spec: &Spec, hasher: Hasher) -> Self {
         let window = (spec.kind == Kind::Window).then(|| time::settings(spec));
@@ -143,6 +151,7 @@ impl Options {
             counter_bits: (spec.kind == Kind::Counting).then_some(spec.parameters[0] as u32),
             window: window.map(|(window, _)| window),
             caller_time: window.is_some_and(|(_, by_caller)| by_caller),
+            shards: spec.info().shards,
             hasher: Some(hasher),
             ..Self::new().kind(spec.kind).rate(spec.rate)
         }
@@ -230,6 +239,18 @@ impl Options {
         if let Some(capacity) = self.capacity_for(chosen).filter(|&keys| keys > MAX_CAPACITY) {
             return Err(Error::invalid("capacity with headroom", capacity, "1 to 10^13 keys"));
         }
+        if let Some(count) = self.shards {
+            if !(1..=1 << MAX_SHARD_BITS).contains(&count) {
+                return Err(Error::invalid("shards", count, "1 to 4096"));
+            }
+            if !chosen.is_blocked() {
+                return Err(Error::invalid(
+                    "kind",
+                    chosen,
+                    "bloom, scalable or window, for shards",
+                ));
+            }
+        }
         if let Some((name, kind)) = self.kind_options().find(|&(_, kind)| kind != chosen) {
             return Err(Error::invalid(
                 "kind",
@@ -244,8 +265,8 @@ impl Options {
     pub(crate) fn spec(&self, kind: Kind) -> Result<Spec> {
         Error::unless_equal("kind", kind, self.kind.unwrap_or(kind))?;
         self.clone().kind(kind).validate()?;
-        let parameters = match (kind, self.window, self.capacity) {
-            (Kind::Counting, ..) => [self.counter_bits.unwrap_or(4).into(), 0, 0, 0],
+        let [first, second] = match (kind, self.window, self.capacity) {
+            (Kind::Counting, ..) => [self.counter_bits.unwrap_or(4).into(), 0],
             (Kind::Window, Some(window), _) => time::parameters(window, self.caller_time)?,
             (Kind::Window, None, _) => {
                 return Err(Error::invalid("window", "(none)", "a length of time"));
@@ -257,7 +278,7 @@ impl Options {
                     "none, as a static filter fits its keys",
                 ));
             }
-            _ => [0; 4],
+            _ => [0; 2],
         };
         let rate = self.rate.unwrap_or(DEFAULT_RATE);
         let capacity = self.capacity_for(kind).ok_or_else(|| {
@@ -271,7 +292,10 @@ impl Options {
             (Function::fast_for(kind.most_keys(capacity), probe_rate), [self.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(self.keys.unwrap_or_default(), rule, function, seed);
-        Ok(Spec { kind, hasher: self.hasher.unwrap_or(hasher), capacity, rate, parameters })
+        let (hasher, parameters) = (self.hasher.unwrap_or(hasher), [first, second, 0, 0]);
+        let spec = Spec { kind, hasher, capacity, rate, parameters };
+        let bits = self.shards.map(|count| count.next_power_of_two().ilog2().into());
+        Ok(bits.into_iter().fold(spec, Spec::with_shard_bits))
     }
 
     /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set.
@@ -288,6 +312,7 @@ impl Options {
         same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         same("hash", info.hash, self.keyed.then_some(Function::Keyed.name()))?;
         same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
+        same("shards", info.shards.unwrap_or(1), self.shards.map(u32::next_power_of_two))?;
         same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;
         let wanted = self.window.map(|window| format!("{:?}", time::rounded(window)));
         same("window", format!("{:?}", info.window.unwrap_or_default()), wanted)?;

@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
                 options =
                     options.sized_for(input.count(&destination.folder(), args.creating.rule())?);
             }
-            args.creating.make(&args.creating.keyed_on_a_server(options, Some(&args.filter))?)?
+            args.creating.make_for(options, Some(&args.filter))?
         }
     };
     let input = input.timed(&args.timing, &filter)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::stored::{Destination, Stored};
+use crate::stored::{self, Destination, Stored};
 
 const EXAMPLES: &str = "\
 The copy is whole and sealed even if others are writing to the filter, which `cp` cannot promise.
@@ -12,7 +12,8 @@ The copy is whole and sealed even if others are writing to the filter, which `cp
 Examples:
   maybeset copy seen.mbs backup.mbs
   maybeset copy --force block.mbs http://127.0.0.1:8080/block
-  maybeset copy http://127.0.0.1:8080/seen seen.mbs";
+  maybeset copy http://127.0.0.1:8080/seen seen.mbs
+  maybeset copy block.mbs redis://127.0.0.1:6379/block";
 
 /// Copy a filter between files and servers
 #[derive(clap::Args)]
@@ -31,5 +32,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let destination = Destination::new(&args.to, args.force)?;
-    destination.save(&Stored::open_whole(&args.from)?)
+    // From Valkey it goes a few strings at a time, and need not fit in memory.
+    let from_valkey = stored::remote(&args.from)?.is_some_and(|from| from.as_valkey().is_some());
+    let open = if from_valkey { Stored::open_for_reading } else { Stored::open_whole };
+    destination.save(&open(&args.from)?)
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use indicatif::HumanBytes;
 use maybeset::Error;
 use maybeset::prelude::*;
+use maybeset_client::Remote;
 
 use crate::creating::Creating;
 use crate::flushing::Flusher;
@@ -32,6 +33,7 @@ Examples:
   maybeset dedup --field ip --window 10m --time ts visits.csv
   tail -F access.log | maybeset dedup --state seen.mbs
   maybeset dedup --state http://127.0.0.1:8080/seen urls.txt
+  maybeset dedup --state redis://127.0.0.1:6379/crawl urls.txt
   tail -F error.log | maybeset dedup --window 10m";
 
 /// Print each line the first time it is seen
@@ -80,7 +82,6 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let given = args.creating.timed_options(&args.timing)?;
     let (options, model) = (given.clone().or_growing(), args.creating.model_for(&given)?);
-    let options = args.creating.keyed_on_a_server(options, args.state.as_deref())?;
     let exists = args.state.as_deref().map_or(Ok(false), stored::exists)?;
     ensure!(
         !options.needs_capacity() || model.is_some() || exists,
@@ -89,7 +90,7 @@ pub fn run(args: &Args) -> Result<()> {
     let make = || -> Result<Filter> {
         let filter = match &model {
             Some(model) => model.empty_like()?,
-            None => args.creating.make(&options)?,
+            None => args.creating.make_for(options.clone(), args.state.as_deref())?,
         };
         ensure!(
             !matches!(filter, Filter::Static(_)),
@@ -104,7 +105,9 @@ pub fn run(args: &Args) -> Result<()> {
             claim_first(&filter, batch, write)
         });
     };
-    let on_server = stored::remote(path)?.is_some();
+    let remote = stored::remote(path)?;
+    let on_server = remote.is_some();
+    let valkey = remote.as_ref().and_then(Remote::as_valkey);
     let expect_order = |rule: MatchRule| {
         ensure!(
             args.claim_first || !on_server || !rule.covers(),
@@ -115,6 +118,11 @@ pub fn run(args: &Args) -> Result<()> {
         Ok(())
     };
     let state = if exists {
+        Stored::open(path)?
+    } else if let Some(valkey) = valkey.filter(|_| model.is_none() && args.timing.time.is_none()) {
+        // It may be larger than this machine's memory.
+        expect_order(args.creating.rule())?;
+        valkey.create(&options)?;
         Stored::open(path)?
     } else {
         let filter = make()?;

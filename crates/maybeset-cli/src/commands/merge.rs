@@ -45,8 +45,8 @@ pub fn run(args: &Args) -> Result<()> {
         args.filters.iter().map(|name| stored::remote(name)).collect::<Result<_>>()?;
     ensure!(
         stored::remote(&args.out)?.is_none_or(|out| !remotes.contains(&Some(out))),
-        "{}: a filter on a server cannot be merged in place; merge into its file in the server's \
-         folder, or add the keys",
+        "{}: a filter on a server cannot be merged in place; add the keys, or for `maybeset \
+         serve` merge into the file in its folder",
         args.out.display()
     );
     let out = FileId::at(&args.out);

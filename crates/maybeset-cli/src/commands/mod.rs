@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod copy;
 mod dedup;
+mod delete;
 mod info;
 mod measure;
 mod merge;
@@ -29,6 +30,7 @@ pub enum Command {
     Verify(verify::Args),
     Merge(merge::Args),
     Copy(copy::Args),
+    Delete(delete::Args),
     Plan(plan::Args),
     Measure(measure::Args),
     Serve(serve::Args),
@@ -48,6 +50,7 @@ impl Command {
             Self::Verify(args) => verify::run(&args),
             Self::Merge(args) => merge::run(&args),
             Self::Copy(args) => copy::run(&args),
+            Self::Delete(args) => delete::run(&args),
             Self::Plan(args) => plan::run(&args),
             Self::Serve(args) => serve::run(&args),
             Self::Completions(args) => completions::run(&args),

@@ -34,7 +34,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.accept_loss {
         ensure!(
             stored::remote(&args.filter)?.is_none(),
-            "--accept-loss changes a file; run it on the one in the server's folder"
+            "--accept-loss changes a file; run it on the one that the server's filter is kept in or was copied from"
         );
         FilterFile::open(&args.filter)?.accept_lost_writes()?;
     }

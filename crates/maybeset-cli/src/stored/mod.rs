@@ -2,6 +2,7 @@
 
 mod destination;
 mod methods;
+pub mod passwords;
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -27,7 +28,7 @@ pub enum Stored {
 /// The filter on a server, if `name` is a locator.
 pub fn remote(name: &Path) -> Result<Option<Remote>> {
     let locator = name.to_str().filter(|name| Remote::is_locator(name));
-    Ok(locator.map(Remote::at).transpose()?)
+    Ok(locator.map(passwords::restore).map(Remote::at).transpose()?)
 }
 
 pub fn exists(name: &Path) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use crate::sandbox::Sandbox;
 
-const COMMANDS: [&str; 13] = [
+const COMMANDS: [&str; 14] = [
     "dedup",
     "build",
     "add",
@@ -12,6 +12,7 @@ const COMMANDS: [&str; 13] = [
     "verify",
     "merge",
     "copy",
+    "delete",
     "plan",
     "measure",
     "serve",

@@ -16,12 +16,12 @@ pub(crate) use kernel::{Kernel, Vector};
 
 use crate::hash::{Digest, scale};
 use crate::pipeline::{prefetch, retain_where};
-use crate::store::words::{LINE_WORDS, Line, Lines};
+use crate::store::words::{LINE_WORDS, Line, Lines, copy_out};
 use crate::store::{Layer, Locks, MAX_STRIPES, Shape, Store};
 use crate::{Estimate, Result};
 
-const BLOCK_BYTES: u64 = size_of::<Line>() as u64;
-const MAX_PROBES: u64 = 12;
+pub(crate) const BLOCK_BYTES: u64 = size_of::<Line>() as u64;
+pub(crate) const MAX_PROBES: u64 = 12;
 
 /// The meaning of a [`Shape`]'s geometry.
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +80,11 @@ impl Geometry {
         Estimate { keys: self.keys_for(ones), rate }
     }
 
+    /// The estimate from a fill counter.
+    pub(crate) fn tally(self, fill: u64) -> Estimate {
+        Estimate::from_fill(fill, |keys| model::rate(self, keys))
+    }
+
     /// The block and the pattern of a key's probe number `probe`.
     #[inline(always)]
     pub(crate) fn locate(self, digest: Digest, probe: u64) -> (usize, u64) {
@@ -92,6 +97,32 @@ impl Geometry {
         let Digest { place, pattern } = digest.remix(probe);
         ((segment * segment_blocks + scale(place, segment_blocks)) as usize, pattern)
     }
+}
+
+/// A block as it stands in a file, at any alignment.
+pub(crate) type Bytes = [u8; BLOCK_BYTES as usize];
+
+#[inline(always)]
+fn line_of(block: &Bytes) -> Line {
+    Line(std::array::from_fn(|lane| u64::from_le_bytes(block.as_chunks().0[lane]).into()))
+}
+
+/// Whether the block has all the bits of one probe.
+#[inline(always)]
+pub(crate) fn test_bytes(block: &Bytes, pattern: u64) -> bool {
+    Kernel::current().one::<Test>(Spot::new(&line_of(block), pattern))
+}
+
+/// Sets those bits, and says whether any was clear.
+#[inline(always)]
+pub(crate) fn insert_bytes(block: &mut Bytes, pattern: u64) -> bool {
+    let line = line_of(block);
+    let new = Kernel::current().one::<Insert>(Spot::new(&line, pattern));
+    // A write, even of the same bytes, would copy a page that is shared with a forked process.
+    if new {
+        copy_out(&line.0, block);
+    }
+    new
 }
 
 /// A layer, seen as blocks. Whoever inserts holds the stripes of the keys.
@@ -293,9 +324,5 @@ impl<'a> Blocks<'a> {
     pub(crate) fn scan(self) -> Estimate {
         let lanes = self.layer.data.iter().map(|lane| lane.load(Relaxed).count_ones().into());
         self.geometry.scan(lanes)
-    }
-
-    pub(crate) fn tally(self, fill: u64) -> Estimate {
-        Estimate::from_fill(fill, |keys| model::rate(self.geometry, keys))
     }
 }

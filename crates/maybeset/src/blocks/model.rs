@@ -137,6 +137,23 @@ pub(crate) fn size(keys: u64, rate: f64) -> Geometry {
     best
 }
 
+/// The same, with at least 2^`shard_bits` segments.
+pub(crate) fn size_in_shards(keys: u64, rate: f64, shard_bits: u64) -> Geometry {
+    let whole = size(keys, rate);
+    if whole.segment_bits >= shard_bits {
+        return whole;
+    }
+    // Small shards get uneven shares. A shard's rate rises with at most the 8X-th power of its keys,
+    // and the mean of that power is no more than that of the mean share plus 4X keys.
+    let share = keys.div_ceil(1 << shard_bits);
+    let shard = size(share + share.isqrt() + 4 * MAX_PROBES, rate);
+    Geometry {
+        blocks: shard.blocks << shard_bits,
+        segment_bits: shard.segment_bits + shard_bits,
+        ..shard
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,4 +9,4 @@ pub(crate) mod snapshot;
 
 pub use handle::{FilterFile, Verified};
 pub use lock::on_wait;
-pub(crate) use replace::Replace;
+pub(crate) use replace::{Replace, Staged};

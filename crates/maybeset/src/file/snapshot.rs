@@ -8,7 +8,7 @@ use super::replace::Staged;
 use crate::store::header::{Header, Live, checksum};
 use crate::store::seals::Chunks;
 use crate::store::words::copy_out;
-use crate::store::{Layer, Store, write_state};
+use crate::store::{Layer, Shape, Spec, Store, write_state};
 use crate::{Error, Result};
 
 pub(crate) fn load(path: &Path) -> Result<Store> {
@@ -37,9 +37,7 @@ pub(crate) fn write(store: &Store, writer: &mut dyn Write, path: &Path) -> Resul
     for (layer, seals) in layers.iter().zip(seals) {
         let mut chunks = Chunks::of(layer);
         (0..seals.len()).try_for_each(|index| put(chunks.bytes(index)))?;
-        let mut tail: Vec<u8> = seals.into_iter().flat_map(u64::to_le_bytes).collect();
-        tail.resize(layer.shape.extent() - layer.shape.bytes as usize, 0);
-        put(&tail)?;
+        put(&tail(&layer.shape, &seals))?;
     }
     writer.flush().map_err(Error::io("write", path))
 }
@@ -58,21 +56,45 @@ fn seals(store: &Store, layer: &Layer) -> Result<Vec<u64>> {
 }
 
 fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
-    let header = Header::new(store.spec())?;
-    let mut offset = Header::bytes(store.spec()) as u64;
-    for (index, layer) in layers.iter().enumerate() {
+    let entry = |layer: &&Layer| {
         let fill = if store.was_cut_off() { store.recount(layer) } else { layer.fill() };
-        layer.shape.write_entry(&header.entry(index), offset);
-        write_state(&header.entry(index), layer.role(), fill, layer.note());
-        offset += layer.shape.extent() as u64;
-    }
+        (layer.shape, [layer.role(), fill, layer.note()])
+    };
+    let old = store.header();
+    sealed_header(store.spec(), layers.iter().map(entry), contents, |header| {
+        for word in [Live::Time, Live::MaxJump] {
+            header.set_guarded(word, old.guarded(word));
+        }
+        header.add_lengths(old.lengths());
+        header.set(Live::Lost, store.may_have_lost_writes().into());
+    })
+}
+
+/// The header of a file of layers with these shapes, roles, fills and notes, whose seals have the
+/// checksum `contents`. `state` sets the other words that a save keeps.
+pub(crate) fn sealed_header(
+    spec: &Spec,
+    layers: impl ExactSizeIterator<Item = (Shape, [u64; 3])>,
+    contents: u64,
+    state: impl FnOnce(&Header),
+) -> Result<Header> {
+    let header = Header::new(spec)?;
+    let mut offset = Header::bytes(spec) as u64;
     header.set_guarded(Live::Layers, layers.len() as u64);
-    for word in [Live::Time, Live::MaxJump] {
-        header.set_guarded(word, store.header().guarded(word));
+    for (index, (shape, [role, fill, note])) in layers.enumerate() {
+        shape.write_entry(&header.entry(index), offset);
+        write_state(&header.entry(index), role, fill, note);
+        offset += shape.extent() as u64;
     }
-    header.add_lengths(store.header().lengths());
-    header.set(Live::Lost, store.may_have_lost_writes().into());
+    state(&header);
     header.set(Live::Version, checksum([header.checksum(), contents]));
     header.seal();
     Ok(header)
+}
+
+/// What follows a layer's bits in a file.
+pub(crate) fn tail(shape: &Shape, seals: &[u64]) -> Vec<u8> {
+    let mut tail: Vec<u8> = seals.iter().copied().flat_map(u64::to_le_bytes).collect();
+    tail.resize(shape.extent() - shape.bytes as usize, 0);
+    tail
 }

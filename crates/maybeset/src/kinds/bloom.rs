@@ -40,8 +40,9 @@ fn in_full(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
     call()
 }
 
-pub(super) fn shape(spec: &Spec) -> Shape {
-    model::size(spec.capacity, spec.probe_rate()).shape(spec.capacity)
+pub(crate) fn shape(spec: &Spec) -> Shape {
+    let shard_bits = spec.shard_bits().unwrap_or(0);
+    model::size_in_shards(spec.capacity, spec.probe_rate(), shard_bits).shape(spec.capacity)
 }
 
 pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
@@ -134,7 +135,7 @@ impl Engine for Bloom {
     }
 
     fn tally(&self) -> Result<Estimate> {
-        Ok(self.blocks().tally(self.store.fill()?))
+        Ok(self.blocks().geometry.tally(self.store.fill()?))
     }
 
     #[inline(always)]

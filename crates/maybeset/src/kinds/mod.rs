@@ -1,11 +1,11 @@
 //! The kinds of filter, and what a store needs to know of each.
 
-mod bloom;
+pub(crate) mod bloom;
 pub(crate) mod classic;
 mod counting;
 mod cuckoo;
 pub(crate) mod fuse;
-mod scalable;
+pub(crate) mod scalable;
 mod series;
 pub(crate) mod window;
 
@@ -21,7 +21,7 @@ pub use scalable::Scalable;
 pub use window::Window;
 
 use crate::blocks::Geometry;
-use crate::store::{Layer, Shape, Spec};
+use crate::store::{Layer, MAX_SHARD_BITS, Shape, Spec};
 use crate::{Error, Forecast};
 
 /// A kind of filter. The numbers are its id in a file.
@@ -73,6 +73,11 @@ impl Kind {
     /// Whether it keeps its rate past its capacity, by adding layers.
     pub fn grows(self) -> bool {
         self.max_layers() > 1
+    }
+
+    /// Whether its layers are plain [blocks](crate::blocks), which can be cut into shards.
+    pub(crate) fn is_blocked(self) -> bool {
+        matches!(self, Self::Bloom | Self::Scalable | Self::Window)
     }
 
     /// Whether keys can leave it one by one, so that storing a key it reports is still a change.
@@ -135,11 +140,14 @@ impl Kind {
 
     /// Whether the parameters read from a file make sense.
     pub(crate) fn accepts_parameters(self, parameters: [u64; 4]) -> bool {
-        match self {
-            Self::Counting => matches!(parameters, [4 | 8, 0, 0, 0]),
-            Self::Window => window::time::accepts(parameters),
-            _ => parameters == [0; 4],
-        }
+        let [first, second, shards, last] = parameters;
+        let most_shards = if self.is_blocked() { MAX_SHARD_BITS + 1 } else { 0 };
+        let own = match self {
+            Self::Counting => matches!([first, second], [4 | 8, 0]),
+            Self::Window => window::time::accepts([first, second]),
+            _ => [first, second] == [0; 2],
+        };
+        own && shards <= most_shards && last == 0
     }
 
     /// Whether a layer read from a file makes sense.

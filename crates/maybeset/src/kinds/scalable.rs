@@ -37,11 +37,16 @@ pub struct Scalable {
 
 fn shape(spec: &Spec, index: usize, capacity: u64) -> Shape {
     let rate = spec.probe_rate() * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
-    series::shape(capacity, rate)
+    series::shape(spec, capacity, rate)
 }
 
 fn next_capacity(capacity: u64) -> u64 {
     series::MAX_KEYS.min(capacity * 2)
+}
+
+/// The shape of the layer at `index`, given the one before.
+pub(crate) fn next_shape(spec: &Spec, index: usize, before: Option<&Shape>) -> Shape {
+    shape(spec, index, before.map_or(spec.capacity, |before| next_capacity(before.capacity)))
 }
 
 pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
@@ -66,7 +71,7 @@ impl Scalable {
     /// A filter with the given options. A capacity is that of the first layer.
     pub fn from_options(options: &Options) -> Result<Self> {
         let spec = options.spec(Kind::Scalable)?;
-        Self::from_store(Store::new(spec, shape(&spec, 0, spec.capacity))?)
+        Self::from_store(Store::new(spec, next_shape(&spec, 0, None))?)
     }
 
     /// The index of the layer that takes keys. Only a cleared filter has free layers after it.
@@ -97,8 +102,7 @@ impl Scalable {
         let shape = if index < self.store.layer_count() {
             self.store.layer(index)?.shape
         } else {
-            let capacity = self.store.layer(index - 1)?.shape.capacity;
-            shape(self.store.spec(), index, next_capacity(capacity))
+            next_shape(self.store.spec(), index, Some(&self.store.layer(index - 1)?.shape))
         };
         self.store.add_layer(shape, IN_USE).map(drop)
     }

@@ -4,7 +4,7 @@
 use crate::blocks::{Blocks, model};
 use crate::engine::Stopped;
 use crate::hash::Digest;
-use crate::store::{Layer, Shape, Store};
+use crate::store::{Layer, Shape, Spec, Store};
 use crate::{Error, Estimate, Result};
 
 /// Every layer costs an absent key one cache miss, so the first is not small: about 7 MB at 1e-9.
@@ -13,9 +13,10 @@ pub(super) const DEFAULT_CAPACITY: u64 = 1_000_000;
 /// No layer is planned for more keys than this.
 pub(super) const MAX_KEYS: u64 = 1 << 46;
 
-pub(super) fn shape(capacity: u64, rate: f64) -> Shape {
+pub(super) fn shape(spec: &Spec, capacity: u64, rate: f64) -> Shape {
     // The fill counter misses the keys that were false positives here, so allow for them.
-    model::size(capacity + (capacity as f64 * rate) as u64, rate).shape(capacity)
+    let keys = capacity + (capacity as f64 * rate) as u64;
+    model::size_in_shards(keys, rate, spec.shard_bits().unwrap_or(0)).shape(capacity)
 }
 
 pub(super) fn room(layer: &Layer) -> usize {
@@ -62,5 +63,5 @@ pub(super) fn scan(layer: &Layer) -> Estimate {
 }
 
 pub(super) fn tally(layer: &Layer) -> Estimate {
-    Blocks::of(layer).tally(layer.fill())
+    Blocks::of(layer).geometry.tally(layer.fill())
 }

@@ -59,20 +59,30 @@ impl Shape {
         let [words @ .., stored] =
             std::array::from_fn::<u64, FIXED_WORDS, _>(|index| entry[index].load(Relaxed));
         let [offset, bytes, capacity, geometry @ ..] = words;
+        let shape = Self { bytes, capacity, geometry };
         let valid = checksum(words) == stored
             && guarded::is_intact(&entry[ROLE])
             && offset <= MAX_BYTES << 8
             && offset.is_multiple_of(PAGE as u64)
-            && (1..=MAX_BYTES).contains(&bytes)
-            && bytes.is_multiple_of(size_of::<Line>() as u64)
-            && capacity > 0;
-        valid.then_some((Self { bytes, capacity, geometry }, offset))
+            && shape.is_in_range();
+        valid.then_some((shape, offset))
+    }
+
+    pub(crate) fn is_in_range(&self) -> bool {
+        (1..=MAX_BYTES).contains(&self.bytes)
+            && self.bytes.is_multiple_of(size_of::<Line>() as u64)
+            && self.capacity > 0
     }
 }
 
 #[inline]
 pub(super) fn role_in(entry: &[AtomicU64]) -> u64 {
     guarded::load(&entry[ROLE])
+}
+
+/// The role and the fill in an entry.
+pub(crate) fn read_state(entry: &[AtomicU64]) -> (u64, u64) {
+    (role_in(entry), entry[FILL].load(Relaxed))
 }
 
 /// Sets the words of an entry that change.

@@ -19,12 +19,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use header::{FORMAT, Header, Live};
-pub(crate) use layer::{FREE, IN_USE, Layer, Shape, write_state};
+use header::{Header, Live};
+pub(crate) use layer::{FREE, IN_USE, Layer, Shape, read_state, write_state};
 pub(crate) use locks::{Held, KeyLock, Locks, MAX_STRIPES};
 pub(crate) use packed::Packed;
 use seals::Chunks;
-pub(crate) use spec::Spec;
+pub(crate) use spec::{MAX_SHARD_BITS, Spec};
 
 use crate::hash::Digest;
 use crate::{Error, Estimate, Hasher, Info, Key, Kind, Result};
@@ -186,29 +186,13 @@ impl Store {
 
     /// All but what is particular to the kind.
     pub(crate) fn info(&self) -> Result<Info> {
-        let Spec { kind, hasher, capacity, rate, .. } = self.spec;
         let layers = self.layers_in_use()?;
         Ok(Info {
-            kind,
-            keys: hasher.keys,
-            match_rule: hasher.rule.name,
-            phrase_length: hasher.rule.phrase_length(),
-            capacity,
-            rate,
             bytes: layers.iter().map(|layer| layer.shape.bytes).sum(),
             layers: layers.len(),
-            hash: hasher.function.name(),
-            seed: self.spec.seed(),
-            format: FORMAT,
             version: self.backing.as_ref().map(|_| self.header.get(Live::Version)),
-            overfull: false,
             may_have_lost_writes: self.may_have_lost_writes(),
-            counter_bits: None,
-            stuck_counters: None,
-            fingerprint_bits: None,
-            window: None,
-            time: None,
-            max_jump: None,
+            ..self.spec.info()
         })
     }
 }

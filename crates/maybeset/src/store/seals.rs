@@ -22,7 +22,7 @@ pub(crate) const CHUNK: usize = 16 << 10;
 pub(crate) const DIRTY: u64 = u64::from_le_bytes(*b"dirty!!!");
 
 /// Adding the index exposes chunks that changed places.
-fn seal_of(hash: u64, index: usize) -> u64 {
+pub(crate) fn seal_of(hash: u64, index: usize) -> u64 {
     match hash.wrapping_add(index as u64) {
         DIRTY => !DIRTY,
         seal => seal,

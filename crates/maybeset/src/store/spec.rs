@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use super::header::FORMAT;
 use crate::hash::Function;
 use crate::options::MAX_CAPACITY;
 use crate::rules::{Lengths, Rule};
-use crate::{Error, Estimate, Hasher, KeyType, Kind, MatchRule, Result};
+use crate::{Error, Estimate, Hasher, Info, KeyType, Kind, MatchRule, Result};
 
 /// The words that [`Spec::encode`] fills.
 pub(crate) const SPEC_WORDS: usize = 29;
@@ -13,13 +14,16 @@ pub(crate) const SPEC_WORDS: usize = 29;
 /// Each kind has one layout so far.
 const LAYOUT: u64 = 1;
 
+/// The top bits of a digest that may pick its shard.
+pub(crate) const MAX_SHARD_BITS: u64 = 12;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
     pub(crate) kind: Kind,
     pub(crate) hasher: Hasher,
     pub(crate) capacity: u64,
     pub(crate) rate: f64,
-    /// What they mean is up to the kind.
+    /// What the first two mean is up to the kind. The third gives [`Self::shard_bits`].
     pub(crate) parameters: [u64; 4],
 }
 
@@ -34,6 +38,56 @@ impl Spec {
         let Hasher { function, rule, .. } = self.hasher;
         let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
         (1..rule.probes(held)).fold(one, |sum, _| sum.plus(Estimate { keys: 0.0, ..one }))
+    }
+
+    /// The base-2 logarithm of the shards that were asked for, if any were.
+    pub(crate) fn shard_bits(&self) -> Option<u64> {
+        self.parameters[2].checked_sub(1)
+    }
+
+    pub(crate) fn with_shard_bits(mut self, bits: u64) -> Self {
+        self.parameters[2] = bits + 1;
+        self
+    }
+
+    /// For a kind whose fill counts its new keys. `rate` gives the estimate for one digest.
+    pub(crate) fn is_overfull(
+        &self,
+        fill: u64,
+        rate: impl FnOnce() -> Result<f64>,
+    ) -> Result<bool> {
+        // At a high rate the counter misses so many keys that it may never reach the capacity.
+        let promised = self.probe_rate();
+        let ceiling = promised * (1.0 + 0.05 * (1.0 - promised));
+        Ok(!self.kind.grows() && (fill > self.capacity || promised > 0.01 && rate()? > ceiling))
+    }
+
+    /// What the settings alone say of a filter.
+    pub(crate) fn info(&self) -> Info {
+        let Self { kind, hasher, capacity, rate, .. } = *self;
+        Info {
+            kind,
+            keys: hasher.keys,
+            match_rule: hasher.rule.name,
+            phrase_length: hasher.rule.phrase_length(),
+            capacity,
+            rate,
+            bytes: 0,
+            layers: 0,
+            shards: self.shard_bits().map(|bits| 1 << bits),
+            hash: hasher.function.name(),
+            seed: self.seed(),
+            format: FORMAT,
+            version: None,
+            overfull: false,
+            may_have_lost_writes: false,
+            counter_bits: None,
+            stuck_counters: None,
+            fingerprint_bits: None,
+            window: None,
+            time: None,
+            max_jump: None,
+        }
     }
 
     /// The seed, unless it is a secret.

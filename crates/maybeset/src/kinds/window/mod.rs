@@ -21,7 +21,7 @@ use super::series;
 use crate::blocks::{Blocks, model};
 use crate::engine::{Engine, EngineMut, Mode, Stopped};
 use crate::hash::Digest;
-use crate::store::{Layer, Shape, Spec, Store};
+use crate::store::{Layer, MAX_SHARD_BITS, Shape, Spec, Store};
 use crate::{Error, Estimate, Expire, Forecast, Info, Kind, Options, Result};
 
 /// Five generations, with a head and an overflow layer in each of 25 classes.
@@ -33,7 +33,7 @@ const HEAD_SHARE: f64 = 0.7;
 const TIGHTENING: f64 = 0.8;
 
 /// The top bits of a digest that stay as they are in every generation, so that a key's shard does.
-const SHARD_MASK: u64 = !(u64::MAX >> 12);
+const SHARD_MASK: u64 = !(u64::MAX >> MAX_SHARD_BITS);
 
 /// A filter that forgets: a key is reported for a whole window after it was stored, and is gone by
 /// 1.25 windows.
@@ -66,7 +66,7 @@ pub struct Window {
 }
 
 /// Whether a layer in this role holds keys that are still reported during generation `now`.
-fn is_live(role: u64, now: u64) -> bool {
+pub(crate) fn is_live(role: u64, now: u64) -> bool {
     role.checked_sub(1).is_some_and(|generation| generation + GENERATIONS >= now)
 }
 
@@ -84,12 +84,29 @@ fn class_for(spec: &Spec, keys: u64) -> u32 {
 fn shape(spec: &Spec, class: u32, share: f64) -> Option<Shape> {
     let capacity = base_capacity(spec).checked_mul(1 << class);
     let capacity = capacity.filter(|&keys| keys <= series::MAX_KEYS)?;
-    Some(series::shape(capacity, spec.probe_rate() / (GENERATIONS + 1) as f64 * share))
+    Some(series::shape(spec, capacity, spec.probe_rate() / (GENERATIONS + 1) as f64 * share))
+}
+
+/// The shape of a generation's first layer, which takes `keys` or a generation's share if that is more.
+pub(crate) fn head(spec: &Spec, keys: u64) -> Option<Shape> {
+    shape(spec, class_for(spec, keys), HEAD_SHARE)
+}
+
+/// The shape of a further layer, after those whose capacities sum to `before`.
+pub(crate) fn overflow(spec: &Spec, before: u64) -> Option<Shape> {
+    let class = class_for(spec, before);
+    shape(spec, class, (1.0 - HEAD_SHARE) * (1.0 - TIGHTENING) * pow(TIGHTENING, class.into()))
+}
+
+/// A digest as a generation with this secret stores it.
+pub(crate) fn rekey(digest: Digest, secret: u64) -> Digest {
+    let Digest { place, pattern } = digest.remix(secret);
+    Digest { place: digest.place & SHARD_MASK | place & !SHARD_MASK, pattern }
 }
 
 /// For steady traffic of `keys` a window, as the oldest generation is about to expire.
 pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
-    let head = shape(spec, class_for(spec, keys.div_ceil(GENERATIONS)), HEAD_SHARE)?;
+    let head = head(spec, keys.div_ceil(GENERATIONS))?;
     let one = model::forecast(&head, keys as f64 / GENERATIONS as f64);
     Some((0..GENERATIONS).fold(one, |sum, _| sum.plus(one)))
 }
@@ -136,11 +153,7 @@ impl Window {
     /// what a stranger learns about one generation is useless against the next.
     fn digests_for<'a>(&self, role: u64, digests: &'a [Digest]) -> Cow<'a, [Digest]> {
         let Some(secret) = self.store.hasher().derived_secret(role) else { return digests.into() };
-        let rekey = |digest: &Digest| {
-            let Digest { place, pattern } = digest.remix(secret);
-            Digest { place: digest.place & SHARD_MASK | place & !SHARD_MASK, pattern }
-        };
-        digests.iter().map(rekey).collect()
+        digests.iter().map(|&digest| rekey(digest, secret)).collect()
     }
 
     /// Sets `found` for the keys in these layers, and gives the indices of the others.
@@ -170,18 +183,17 @@ impl Window {
     /// The shape of the next layer for a generation that has `layers`, after the `older` ones.
     fn next_shape(&self, role: u64, layers: &[&Layer], older: &[(u64, &Layer)]) -> Result<Shape> {
         let spec = self.store.spec();
-        let (class, share) = if layers.is_empty() {
+        let shape = if layers.is_empty() {
             // Traffic that has outrun the capacity for two generations gets a head that fits it.
             let fill = |age: u64| {
                 let layers = older.iter().filter(|(older, _)| older + age == role);
                 layers.map(|(_, layer)| layer.fill().min(layer.shape.capacity)).sum::<u64>()
             };
-            (class_for(spec, fill(1).min(fill(2))), HEAD_SHARE)
+            head(spec, fill(1).min(fill(2)))
         } else {
-            let class = class_for(spec, layers.iter().map(|layer| layer.shape.capacity).sum());
-            (class, (1.0 - HEAD_SHARE) * (1.0 - TIGHTENING) * pow(TIGHTENING, class.into()))
+            overflow(spec, layers.iter().map(|layer| layer.shape.capacity).sum())
         };
-        shape(spec, class, share).ok_or(Error::Full { capacity: spec.capacity })
+        shape.ok_or(Error::Full { capacity: spec.capacity })
     }
 
     /// Stores the `pending` keys in the generation with this role.

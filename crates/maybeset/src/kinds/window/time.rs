@@ -8,10 +8,10 @@ use crate::store::{Spec, Store};
 use crate::{Error, Kind, Result};
 
 /// The generations in one window. One more than this is live, so a key lasts from 1 to 1.25 windows.
-pub(super) const GENERATIONS: u64 = 4;
+pub(crate) const GENERATIONS: u64 = 4;
 
 /// Early in the year 3084. Every generation up to then fits a guarded word.
-const LATEST: u64 = 1 << 45;
+pub(crate) const LATEST: u64 = 1 << 45;
 
 /// The second parameter of a window: who tells it the time.
 const BY_CLOCK: u64 = 1;
@@ -31,20 +31,29 @@ pub(crate) fn rounded(window: Duration) -> Duration {
 }
 
 /// The parameters for a window of this length, if it is in range.
-pub(crate) fn parameters(window: Duration, by_caller: bool) -> Result<[u64; 4]> {
+pub(crate) fn parameters(window: Duration, by_caller: bool) -> Result<[u64; 2]> {
     if !WINDOWS.contains(&millis(window)) {
         return Err(Error::invalid("window", format!("{window:?}"), "10 ms to 3,650 days"));
     }
-    Ok([millis(window), if by_caller { BY_CALLER } else { BY_CLOCK }, 0, 0])
+    Ok([millis(window), if by_caller { BY_CALLER } else { BY_CLOCK }])
 }
 
-pub(crate) fn accepts(parameters: [u64; 4]) -> bool {
-    matches!(parameters, [window, BY_CLOCK | BY_CALLER, 0, 0] if WINDOWS.contains(&window))
+pub(crate) fn accepts(parameters: [u64; 2]) -> bool {
+    matches!(parameters, [window, BY_CLOCK | BY_CALLER] if WINDOWS.contains(&window))
 }
 
 /// The length of a window, and whether the caller tells it the time.
 pub(crate) fn settings(spec: &Spec) -> (Duration, bool) {
     (Duration::from_millis(spec.parameters[0]), spec.parameters[1] == BY_CALLER)
+}
+
+pub(crate) fn generation_at(spec: &Spec, time: u64) -> u64 {
+    time * GENERATIONS / spec.parameters[0]
+}
+
+/// The first time in a generation.
+pub(crate) fn start_of(spec: &Spec, generation: u64) -> u64 {
+    generation.saturating_mul(spec.parameters[0]).div_ceil(GENERATIONS)
 }
 
 fn since_1970(time: SystemTime) -> u64 {
@@ -76,7 +85,7 @@ impl Time<'_> {
     }
 
     fn generation_at(self, time: u64) -> u64 {
-        time * GENERATIONS / self.0.spec().parameters[0]
+        generation_at(self.0.spec(), time)
     }
 
     /// The generation that takes keys now. A lookup sees time pass without writing anything.

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use maybeset::{Error, Key, KeyRef, Kind, Query, Result};
 use ureq::http::Method;
 
-use crate::Remote;
-use crate::connection::Failure;
+use super::Http;
+use super::connection::Failure;
 
 pub(crate) const MOST_KEYS: usize = 65_536;
 const MOST_BYTES: usize = 8 << 20;
@@ -32,7 +32,7 @@ fn encode(key: KeyRef<'_>, body: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-impl Remote {
+impl Http {
     /// Appends one number for each key. With no keys it asks all the same, so that what would be
     /// refused is. After a failure, the numbers are there for the keys that took effect.
     pub(crate) fn ask<K: Key>(&self, call: &str, keys: &[K], answers: &mut Vec<u32>) -> Result<()> {

@@ -21,7 +21,7 @@ pub fn agent(url: &str) -> Agent {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         name => name == Some(Host::Domain("localhost")),
     });
-    #[allow(deprecated)] // For lack of post-quantum key exchange; see `Cargo.toml`.
+    #[allow(deprecated)] // For lack of post-quantum key exchange; see the workspace's manifest.
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
@@ -110,7 +110,7 @@ impl Connection {
             token: std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty()),
             agent: Mutex::new((std::process::id(), agent(locator))),
             degraded: AtomicBool::new(false),
-            most_keys: AtomicUsize::new(crate::batch::MOST_KEYS),
+            most_keys: AtomicUsize::new(super::batch::MOST_KEYS),
         })
     }
 

@@ -1,0 +1,167 @@
+//! `valkey`: the servers' processor time for a key, against `BITFIELD` on the same servers.
+//!
+//! The peer is the usual Bloom filter on stock commands: one pipelined `BITFIELD` of seven one-bit
+//! operations for each key, on a string the size of a filter of 10M keys, on one of the servers.
+
+#[allow(dead_code)] // The tests of maybeset-valkey use the rest.
+#[path = "../../../crates/maybeset-valkey/tests/servers/servers.rs"]
+mod servers;
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use maybeset::prelude::*;
+use maybeset_valkey::ValkeyFilter;
+use redis::InfoDict;
+use servers::{Server, free_port, wait_until};
+
+use crate::keys::{integers, scramble};
+use crate::rounds::{Series, timed, turns};
+use crate::table::{Table, figure};
+use crate::target::Target;
+
+const BATCH: u64 = 1000;
+const ROUNDS: u64 = 15;
+const STORED: u64 = 5_000_000;
+const PEER_BITS: u64 = 95_850_584;
+const MODULE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/libmaybeset_module.so");
+
+pub fn run() -> Result<()> {
+    let version: InfoDict = Server::start("").call("INFO server");
+    let version: Option<String> = version.get("valkey_version");
+    println!("## Valkey {}: server time for a key\n", version.context("this needs valkey-server")?);
+    let mut table = Table::new(&[
+        "Filter",
+        "Module",
+        "Work",
+        "Ours",
+        "BITFIELD",
+        "Ratio",
+        "Target",
+        "Result",
+        "One client",
+    ]);
+    let bloom = |capacity| Options::new().kind(Kind::Bloom).capacity(capacity).rate(0.01);
+    for module in [false, true] {
+        let settings = if module { format!("--loadmodule {MODULE}") } else { String::new() };
+        let single = || vec![Server::start(&settings)];
+        let cases = [
+            ("`bloom` of 10M at 1%", single(), bloom(10_000_000)),
+            ("The same on three primaries", cluster(&settings)?, bloom(10_000_000)),
+            ("`bloom` of 10^9 at 1%", single(), bloom(1_000_000_000)),
+            ("`scalable` at 1e-9, with 5M", single(), Options::new().or_growing()),
+        ];
+        for (name, servers, options) in cases {
+            rows(&mut table, (name, module), &servers, &options)?;
+        }
+    }
+    table.print();
+    Ok(())
+}
+
+fn cluster(settings: &str) -> Result<Vec<Server>> {
+    let start = |_| {
+        Server::start(&format!("--cluster-enabled yes --cluster-port {} {settings}", free_port()))
+    };
+    let servers: Vec<Server> = (0..3).map(start).collect();
+    let addresses = servers.iter().map(|server| format!("127.0.0.1:{}", server.port));
+    let made = Command::new("valkey-cli")
+        .args(["--cluster", "create"])
+        .args(addresses)
+        .arg("--cluster-yes")
+        .output()?;
+    ensure!(made.status.success(), "{}", String::from_utf8_lossy(&made.stdout));
+    let is_up =
+        |server: &Server| server.call::<String>("CLUSTER INFO").contains("cluster_state:ok");
+    wait_until("the cluster is up", || servers.iter().all(is_up));
+    Ok(servers)
+}
+
+/// The seconds that the servers have run for, in their own code and in the kernel's.
+fn processor_time(servers: &[Server]) -> f64 {
+    let time = |info: InfoDict| {
+        ["used_cpu_user", "used_cpu_sys"].map(|field| info.get(field).unwrap_or(f64::NAN))
+    };
+    servers.iter().flat_map(|server| time(server.call("INFO cpu"))).sum()
+}
+
+fn rows(
+    table: &mut Table,
+    (name, module): (&str, bool),
+    servers: &[Server],
+    options: &Options,
+) -> Result<()> {
+    let filter = ValkeyFilter::at(&servers[0].locator("f"))?;
+    let local = Filter::from_options(&filter.prepare(options)?)?;
+    local.insert_many(&integers(0..STORED))?;
+    filter.upload(&local, false)?;
+    drop(local);
+    // The slot of this key is on the first primary.
+    servers[0].call::<()>(&format!("SETBIT b {PEER_BITS} 0"));
+    let mut connection = servers[0].connect()?;
+
+    let mut next = STORED;
+    for inserts in [true, false] {
+        let [mut times, mut walls]: [[Series; 2]; 2] = Default::default();
+        for round in 0..ROUNDS {
+            for turn in turns(round, 2) {
+                let batches = if turn == 0 && module { 100 } else { 10 };
+                let before = processor_time(servers);
+                let ((), wall) = timed(|| {
+                    for _ in 0..batches {
+                        let keys = integers(next..next + BATCH);
+                        next += BATCH;
+                        match (turn, inserts) {
+                            (0, true) => drop(filter.insert_many(&keys)?),
+                            (0, false) => drop(filter.contains_many(&keys)?),
+                            _ => bitfield(&keys, inserts).exec(&mut connection)?,
+                        }
+                    }
+                    Ok(())
+                })?;
+                let keys = (batches * BATCH) as f64;
+                times[turn].push((processor_time(servers) - before) * 1e9 / keys);
+                walls[turn].push(keys / wall);
+            }
+        }
+        let target = match (module, inserts) {
+            (true, _) => Target::Faster(30.0),
+            (false, true) => Target::Within(1.5),
+            (false, false) => Target::Within(0.4),
+        };
+        let [ratio, target, result] = target.judge(&times[0], &times[1]);
+        let has_target = !filter.info()?.kind.grows();
+        table.row([
+            name.into(),
+            if module { "yes" } else { "no" }.into(),
+            if inserts { "insert" } else { "lookup" }.into(),
+            figure(times[0].median(), " ns"),
+            figure(times[1].median(), " ns"),
+            ratio,
+            if has_target { target } else { String::new() },
+            if has_target { result } else { String::new() },
+            figure(walls[0].median() / 1e6, "M keys/s"),
+        ]);
+    }
+    ensure!(
+        !filter.contains_many(&integers(STORED - 9000..STORED))?.contains(&false),
+        "the filter lost a key"
+    );
+    Ok(())
+}
+
+fn bitfield(keys: &[u64], inserts: bool) -> redis::Pipeline {
+    let mut pipeline = redis::pipe();
+    for &key in keys {
+        pipeline.cmd("BITFIELD").arg("b");
+        for bit in (0..7).map(|number| scramble(key.wrapping_add(number)) % PEER_BITS) {
+            if inserts {
+                pipeline.arg(("SET", "u1", bit, 1))
+            } else {
+                pipeline.arg(("GET", "u1", bit))
+            };
+        }
+    }
+    pipeline
+}

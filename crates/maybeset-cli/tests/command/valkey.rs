@@ -1,0 +1,134 @@
+//! The commands on a filter on Valkey or Redis.
+
+#[allow(dead_code)] // The tests of maybeset-valkey use the rest.
+#[path = "../../../maybeset-valkey/tests/servers/servers.rs"]
+mod servers;
+
+use rustix::process::Signal;
+use servers::{Server, free_port};
+
+use crate::sandbox::{Sandbox, urls, wait_until};
+
+#[test]
+fn dedup_remembers_across_runs_and_claim_first_has_one_printer() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let crawl = server.locator("crawl");
+    sandbox.write("urls", urls(0..3000).repeat(2));
+    let clients = [(); 3].map(|()| {
+        sandbox.start(&format!("dedup --state {crawl} --capacity 500 --claim-first urls"))
+    });
+    let printed: String = clients.map(|client| client.finish().succeeds().text()).concat();
+    let (mut printed, all) = (printed.lines().collect::<Vec<_>>(), urls(0..3000));
+    let mut expected: Vec<_> = all.lines().collect();
+    printed.sort_unstable();
+    expected.sort_unstable();
+    assert!(printed == expected);
+
+    sandbox
+        .feed(&format!("dedup --state {crawl}"), urls(2900..3100).repeat(2))
+        .succeeds()
+        .prints(urls(3000..3100));
+    let info = sandbox.info(&crawl);
+    assert_eq!(
+        (&info["kind"], &info["estimated_keys"], &info["shards"]),
+        (&"scalable".into(), &3100.into(), &8.into())
+    );
+    sandbox.run(&format!("dedup --state {crawl} --rate 1%")).fails(&["1e-9, not 0.01"]);
+    sandbox
+        .feed(&format!("dedup --window 1h --state {}", server.locator("recent")), "a\nb\na\n")
+        .succeeds()
+        .prints("a\nb\n");
+}
+
+#[test]
+fn lines_that_were_not_written_are_not_recorded() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let crawl = server.locator("crawl");
+    sandbox.bash(&format!("echo a | maybeset dedup --state {crawl} > /dev/full")).exits(2);
+    assert_eq!(sandbox.members(&crawl, "a\n"), "");
+}
+
+#[test]
+fn a_filter_is_published_changed_copied_back_and_deleted() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let block = server.locator("block");
+    sandbox.feed("build a.mbs --capacity 1M --shards 3", urls(0..1000)).succeeds();
+    sandbox.run(&format!("copy a.mbs {block}")).succeeds();
+    sandbox.run(&format!("copy a.mbs {block}")).fails(&["--force"]);
+    assert_eq!(sandbox.info(&block)["shards"], 4);
+    for filter in ["a.mbs", &block] {
+        sandbox.feed(&format!("add {filter}"), urls(1000..1100)).succeeds();
+        assert_eq!(sandbox.members(filter, &urls(900..1200)), urls(900..1100));
+    }
+    sandbox.run(&format!("verify {block}")).succeeds();
+    sandbox.run(&format!("copy {block} b.mbs")).succeeds();
+    sandbox.run("copy --force a.mbs c.mbs").succeeds();
+    assert!(sandbox.read("b.mbs") == sandbox.read("c.mbs"));
+
+    sandbox.feed(&format!("build {block} --force --match domain"), "example.com\n").succeeds();
+    assert_eq!(sandbox.members(&block, "a.example.com\nexample.org\n"), "a.example.com\n");
+    sandbox.feed(&format!("remove {block}"), "example.com\n").fails(&["cannot remove"]);
+    sandbox
+        .feed(&format!("build {block} --force --kind static"), "a\n")
+        .fails(&["use bloom, scalable or window"]);
+    sandbox.run(&format!("delete {block}")).succeeds();
+    assert!(server.keys().is_empty());
+    for command in ["info", "check", "add", "delete"] {
+        sandbox.run(&format!("{command} {block}")).fails(&["no such filter"]);
+    }
+}
+
+#[test]
+fn a_copy_that_is_killed_is_invisible_and_is_cleaned_up() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let block = server.locator("block");
+    sandbox.feed("build big.mbs --capacity 100M --rate 1%", "new\n").succeeds();
+    sandbox.feed(&format!("build {block}"), "old\n").succeeds();
+    let before = server.keys();
+    let copy = sandbox.start(&format!("copy --force big.mbs {block}"));
+    wait_until("the copy has begun", || server.keys().len() > before.len());
+    copy.signal(Signal::KILL);
+    copy.wait();
+    assert_eq!(sandbox.members(&block, "old\nnew\n"), "old\n");
+    for key in server.keys() {
+        assert_eq!(server.call::<i64>(&format!("TTL {key}")) > 0, !before.contains(&key), "{key}");
+    }
+    sandbox.feed(&format!("build --force {block}"), "next\n").succeeds();
+    assert_eq!(server.keys().len(), before.len());
+}
+
+#[test]
+fn a_filter_too_large_for_the_server_is_refused_before_it_is_made() {
+    let (sandbox, server) = (Sandbox::new(), Server::start("--maxmemory 100mb"));
+    for command in ["build", "dedup --kind bloom --state"] {
+        sandbox
+            .run(&format!("{command} {} --capacity 160e9 --rate 1%", server.locator("f")))
+            .fails(&["maxmemory"]);
+    }
+    assert!(server.keys().is_empty());
+}
+
+#[test]
+fn no_message_shows_a_password() {
+    let (sandbox, server) = (Sandbox::new(), Server::start("--requirepass hunter2"));
+    let at = |port, name| format!("redis://:hunter2@127.0.0.1:{port}/{name}");
+    let (there, missing, away) = (at(server.port, "f"), at(server.port, "g"), at(free_port(), "f"));
+    sandbox.feed(&format!("dedup --state={there} --capacity 10"), "a\n").succeeds().prints("a\n");
+    sandbox
+        .bash(&format!("echo a | MAYBESET_PASSWORD=hunter2 maybeset check {}", server.locator("f")))
+        .prints("a\n");
+    for arguments in [
+        format!("verify {there}"),
+        format!("build {there}"),
+        format!("add {missing}"),
+        format!("info {away}"),
+        format!("info {there} {there}"),
+        format!("dedup {there}"),
+        format!("dedup --state {there} --rate 1%"),
+        format!("merge {there} {there}"),
+        format!("info {there}?password=hunter2"),
+    ] {
+        let said = sandbox.bash(&format!("maybeset {arguments} 2>&1 </dev/null")).text();
+        assert!(said.contains("127.0.0.1") && !said.contains("hunter2"), "{arguments}: {said}");
+    }
+}

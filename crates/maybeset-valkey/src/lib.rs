@@ -1,0 +1,32 @@
+//! One filter across a Valkey or Redis server or cluster, behind the traits of a local one.
+//!
+//! ```no_run
+//! use maybeset::prelude::*;
+//! use maybeset_valkey::ValkeyFilter;
+//!
+//! let seen = ValkeyFilter::at("redis://127.0.0.1:6379/crawl")?;
+//! seen.create(&Options::new())?;
+//! assert_eq!(seen.insert_many(&["a", "b", "a"])?, [true, true, false]);
+//! # Ok::<(), maybeset::Error>(())
+//! ```
+
+mod download;
+mod filter;
+mod find;
+mod locator;
+mod memory;
+mod methods;
+mod nodes;
+mod publish;
+mod put;
+mod request;
+mod scripts;
+mod session;
+mod shard;
+mod slots;
+mod survey;
+mod sweep;
+mod version;
+
+pub use filter::ValkeyFilter;
+pub use locator::without_password;

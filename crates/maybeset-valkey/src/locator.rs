@@ -1,0 +1,259 @@
+//! A filter's address, and the errors that name it.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::Duration;
+
+use maybeset::{Error, Result};
+use percent_encoding::percent_decode_str;
+use redis::{Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, RedisResult};
+use redis::{RedisConnectionInfo, TlsCertificates, io::tcp::TcpSettings};
+use url::{Host, Url};
+
+const FORM: &str = "one that ends in the filter's name, as in redis://127.0.0.1:6379/crawl";
+
+/// Long enough for a failover at the servers' default node timeout of 15 s.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// `put.lua` keeps its receipts for twice this.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A host and a port.
+pub(crate) type Address = (String, u16);
+
+#[derive(Clone)]
+pub(crate) struct Locator {
+    /// Without its password.
+    pub(crate) shown: String,
+    pub(crate) address: Address,
+    pub(crate) database: i64,
+    pub(crate) name: String,
+    user: Option<String>,
+    pub(crate) password: Option<String>,
+    tls: Option<TlsCertificates>,
+    /// The replicas that must have a change before it is acknowledged.
+    pub(crate) wait: u32,
+    /// How long a call goes on retrying.
+    pub(crate) timeout: Duration,
+}
+
+/// Whether the scheme is one of ours, and if so whether it asks for TLS.
+pub(crate) fn uses_tls(locator: &str) -> Option<bool> {
+    match locator.split_once("://")?.0.to_ascii_lowercase().as_str() {
+        "redis" | "valkey" => Some(false),
+        "rediss" | "valkeys" => Some(true),
+        _ => None,
+    }
+}
+
+/// The scheme, any user and password, and the rest. The last `@` ends the password, so that one with
+/// `/`, `?` or `#` in it is never taken for something else.
+fn parts(locator: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (scheme, rest) = locator.split_once("://")?;
+    Some(
+        rest.rsplit_once('@').map_or((scheme, None, rest), |(who, rest)| (scheme, Some(who), rest)),
+    )
+}
+
+/// The text with `***` in place of any password that it holds as a locator. Other text is unchanged.
+pub fn without_password(locator: &str) -> String {
+    let Some((scheme, who, rest)) = parts(locator) else { return locator.into() };
+    let who = who.map_or_else(String::new, |who| match who.split_once(':') {
+        Some((user, _)) => format!("{user}:***@"),
+        None => "***@".into(),
+    });
+    // Other clients take it as an option.
+    match rest.split_once("password=") {
+        Some((before, _)) => format!("{scheme}://{who}{before}password=***"),
+        None => format!("{scheme}://{who}{rest}"),
+    }
+}
+
+impl Locator {
+    pub(crate) fn parse(locator: &str) -> Result<Self> {
+        let shown = without_password(locator);
+        let invalid = |expected: &str| Error::Invalid {
+            name: "locator",
+            value: shown.clone(),
+            expected: expected.into(),
+        };
+        let (Some(tls), Some((_, who, rest))) = (uses_tls(locator), parts(locator)) else {
+            return Err(invalid(FORM));
+        };
+        let url = Url::parse(&format!("redis://{rest}")).map_err(|_| invalid(FORM))?;
+        let host = match url.host().filter(|_| url.fragment().is_none()) {
+            Some(Host::Ipv6(address)) => address.to_string(),
+            Some(host) => host.to_string(),
+            None => return Err(invalid(FORM)),
+        };
+        let path = url.path().trim_start_matches('/');
+        let (database, name) = path.split_once('/').unwrap_or(("0", path));
+        let database = database.parse::<u16>().map_err(|_| invalid(FORM))?.into();
+        if name.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(invalid(FORM));
+        }
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if name.len() > 128 || !name.bytes().all(allowed) {
+            return Err(invalid(
+                "a name of up to 128 letters, digits, dots, hyphens and underscores",
+            ));
+        }
+        let text = |text: &str| {
+            let text = percent_decode_str(text).decode_utf8().map_err(|_| invalid(FORM))?;
+            Ok(Some(text.into_owned()).filter(|text| !text.is_empty()))
+        };
+        let (user, password) = who.map_or(("", ""), |who| who.split_once(':').unwrap_or(("", who)));
+        let from_environment =
+            std::env::var("MAYBESET_PASSWORD").ok().filter(|set| !set.is_empty());
+        let mut parsed = Self {
+            shown: shown.clone(),
+            address: (host, url.port().unwrap_or(6379)),
+            database,
+            name: name.into(),
+            user: text(user)?,
+            password: text(password)?.or(from_environment),
+            tls: tls.then_some(TlsCertificates { client_tls: None, root_cert: None }),
+            wait: 0,
+            timeout: DEFAULT_TIMEOUT,
+        };
+        parsed.take_options(&url, invalid)?;
+        Ok(parsed)
+    }
+
+    fn take_options(&mut self, url: &Url, invalid: impl Fn(&str) -> Error) -> Result<()> {
+        let (mut root, mut cert, mut key) = (None, None, None);
+        for (option, value) in url.query_pairs() {
+            let file = || {
+                let path = Path::new(&*value);
+                let failed = |source| Error::Io { path: path.into(), action: "read", source };
+                std::fs::read(path).map(Some).map_err(failed)
+            };
+            match &*option {
+                "wait" => {
+                    self.wait =
+                        value.parse().map_err(|_| invalid("wait=N, a number of replicas"))?;
+                }
+                "timeout" => {
+                    let range = Duration::from_secs(1)..=LONGEST_TIMEOUT;
+                    let timeout = humantime::parse_duration(&value).ok();
+                    self.timeout = (timeout.or(value.parse().ok().map(Duration::from_secs)))
+                        .filter(|timeout| range.contains(timeout))
+                        .ok_or_else(|| invalid("a timeout from 1s to 10m"))?;
+                }
+                "cacert" => root = file()?,
+                "cert" => cert = file()?,
+                "key" => key = file()?,
+                _ => return Err(invalid("no options but wait, timeout, cacert, cert and key")),
+            }
+        }
+        let client_tls = match (cert, key) {
+            (Some(client_cert), Some(client_key)) => {
+                Some(ClientTlsConfig { client_cert, client_key })
+            }
+            (None, None) => None,
+            _ => return Err(invalid("cert and key together")),
+        };
+        match &mut self.tls {
+            Some(tls) => *tls = TlsCertificates { client_tls, root_cert: root },
+            None if root.is_some() || client_tls.is_some() => {
+                return Err(invalid("rediss://, to use a certificate"));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// For one of the nodes.
+    pub(crate) fn client(&self, (host, port): Address) -> RedisResult<Client> {
+        let login = RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
+        let login = self.user.iter().fold(login, RedisConnectionInfo::set_username);
+        // A user that needs no password must still log in.
+        let password = self.password.as_deref().or(self.user.as_ref().map(|_| ""));
+        let login = password.iter().fold(login, RedisConnectionInfo::set_password);
+        let address = match self.tls {
+            Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
+            None => ConnectionAddr::Tcp(host, port),
+        };
+        let info = address.into_connection_info()?.set_redis_settings(login);
+        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let Some(certificates) = &self.tls else { return Client::open(info) };
+        // This fails only where the program has chosen a provider of its own.
+        #[allow(deprecated)] // For lack of post-quantum key exchange; see the workspace's manifest.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        Client::build_with_tls(info, certificates.clone())
+    }
+
+    /// The metadata key, with which every other key of the filter starts.
+    pub(crate) fn key(&self) -> String {
+        format!("maybeset:{}", self.name)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.shown.as_ref()
+    }
+
+    pub(crate) fn refused(&self, reason: impl Display) -> Error {
+        Error::Refused { locator: self.shown.clone(), reason: reason.to_string(), index: None }
+    }
+
+    pub(crate) fn damaged(&self, detail: impl Display) -> Error {
+        Error::Damaged { path: self.path().into(), detail: detail.to_string() }
+    }
+
+    pub(crate) fn failed(&self, action: &'static str, source: io::Error) -> Error {
+        Error::Io { path: self.path().into(), action, source }
+    }
+
+    pub(crate) fn not_found(&self) -> Error {
+        self.failed("open", io::Error::new(ErrorKind::NotFound, "no such filter"))
+    }
+
+    pub(crate) fn exists(&self) -> Error {
+        Error::Exists { path: self.path().into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_is_read() {
+        let locator =
+            Locator::parse("REDIS://me:p%40s/s#?@[::1]:7000/3/a.b?wait=2&timeout=1m").unwrap();
+        assert_eq!(locator.shown, "REDIS://me:***@[::1]:7000/3/a.b?wait=2&timeout=1m");
+        assert_eq!(
+            (locator.user.unwrap(), locator.password.unwrap()),
+            ("me".into(), "p@s/s#?".into())
+        );
+        assert_eq!((locator.address, locator.database), (("::1".into(), 7000), 3));
+        assert_eq!((&*locator.name, locator.wait, locator.timeout.as_secs()), ("a.b", 2, 60));
+        let plain = Locator::parse("valkeys://secret@localhost/x").unwrap();
+        assert!(plain.tls.is_some() && plain.user.is_none());
+        assert_eq!((plain.address.1, plain.password.unwrap()), (6379, "secret".into()));
+    }
+
+    #[test]
+    fn a_bad_locator_is_explained_without_its_password() {
+        for (rest, expected) in [
+            ("", "filter's name"),
+            ("localhost", "filter's name"),
+            ("localhost/", "filter's name"),
+            ("localhost/0", "filter's name"),
+            ("localhost/a/b", "filter's name"),
+            ("localhost:port/a", "filter's name"),
+            ("localhost/a#b", "filter's name"),
+            ("localhost/{a}", "letters"),
+            ("localhost/a*", "letters"),
+            ("localhost/a?wait=yes", "replicas"),
+            ("localhost/a?timeout=1h", "1s to 10m"),
+            ("localhost/a?password=hunter2", "no options but"),
+            ("localhost/a?cacert=/dev/null", "rediss://"),
+            ("localhost/a?cert=/dev/null", "together"),
+        ] {
+            let error =
+                Locator::parse(&format!("redis://:hunter2@{rest}")).err().unwrap().to_string();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Refusing layers that a node has no memory for, before it evicts other keys to take them.
+
+use std::collections::BTreeMap;
+
+use maybeset::Result;
+use maybeset::sharding::Layer;
+use redis::{FromRedisValue, InfoDict};
+
+use crate::request::Request;
+use crate::session::Session;
+use crate::version::Version;
+
+/// What a server counts for a string: its key, and the size that jemalloc rounds it up to.
+fn cost(length: u64) -> u64 {
+    let length = length + 32;
+    length.next_multiple_of(length.next_power_of_two() / 8) + 256
+}
+
+fn mebibytes(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
+impl Session {
+    /// Fails unless each node has room for its shards' parts of these layers. A node that does not
+    /// tell is taken to have it.
+    pub(crate) fn expect_room(
+        &mut self,
+        version: &Version,
+        layers: &[(usize, Layer)],
+    ) -> Result<()> {
+        let mut nodes = BTreeMap::new();
+        for (shard, layer) in layers {
+            let slot = version.states[*shard].slot;
+            let (_, need) = nodes.entry(self.nodes.owner(slot).clone()).or_insert((slot, 0));
+            *need += version.lengths(layer).map(cost).sum::<u64>();
+        }
+        let requests: Vec<_> =
+            nodes.values().map(|&(slot, _)| Request::at(slot, "INFO").arg("memory")).collect();
+        for (((host, port), (_, need)), reply) in
+            nodes.into_iter().zip(self.nodes.exchange(&requests)?)
+        {
+            let Ok(info) = InfoDict::from_redis_value(reply) else { continue };
+            let number = |name| info.get::<u64>(name).filter(|&bytes| bytes > 0);
+            let limit = number("maxmemory").map(|bytes| (bytes, "its maxmemory"));
+            let Some((limit, name)) = limit
+                .or(number("total_system_memory").map(|bytes| (bytes, "its machine's memory")))
+            else {
+                continue;
+            };
+            let free = limit.saturating_sub(number("used_memory").unwrap_or(0));
+            if need > free {
+                return Err(self.locator.refused(format!(
+                    "the filter needs {} more on {host}:{port}, which has {} left of {name}; add memory or nodes, or make a smaller filter",
+                    mebibytes(need),
+                    mebibytes(free),
+                )));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! One command, with the slot that decides where it goes.
+
+use redis::{Cmd, ToRedisArgs};
+
+use crate::slots::slot_of;
+
+/// A key's name, and its slot.
+#[derive(Clone)]
+pub(crate) struct Name {
+    pub(crate) text: String,
+    pub(crate) slot: u16,
+}
+
+impl Name {
+    pub(crate) fn new(text: String) -> Self {
+        let tag = text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+        Self { slot: slot_of(tag.map_or(&text, |(tag, _)| tag)), text }
+    }
+}
+
+pub(crate) struct Request {
+    pub(crate) slot: u16,
+    pub(crate) command: Cmd,
+    /// Its reply counts only once the replicas that the locator asks for have it.
+    pub(crate) writes: bool,
+}
+
+impl Request {
+    /// For the node that has this slot.
+    pub(crate) fn at(slot: u16, command: &str) -> Self {
+        Self { slot, command: redis::cmd(command), writes: false }
+    }
+
+    pub(crate) fn read(command: &str, key: &Name) -> Self {
+        Self::at(key.slot, command).arg(&key.text)
+    }
+
+    pub(crate) fn write(command: &str, key: &Name) -> Self {
+        Self { writes: true, ..Self::read(command, key) }
+    }
+
+    /// Runs a script on keys of one slot.
+    pub(crate) fn script(script: &str, first: &Name, others: &[Name]) -> Self {
+        Self::script_by("EVAL", script, first, others)
+    }
+
+    pub(crate) fn script_by(command: &str, script: &str, first: &Name, others: &[Name]) -> Self {
+        let request = Self { writes: true, ..Self::at(first.slot, command) };
+        request.arg(script).arg(1 + others.len()).arg(&first.text).keys(others)
+    }
+
+    pub(crate) fn arg(mut self, argument: impl ToRedisArgs) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub(crate) fn keys(self, keys: &[Name]) -> Self {
+        keys.iter().fold(self, |request, key| request.arg(&key.text))
+    }
+}

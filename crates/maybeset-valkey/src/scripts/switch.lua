@@ -1,0 +1,23 @@
+#!lua flags=allow-oom
+-- Makes a staged version the current one, or none if `id` is empty, and retires every other.
+-- `expected` is the version to take the place of: empty for none, or * for any.
+local meta, id, expected, lengths = KEYS[1], unpack(ARGV)
+local current = redis.call('HGET', meta, 'current') or ''
+if id ~= '' and current == id then return 1 + redis.call('HSET', meta, 'current', id) end
+if expected ~= '*' and current ~= expected then return 0 end
+if id ~= '' and redis.call('HEXISTS', meta, 'version:' .. id) == 0 then return 0 end
+
+for _, field in ipairs(redis.call('HKEYS', meta)) do
+  local other = field:match('^version:(.*)')
+  if other and other ~= id then
+    redis.call('HSET', meta, 'retired:' .. other, redis.call('HGET', meta, field))
+    redis.call('HDEL', meta, field)
+  end
+end
+if id == '' then
+  redis.call('HDEL', meta, 'current', 'lengths')
+else
+  redis.call('HSET', meta, 'current', id, 'lengths', lengths)
+end
+redis.call('PERSIST', meta)
+return 1

@@ -1,0 +1,231 @@
+//! One caller's connections, and what it knows of the filter.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use maybeset::sharding::random_id;
+use maybeset::{Error, Kind, Result};
+use redis::Value;
+
+use crate::locator::Locator;
+use crate::nodes::{Known, Nodes};
+use crate::request::{Name, Request};
+use crate::shard::{LAYERS, Shard};
+use crate::version::{CURRENT, LENGTHS, Placed, VERSION, Version};
+
+/// How soon a module that was loaded is noticed. One that was unloaded is noticed at once.
+const LOOK_FOR_MODULE: Duration = Duration::from_secs(5);
+
+/// The most probes in one command, which keep a server without the module busy for some 40 ms.
+pub(crate) const MOST_PROBES: usize = 4096;
+
+/// Why work on a version stopped.
+pub(crate) enum Fault {
+    /// It is no longer the current one, and the work must start again.
+    Replaced,
+    Error(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub(crate) struct Session {
+    pub(crate) nodes: Nodes,
+    pub(crate) locator: Arc<Locator>,
+    pub(crate) meta: Name,
+    /// With the number of a call, this names the call on the server, which so can tell a repeat.
+    pub(crate) id: String,
+    pub(crate) calls: u64,
+    version: Option<Arc<Version>>,
+    /// The work in hand has not yet been seen to be on the current version.
+    unchecked: bool,
+    /// The lengths of the entries, as of that check.
+    pub(crate) lengths: u64,
+    shards: Vec<Option<Shard>>,
+    /// Whether every primary has the module, and when that was asked.
+    module: Option<(bool, Instant)>,
+}
+
+impl Session {
+    pub(crate) fn new(locator: &Arc<Locator>, known: &Known) -> Result<Self> {
+        Ok(Self {
+            nodes: Nodes::new(locator.clone(), known.clone()),
+            locator: locator.clone(),
+            meta: Name::new(locator.key()),
+            id: random_id()?,
+            calls: 0,
+            version: None,
+            unchecked: true,
+            lengths: 0,
+            shards: Vec::new(),
+            module: None,
+        })
+    }
+
+    /// The id of the current version, if there is a filter.
+    pub(crate) fn current(&mut self) -> Result<Option<String>> {
+        self.nodes.ask_one(Request::read("HGET", &self.meta).arg(CURRENT))
+    }
+
+    fn load(&mut self) -> Result<Arc<Version>> {
+        let mut missing = None;
+        loop {
+            let id = self.current()?.ok_or_else(|| self.locator.not_found())?;
+            if missing.as_ref() == Some(&id) {
+                return Err(self.locator.damaged("its settings are missing"));
+            }
+            let request = Request::read("HGET", &self.meta).arg(format!("{VERSION}{id}"));
+            if let Some(record) = self.nodes.ask_one::<Option<Vec<u8>>>(request)? {
+                let version = Arc::new(Version::from_record(&self.locator, &id, &record)?);
+                self.shards = vec![None; version.states.len()];
+                return Ok(self.version.insert(version).clone());
+            }
+            missing = Some(id);
+        }
+    }
+
+    /// Does `work` on a version that was the current one at some time during the call.
+    pub(crate) fn on_current<T>(
+        &mut self,
+        mut work: impl FnMut(&mut Self, &Version) -> Result<T, Fault>,
+    ) -> Result<T> {
+        loop {
+            let version = self.version.clone().map_or_else(|| self.load(), Ok)?;
+            self.unchecked = true;
+            // Keys that an old version refuses may suit the current one.
+            let result = match work(self, &version) {
+                Err(Fault::Error(error @ Error::Io { .. })) => return Err(error),
+                result => self.check().and(result),
+            };
+            match result {
+                Ok(value) => return Ok(value),
+                Err(Fault::Replaced) => self.version = None,
+                Err(Fault::Error(error)) => return Err(error),
+            }
+        }
+    }
+
+    /// Exchanges requests about the version in hand. The first round also checks that it is current.
+    pub(crate) fn round(&mut self, mut requests: Vec<Request>) -> Result<Vec<Value>, Fault> {
+        if !self.unchecked {
+            return Ok(self.nodes.exchange(&requests)?);
+        }
+        requests.push(Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS));
+        let mut replies = self.nodes.exchange(&requests)?;
+        let (id, lengths): (Option<String>, Option<u64>) =
+            self.nodes.read(replies.pop().unwrap_or_default())?;
+        self.unchecked = false;
+        if id.as_ref() != self.version.as_ref().map(|version| &version.id) {
+            return Err(Fault::Replaced);
+        }
+        self.lengths = lengths.ok_or_else(|| self.locator.damaged("its metadata is incomplete"))?;
+        Ok(replies)
+    }
+
+    /// Makes the check of the first round now.
+    pub(crate) fn check(&mut self) -> Result<(), Fault> {
+        self.round(Vec::new()).map(drop)
+    }
+
+    pub(crate) fn check_again(&mut self) -> Result<(), Fault> {
+        self.unchecked = true;
+        self.check()
+    }
+
+    /// A shard that [`Self::look_at`] has been asked for.
+    pub(crate) fn shard(&self, shard: usize) -> &Shard {
+        self.shards[shard].as_ref().expect("shards are looked at before they are used")
+    }
+
+    /// Reads the state of those shards that have not been seen yet, or of all if `afresh`.
+    pub(crate) fn look_at(
+        &mut self,
+        version: &Version,
+        shards: impl Iterator<Item = usize>,
+        afresh: bool,
+    ) -> Result<(), Fault> {
+        let shards: Vec<usize> =
+            shards.filter(|&shard| afresh || self.shards[shard].is_none()).collect();
+        if shards.is_empty() {
+            return Ok(());
+        }
+        let is_window = version.blueprint.kind() == Kind::Window;
+        let requests = shards.iter().map(|&shard| &version.states[shard]).flat_map(|state| {
+            let time = is_window.then(|| Request::at(state.slot, "TIME"));
+            [Request::read("HGET", state).arg(LAYERS)].into_iter().chain(time)
+        });
+        let mut replies = self.round(requests.collect())?.into_iter();
+        for shard in shards {
+            let listed: Option<Vec<u8>> = self.nodes.read(replies.next().unwrap_or_default())?;
+            let time = is_window
+                .then(|| self.nodes.read(replies.next().unwrap_or_default()))
+                .transpose()?;
+            let time = time.map_or(0, |(seconds, micros): (u64, u64)| {
+                seconds.saturating_mul(1000) + micros / 1000
+            });
+            let state = &version.states[shard];
+            let Some(listed) = listed else { return Err(self.missing(state)) };
+            let read = Shard::read(&version.blueprint, listed, time);
+            self.shards[shard] = Some(read.ok_or_else(|| {
+                self.locator.damaged(format!("the key {} makes no sense", state.text))
+            })?);
+        }
+        Ok(())
+    }
+
+    /// For a key that is gone, which is in order only if its version is.
+    fn missing(&mut self, key: &Name) -> Fault {
+        self.check_again().err().unwrap_or_else(|| {
+            let detail = format!(
+                "the key {} is missing or cut short, as if it was evicted or deleted",
+                key.text
+            );
+            self.locator.damaged(detail).into()
+        })
+    }
+
+    /// For a string that was not there. It succeeds only if the shard no longer needs that layer.
+    pub(crate) fn excuse(
+        &mut self,
+        version: &Version,
+        shard: usize,
+        placed: Placed,
+    ) -> Result<(), Fault> {
+        self.look_at(version, [shard].into_iter(), true)?;
+        if !self.shard(shard).live(&version.blueprint).any(|live| live == placed) {
+            return Ok(());
+        }
+        let strings: Vec<_> = version.strings(shard, &placed).collect();
+        let requests: Vec<_> =
+            strings.iter().map(|(name, _)| Request::read("STRLEN", name)).collect();
+        let lengths: Vec<u64> = self.nodes.ask(&requests)?;
+        let wrong = strings.iter().zip(lengths).find(|((_, length), found)| length != found);
+        Err(self.missing(wrong.map_or(&strings[0].0, |((name, _), _)| name)))
+    }
+
+    /// Whether to use the module. A server that will not say has none.
+    pub(crate) fn has_module(&mut self) -> Result<bool> {
+        if let Some((has, asked)) = self.module
+            && asked.elapsed() < LOOK_FOR_MODULE
+        {
+            return Ok(has);
+        }
+        let ask =
+            |slots: &Vec<u16>| Request::at(slots[0], "COMMAND").arg("INFO").arg("maybeset.test");
+        let requests: Vec<_> = self.nodes.primaries()?.iter().map(ask).collect();
+        let has = self
+            .nodes
+            .exchange(&requests)?
+            .iter()
+            .all(|reply| matches!(reply.as_sequence(), Some([Value::Array(_)])));
+        self.module = Some((has, Instant::now()));
+        Ok(has)
+    }
+
+    pub(crate) fn do_without_module(&mut self) {
+        self.module = Some((false, Instant::now()));
+    }
+}

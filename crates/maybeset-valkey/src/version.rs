@@ -1,0 +1,138 @@
+//! One version of a filter: its settings, and the names of its keys. `docs/format.md` has the map.
+
+use maybeset::sharding::{Blueprint, Layer, MAX_SHARDS, STRING_BYTES};
+use maybeset::{Error, Result};
+
+use crate::locator::Locator;
+use crate::request::Name;
+
+/// The version of the layout on a server.
+const LAYOUT: u8 = 1;
+const SETTINGS_BYTES: usize = 256;
+
+/// The fields of the metadata key. The last two are followed by a version's id.
+pub(crate) const CURRENT: &str = "current";
+pub(crate) const LENGTHS: &str = "lengths";
+pub(crate) const VERSION: &str = "version:";
+pub(crate) const RETIRED: &str = "retired:";
+
+/// A window's strings outlive their generation by this many milliseconds, so that one rarely expires
+/// under a call that began while it was live.
+const GRACE: u64 = 1000;
+
+pub(crate) struct Version {
+    pub(crate) id: String,
+    pub(crate) blueprint: Blueprint,
+    pub(crate) may_have_lost_writes: bool,
+    tags: Vec<String>,
+    /// Each shard's state key, with which the names of its strings start.
+    pub(crate) states: Vec<Name>,
+}
+
+/// A layer, and its place among those of its role.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Placed {
+    pub(crate) layer: Layer,
+    pub(crate) index: usize,
+}
+
+impl Placed {
+    /// Numbers layers that are in the order of their roles.
+    pub(crate) fn all(layers: &[Layer]) -> Vec<Self> {
+        let roles = layers.chunk_by(|a, b| a.role == b.role);
+        roles
+            .flat_map(|role| (0..).zip(role).map(|(index, &layer)| Self { layer, index }))
+            .collect()
+    }
+
+    /// The field of a shard's state that holds its fill.
+    pub(crate) fn fill_field(&self) -> String {
+        format!("fill:{}.{}", self.layer.role, self.index)
+    }
+}
+
+impl Version {
+    pub(crate) fn new(
+        locator: &Locator,
+        id: String,
+        blueprint: Blueprint,
+        may_have_lost_writes: bool,
+        tags: Vec<String>,
+    ) -> Self {
+        let state = |(shard, tag)| Name::new(format!("{}:{{{tag}}}:{id}:{shard}", locator.key()));
+        let states = tags.iter().enumerate().map(state).collect();
+        Self {
+            blueprint: blueprint.in_shards(tags.len() as u64),
+            id,
+            may_have_lost_writes,
+            tags,
+            states,
+        }
+    }
+
+    /// The id in the name of any of a version's keys.
+    pub(crate) fn id_in(key: &str) -> Option<&str> {
+        key.split(':').nth(3)
+    }
+
+    pub(crate) fn to_record(&self) -> Result<Vec<u8>> {
+        let start = [LAYOUT, self.may_have_lost_writes.into()];
+        Ok([&start[..], &self.blueprint.to_bytes()?, self.tags.join(",").as_bytes()].concat())
+    }
+
+    pub(crate) fn from_record(locator: &Locator, id: &str, record: &[u8]) -> Result<Self> {
+        let damaged = || locator.damaged("its metadata makes no sense");
+        let ([layout, lost], rest) = record.split_first_chunk().ok_or_else(damaged)?;
+        if *layout != LAYOUT {
+            return Err(Error::Unknown {
+                path: locator.path().into(),
+                name: "layout",
+                id: (*layout).into(),
+            });
+        }
+        let (settings, tags) = rest.split_at_checked(SETTINGS_BYTES).ok_or_else(damaged)?;
+        let blueprint = Blueprint::from_bytes(settings, locator.path())?;
+        let tags: Vec<String> =
+            String::from_utf8_lossy(tags).split(',').map(String::from).collect();
+        let is_number = |tag: &String| tag.parse::<u32>().is_ok();
+        if !tags.len().is_power_of_two()
+            || tags.len() as u64 > MAX_SHARDS
+            || !tags.iter().all(is_number)
+        {
+            return Err(damaged());
+        }
+        Ok(Self::new(locator, id.into(), blueprint, *lost != 0, tags))
+    }
+
+    /// The name of one of a shard's strings in a layer.
+    pub(crate) fn string(&self, shard: usize, placed: &Placed, number: u64) -> Name {
+        let Name { text, slot } = &self.states[shard];
+        Name {
+            text: format!("{text}:{}.{}:{number}", placed.layer.role, placed.index),
+            slot: *slot,
+        }
+    }
+
+    /// The lengths of each shard's strings in a layer.
+    pub(crate) fn lengths(&self, layer: &Layer) -> impl Iterator<Item = u64> + use<> {
+        let bytes = layer.bytes() / self.blueprint.shards();
+        (0..bytes.div_ceil(STRING_BYTES))
+            .map(move |number| STRING_BYTES.min(bytes - number * STRING_BYTES))
+    }
+
+    /// The names and the lengths of all a shard's strings in a layer.
+    pub(crate) fn strings(
+        &self,
+        shard: usize,
+        placed: &Placed,
+    ) -> impl Iterator<Item = (Name, u64)> {
+        (0..)
+            .zip(self.lengths(&placed.layer))
+            .map(move |(number, length)| (self.string(shard, placed, number), length))
+    }
+
+    /// When a layer's strings expire, in milliseconds since 1970, if they do.
+    pub(crate) fn expiry(&self, layer: &Layer) -> Option<u64> {
+        self.blueprint.end_of(layer).map(|end| end.saturating_add(GRACE).min(i64::MAX as u64))
+    }
+}

@@ -1,0 +1,10 @@
+//! Filters on real servers, which the tests start on loopback.
+
+mod access;
+mod cluster;
+mod contract;
+mod copying;
+mod failures;
+mod keys;
+mod module;
+mod servers;

@@ -1,0 +1,88 @@
+//! The server module, as one that comes and goes and as one that is sent anything.
+
+use maybeset::prelude::*;
+use redis::{RedisResult, Value};
+
+use crate::cluster::{Nodes, info, module_path};
+use crate::keys::*;
+use crate::servers::{Server, wait_until};
+
+#[test]
+fn it_is_used_while_it_is_loaded() {
+    let nodes = Nodes::single(false);
+    let node = &nodes.0[0];
+    let filter = nodes.create("f", &options(Kind::Bloom, 1000, EXACT));
+    filter.insert_many(&ints(0..300)).unwrap();
+    node.call::<()>(&format!("MODULE LOAD {}", module_path()));
+    let loaded = nodes.at("f");
+    node.call::<()>("CONFIG RESETSTAT");
+    assert_eq!(count(&loaded.insert_many(&ints(0..600)).unwrap()), 300);
+    assert_holds(&loaded, 0..600);
+    assert_eq!(info(node, "cmdstat_getrange"), "");
+    node.call::<()>("MODULE UNLOAD maybeset");
+    assert_eq!(count(&loaded.insert_many(&ints(0..900)).unwrap()), 300);
+    assert_holds(&loaded, 0..900);
+}
+
+#[test]
+fn replicas_get_its_changes_with_it_or_without() {
+    let nodes = Nodes::single(true);
+    let follow = format!("--replicaof 127.0.0.1 {}", nodes.0[0].port);
+    let replicas = [follow.clone(), format!("{follow} --loadmodule {}", module_path())]
+        .map(|settings| Server::start(&settings));
+    for replica in &replicas {
+        wait_until("it has synced", || info(replica, "master_link_status") == "up");
+    }
+    let filter = nodes.create("f?wait=2", &options(Kind::Scalable, 300, 1e-4));
+    filter.insert_many(&ints(0..2000)).unwrap();
+    for replica in &replicas {
+        let copy = maybeset_valkey::ValkeyFilter::at(&replica.locator("f")).unwrap();
+        assert!(bytes_of(&copy) == bytes_of(&filter));
+    }
+}
+
+#[test]
+fn a_bad_call_is_refused_and_changes_nothing() {
+    let nodes = Nodes::single(true);
+    let node = &nodes.0[0];
+    node.call::<()>("SETRANGE a 127 x");
+    node.call::<()>("SET number 5");
+    node.call::<()>("LPUSH list x");
+    let before: Vec<u8> = node.call("GET a");
+    let probe =
+        |string: u32, block: u32| [&(string << 17 | block).to_le_bytes()[..], b"12345678"].concat();
+    let call = |command: &str, probes: &[u8], rest: &str| -> RedisResult<Value> {
+        redis::cmd(command)
+            .arg(probes)
+            .arg(rest.split_whitespace().collect::<Vec<_>>())
+            .query(&mut node.connect()?)
+    };
+    let good = probe(0, 1);
+    for (probes, keys) in [
+        (good.clone(), ""),
+        (good.clone(), "missing"),
+        (good.clone(), "list"),
+        (good.clone(), "number"),
+        (good.clone(), "a a"),
+        (good[..11].to_vec(), "a"),
+        ([good.clone(), probe(0, 2)].concat(), "a"),
+        ([good.clone(), probe(1, 0)].concat(), "a"),
+        ([good.clone(), vec![0xff; 12]].concat(), "a"),
+    ] {
+        assert!(call("MAYBESET.TEST", &probes, keys).unwrap_err().code().is_some(), "{keys}");
+        assert!(
+            call("MAYBESET.PUT", &probes, &format!("1 9 {keys}")).unwrap_err().code().is_some(),
+            "{keys}"
+        );
+    }
+    for numbers in ["0 1", "2 1", "13 1", "-1 1", "x 1", "1 -1", "9223372036854775807 1", "1"] {
+        assert!(
+            call("MAYBESET.PUT", &good, &format!("{numbers} a")).unwrap_err().code().is_some(),
+            "{numbers}"
+        );
+    }
+    assert_eq!((node.call::<Vec<u8>>("GET a"), node.keys().len()), (before, 3));
+    assert_eq!(call("MAYBESET.TEST", &good, "a").unwrap(), Value::BulkString(b"0".into()));
+    call("MAYBESET.PUT", &good, "1 1 a").unwrap();
+    assert_eq!(call("MAYBESET.TEST", &good, "a").unwrap(), Value::BulkString(b"1".into()));
+}
