@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import textwrap
@@ -82,6 +84,20 @@ def serve(script, monkeypatch):
     yield serve
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def valkey(monkeypatch):
+    """Starts Valkey or Redis on loopback, and gives the start of a locator with its password."""
+    monkeypatch.delenv("MAYBESET_PASSWORD", raising=False)
+    program = os.environ.get("MAYBESET_TEST_SERVER") or shutil.which("valkey-server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    line = [program or "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen([*line, "--requirepass", "hunter2"], stdout=subprocess.PIPE) as server:
+        assert any(b"Ready to accept" in logged for logged in server.stdout)
+        yield f"redis://:hunter2@127.0.0.1:{port}"
+        server.kill()
 
 
 @pytest.fixture

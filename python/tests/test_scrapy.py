@@ -85,8 +85,10 @@ def test_both_forms_of_scrapys_file_are_taken_in_up_to_a_torn_end(record):
     assert Path("requests.seen").read_bytes() == data
 
 
-def test_crawlers_share_a_filter_on_a_server(site, serve):
-    url = serve().url + "/requests"
+@pytest.mark.parametrize("server", ["serve", "valkey"])
+def test_crawlers_share_a_filter_on_a_server(site, server, request):
+    started = request.getfixturevalue(server)
+    url = (started().url if server == "serve" else started) + "/requests"
     crawl(site, f"MAYBESET_FILE={url}", "MAYBESET_CAPACITY=10", crawlers=2)
     assert sorted(site.fetched) == PAGES
     shared = maybeset.open(url)

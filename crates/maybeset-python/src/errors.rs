@@ -24,7 +24,7 @@ impl<T> OrRaise<T> for Result<T, Error> {
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
-        Error::Partial { cause, .. } => exception(*cause),
+        Error::Partial { cause, .. } | Error::Scattered { cause, .. } => exception(*cause),
         Error::Unsupported { .. } => PyTypeError::new_err(message),
         Error::Full { .. } | Error::Repeated => FilterFullError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),

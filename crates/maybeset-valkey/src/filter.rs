@@ -16,8 +16,9 @@ use crate::session::Session;
 /// Every call takes a round trip or a few, so batches are far faster than single keys. Threads may
 /// share a handle, and each gets connections of its own, as does a forked child.
 ///
-/// A call follows moving slots and failovers until the locator's timeout. If it then fails, up to 4,096
-/// keys may or may not have been stored; [`Error::Partial`] has the answers for those before them.
+/// A call follows moving slots and failovers until the locator's timeout. If it then fails, the keys in
+/// flight may or may not have been stored. After any other failure, [`Error::Partial`] and
+/// [`Error::Scattered`] name every key that was stored as new.
 pub struct ValkeyFilter {
     pub(crate) locator: Arc<Locator>,
     known: Known,

@@ -57,16 +57,19 @@ fn parts(locator: &str) -> Option<(&str, Option<&str>, &str)> {
 
 /// The text with `***` in place of any password that it holds as a locator. Other text is unchanged.
 pub fn without_password(locator: &str) -> String {
-    let Some((scheme, who, rest)) = parts(locator) else { return locator.into() };
+    // Other clients take it as an option.
+    let option = ["?password=", "&password="]
+        .into_iter()
+        .find_map(|name| Some(locator.find(name)? + name.len()));
+    let Some((scheme, who, rest)) = parts(&locator[..option.unwrap_or(locator.len())]) else {
+        return locator.into();
+    };
     let who = who.map_or_else(String::new, |who| match who.split_once(':') {
+        Some((_, "")) => format!("{who}@"),
         Some((user, _)) => format!("{user}:***@"),
         None => "***@".into(),
     });
-    // Other clients take it as an option.
-    match rest.split_once("password=") {
-        Some((before, _)) => format!("{scheme}://{who}{before}password=***"),
-        None => format!("{scheme}://{who}{rest}"),
-    }
+    format!("{scheme}://{who}{rest}{}", option.map_or("", |_| "***"))
 }
 
 impl Locator {
@@ -80,6 +83,11 @@ impl Locator {
         let (Some(tls), Some((_, who, rest))) = (uses_tls(locator), parts(locator)) else {
             return Err(invalid(FORM));
         };
+        // What follows an `@` in an option must not be taken for the host, and be sent the password.
+        if who.and_then(|who| who.split_once('?')).is_some_and(|(_, options)| options.contains('='))
+        {
+            return Err(invalid("%40 for an @ in an option, and %3F for a ? in a password"));
+        }
         let url = Url::parse(&format!("redis://{rest}")).map_err(|_| invalid(FORM))?;
         let host = match url.host().filter(|_| url.fragment().is_none()) {
             Some(Host::Ipv6(address)) => address.to_string(),
@@ -248,6 +256,8 @@ mod tests {
             ("localhost/a?wait=yes", "replicas"),
             ("localhost/a?timeout=1h", "1s to 10m"),
             ("localhost/a?password=hunter2", "no options but"),
+            ("localhost/a?password=x@hunter2", "%40"),
+            ("localhost/a?cacert=/home/me@example.test/ca", "%40"),
             ("localhost/a?cacert=/dev/null", "rediss://"),
             ("localhost/a?cert=/dev/null", "together"),
         ] {

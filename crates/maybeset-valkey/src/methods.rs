@@ -13,6 +13,8 @@ use crate::version::Version;
 
 /// The keys that are in flight at once. One version of the filter answers for them all.
 const STRIP: usize = 4096;
+/// With the module, a command costs more than its keys unless each shard gets hundreds of them.
+const LONG_STRIP: usize = 8 * STRIP;
 
 impl ValkeyFilter {
     fn on_current<T>(
@@ -32,23 +34,19 @@ impl ValkeyFilter {
         })
     }
 
-    /// Has `answer` add to the answers a strip at a time. With no keys it is called once all the same,
+    /// Has `answer` deal with the keys a strip at a time. With no keys it is called once all the same,
     /// so that a filter that is not there is an error.
     fn in_strips<K: Key>(
         &self,
         keys: &[K],
-        answers: &mut Vec<bool>,
-        answer: impl Fn(&mut Session, &Version, &[K]) -> Result<Vec<bool>, Fault>,
+        mut answer: impl FnMut(&mut Session, &[K]) -> Result<()>,
     ) -> Result<()> {
-        let strips = keys.chunks(STRIP).chain(keys.is_empty().then_some(keys));
         self.session(|session| {
-            for strip in strips {
-                let first = answers.len();
-                let answered =
-                    session.on_current(|session, version| answer(session, version, strip));
-                answers.extend(answered.map_err(|error| sharding::moved(error, first))?);
-            }
-            Ok(())
+            let size = if keys.len() > STRIP && session.has_module()? { LONG_STRIP } else { STRIP };
+            let mut strips = keys.chunks(size).chain(keys.is_empty().then_some(keys)).enumerate();
+            strips.try_for_each(|(index, strip)| {
+                answer(session, strip).map_err(|error| sharding::moved(error, index * size))
+            })
         })
     }
 
@@ -56,15 +54,24 @@ impl ValkeyFilter {
         if keys.len() > STRIP {
             self.hasher()?.check(keys)?;
         }
-        let mut answers = Vec::with_capacity(keys.len());
-        match self.in_strips(keys, &mut answers, |session, version, keys| {
-            session.put(version, keys, renew)
-        }) {
-            Err(cause) if !answers.is_empty() => {
-                Err(Error::Partial { answers, cause: cause.into() })
-            }
-            result => result.map(|()| answers),
-        }
+        let (mut all, mut strip) = (Vec::with_capacity(keys.len()), Vec::new());
+        let result = self.in_strips(keys, |session, keys| {
+            let result = session
+                .on_current(|session, version| session.put(version, keys, renew, &mut strip));
+            all.append(&mut strip);
+            result
+        });
+        let answers: Vec<bool> = all.iter().map_while(|&answer| answer).collect();
+        let Err(cause) = result else { return Ok(answers) };
+        // The shards do not stop at the same key.
+        let new: Vec<usize> =
+            (answers.len()..all.len()).filter(|&key| all[key] == Some(true)).collect();
+        let cause = match (new.is_empty(), answers.is_empty()) {
+            (true, true) => return Err(cause),
+            (true, false) => cause,
+            (false, _) => Error::Scattered { new, cause: cause.into() },
+        };
+        Err(Error::Partial { answers, cause: cause.into() })
     }
 
     fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
@@ -83,13 +90,16 @@ impl Query for ValkeyFilter {
 
     fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
         let mut found = Vec::with_capacity(keys.len());
-        self.in_strips(keys, &mut found, |session, version, keys| {
-            if version.blueprint.covers() {
-                session.check()?;
-            }
-            version.blueprint.look_up(keys, session.lengths, |digests, found| {
-                session.find(version, digests, found)
-            })
+        self.in_strips(keys, |session, keys| {
+            found.extend(session.on_current(|session, version| {
+                if version.blueprint.covers() {
+                    session.check()?;
+                }
+                version.blueprint.look_up(keys, session.lengths, |digests, found| {
+                    session.find(version, digests, found)
+                })
+            })?);
+            Ok(())
         })?;
         Ok(found)
     }

@@ -28,6 +28,9 @@ const PASSING: [&str; 8] = [
     "UNBLOCKED",
 ];
 
+/// Those after which its name may lead elsewhere, or other nodes may know better.
+const DEPOSED: [&str; 3] = ["READONLY", "CLUSTERDOWN", "MASTERDOWN"];
+
 /// The nodes that any of a handle's connections has learnt of, once one has reached a server.
 pub(crate) type Known = Arc<Mutex<Vec<Address>>>;
 
@@ -36,6 +39,12 @@ struct Node {
     connection: Option<Connection>,
     /// When it last failed. It is then the last to be asked who has the slots.
     failed: Option<Instant>,
+}
+
+impl Node {
+    fn give_up(&mut self) {
+        (self.connection, self.failed) = (None, Some(Instant::now()));
+    }
 }
 
 pub(crate) struct Nodes {
@@ -100,8 +109,8 @@ impl Nodes {
     /// Gives up a node's connection. The error is for a failure that no retry would mend.
     fn lost(&mut self, node: usize, error: &RedisError) -> Result<io::Error> {
         use redis::ErrorKind::{AuthenticationFailed, InvalidClientConfig, Io, Parse};
-        let Node { address: (host, port), connection, failed } = &mut self.nodes[node];
-        (*connection, *failed) = (None, Some(Instant::now()));
+        self.nodes[node].give_up();
+        let (host, port) = &self.nodes[node].address;
         let denied = |reason| {
             self.locator.failed("log in", io::Error::new(ErrorKind::PermissionDenied, reason))
         };
@@ -144,6 +153,12 @@ impl Nodes {
                 .connection(node)
                 .and_then(|connection| slots.query::<Vec<Vec<Value>>>(connection))
             {
+                Ok(ranges) if ranges.is_empty() => {
+                    let (host, port) = &self.nodes[node].address;
+                    trouble = Some(io::Error::other(format!("{host}:{port} knows of no slots")));
+                    self.nodes[node].give_up();
+                    continue;
+                }
                 Ok(ranges) => self.take_ranges(node, &ranges),
                 // It is a single server, or it will redirect.
                 Err(error)
@@ -289,7 +304,10 @@ impl Nodes {
                 };
                 match &value {
                     Value::ServerError(error) if PASSING.contains(&error.code()) => {
-                        busy(error.to_string())
+                        busy(error.to_string());
+                        if DEPOSED.contains(&error.code()) {
+                            self.nodes[node].give_up();
+                        }
                     }
                     Value::ServerError(error) => {
                         match self.redirect(node, requests[index].slot, error) {
@@ -347,9 +365,11 @@ impl Nodes {
             values.push(connection.recv_response()?);
         }
         let replicated = match wait {
-            Some(replicas) => {
-                u32::from_redis_value(connection.recv_response()?.extract_error()?)? >= replicas
-            }
+            Some(replicas) => match connection.recv_response()? {
+                // A primary that has become a replica says so, and has redirected the writes.
+                Value::ServerError(error) if error.code() != "NOPERM" => false,
+                reply => u32::from_redis_value(reply.extract_error()?)? >= replicas,
+            },
             None => true,
         };
         if values

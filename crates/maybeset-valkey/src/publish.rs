@@ -106,6 +106,8 @@ impl Session {
             false => Ok(()),
         };
         refuse_if_there(self)?;
+        // A client that was stopped may have left an old version in the room that this one needs.
+        self.sweep()?;
         let published = self.plan(blueprint, shards, contents).and_then(|version| {
             let mut staging = Staging {
                 session: self,

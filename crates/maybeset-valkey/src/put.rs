@@ -12,6 +12,7 @@ use crate::shard::list;
 use crate::version::{Placed, Version};
 
 /// One shard's keys that have no answer yet.
+#[derive(Default)]
 struct Share {
     shard: usize,
     keys: Vec<usize>,
@@ -23,54 +24,66 @@ struct Share {
     role: u64,
     /// The shard must be sent a call even if no keys are left.
     owes_call: bool,
+    /// The keys that were found in earlier layers, which count as stored once that call is answered.
+    found: Vec<usize>,
 }
 
 impl Session {
     /// Stores the keys, and says which were new. A window stores one that an earlier generation holds
-    /// only if told to `renew` it.
+    /// only if told to `renew` it. After a failure, `answers` has those of the keys that are known to be
+    /// stored.
     pub(crate) fn put<K: Key>(
         &mut self,
         version: &Version,
         keys: &[K],
         renew: bool,
-    ) -> Result<Vec<bool>, Fault> {
+        answers: &mut Vec<Option<bool>>,
+    ) -> Result<(), Fault> {
+        answers.clear();
         let (digests, lengths) = version.blueprint.digests(keys)?;
         self.add_lengths(version, lengths)?;
         // A key that is found may be another client's, which the replicas do not have yet.
         let owes_call = self.locator.wait > 0;
-        let share = |(shard, keys)| Share {
-            shard,
-            keys,
-            asked: Vec::new(),
-            full: None,
-            role: 0,
-            owes_call,
-        };
+        let share = |(shard, keys)| Share { shard, keys, owes_call, ..Share::default() };
         let mut shares: Vec<Share> = by_shard(version, &digests).into_iter().map(share).collect();
         let mut new = vec![true; digests.len()];
-        while !shares.is_empty() {
-            let is_window = version.blueprint.kind() == Kind::Window;
-            self.look_at(version, shares.iter().map(|share| share.shard), is_window)?;
-            // Time may pass while the layer is made, and the keys need not wait for yet another.
-            shares.iter_mut().for_each(|share| share.role = self.shard(share.shard).role);
-            self.grow(version, &shares)?;
-            if self.ask_earlier_layers(version, &digests, &mut shares, &mut new, renew)? {
-                self.put_in_last_layers(version, &digests, &mut shares, &mut new)?;
+        let mut store = || {
+            while !shares.is_empty() {
+                let is_window = version.blueprint.kind() == Kind::Window;
+                self.look_at(version, shares.iter().map(|share| share.shard), is_window)?;
+                // Time may pass while the layer is made, and the keys need not wait for yet another.
+                shares.iter_mut().for_each(|share| share.role = self.shard(share.shard).role);
+                self.grow(version, &shares)?;
+                if self.ask_earlier_layers(version, &digests, &mut shares, &mut new, renew)? {
+                    self.put_in_last_layers(version, &digests, &mut shares, &mut new)?;
+                }
+                shares.retain(|share| share.owes_call || !share.keys.is_empty());
             }
-            shares.retain(|share| share.owes_call || !share.keys.is_empty());
-        }
-        Ok(new)
+            Ok(())
+        };
+        let result = store();
+        answers.extend(new.into_iter().map(Some));
+        shares
+            .iter()
+            .flat_map(|share| share.keys.iter().chain(&share.found))
+            .for_each(|&key| answers[key] = None);
+        result
     }
 
     /// Must precede the storing of entries that have these lengths.
     fn add_lengths(&mut self, version: &Version, lengths: u64) -> Result<(), Fault> {
-        if lengths != 0 {
-            self.check()?;
+        if lengths == 0 {
+            return Ok(());
         }
-        while lengths & !self.lengths != 0 {
+        self.check()?;
+        // Lengths that are there may not have reached the replicas.
+        let mut must_write = self.locator.wait > 0;
+        while std::mem::take(&mut must_write) || lengths & !self.lengths != 0 {
             let request = Request::script(scripts::LENGTHS, &self.meta, &[]).arg(&version.id);
-            self.nodes.ask_one::<()>(request.arg(self.lengths).arg(self.lengths | lengths))?;
-            self.check_again()?;
+            self.lengths = self
+                .nodes
+                .ask_one::<Option<u64>>(request.arg(self.lengths).arg(self.lengths | lengths))?
+                .ok_or(Fault::Replaced)?;
         }
         Ok(())
     }
@@ -142,13 +155,14 @@ impl Session {
         if !self.answer(version, digests, &mut questions)? {
             return Ok(false);
         }
-        for (Question { shard, placed, keys }, owner) in questions.into_iter().zip(owners) {
+        for (Question { placed, keys, .. }, owner) in questions.into_iter().zip(owners) {
             keys.iter().for_each(|&key| new[key] = false);
-            let last = self.shard(shard).layers.last();
-            if !renew || last.is_some_and(|last| last.layer.role == placed.layer.role) {
-                shares[owner].keys.retain(|key| keys.binary_search(key).is_err());
+            let share = &mut shares[owner];
+            if !renew || placed.layer.role >= share.role {
+                let found = share.keys.extract_if(.., |key| keys.binary_search(key).is_ok());
+                share.found.extend(found.filter(|_| share.owes_call));
             }
-            shares[owner].asked.push(placed);
+            share.asked.push(placed);
         }
         Ok(true)
     }
@@ -195,24 +209,32 @@ impl Session {
             requests.push(request);
             calls.push((share, last, count));
         }
-        let (mut stale, mut missing) = (Vec::new(), Vec::new());
+        let (mut stale, mut failed) = (Vec::new(), Vec::new());
         for ((share, last, count), reply) in calls.into_iter().zip(self.round(requests)?) {
             match reply {
-                Value::Int(0) => stale.push(share.shard),
+                Value::Int(0) => {
+                    stale.push(share.shard);
+                    // A failover may have taken the shard back to before they were stored.
+                    if !share.found.is_empty() {
+                        share.keys.append(&mut share.found);
+                        share.keys.sort_unstable();
+                        share.asked.clear();
+                    }
+                }
                 Value::BulkString(answers) if answers.len() <= count => {
                     share.full = (answers.len() < count).then_some(last);
-                    share.owes_call = false;
+                    (share.owes_call, share.found) = (false, Vec::new());
                     for (key, answer) in share.keys.drain(..answers.len()).zip(answers) {
                         new[key] &= answer == b'1';
                     }
                 }
-                reply => {
-                    self.nodes.read::<i8>(reply)?;
-                    missing.push((share.shard, last));
-                }
+                reply => failed.push((reply, share.shard, last)),
             }
         }
-        missing.into_iter().try_for_each(|(shard, last)| self.excuse(version, shard, last))?;
+        for (reply, shard, last) in failed {
+            self.nodes.read::<i8>(reply)?;
+            self.excuse(version, shard, last)?;
+        }
         self.look_at(version, stale.into_iter(), true)
     }
 }

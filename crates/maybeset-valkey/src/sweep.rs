@@ -18,11 +18,8 @@ impl Session {
         let switch = Request::script(scripts::SWITCH, &self.meta, &[]).arg("");
         self.nodes.ask_one::<()>(switch.arg(current.as_deref().unwrap_or("")).arg(0))?;
         self.sweep()?;
-        if current.is_none() {
-            self.scavenge()?;
-            return Err(self.locator.not_found());
-        }
-        Ok(())
+        self.scavenge()?;
+        current.map(drop).ok_or_else(|| self.locator.not_found())
     }
 
     /// Deletes every retired version.

@@ -51,6 +51,9 @@ pub enum Error {
     Refused { locator: String, reason: String, index: Option<usize> },
     /// A batch failed part-way. The keys before the failure took effect; these are their answers.
     Partial { answers: Vec<bool>, cause: Box<Error> },
+    /// Only as the cause of a [`Partial`](Self::Partial) on Valkey, whose shards do not stop at the same
+    /// key: the later keys at these places in the batch were stored too, and were new.
+    Scattered { new: Vec<usize>, cause: Box<Error> },
 }
 
 impl Error {
@@ -166,6 +169,9 @@ impl Display for Error {
             }
             Self::Refused { locator, reason, .. } => write!(f, "{locator}: {reason}"),
             Self::Partial { cause, .. } => cause.fmt(f),
+            Self::Scattered { new, cause } => {
+                write!(f, "{cause} (other shards took {} later keys)", new.len())
+            }
         }
     }
 }

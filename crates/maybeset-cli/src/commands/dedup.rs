@@ -163,10 +163,17 @@ fn claim_first(filter: &impl Insert, batch: &Batch, write: Write) -> Result<()> 
     match with_keys!(batch, |keys| filter.insert_many_if_absent(keys)) {
         Ok(new) => write(&new),
         Err(error) => {
-            if let Error::Partial { answers, .. } = &error {
-                write(answers)?;
+            let mut outcome = "the new lines before this one were printed, and no others";
+            if let Error::Partial { answers, cause } = &error {
+                let mut answers = answers.clone();
+                if let Error::Scattered { new, .. } = &**cause {
+                    answers.resize(new.last().map_or(0, |last| last + 1), false);
+                    new.iter().for_each(|&line| answers[line] = true);
+                    outcome = "the new lines before this one were printed, and so were those";
+                }
+                write(&answers)?;
             }
-            Err(batch.locate(error, "the new lines before this one were printed, and no others"))
+            Err(batch.locate(error, outcome))
         }
     }
 }

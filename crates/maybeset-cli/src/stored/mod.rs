@@ -35,6 +35,7 @@ pub fn exists(name: &Path) -> Result<bool> {
     match remote(name)?.map(|remote| remote.info()) {
         None => Ok(!matches!(name.try_exists(), Ok(false))),
         Some(Err(Error::Io { source, .. })) if source.kind() == ErrorKind::NotFound => Ok(false),
+        Some(Err(Error::Damaged { .. })) => Ok(true),
         Some(info) => Ok(info.map(|_| true)?),
     }
 }

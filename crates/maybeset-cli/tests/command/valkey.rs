@@ -109,6 +109,26 @@ fn a_filter_too_large_for_the_server_is_refused_before_it_is_made() {
 }
 
 #[test]
+fn every_line_that_was_claimed_is_printed_when_a_shard_fails() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let crawl = server.locator("crawl");
+    let mut dedup =
+        sandbox.start(&format!("dedup --state {crawl} --claim-first --capacity 1000 --shards 4"));
+    dedup.echo("first\n");
+    let string = server.keys().into_iter().find(|key| key.ends_with(":1.0:0")).unwrap();
+    server.call::<()>(&format!("RENAME {string} aside"));
+    dedup.send(urls(0..400));
+    let printed = dedup.finish().fails(&[&string, "other shards took"]).text();
+    server.call::<()>(&format!("RENAME aside {string}"));
+    assert_eq!(sandbox.members(&crawl, &format!("first\n{}", urls(0..400))), printed);
+    assert!(printed.lines().count() > 200);
+
+    server.call::<()>(&format!("DEL {string}"));
+    sandbox.run(&format!("dedup --state {crawl}")).fails(&[&string]);
+    sandbox.feed(&format!("build --force {crawl}"), "a\n").succeeds();
+}
+
+#[test]
 fn no_message_shows_a_password() {
     let (sandbox, server) = (Sandbox::new(), Server::start("--requirepass hunter2"));
     let at = |port, name| format!("redis://:hunter2@127.0.0.1:{port}/{name}");

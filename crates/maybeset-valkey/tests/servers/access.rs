@@ -35,9 +35,11 @@ fn a_password_is_used_and_never_shown() {
 #[test]
 fn users_need_only_the_rights_that_the_manual_names() {
     let server = Server::start("");
-    let rights = "~maybeset:f ~maybeset:f:* +@read +@connection +time +cluster|slots";
-    server.call::<()>(&format!("ACL SETUSER reader on >r {rights}"));
-    server.call::<()>(&format!("ACL SETUSER writer on >w {rights} +@write +@scripting +info"));
+    let rights = "~maybeset:f ~maybeset:f:* +@read +@connection";
+    let last = "-@dangerous +time +cluster|slots";
+    server.call::<()>(&format!("ACL SETUSER reader on >r {rights} {last}"));
+    server
+        .call::<()>(&format!("ACL SETUSER writer on >w {rights} +@write +@scripting {last} +info"));
     let (reader, writer) = (at("reader:r@", server.port, "f"), at("writer:w@", server.port, "f"));
     writer.create(&options(Kind::Window, 10, EXACT)).unwrap();
     writer.insert_many(&ints(0..500)).unwrap();

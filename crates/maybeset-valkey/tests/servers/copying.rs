@@ -124,5 +124,7 @@ fn a_filter_that_does_not_fit_is_refused_and_evicts_nothing(nodes: &Nodes) {
     assert_holds(&filter, end - 1000..end + answers.len() as u64);
     assert!(nodes.primaries().iter().all(|node| info(node, "evicted_keys") == "0"));
     set("maxmemory 0");
-    assert_eq!(filter.insert_many(&ints(end..end + 30_000)).unwrap().len(), 30_000);
+    let again = filter.insert_many(&ints(end..end + 30_000)).unwrap();
+    // No key was stored without its answer, though about one in a thousand is a false positive.
+    assert!((29_900..=30_000).contains(&(count(&answers) + count(&again))));
 }

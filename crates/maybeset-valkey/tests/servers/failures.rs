@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cluster::{Nodes, PRIMARIES, info, module_setting};
 use crate::keys::*;
-use crate::servers::{Server, wait_until};
+use crate::servers::{Server, free_port, wait_until};
 
 fn growing() -> Options {
     options(Kind::Scalable, 500, EXACT)
@@ -155,6 +155,34 @@ fn a_stalled_replica_is_promoted_under_load() {
             nodes.0[0].restart(&settings);
         });
     }
+}
+
+#[test]
+fn a_primary_hands_over_to_its_replica_under_load() {
+    let nodes = Nodes::cluster(false, true);
+    let locator = nodes.0[0].locator("f?wait=1&timeout=90s");
+    // Its inserts read nothing from a shard, so nothing else would find the new primary.
+    ValkeyFilter::at(&locator).unwrap().create(&options(Kind::Bloom, 1_000_000, EXACT)).unwrap();
+    under_load(&locator, |_| {
+        wait_until("the replica is promoted", || {
+            let _ = nodes.0[PRIMARIES].try_call::<()>("CLUSTER FAILOVER");
+            std::thread::sleep(Duration::from_millis(500));
+            info(&nodes.0[PRIMARIES], "role") == "master"
+        });
+    });
+}
+
+#[test]
+fn a_server_that_has_become_a_replica_is_connected_to_again() {
+    let nodes = Nodes::single(false);
+    let (node, filter) = (&nodes.0[0], nodes.create("f?timeout=1s", &growing()));
+    filter.insert(1).unwrap();
+    node.call::<()>(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
+    node.call::<()>("CONFIG RESETSTAT");
+    assert_fails(filter.insert(2), "read only");
+    assert!(info(node, "total_connections_received").parse::<u32>().unwrap() > 3);
+    node.call::<()>("REPLICAOF NO ONE");
+    assert!(filter.insert(2).unwrap());
 }
 
 #[test]
