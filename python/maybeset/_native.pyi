@@ -16,10 +16,12 @@ __all__ = [
     "bind_add",
     "build_static",
     "create",
+    "delete",
     "from_bytes",
     "load",
     "open",
     "run_command",
+    "without_password",
 ]
 
 VERSION: Final[str]
