@@ -55,6 +55,8 @@ pub enum Group {
     Gzip,
     /// check on a domain filter against grep -Ff
     Domains,
+    /// check on a DCSO filter against DCSO's own bloom check
+    Foreign,
     /// The command on 100M lines against 10M
     Scale,
     /// Opening and verifying a 1 GB file

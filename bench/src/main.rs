@@ -44,6 +44,9 @@ fn main() -> Result<()> {
     if [Group::Json, Group::Gzip, Group::Domains].into_iter().any(|group| args.selects(group)) {
         groups::inputs::run(&args)?;
     }
+    if args.selects(Group::Foreign) {
+        groups::foreign::run(&args)?;
+    }
     if args.selects(Group::Scale) {
         groups::scale::run(&args)?;
     }

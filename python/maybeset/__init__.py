@@ -23,6 +23,7 @@ from ._errors import (
 from ._files import delete, from_bytes, load
 from ._files import open as open
 from ._filter import Filter, Info
+from ._foreign import ForeignFilter
 from ._guard import Guard, GuardStats
 from ._kinds import (
     BloomFilter,
@@ -49,6 +50,7 @@ __all__ = [
     "Filter",
     "FilterFullError",
     "Forecast",
+    "ForeignFilter",
     "FormatError",
     "Guard",
     "GuardStats",

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 from . import _native
 from ._filter import Filter
-from ._types import AnyOptions, FilePath
+from ._foreign import ForeignFilter
+from ._types import AnyOptions, FilePath, Format
 
 
 def open(
@@ -15,6 +16,7 @@ def open(
     create: bool = False,
     readonly: bool = False,
     token: str | None = None,
+    format: Format | None = None,
     **options: Unpack[AnyOptions],
 ) -> Any:
     """Use a filter in place in its file, shared live with any other processes that have it open.
@@ -29,9 +31,14 @@ def open(
     `path` may be the locator of a filter on a server, such as "http://127.0.0.1:8080/seen" or
     "redis://127.0.0.1:6379/seen". Every call is then a request. `token` is the bearer token or the
     password, in place of the variable MAYBESET_TOKEN or MAYBESET_PASSWORD.
+
+    With a `format`, the file is another tool's and the result is a `ForeignFilter`. Give
+    `keys="int"` if that tool was given integers, and for "mmh3" the `capacity` and the `rate`.
     """
     if create and readonly:
         raise ValueError("create and readonly cannot both be set")
+    if format is not None:
+        return ForeignFilter._open(str(Path(path).absolute()), format, options, create, readonly)
     opened = _native.open(path, _native.Settings(**options), create, readonly, token)
     result = Filter._adopt(opened, os.fspath(path))
     result._file = (os.fspath(path) if opened.is_remote else str(Path(path).absolute()), readonly)

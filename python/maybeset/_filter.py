@@ -29,7 +29,7 @@ class Info:
     shards: int | None
     hash: str
     seed: int | None
-    format: int
+    format: int | str
     version: str | None
     may_have_lost_writes: bool
     counter_bits: int | None
@@ -61,7 +61,7 @@ class Filter(_native.Container):
     shards: for a bloom, scalable or window filter, the shards that it will have on Valkey or Redis.
     """
 
-    _kind: ClassVar[Kind]
+    _kind: ClassVar[str]
     # For a filter from `open`, the absolute path or locator, and whether it is for lookups only.
     _file: tuple[str, bool] | None = None
 
@@ -199,10 +199,11 @@ class Filter(_native.Container):
         except (ValueError, OSError) as error:
             return f"<{type(self).__name__}{where}: {error}>"
         parts = [f"capacity={info.capacity:_}", f"rate={info.rate:g}"]
+        parts += [f"format={info.format!r}"] if isinstance(info.format, str) else []
         parts += [f"window={info.window:g}"] if info.window else []
         parts += [f"keys={info.keys!r}"] if info.keys != "bytes" else []
         parts += [f"match={info.match!r}"] if info.match != "exact" else []
-        parts += ["keyed=True"] if info.seed is None else []
+        parts += ["keyed=True"] if info.hash == "keyed" else []
         state = f"about {info.estimated_keys:,} keys, {info.bytes:,} bytes"
         state += f", overfull at rate {info.estimated_rate:.2g}" if info.overfull else ""
         return f"<{type(self).__name__}({', '.join(parts)}){where}: {state}>"

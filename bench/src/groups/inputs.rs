@@ -121,7 +121,7 @@ fn request(number: u64) -> String {
     format!("https://{}{}/{path}", ["", "www.", "www.", "cdn."][number as usize % 4], domain(index))
 }
 
-fn write_lines(
+pub fn write_lines(
     name: &str,
     mut lines: impl Iterator<Item = String>,
     args: &Args,
@@ -134,13 +134,13 @@ fn write_lines(
 }
 
 /// Runs a job that prints nothing.
-fn finish(job: &Job) -> Result<()> {
+pub fn finish(job: &Job) -> Result<()> {
     let output = job.output(|output| Ok(std::io::read_to_string(output)?))?;
     ensure!(output.is_empty(), "unexpected output: {output}");
     Ok(())
 }
 
-fn race(jobs: [&Job; 2], args: &Args) -> Result<[Usage; 2]> {
+pub fn race(jobs: [&Job; 2], args: &Args) -> Result<[Usage; 2]> {
     let mut usages: [Usage; 2] = Default::default();
     for round in 0..args.rounds {
         for turn in turns(round, jobs.len()) {
@@ -150,7 +150,7 @@ fn race(jobs: [&Job; 2], args: &Args) -> Result<[Usage; 2]> {
     Ok(usages)
 }
 
-fn time_row(table: &mut Table, work: &str, [ours, peer]: &[Usage; 2], name: &str, least: f64) {
+pub fn time_row(table: &mut Table, work: &str, [ours, peer]: &[Usage; 2], name: &str, least: f64) {
     let cells = [format!("{work}: time"), ours.time(), format!("{name} {}", peer.time())];
     table.row(cells.into_iter().chain(Target::Faster(least).judge(&ours.seconds, &peer.seconds)));
 }

@@ -2,6 +2,7 @@
 
 pub mod dedup;
 pub mod filters;
+pub mod foreign;
 pub mod inputs;
 pub mod kinds;
 pub mod open;

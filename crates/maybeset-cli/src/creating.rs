@@ -77,7 +77,7 @@ fn kinds() -> impl TypedValueParser<Value = Kind> {
     PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name())).try_map(|name| name.parse())
 }
 
-fn key_types() -> impl TypedValueParser<Value = KeyType> {
+pub fn key_types() -> impl TypedValueParser<Value = KeyType> {
     PossibleValuesParser::new(["bytes", "int"]).try_map(|name| name.parse())
 }
 
@@ -85,13 +85,25 @@ fn match_rules() -> impl TypedValueParser<Value = MatchRule> {
     PossibleValuesParser::new(["exact", "url", "domain", "phrase"]).try_map(|name| name.parse())
 }
 
-fn set<T>(options: Options, value: Option<T>, setter: fn(Options, T) -> Options) -> Options {
+pub fn set<T>(options: Options, value: Option<T>, setter: fn(Options, T) -> Options) -> Options {
     value.into_iter().fold(options, setter)
 }
 
 impl Creating {
     /// The flags that were given, checked before any input is read.
     pub fn options(&self) -> Result<Options> {
+        let options = self.unchecked();
+        options.validate()?;
+        Ok(options)
+    }
+
+    /// The same for another tool's filter, which has limits of its own.
+    pub fn foreign_options(&self) -> Result<Options> {
+        ensure!(self.like.is_none(), "--like cannot make a filter in another tool's format");
+        Ok(self.unchecked())
+    }
+
+    fn unchecked(&self) -> Options {
         let options = if self.keyed { Options::new().keyed() } else { Options::new() };
         let options = set(options, self.kind, Options::kind);
         let options = set(options, self.capacity, Options::capacity);
@@ -103,9 +115,7 @@ impl Creating {
         let options = set(options, self.seed, Options::seed);
         let options = set(options, self.window, Options::window);
         let options = set(options, self.counter_bits, Options::counter_bits);
-        let options = set(options, self.shards, Options::shards);
-        options.validate()?;
-        Ok(options)
+        set(options, self.shards, Options::shards)
     }
 
     /// The same, for a command that takes `--time`.

@@ -99,12 +99,13 @@ impl Overfull {
             format!("its rate of {:?} is no longer promised", info.rate)
         };
         let or = match info.kind {
-            Kind::Counting | Kind::Cuckoo => "remove some keys",
-            _ => "with --kind scalable",
+            _ if info.foreign_format.is_some() => "",
+            Kind::Counting | Kind::Cuckoo => ", or remove some keys",
+            _ => ", or with --kind scalable",
         };
         say(format_args!(
             "warning: the filter {count} past its capacity of {}: {rate}; build it again with a \
-             larger --capacity, or {or}",
+             larger --capacity{or}",
             info.capacity
         ));
         Ok(())

@@ -28,9 +28,10 @@ pub fn exception(error: Error) -> PyErr {
         Error::Unsupported { .. } => PyTypeError::new_err(message),
         Error::Full { .. } | Error::Repeated => FilterFullError::new_err(message),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-        Error::NotAFilter { .. } | Error::Unknown { .. } | Error::Damaged { .. } => {
-            FormatError::new_err(message)
-        }
+        Error::NotAFilter { .. }
+        | Error::NotInFormat { .. }
+        | Error::Unknown { .. }
+        | Error::Damaged { .. } => FormatError::new_err(message),
         Error::ReadOnly { .. } => UnsupportedOperation::new_err(message),
         Error::Exists { path } => {
             PyFileExistsError::new_err((libc::EEXIST, "File exists", path.into_os_string()))

@@ -59,6 +59,11 @@ impl Guard {
         let guard = match filter.held.in_use()? {
             InUse::Memory(filter) => maybeset::Guard::new(filter.clone()),
             InUse::File(file) => maybeset::Guard::shared(Arc::clone(&**file)),
+            InUse::Foreign { .. } => {
+                return Err(PyTypeError::new_err(
+                    "a Guard cannot rebuild a filter in another tool's format",
+                ));
+            }
             InUse::Remote { .. } => {
                 return Err(PyTypeError::new_err(
                     "a Guard needs a filter in memory or in a file; one on a maybeset server has its own \

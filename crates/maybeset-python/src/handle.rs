@@ -205,6 +205,9 @@ impl Handle {
             InUse::File(file) => {
                 other().map(|other| it.detach(py, || merge(&****file, &other, union)))
             }
+            InUse::Foreign { .. } => Err(UnsupportedOperation::new_err(
+                "a filter in another tool's format cannot be merged",
+            )),
             InUse::Remote { .. } => Err(UnsupportedOperation::new_err(
                 "a server cannot merge filters; add the keys, or save a merged copy to the locator",
             )),
@@ -243,6 +246,9 @@ impl Handle {
             "fingerprint_bits": info.fingerprint_bits, "window": seconds(info.window),
             "time": seconds(info.time.and_then(since_epoch)), "max_jump": seconds(info.max_jump)
         );
+        if let Some(name) = info.foreign_format {
+            set!("format": name);
+        }
         Ok(fields)
     }
 
@@ -289,8 +295,9 @@ impl Handle {
     }
 
     fn _flush(&self, py: Python<'_>) -> PyResult<()> {
-        match self.held.to_change()? {
+        match &self.held.to_change()? {
             InUse::Memory(_) => Ok(()),
+            it @ InUse::Foreign { filter, .. } => it.detach(py, || filter.flush()).or_raise(),
             InUse::File(file) => py.detach(|| file.flush()).or_raise(),
             InUse::Remote { remote, .. } => py.detach(|| remote.flush()).or_raise(),
         }
@@ -298,7 +305,7 @@ impl Handle {
 
     fn _verify(&self, py: Python<'_>) -> PyResult<()> {
         match self.held.in_use()? {
-            InUse::Memory(_) => Ok(()),
+            InUse::Memory(_) | InUse::Foreign { .. } => Ok(()),
             InUse::File(file) => py.detach(|| file.verify(|_| ()).map(drop)).or_raise(),
             remote @ InUse::Remote { .. } => remote.copy(py).map(drop),
         }
@@ -306,7 +313,7 @@ impl Handle {
 
     fn _accept_lost_writes(&self, py: Python<'_>) -> PyResult<()> {
         match self.held.in_use()? {
-            InUse::Memory(_) => Ok(()),
+            InUse::Memory(_) | InUse::Foreign { .. } => Ok(()),
             InUse::File(file) => py.detach(|| file.accept_lost_writes()).or_raise(),
             InUse::Remote { .. } => Err(UnsupportedOperation::new_err(
                 "lost writes can be accepted only in the file; open it on the server's machine",

@@ -1,12 +1,14 @@
 //! Where a handle's filter is, and what each place means for the GIL.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use maybeset::prelude::*;
 use maybeset::{Error, Hasher, Info};
 use maybeset_client::Remote;
+use maybeset_foreign::ForeignFilter;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -29,7 +31,15 @@ pub enum Held {
 pub enum InUse<'a> {
     Memory(&'a Arc<Filter>),
     File(Arc<DroppedDetached<Arc<FilterFile>>>),
-    Remote { remote: Arc<Remote>, readonly: bool },
+    Remote {
+        remote: Arc<Remote>,
+        readonly: bool,
+    },
+    /// With its path if it is for lookups only.
+    Foreign {
+        filter: Arc<DroppedDetached<ForeignFilter>>,
+        readonly: Option<Arc<Path>>,
+    },
 }
 
 /// Evaluates an expression for the filter, wherever it is.
@@ -42,6 +52,10 @@ macro_rules! anywhere {
             }
             InUse::File(file) => {
                 let $filter: &maybeset::FilterFile = file;
+                $body
+            }
+            InUse::Foreign { filter, .. } => {
+                let $filter: &maybeset_foreign::ForeignFilter = filter;
                 $body
             }
             InUse::Remote { remote, .. } => {
@@ -64,6 +78,13 @@ impl Held {
 
     pub fn remote(remote: Remote, readonly: bool) -> Self {
         Self::Shared(Mutex::new(Some(InUse::Remote { remote: Arc::new(remote), readonly })))
+    }
+
+    pub fn foreign(filter: ForeignFilter, readonly: Option<Arc<Path>>) -> Self {
+        Self::Shared(Mutex::new(Some(InUse::Foreign {
+            filter: Arc::new(DroppedDetached::new(filter)),
+            readonly,
+        })))
     }
 
     /// The filter, if it is in memory and may be used.
@@ -93,6 +114,9 @@ impl Held {
             InUse::Remote { remote, readonly: true } => {
                 Err(exception(Error::ReadOnly { path: remote.locator().into() }))
             }
+            InUse::Foreign { readonly: Some(path), .. } => {
+                Err(exception(Error::ReadOnly { path: path.to_path_buf() }))
+            }
             it => Ok(it),
         }
     }
@@ -107,6 +131,10 @@ impl Held {
     /// Guards, and calls that other threads are in the middle of, keep the file until they end.
     pub fn close(&self, py: Python<'_>) -> PyResult<()> {
         let Self::Shared(shared) = self else { return Ok(()) };
+        // If this fails it stays open, and so keeps its keys.
+        if let Ok(it @ InUse::Foreign { filter, .. }) = &self.in_use() {
+            it.detach(py, || filter.flush()).or_raise()?;
+        }
         let taken = shared.lock().unwrap_or_else(PoisonError::into_inner).take();
         let Some(InUse::File(handles)) = taken else { return Ok(()) };
         let file = Arc::clone(&**handles);
@@ -123,11 +151,11 @@ impl Held {
 }
 
 impl InUse<'_> {
-    /// Runs `work` without the GIL. Only the locks of a filter in memory are inherited, so a fork
-    /// need not wait for the others.
+    /// Runs `work` without the GIL. Only the locks of a filter that is held in memory are inherited, so
+    /// a fork need not wait for the others.
     pub fn detach<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
         match self {
-            Self::Memory(_) => between_forks(py, work),
+            Self::Memory(_) | Self::Foreign { .. } => between_forks(py, work),
             _ => py.detach(work),
         }
     }
@@ -136,14 +164,14 @@ impl InUse<'_> {
     pub fn briefly<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
         match self {
             Self::Memory(_) => work(),
-            _ => py.detach(work),
+            _ => self.detach(py, work),
         }
     }
 
-    /// The same for a short look, which waits only for a server.
+    /// The same for a short look, which waits only for a server or for the flush of another tool's file.
     pub fn glance<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
         match self {
-            Self::Remote { .. } => py.detach(work),
+            Self::Remote { .. } | Self::Foreign { .. } => self.detach(py, work),
             _ => work(),
         }
     }
@@ -158,11 +186,7 @@ impl InUse<'_> {
 
     /// A hasher that refuses the same keys, or `None` if the filter takes any. A server keeps its own.
     pub fn key_checker(&self, py: Python<'_>) -> PyResult<Option<Hasher>> {
-        let info = self.info(py)?;
-        if info.keys != KeyType::Int && !info.match_rule.covers() {
-            return Ok(None);
-        }
-        info.key_checker().map(Some).or_raise()
+        self.info(py)?.key_checker().or_raise()
     }
 
     pub fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {

@@ -25,7 +25,10 @@ mod _native {
         command::run_command,
         guard::Guard,
         handle::Handle,
-        opening::{Opened, build_static, create, delete, from_bytes, load, open, without_password},
+        opening::{
+            Opened, build_static, create, delete, from_bytes, load, open, open_foreign,
+            without_password,
+        },
         plan::Planned,
         settings::Settings,
         single::bind_add,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use maybeset::Error;
 use maybeset::prelude::*;
 use maybeset_client::Remote;
+use maybeset_foreign::ForeignFilter;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -93,6 +94,30 @@ pub fn open(
         }?;
         file.expect(&settings.0)?;
         Ok(Opened::new(file.info()?, Held::file(file)))
+    };
+    py.detach(open).or_raise()
+}
+
+#[pyfunction]
+pub fn open_foreign(
+    py: Python<'_>,
+    path: PathBuf,
+    format: &str,
+    settings: &Settings,
+    create: bool,
+    readonly: bool,
+) -> PyResult<Opened> {
+    let open = || {
+        let format = format.parse()?;
+        if create && !path.exists() {
+            match ForeignFilter::new(format, &settings.0)?.save_new(&path) {
+                Ok(()) | Err(Error::Exists { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let filter = ForeignFilter::open(&path, format, &settings.0)?;
+        let (info, readonly) = (filter.info()?, readonly.then(|| path.as_path().into()));
+        Ok(Opened { kind: "foreign", ..Opened::new(info, Held::foreign(filter, readonly)) })
     };
     py.detach(open).or_raise()
 }

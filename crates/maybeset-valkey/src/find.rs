@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use maybeset::Error;
 use maybeset::sharding::{Digest, Probes};
 use redis::Value;
 
@@ -116,7 +117,11 @@ impl Session {
         if requests.is_empty() {
             return Ok(true);
         }
-        let mut replies = self.round(requests)?.into_iter();
+        let mut replies = match self.round(requests) {
+            // A server that lacks a command quotes its arguments, and the reply is then not even text.
+            Err(Fault::Error(Error::Refused { .. })) if by_module => Vec::new().into_iter(),
+            replies => replies?.into_iter(),
+        };
         let mut passes = vec![Vec::new(); questions.len()];
         for (index, probes) in calls {
             if by_module {

@@ -46,10 +46,12 @@ pub(crate) fn uses_tls(locator: &str) -> Option<bool> {
     }
 }
 
-/// The scheme, any user and password, and the rest. The last `@` ends the password, so that one with
+/// The scheme with its slashes, any user and password, and the rest. The last `@` ends the password, so that one with
 /// `/`, `?` or `#` in it is never taken for something else.
 fn parts(locator: &str) -> Option<(&str, Option<&str>, &str)> {
-    let (scheme, rest) = locator.split_once("://")?;
+    // A locator with a slash too few must not show its password either.
+    let (scheme, rest) = locator.split_once(":/").filter(|(scheme, _)| !scheme.contains('/'))?;
+    let (scheme, rest) = locator.split_at(scheme.len() + 2 + usize::from(rest.starts_with('/')));
     Some(
         rest.rsplit_once('@').map_or((scheme, None, rest), |(who, rest)| (scheme, Some(who), rest)),
     )
@@ -69,7 +71,7 @@ pub fn without_password(locator: &str) -> String {
         Some((user, _)) => format!("{user}:***@"),
         None => "***@".into(),
     });
-    format!("{scheme}://{who}{rest}{}", option.map_or("", |_| "***"))
+    format!("{scheme}{who}{rest}{}", option.map_or("", |_| "***"))
 }
 
 impl Locator {

@@ -16,8 +16,9 @@ fn cost(length: u64) -> u64 {
     length.next_multiple_of(length.next_power_of_two() / 8) + 256
 }
 
-fn mebibytes(bytes: u64) -> String {
-    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+fn size(bytes: u64) -> String {
+    let (unit, name) = if bytes < 1 << 30 { (1 << 20, "MiB") } else { (1 << 30, "GiB") };
+    format!("{:.1} {name}", bytes as f64 / f64::from(unit))
 }
 
 impl Session {
@@ -51,8 +52,8 @@ impl Session {
             if need > free {
                 return Err(self.locator.refused(format!(
                     "the filter needs {} more on {host}:{port}, which has {} left of {name}; add memory or nodes, or make a smaller filter",
-                    mebibytes(need),
-                    mebibytes(free),
+                    size(need),
+                    size(free),
                 )));
             }
         }

@@ -54,6 +54,7 @@ pub(crate) struct Nodes {
     /// The node of each slot. Empty until a server has been reached.
     owners: Vec<usize>,
     pub(crate) is_cluster: bool,
+    has_written: bool,
 }
 
 /// Why requests must be sent again.
@@ -70,8 +71,14 @@ impl Nodes {
     pub(crate) fn new(locator: Arc<Locator>, known: Known) -> Self {
         let mut addresses = known.lock().unwrap_or_else(PoisonError::into_inner).clone();
         addresses.insert(0, locator.address.clone());
-        let mut nodes =
-            Self { locator, nodes: Vec::new(), known, owners: Vec::new(), is_cluster: false };
+        let mut nodes = Self {
+            locator,
+            nodes: Vec::new(),
+            known,
+            owners: Vec::new(),
+            is_cluster: false,
+            has_written: false,
+        };
         addresses.into_iter().for_each(|address| _ = nodes.index_of(address));
         nodes
     }
@@ -303,6 +310,14 @@ impl Nodes {
                     pending.push((index, None));
                 };
                 match &value {
+                    // To be sent to a replica from the start is a mistake, and not a failover.
+                    Value::ServerError(error)
+                        if error.code() == "READONLY" && !self.has_written =>
+                    {
+                        let reason = format!("{host}:{port} is a replica; name its primary");
+                        self.nodes[node].give_up();
+                        return Err(self.locator.refused(reason));
+                    }
                     Value::ServerError(error) if PASSING.contains(&error.code()) => {
                         busy(error.to_string());
                         if DEPOSED.contains(&error.code()) {
@@ -321,7 +336,10 @@ impl Nodes {
                             self.locator.wait
                         ));
                     }
-                    _ => replies[index] = value,
+                    _ => {
+                        self.has_written |= requests[index].writes;
+                        replies[index] = value;
+                    }
                 }
             }
         }
@@ -403,6 +421,12 @@ impl Nodes {
     /// A reply as the type that it should have.
     pub(crate) fn read<T: FromRedisValue>(&self, reply: Value) -> Result<T> {
         match reply {
+            Value::ServerError(error) if error.code() == "WRONGTYPE" => {
+                let key = self.locator.key();
+                Err(self
+                    .locator
+                    .refused(format!("the key {key}, or one that starts so, holds other data")))
+            }
             Value::ServerError(error) => {
                 Err(self.locator.refused(format!("the server refused: {error}")))
             }

@@ -37,6 +37,8 @@ pub enum Error {
     OutOfMemory { bytes: u64 },
     /// The file was not written by maybeset.
     NotAFilter { path: PathBuf, empty: bool },
+    /// The file is not a whole one in the other tool's format that was named.
+    NotInFormat { path: PathBuf, format: &'static str, detail: String },
     /// The file uses a format, kind or hash that this release does not know.
     Unknown { path: PathBuf, name: &'static str, id: u64 },
     /// The file is truncated or has been altered.
@@ -148,9 +150,17 @@ impl Display for Error {
                 write!(f, "cannot allocate {bytes} bytes; lower the capacity or raise the rate")
             }
             Self::NotAFilter { path, empty } => {
-                let hint =
-                    if *empty { ", but an empty file; remove it to start a new one" } else { "" };
+                let hint = match empty {
+                    true => ", but an empty file; remove it to start a new one",
+                    false => {
+                        "; if it is another tool's, give its format: guava, spark, dcso, pybloom, \
+                         pybloom3 or mmh3"
+                    }
+                };
                 write!(f, "{}: not a maybeset filter{hint}", path.display())
+            }
+            Self::NotInFormat { path, format, detail } => {
+                write!(f, "{}: not a whole {format} file: {detail}", path.display())
             }
             Self::Unknown { path, name, id } => write!(
                 f,

@@ -8,7 +8,7 @@ use siphasher::sip128::SipHasher13;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::hash::{Digest, Function, GOLDEN, ROOT_3, fold, multiply};
-use crate::key::parse_int;
+use crate::key::{excerpt, not_an_integer, parse_int};
 use crate::rules::{Lengths, Rule, Scratch};
 use crate::{Error, Key, KeyRef, KeyType, MatchRule, Result};
 
@@ -124,7 +124,7 @@ impl Hasher {
     fn check_one(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
         match key {
             KeyRef::Bytes(text) if self.keys == KeyType::Int && parse_int(text).is_none() => {
-                Err(Error::NotAnInteger { index, text: excerpt(text) })
+                Err(not_an_integer(index, text))
             }
             KeyRef::Hashed(hashed) if hashed.tag != self.tag => Err(Error::OtherHasher),
             _ => Ok(()),
@@ -299,11 +299,6 @@ impl HashedKey {
     pub(crate) fn lengths(self) -> Lengths {
         Lengths::of(self.tag as u8)
     }
-}
-
-/// The start of a key, for a message.
-fn excerpt(key: &[u8]) -> String {
-    String::from_utf8_lossy(&key[..key.len().min(60)]).into_owned()
 }
 
 // Neither a secret nor a digest made with one is ever printed.

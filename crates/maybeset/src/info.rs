@@ -33,6 +33,9 @@ pub struct Info {
     pub seed: Option<u64>,
     /// The version of the file format.
     pub format: u32,
+    /// For another tool's file, the name of its format. Then [`format`](Self::format) is that tool's
+    /// version or strategy, and [`hash`](Self::hash) is its own.
+    pub foreign_format: Option<&'static str>,
     /// For a [`FilterFile`](crate::FilterFile), a number that changes with the contents.
     /// Versions are equal or not; they have no order.
     pub version: Option<u64>,
@@ -56,12 +59,16 @@ pub struct Info {
 }
 
 impl Info {
-    /// A hasher that refuses the same keys as the filter does. Its hashes are of no use.
+    /// A hasher that refuses the same keys as the filter does, unless it takes any. Its hashes are of
+    /// no use.
     #[doc(hidden)]
-    pub fn key_checker(&self) -> Result<Hasher> {
+    pub fn key_checker(&self) -> Result<Option<Hasher>> {
+        if self.keys != KeyType::Int && !self.match_rule.covers() {
+            return Ok(None);
+        }
         let options = Options::new().capacity(1).keys(self.keys).match_rule(self.match_rule);
         let options = self.phrase_length.into_iter().fold(options, Options::phrase_length);
-        Bloom::from_options(&options)?.hasher()
+        Bloom::from_options(&options)?.hasher().map(Some)
     }
 }
 

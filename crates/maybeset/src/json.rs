@@ -46,12 +46,13 @@ impl Info {
             ("layers", json!(self.layers)),
             ("hash", json!(self.hash)),
             ("seed", json!(self.seed)),
-            ("format", json!(self.format)),
+            ("format", self.foreign_format.map_or(json!(self.format), Value::from)),
             // As text, since many readers of JSON round large integers.
             ("version", json!(self.version.map(|version| format!("{version:016x}")))),
             ("may_have_lost_writes", json!(self.may_have_lost_writes)),
         ];
         let own = [
+            ("format_version", json!(self.foreign_format.map(|_| self.format))),
             ("shards", json!(self.shards)),
             ("phrase_length", json!(self.phrase_length)),
             ("counter_bits", json!(self.counter_bits)),
@@ -92,6 +93,7 @@ impl Info {
                 .find(|&name| Some(name) == text("hash"))?,
             seed: number("seed"),
             format: small("format")?,
+            foreign_format: None,
             version: text("version").and_then(|version| u64::from_str_radix(version, 16).ok()),
             overfull: flag("overfull")?,
             may_have_lost_writes: flag("may_have_lost_writes")?,

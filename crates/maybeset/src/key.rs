@@ -104,3 +104,12 @@ pub(crate) fn parse_int(text: &[u8]) -> Option<u64> {
     let text = str::from_utf8(text.trim_ascii()).ok()?;
     text.parse::<u64>().ok().or_else(|| text.parse::<i64>().ok().map(i64::cast_unsigned))
 }
+
+pub(crate) fn not_an_integer(index: usize, text: &[u8]) -> Error {
+    Error::NotAnInteger { index, text: excerpt(text) }
+}
+
+/// The start of a key, for a message.
+pub(crate) fn excerpt(key: &[u8]) -> String {
+    String::from_utf8_lossy(&key[..key.len().min(60)]).into_owned()
+}

@@ -40,6 +40,8 @@ mod engine;
 mod error;
 mod file;
 mod filter;
+#[doc(hidden)]
+pub mod foreign;
 mod guard;
 mod hash;
 mod hasher;

@@ -11,7 +11,7 @@ use crate::{Error, Hasher, Info, KeyType, Kind, MatchRule, Result};
 
 pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
 pub(crate) const MIN_RATE: f64 = 1e-18;
-const DEFAULT_RATE: f64 = 1e-6;
+pub(crate) const DEFAULT_RATE: f64 = 1e-6;
 const DEFAULT_GROWING_RATE: f64 = 1e-9;
 const DEFAULT_HEADROOM: f64 = 1.2;
 
@@ -28,7 +28,7 @@ pub struct Options {
     pub(crate) kind: Option<Kind>,
     pub(crate) capacity: Option<u64>,
     /// The capacity is a count of keys that are at hand.
-    counted: bool,
+    pub(crate) counted: bool,
     pub(crate) headroom: Option<f64>,
     pub(crate) rate: Option<f64>,
     pub(crate) keys: Option<KeyType>,
@@ -325,7 +325,7 @@ impl Options {
 }
 
 /// Finds the value that prints as `text`, in any letter case.
-pub(crate) fn by_name<T: Copy + Display>(name: &'static str, text: &str, all: &[T]) -> Result<T> {
+pub fn by_name<T: Copy + Display>(name: &'static str, text: &str, all: &[T]) -> Result<T> {
     let names: Vec<String> = all.iter().map(T::to_string).collect();
     match names.iter().position(|name| name.eq_ignore_ascii_case(text)) {
         Some(index) => Ok(all[index]),

@@ -68,7 +68,7 @@ pub(crate) fn ahead_with_notice<I, S: Copy, O>(
 
 /// Asks the CPU to start loading the cache line of `item`, which may be any address.
 #[inline(always)]
-pub(crate) fn prefetch<T>(item: *const T) {
+pub fn prefetch<T>(item: *const T) {
     let address = item.cast::<i8>();
     // SAFETY: a prefetch neither faults nor changes memory, and every x86-64 CPU has SSE.
     #[cfg(target_arch = "x86_64")]

@@ -11,7 +11,7 @@ use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time, with_k
 use crate::messages::Overfull;
 use crate::overlap::FileId;
 use crate::reached::Reached;
-use crate::stored::{Stored, naming};
+use crate::stored::{Foreign, Stored, naming};
 
 const EXAMPLES: &str = "\
 The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
@@ -20,7 +20,8 @@ window filter its time starts again.
 
 Examples:
   maybeset add block.mbs more.txt
-  echo https://example.com/ | maybeset add seen.mbs";
+  echo https://example.com/ | maybeset add seen.mbs
+  maybeset add --format dcso feed.bloom.gz more.txt";
 
 /// Add keys to a filter
 #[derive(clap::Args)]
@@ -34,10 +35,13 @@ pub struct Args {
 
     #[command(flatten)]
     timing: Timing,
+
+    #[command(flatten)]
+    foreign: Foreign,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = Stored::open(&args.filter)?;
+    let filter = Stored::open_as(&args.filter, &args.foreign, Stored::open)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
     let info = filter.info()?;
     if !awaits_time(&info) {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::HumanBytes;
 use maybeset::Error;
 use maybeset::prelude::*;
@@ -163,18 +163,32 @@ fn claim_first(filter: &impl Insert, batch: &Batch, write: Write) -> Result<()> 
     match with_keys!(batch, |keys| filter.insert_many_if_absent(keys)) {
         Ok(new) => write(&new),
         Err(error) => {
-            let mut outcome = "the new lines before this one were printed, and no others";
             if let Error::Partial { answers, cause } = &error {
                 let mut answers = answers.clone();
                 if let Error::Scattered { new, .. } = &**cause {
                     answers.resize(new.last().map_or(0, |last| last + 1), false);
                     new.iter().for_each(|&line| answers[line] = true);
-                    outcome = "the new lines before this one were printed, and so were those";
                 }
                 write(&answers)?;
             }
-            Err(batch.locate(error, outcome))
+            if let Some(first) = in_doubt_from(&error) {
+                let (first, last) = (batch.place(first), batch.place(batch.len() - 1));
+                bail!(
+                    "{error}; lines from {first} to {last} may have been recorded and not printed"
+                );
+            }
+            Err(batch.locate(error, "the new lines before this one were printed, and no others"))
         }
+    }
+}
+
+/// The first key of a batch that a server may have stored without its answer arriving.
+fn in_doubt_from(error: &Error) -> Option<usize> {
+    match error {
+        Error::Io { .. } => Some(0),
+        Error::Scattered { cause, .. } => in_doubt_from(cause),
+        Error::Partial { answers, cause } => in_doubt_from(cause).map(|_| answers.len()),
+        _ => None,
     }
 }
 

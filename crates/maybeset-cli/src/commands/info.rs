@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::messages::Overfull;
 use crate::output::Output;
-use crate::stored::Stored;
+use crate::stored::{Foreign, Stored};
 use crate::values::brief;
 
 /// Up to this size the estimates come from reading the bits, and above it from the fill counter.
@@ -18,7 +18,8 @@ const SCAN_UP_TO: u64 = 256 << 20;
 const EXAMPLES: &str = "\
 Examples:
   maybeset info seen.mbs
-  maybeset info --json seen.mbs | jq .estimated_rate";
+  maybeset info --json seen.mbs | jq .estimated_rate
+  maybeset info --format guava users.bin";
 
 /// Show a filter's settings, and how full it is
 #[derive(clap::Args)]
@@ -30,10 +31,13 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    foreign: Foreign,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = Stored::open_for_reading(&args.filter)?;
+    let filter = Stored::open_as(&args.filter, &args.foreign, Stored::open_for_reading)?;
     Overfull::report(&filter)?;
     let info = filter.info()?;
     let estimate =

@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
             Some(file.verify(|bytes| progress.advance(bytes))?)
         }
         // A download is verified as it is read.
-        Stored::Server(_) | Stored::Copy(_) => None,
+        _ => None,
     };
     ensure!(
         !filter.info()?.may_have_lost_writes,

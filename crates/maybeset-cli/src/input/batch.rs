@@ -248,6 +248,12 @@ impl Batch {
     /// If a change stopped at one of the keys, adds its place and the `outcome` to the error.
     pub fn locate(&self, error: Error, outcome: &str) -> anyhow::Error {
         let Some(index) = Self::stopped_at(&error) else { return error.into() };
+        let outcome = match &error {
+            Error::Partial { cause, .. } if matches!(**cause, Error::Scattered { .. }) => {
+                &outcome.replace("and no others", "and so were those")
+            }
+            _ => outcome,
+        };
         anyhow!("{}: {error}; {outcome}", self.place(index))
     }
 

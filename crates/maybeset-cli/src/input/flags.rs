@@ -29,7 +29,7 @@ pub(super) struct Layout {
     pub fields: Vec<String>,
 
     /// The type of the records [default: by the file's extension]
-    #[arg(long = "input", value_name = "TYPE", ignore_case = true, help_heading = HEADING)]
+    #[arg(id = "input", long, value_name = "TYPE", ignore_case = true, help_heading = HEADING)]
     pub format: Option<Format>,
 
     /// What separates columns [default: the comma, semicolon, tab or | that the header uses]

@@ -18,9 +18,9 @@ impl Hashing {
             return Ok(Self { hasher: None, as_text: true });
         }
         match filter.hasher() {
-            // A server keeps its hash to itself.
-            Err(Error::Refused { .. }) => {
-                Ok(Self { hasher: Some(info.key_checker()?), as_text: true })
+            // A server keeps its hash to itself, and another tool's filter has none of ours.
+            Err(Error::Refused { .. } | Error::Unsupported { .. }) => {
+                Ok(Self { hasher: info.key_checker()?, as_text: true })
             }
             hasher => Ok(Self { hasher: Some(hasher?), as_text: false }),
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use maybeset::prelude::*;
 use maybeset_client::Remote;
+use maybeset_foreign::{ForeignFilter, Format};
 
 use crate::magic::{self, Contents};
 use crate::messages::Overfull;
@@ -13,11 +14,24 @@ pub struct Destination<'a> {
     name: &'a Path,
     remote: Option<Remote>,
     force: bool,
+    /// The format of the new filter and its options, if it is another tool's.
+    foreign: Option<(Format, Options)>,
 }
 
 impl<'a> Destination<'a> {
     pub fn new(name: &'a Path, force: bool) -> Result<Self> {
-        let destination = Self { name, remote: super::remote(name)?, force };
+        Self::in_format(name, force, None)
+    }
+
+    pub fn in_format(
+        name: &'a Path,
+        force: bool,
+        foreign: Option<(Format, Options)>,
+    ) -> Result<Self> {
+        if foreign.is_some() {
+            super::foreign::expect_file(name)?;
+        }
+        let destination = Self { name, remote: super::remote(name)?, force, foreign };
         let exists = if destination.remote.is_some() {
             super::exists(name)?
         } else {
@@ -28,7 +42,7 @@ impl<'a> Destination<'a> {
             if !folder.is_dir() {
                 bail!("{}: there is no folder {}", name.display(), folder.display());
             }
-            refuse_other_data(name)?;
+            destination.refuse_other_data()?;
             name.symlink_metadata().is_ok()
         };
         if exists && !force {
@@ -49,22 +63,32 @@ impl<'a> Destination<'a> {
         if let Some(remote) = &self.remote {
             remote.upload(filter, self.force)?;
         } else if self.force {
-            refuse_other_data(self.name)?;
+            self.refuse_other_data()?;
             filter.save(self.name)?;
         } else {
             filter.save_new(self.name)?;
         }
         Overfull::report(filter)
     }
-}
 
-fn refuse_other_data(path: &Path) -> Result<()> {
-    if magic::contents(path)? == Contents::Other {
+    fn refuse_other_data(&self) -> Result<()> {
+        if magic::contents(self.name)? != Contents::Other {
+            return Ok(());
+        }
+        let what = match &self.foreign {
+            Some((format, options)) => {
+                // Only an mmh3 file needs them, and any other may have been made with others.
+                let options = if *format == Format::Mmh3 { options } else { &Options::new() };
+                if ForeignFilter::open(self.name, *format, options).is_ok() {
+                    return Ok(());
+                }
+                format!("a filter of maybeset's or in the {format} format")
+            }
+            None => "a maybeset filter".into(),
+        };
         bail!(
-            "{}: not a maybeset filter, so it is never replaced; see --help for the order of the \
-             arguments",
-            path.display()
-        );
+            "{}: not {what}, so it is never replaced; see --help for the order of the arguments",
+            self.name.display()
+        )
     }
-    Ok(())
 }

@@ -14,6 +14,7 @@ macro_rules! pass_on {
         match $stored {
             Stored::File(file) => file.$method($($argument)?),
             Stored::Server(remote) => remote.$method($($argument)?),
+            Stored::Foreign(filter) => filter.$method($($argument)?),
             Stored::Copy(filter) => filter.$method($($argument)?),
         }
     };

@@ -1,6 +1,7 @@
 //! The filter that a FILTER argument names: a file, or a locator of one on a server.
 
 mod destination;
+pub mod foreign;
 mod methods;
 pub mod passwords;
 
@@ -11,8 +12,10 @@ use anyhow::{Result, bail};
 use maybeset::Error;
 use maybeset::prelude::*;
 use maybeset_client::Remote;
+use maybeset_foreign::ForeignFilter;
 
 pub use destination::Destination;
+pub use foreign::Foreign;
 
 use crate::messages;
 use crate::overlap::{self, FileId};
@@ -21,6 +24,7 @@ use crate::overlap::{self, FileId};
 pub enum Stored {
     File(FilterFile),
     Server(Remote),
+    Foreign(ForeignFilter),
     /// In memory, and changed only there.
     Copy(Filter),
 }
@@ -28,6 +32,14 @@ pub enum Stored {
 /// The filter on a server, if `name` is a locator.
 pub fn remote(name: &Path) -> Result<Option<Remote>> {
     let locator = name.to_str().filter(|name| Remote::is_locator(name));
+    let scheme = name.to_str().and_then(|name| name.split_once(":/")).map(|(scheme, _)| scheme);
+    let is_mistyped = locator.is_none()
+        && scheme.is_some_and(|scheme| {
+            !Path::new(&format!("{scheme}:")).exists() && !scheme.contains('/')
+        });
+    if is_mistyped {
+        bail!("{}: a locator starts with redis://, rediss://, http:// or https://", name.display());
+    }
     Ok(locator.map(passwords::restore).map(Remote::at).transpose()?)
 }
 
@@ -71,6 +83,15 @@ impl Stored {
             None => Self::File(FilterFile::open(name)?),
         }
         .watched(name)
+    }
+
+    /// Opens it as another tool's file if the flags say so, and otherwise with `open`.
+    pub fn open_as(
+        name: &Path,
+        foreign: &Foreign,
+        open: fn(&Path) -> Result<Self>,
+    ) -> Result<Self> {
+        foreign.open(name)?.map_or_else(|| open(name), |filter| Ok(Self::Foreign(filter)))
     }
 
     /// For a command that prints what it finds there.
@@ -125,6 +146,7 @@ impl Stored {
     pub fn flush(&self) -> maybeset::Result<()> {
         match self {
             Self::File(file) => file.flush(),
+            Self::Foreign(filter) => filter.flush(),
             Self::Server(_) | Self::Copy(_) => Ok(()),
         }
     }

@@ -15,6 +15,7 @@ mod deleting;
 mod encodings;
 mod failed_writes;
 mod flushing;
+mod foreign;
 mod help;
 mod info;
 mod json_lines;

@@ -129,6 +129,16 @@ fn every_line_that_was_claimed_is_printed_when_a_shard_fails() {
 }
 
 #[test]
+fn lines_that_may_be_lost_are_named() {
+    let (sandbox, server) = (Sandbox::new(), Server::start(""));
+    let crawl = server.locator("crawl");
+    sandbox.run(&format!("build {crawl} --capacity 10")).succeeds();
+    let dedup = format!("dedup --claim-first --state {crawl}?wait=1&timeout=1s");
+    sandbox.feed(&dedup, "a\nb\n").fails(&[":1 to ", ":2 may have been recorded and not printed"]);
+    sandbox.run("info reddis://127.0.0.1/crawl").fails(&["a locator starts with"]);
+}
+
+#[test]
 fn no_message_shows_a_password() {
     let (sandbox, server) = (Sandbox::new(), Server::start("--requirepass hunter2"));
     let at = |port, name| format!("redis://:hunter2@127.0.0.1:{port}/{name}");
@@ -142,6 +152,8 @@ fn no_message_shows_a_password() {
         format!("build {there}"),
         format!("add {missing}"),
         format!("info {away}"),
+        format!("info {}", there.replace("//", "/")),
+        format!("info {}", there.replace("redis", "reddis")),
         format!("info {there} {there}"),
         format!("dedup {there}"),
         format!("dedup --state {there} --rate 1%"),

@@ -181,6 +181,7 @@ fn a_server_that_has_become_a_replica_is_connected_to_again() {
     node.call::<()>("CONFIG RESETSTAT");
     assert_fails(filter.insert(2), "read only");
     assert!(info(node, "total_connections_received").parse::<u32>().unwrap() > 3);
+    assert_fails(nodes.at("f").insert(2), "is a replica");
     node.call::<()>("REPLICAOF NO ONE");
     assert!(filter.insert(2).unwrap());
 }

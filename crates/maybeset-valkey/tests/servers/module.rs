@@ -22,6 +22,14 @@ fn it_is_used_while_it_is_loaded() {
     node.call::<()>("MODULE UNLOAD maybeset");
     assert_eq!(count(&loaded.insert_many(&ints(0..900)).unwrap()), 300);
     assert_holds(&loaded, 0..900);
+    // The refusal of a lookup quotes its probes, which may be any bytes.
+    for key in 0..10 {
+        let reader = nodes.at("f");
+        node.call::<()>(&format!("MODULE LOAD {}", module_path()));
+        assert_holds(&reader, key..key + 10);
+        node.call::<()>("MODULE UNLOAD maybeset");
+        assert_holds(&reader, key..key + 10);
+    }
 }
 
 #[test]

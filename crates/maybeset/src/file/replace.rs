@@ -77,7 +77,7 @@ impl Staged {
     }
 
     /// The same, for a caller that may hold the old file's lock already.
-    pub(super) fn publish_under(self, held: Option<FileLock>, replace: Replace) -> Result<()> {
+    pub(crate) fn publish_under(self, held: Option<FileLock>, replace: Replace) -> Result<()> {
         let Self { file, name, path, target, private } = self;
         let (folder, failed) = (folder_of(&target), Error::io("write", &path));
         file.sync_all().map_err(&failed)?;

@@ -78,6 +78,7 @@ impl Spec {
             hash: hasher.function.name(),
             seed: self.seed(),
             format: FORMAT,
+            foreign_format: None,
             version: None,
             overfull: false,
             may_have_lost_writes: false,

@@ -14,7 +14,7 @@ use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, with_ke
 use crate::messages::Overfull;
 use crate::output::{Output, ReaderGone};
 use crate::overlap::FileId;
-use crate::stored::{Stored, naming};
+use crate::stored::{Foreign, Stored, naming};
 
 const EXAMPLES: &str = "\
 Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
@@ -25,6 +25,7 @@ Examples:
   maybeset check -v seen.mbs urls.txt > unseen.txt
   maybeset check --field url --confirm hosts.txt hosts.mbs requests.jsonl.gz
   maybeset check --counts hits.mbs urls.txt
+  maybeset check --format guava --keys int users.bin ids.txt
   echo \"$url\" | maybeset check -q block.mbs && echo blocked";
 
 /// Print the lines that may be in a filter
@@ -55,11 +56,14 @@ pub struct Args {
 
     /// Make the answers exact, by checking the matches against the list that the filter was built
     /// from. Nothing is printed until the input has ended
-    #[arg(long, value_name = "LIST", conflicts_with_all = ["counts", "time"])]
+    #[arg(long, value_name = "LIST", conflicts_with_all = ["counts", "time", "format"])]
     confirm: Option<PathBuf>,
 
     #[command(flatten)]
     timing: Timing,
+
+    #[command(flatten)]
+    foreign: Foreign,
 }
 
 impl Args {
@@ -69,14 +73,15 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let filter = if args.timing.time.is_some() {
+    let open = if args.timing.time.is_some() {
         // Time passes in a copy, so that the filter itself forgets nothing.
-        Stored::open_copy(&args.filter)
+        Stored::open_copy
     } else if args.confirm.is_some() {
-        Stored::open_whole(&args.filter)
+        Stored::open_whole
     } else {
-        Stored::open_for_reading(&args.filter)
-    }?;
+        Stored::open_for_reading
+    };
+    let filter = Stored::open_as(&args.filter, &args.foreign, open)?;
     Overfull::report(&filter)?;
     let outputs = [("standard output", FileId::of_standard_output())];
     let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;

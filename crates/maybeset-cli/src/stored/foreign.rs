@@ -1,0 +1,57 @@
+//! The flags that say what another tool's file is, since the file does not.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use maybeset::prelude::*;
+use maybeset_foreign::{ForeignFilter, Format};
+
+use crate::creating::{key_types, set};
+use crate::values;
+
+const FORMAT_HELP: &str = "\
+The filter is another tool's file. Files of pybloom 4 (pybloom) and 3 (pybloom3) look alike, and the \
+wrong choice misses nearly every member: check a key that you know is there. Do the same to be sure of \
+--keys";
+
+pub fn formats() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()))
+        .try_map(|name| name.parse())
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For another tool's file")]
+pub struct Foreign {
+    #[arg(long, ignore_case = true, value_parser = formats(), help = FORMAT_HELP)]
+    format: Option<Format>,
+
+    /// int if the tool was given integers [default: bytes]
+    #[arg(long, ignore_case = true, value_parser = key_types(), requires = "format")]
+    keys: Option<KeyType>,
+
+    /// For mmh3, the capacity that it was made with
+    #[arg(long, value_name = "N", value_parser = values::count, allow_hyphen_values = true, requires = "format")]
+    capacity: Option<u64>,
+
+    /// For mmh3, the rate that it was made with
+    #[arg(long, value_name = "P", value_parser = values::rate, allow_hyphen_values = true, requires = "format")]
+    rate: Option<f64>,
+}
+
+pub fn expect_file(name: &Path) -> Result<()> {
+    ensure!(super::remote(name)?.is_none(), "{}: --format is for a file", name.display());
+    Ok(())
+}
+
+impl Foreign {
+    /// The filter, if the flags name a format.
+    pub(super) fn open(&self, name: &Path) -> Result<Option<ForeignFilter>> {
+        let Some(format) = self.format else { return Ok(None) };
+        expect_file(name)?;
+        super::refuse_as_output(name)?;
+        let options = set(Options::new(), self.keys, Options::keys);
+        let options = set(set(options, self.capacity, Options::capacity), self.rate, Options::rate);
+        super::naming(name, ForeignFilter::open(name, format, &options)).map(Some)
+    }
+}

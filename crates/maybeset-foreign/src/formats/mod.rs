@@ -1,0 +1,139 @@
+//! One file for each format. `docs/foreign.md` describes them.
+
+mod dcso;
+mod guava;
+mod java;
+mod mmh3;
+mod pybloom;
+mod pybloom_scalable;
+mod spark;
+
+use std::f64::consts::LN_2;
+use std::fmt;
+use std::str::FromStr;
+
+use maybeset::foreign::{Asked, by_name};
+use maybeset::{Error, Kind, Result};
+
+use crate::layout::Layout;
+use crate::source::Source;
+
+/// The most bits in a filter, which take 1 TiB.
+const MAX_BITS: u64 = 1 << 43;
+/// The most positions for a key. The smallest rate needs 1,075.
+const MAX_HASHES: u64 = 1 << 16;
+
+/// Another tool's file format. None can be told from a file's contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Guava's `BloomFilter.writeTo`, with either strategy.
+    Guava,
+    /// Spark's `BloomFilter.writeTo`, V1 or V2. A new filter is V2.
+    Spark,
+    /// The same, but a new filter is V1, which Spark 3 reads too.
+    SparkV1,
+    /// DCSO's `bloom` and Flor, plain or gzip.
+    Dcso,
+    /// `tofile` of pybloom_live 4, plain or scalable.
+    Pybloom,
+    /// The same of pybloom_live 3, which looks alike and hashes differently.
+    Pybloom3,
+    /// The bare bits of the Python class that is built on mmh3 and bitarray. It needs the capacity and
+    /// the rate that the filter was made with.
+    Mmh3,
+}
+
+type Boxed = Box<dyn Layout>;
+
+impl Format {
+    /// Every format.
+    pub const ALL: &[Self] = &[
+        Self::Guava,
+        Self::Spark,
+        Self::SparkV1,
+        Self::Dcso,
+        Self::Pybloom,
+        Self::Pybloom3,
+        Self::Mmh3,
+    ];
+
+    /// Its name, as the command takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Guava => "guava",
+            Self::Spark => "spark",
+            Self::SparkV1 => "spark-v1",
+            Self::Dcso => "dcso",
+            Self::Pybloom => "pybloom",
+            Self::Pybloom3 => "pybloom3",
+            Self::Mmh3 => "mmh3",
+        }
+    }
+
+    pub(crate) fn read(self, source: &mut Source<'_>, asked: &Asked) -> Result<Boxed> {
+        Ok(match self {
+            Self::Guava => Box::new(guava::read(source)?),
+            Self::Spark | Self::SparkV1 => Box::new(spark::read(source)?),
+            Self::Dcso => Box::new(dcso::read(source)?),
+            Self::Pybloom | Self::Pybloom3 => pybloom_scalable::read_either(source)?,
+            Self::Mmh3 => Box::new(mmh3::read(source, mmh3::settings(asked)?)?),
+        })
+    }
+
+    pub(crate) fn create(self, asked: &Asked) -> Result<Boxed> {
+        if self == Self::Mmh3 {
+            mmh3::settings(asked)?;
+        }
+        let (capacity, rate) = (asked.capacity()?, asked.rate());
+        Ok(match (self, asked.kind) {
+            (Self::Pybloom | Self::Pybloom3, Some(Kind::Scalable)) => {
+                Box::new(pybloom_scalable::Scalable::new(self, capacity, rate))
+            }
+            (_, Some(Kind::Scalable)) => {
+                return Err(self.invalid("kind", Kind::Scalable, "one that does not grow"));
+            }
+            (Self::Guava, _) => Box::new(guava::create(capacity, rate)?),
+            (Self::Spark | Self::SparkV1, _) => Box::new(spark::create(self, capacity, rate)?),
+            (Self::Dcso, _) => Box::new(dcso::create(capacity, rate)?),
+            (Self::Pybloom | Self::Pybloom3, _) => Box::new(pybloom::create(self, capacity, rate)?),
+            (Self::Mmh3, _) => Box::new(mmh3::create(capacity, rate)?),
+        })
+    }
+
+    fn invalid(self, name: &'static str, value: impl fmt::Display, expected: &str) -> Error {
+        Error::Invalid {
+            name,
+            value: value.to_string(),
+            expected: format!("{expected}, in the {self} format"),
+        }
+    }
+
+    /// The bits that every one of these tools starts from, before its own rounding.
+    fn textbook_bits(self, capacity: u64, rate: f64) -> Result<f64> {
+        let bits = -(capacity as f64) * rate.ln() / (LN_2 * LN_2);
+        if bits <= MAX_BITS as f64 {
+            Ok(bits)
+        } else {
+            Err(self.invalid("capacity", capacity, "a filter of at most 1 TiB"))
+        }
+    }
+}
+
+fn is_rate(rate: f64) -> bool {
+    rate > 0.0 && rate < 1.0
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name("format", name, Self::ALL)
+    }
+}

@@ -1,0 +1,317 @@
+//! Files that other tools wrote, and those tools' own answers. See `files/README.md`.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use maybeset::Error;
+use maybeset::prelude::*;
+use maybeset_foreign::{ForeignFilter, Format};
+use sha2::{Digest, Sha256};
+
+fn file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files").join(name)
+}
+
+fn unzipped(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(fs::File::open(path).unwrap()).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+struct Case {
+    path: PathBuf,
+    format: Format,
+    options: Options,
+    members: Vec<String>,
+    /// Whether its tool wrote it from the options and the members alone.
+    is_plain: bool,
+    probes: Vec<String>,
+    hits: String,
+}
+
+fn cases() -> impl Iterator<Item = Case> {
+    let rows = [include_str!("files/given.tsv"), include_str!("files/made.tsv")]
+        .into_iter()
+        .flat_map(str::lines);
+    rows.map(|row| {
+        println!("{row}");
+        let [path, format, keys, capacity, rate, count, hits] =
+            row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            panic!()
+        };
+        let lines = |name: &str| {
+            let bytes = unzipped(&file(&format!(
+                "{name}{}.txt.gz",
+                if keys == "int" { "-int" } else { "" }
+            )));
+            String::from_utf8(bytes)
+                .unwrap()
+                .split_terminator('\n')
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
+        let options = Options::new()
+            .keys(keys.parse().unwrap())
+            .capacity(capacity.parse().unwrap())
+            .rate(rate.parse().unwrap());
+        Case {
+            path: file(path),
+            format: format.trim_end_matches("-scalable").parse().unwrap(),
+            options: if format.ends_with("-scalable") {
+                options.kind(Kind::Scalable)
+            } else {
+                options
+            },
+            members: lines("members")[..count.parse().unwrap_or(1000)].into(),
+            is_plain: count != "-",
+            probes: lines("probes"),
+            hits: hits.into(),
+        }
+    })
+}
+
+fn bytes_of(filter: &impl Query) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    filter.write_to(&mut bytes).unwrap();
+    bytes
+}
+
+fn open(path: &Path, format: Format) -> maybeset::Result<ForeignFilter> {
+    ForeignFilter::open(path, format, &Options::new())
+}
+
+#[test]
+fn every_file_gives_its_tools_answers_and_is_written_back_the_same() {
+    let checked = cases().map(|case| {
+        let filter = ForeignFilter::open(&case.path, case.format, &case.options).unwrap();
+        assert!(!filter.contains_many(&case.members).unwrap().contains(&false));
+        let found = filter.contains_many(&case.probes).unwrap();
+        let hits = case
+            .probes
+            .iter()
+            .zip(&found)
+            .filter(|(_, found)| **found)
+            .map(|(probe, _)| format!("{probe}\n"));
+        assert_eq!(format!("{:x}", Sha256::digest(hits.collect::<String>())), case.hits);
+        assert!(
+            case.probes[..50]
+                .iter()
+                .map(|probe| filter.contains(probe).unwrap())
+                .eq(found[..50].iter().copied())
+        );
+        let is_gzip = case.path.extension().is_some_and(|end| end == "gz");
+        assert!(
+            bytes_of(&filter)
+                == if is_gzip { unzipped(&case.path) } else { fs::read(&case.path).unwrap() }
+        );
+        let estimate = filter.estimate().unwrap();
+        assert!(estimate.keys.is_finite() && (0.0..=1.0).contains(&estimate.rate));
+    });
+    assert_eq!(checked.count(), 26 + 63);
+}
+
+#[test]
+fn the_same_keys_give_the_bytes_that_the_tool_wrote_in_one_go_or_in_two() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("filter");
+    for case in cases().filter(|case| case.is_plain) {
+        let (first, rest) = case.members.split_at(case.members.len() / 3);
+        let filter = ForeignFilter::new(case.format, &case.options).unwrap();
+        filter.insert_many(first).unwrap();
+        filter.save(&path).unwrap();
+        filter.insert_many(rest).unwrap();
+        assert!(bytes_of(&filter) == fs::read(&case.path).unwrap());
+        ForeignFilter::open(&path, case.format, &case.options).unwrap().insert_many(rest).unwrap();
+        assert!(fs::read(&path).unwrap() == bytes_of(&filter));
+    }
+}
+
+#[test]
+fn an_integer_and_its_text_are_one_key() {
+    for &format in Format::ALL {
+        let options = Options::new().capacity(100).rate(1e-9);
+        let (ints, bytes) = [KeyType::Int, KeyType::Bytes]
+            .map(|keys| ForeignFilter::new(format, &options.clone().keys(keys)).unwrap())
+            .into();
+        for filter in [&ints, &bytes] {
+            filter.insert_many(&[-1, 7, i64::MIN]).unwrap();
+            filter.insert(u64::MAX - 1).unwrap();
+            assert_eq!(
+                filter
+                    .contains_many(&["-1", "7", "-9223372036854775808", "18446744073709551614"])
+                    .unwrap(),
+                [true; 4]
+            );
+        }
+        assert!(ints.contains(" +007").unwrap() && !bytes.contains("007").unwrap());
+        let before = bytes_of(&ints);
+        assert!(matches!(ints.insert_many(&["8", "x"]), Err(Error::NotAnInteger { index: 1, .. })));
+        assert!(bytes_of(&ints) == before);
+    }
+}
+
+#[test]
+fn a_filter_reports_its_keys_and_says_when_it_is_overfull() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("filter");
+    for &format in Format::ALL {
+        for (rate, count) in [(0.01, 5000), (0.045, 5000), (0.01, 20_000)] {
+            let options = Options::new().capacity(5000).rate(rate);
+            let made = ForeignFilter::new(format, &options).unwrap();
+            made.insert_many(&(0..count).collect::<Vec<u32>>()).unwrap();
+            made.save(&path).unwrap();
+            let filter = ForeignFilter::open(&path, format, &options).unwrap();
+            let (info, estimate) = (filter.info().unwrap(), filter.estimate().unwrap());
+            assert_eq!((info.overfull, info.foreign_format), (count > 5000, Some(format.name())));
+            assert!(
+                (estimate.keys / f64::from(count) - 1.0).abs() < 0.05,
+                "{format}: {estimate:?}"
+            );
+            let found = filter.contains_many(&(100_000..150_000).collect::<Vec<u32>>()).unwrap();
+            let measured = found.iter().filter(|&&found| found).count() as f64 / 50_000.0;
+            assert!(
+                (estimate.rate / measured - 1.0).abs() < 0.2,
+                "{format}: {estimate:?} for {measured}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_or_altered_never_panics() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("filter");
+    for case in cases().filter(|case| {
+        case.path.to_str().unwrap().ends_with("-2") || case.path.ends_with("string-gzip.bloom.gz")
+    }) {
+        let whole = fs::read(&case.path).unwrap();
+        let options = if case.format == Format::Mmh3 { case.options } else { Options::new() };
+        let open = |bytes: &[u8]| {
+            fs::write(&path, bytes).unwrap();
+            ForeignFilter::open(&path, case.format, &options)
+        };
+        for len in 0..whole.len() {
+            assert!(matches!(open(&whole[..len]), Err(Error::NotInFormat { .. })), "{len} bytes");
+        }
+        for (index, value) in
+            (0..whole.len().min(100)).flat_map(|index| [0, 0x7f, 0xff].map(|value| (index, value)))
+        {
+            let mut altered = whole.clone();
+            altered[index] = value;
+            match open(&altered) {
+                Ok(filter) => assert!(
+                    filter.contains_many(&case.members[..5]).is_ok() && filter.info().is_ok()
+                ),
+                Err(error) => assert!(matches!(error, Error::NotInFormat { .. }), "{error}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_file_in_another_format_is_refused() {
+    let samples = [
+        ("guava/string.bin", "guava"),
+        ("spark/v1-string.bin", "spark"),
+        ("spark/v2-string.bin", "spark"),
+        ("dcso/string.bloom", "dcso"),
+        ("pybloom/string.bin", "pybloom"),
+        ("pybloom/scalable-string.bin", "pybloom"),
+    ];
+    for (name, own) in samples {
+        for format in [Format::Guava, Format::Spark, Format::Dcso, Format::Pybloom] {
+            assert_eq!(
+                open(&file(name), format).is_ok(),
+                format.name() == own,
+                "{name} as {format}"
+            );
+        }
+        assert!(
+            Filter::load(file(name))
+                .unwrap_err()
+                .to_string()
+                .contains("guava, spark, dcso, pybloom, pybloom3 or mmh3")
+        );
+    }
+    let refusal = |name, format, options| {
+        ForeignFilter::open(file(name), format, &options).unwrap_err().to_string()
+    };
+    assert!(
+        refusal("made/mmh3-0", Format::Mmh3, Options::new().capacity(100)).contains("invalid rate")
+    );
+    assert!(
+        refusal("made/mmh3-0", Format::Mmh3, Options::new().capacity(100).rate(0.1))
+            .contains("120 bytes")
+    );
+    assert!(
+        refusal("dcso/string.bloom", Format::Dcso, Options::new().rate(0.1))
+            .contains("0.03, not 0.1")
+    );
+    assert!(refusal("dcso/string.bloom", Format::Dcso, Options::new().keyed()).contains("secret"));
+}
+
+#[test]
+fn sizes_that_a_tool_cannot_have_are_refused() {
+    let refusal = |format, capacity, rate| {
+        ForeignFilter::new(format, &Options::new().capacity(capacity).rate(rate))
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(refusal(Format::Guava, 10, 1e-90).contains("255 hashes"));
+    for format in [Format::Guava, Format::Spark] {
+        assert!(refusal(format, 1, 0.9).contains("from 1 bit"));
+        assert!(refusal(format, 100_000_000_000, 0.01).contains("16 GiB"));
+    }
+    for &format in Format::ALL {
+        assert!(refusal(format, 10u64.pow(13), 1e-9).contains("1 TiB"));
+        assert!(refusal(format, 0, 0.1).contains("1 to 10^13"));
+        assert!(refusal(format, 10, f64::NAN).contains("below 1"));
+    }
+    // DCSO's tool makes this one, with no bits.
+    let all = ForeignFilter::new(Format::Dcso, &Options::new().capacity(1).rate(0.9)).unwrap();
+    assert!(all.contains("a").unwrap() && !all.insert("b").unwrap() && bytes_of(&all).len() == 48);
+}
+
+#[test]
+fn adding_keeps_a_payload_and_gzip() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, other) = (folder.path().join("a.gz"), folder.path().join("b"));
+    open(&file("dcso/string-data.bloom"), Format::Dcso).unwrap().save(&path).unwrap();
+    fs::rename(&path, &other).unwrap();
+    assert!(open(&other, Format::Dcso).unwrap().insert("new").unwrap());
+    assert!(unzipped(&other).ends_with("sample payload: café 中文\n".as_bytes()));
+    assert!(open(&other, Format::Dcso).unwrap().contains("new").unwrap());
+}
+
+#[test]
+fn writers_of_one_file_lose_no_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("filter");
+    for (format, kind, capacity) in
+        [(Format::Guava, Kind::Classic, 2000), (Format::Pybloom, Kind::Scalable, 10)]
+    {
+        ForeignFilter::new(format, &Options::new().kind(kind).capacity(capacity).rate(0.1))
+            .unwrap()
+            .save(&path)
+            .unwrap();
+        std::thread::scope(|scope| {
+            for writer in 0..4 {
+                let filter = open(&path, format).unwrap();
+                scope.spawn(move || {
+                    for batch in 0..10 {
+                        let first = 500 * writer + 50 * batch;
+                        filter.insert_many(&(first..first + 50).collect::<Vec<u32>>()).unwrap();
+                        filter.flush().unwrap();
+                    }
+                });
+            }
+        });
+        let found =
+            open(&path, format).unwrap().contains_many(&(0..2000).collect::<Vec<u32>>()).unwrap();
+        assert!(!found.contains(&false));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}

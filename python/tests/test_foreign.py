@@ -1,0 +1,91 @@
+import gzip
+import pickle
+import shutil
+from pathlib import Path
+
+import maybeset
+import numpy as np
+import pyarrow as pa
+import pybloom_live
+import pytest
+
+FILES = Path(__file__).parents[2] / "crates/maybeset-foreign/tests/files"
+
+
+def lines(name):
+    return gzip.decompress((FILES / f"{name}.txt.gz").read_bytes()).decode().split("\n")[:-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "hits"),
+    [
+        ("guava/string.bin", {"format": "guava"}, 135),
+        ("dcso/string-gzip.bloom.gz", {"format": "dcso"}, 155),
+        ("pybloom/scalable-string.bin", {"format": "pybloom"}, 385),
+        ("spark/v2-long.bin", {"format": "spark", "keys": "int"}, 156),
+    ],
+)
+def test_a_file_gives_its_tools_answers(name, options, hits):
+    f = maybeset.open(FILES / name, readonly=True, **options)
+    members, probes = lines("members"), lines("probes")
+    if "keys" in options:
+        members = [int(line) for line in lines("members-int")]
+        probes = np.array(lines("probes-int"), dtype=np.int64)
+    assert all(key in f for key in members)
+    assert sum(f.contains_many(probes)) == f.contains_many(pa.array(probes)).sum() == hits
+    assert isinstance(f, maybeset.ForeignFilter) and 800 < len(f) < 1100
+    assert f.info().format == options["format"] and f"format='{options['format']}'" in repr(f)
+    with pytest.raises(OSError, match="read-only"):
+        f.add(1)
+
+
+@pytest.mark.parametrize("kind", [pybloom_live.BloomFilter, pybloom_live.ScalableBloomFilter])
+def test_pybloom_and_maybeset_take_turns_on_a_file(kind):
+    theirs, keys = kind(100, 1e-6), ["a", b"b", 3, bytearray(b"\xff")]
+    for key in keys:
+        theirs.add(key)
+    with Path("f").open("wb") as file:
+        theirs.tofile(file)
+    with maybeset.open("f", format="pybloom") as ours:
+        assert ours.contains_many([*keys, b"a", "b", "3"]) == [True] * 4 + [False, False, True]
+        assert b"b" in ours and ours.add(b"c") and ours.add_if_absent(b"d")
+        ours.update([b"e"], range(50))
+        assert ours.add_many([b"e", "e"]) == [False, True]
+    with Path("f").open("rb") as file:
+        theirs = kind.fromfile(file)
+    assert all(key in theirs for key in [*keys, b"c", b"d", b"e", "e", *range(50)])
+
+
+def test_keys_reach_the_file_at_a_flush_a_pickle_or_the_end(python):
+    options = {"format": "mmh3", "capacity": 100, "rate": 1e-6}
+    f = maybeset.open("f", create=True, **options)
+    f.add("a")
+    assert "a" not in maybeset.open("f", **options)
+    f.flush()
+    assert "a" in maybeset.open("f", **options)
+    f.add("b")
+    assert "b" in pickle.loads(pickle.dumps(f))
+    python(f"""
+        import ctypes, maybeset
+        f = maybeset.open("f", **{options})
+        f.add("c")
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(f))
+    """)
+    assert maybeset.open("f", **options).contains_many(["a", "b", "c", "d"]) == [1, 1, 1, 0]
+    assert f.to_bytes() != Path("f").read_bytes()
+
+
+def test_mistakes_are_explained():
+    shutil.copy(FILES / "guava/string.bin", "f")
+    with pytest.raises(maybeset.FormatError, match="guava, spark, dcso"):
+        maybeset.open("f")
+    with pytest.raises(maybeset.FormatError, match="not a whole dcso file"):
+        maybeset.open("f", format="dcso")
+    with pytest.raises(ValueError, match="expected guava"):
+        maybeset.open("f", format="java")
+    f = maybeset.open("f", format="guava")
+    for call in (f.copy, f.clear, f.empty_like, lambda: maybeset.Guard(f, str)):
+        with pytest.raises(TypeError, match="another tool's format"):
+            call()
+    with pytest.warns(maybeset.OverfullWarning):
+        f.update(range(5000))
