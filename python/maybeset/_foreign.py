@@ -22,7 +22,9 @@ class ForeignFilter(MutableFilter):
     _options: AnyOptions
 
     @staticmethod
-    def _open(path: str, format: Format, options: AnyOptions, create: bool, readonly: bool) -> "ForeignFilter":
+    def _open(
+        path: str, format: Format, options: AnyOptions, create: bool, readonly: bool
+    ) -> "ForeignFilter":
         settings = _native.Settings(**options)
         kind = PybloomFilter if format.lower().startswith("pybloom") else ForeignFilter
         result = kind._wrap(_native.open_foreign(path, format, settings, create, readonly))
@@ -49,9 +51,13 @@ def _as_pybloom(key: Any) -> Any:
 
 
 def _all_as_pybloom(keys: Any) -> Any:
-    is_column = any(hasattr(keys, name) for name in ("dtype", "__arrow_c_array__", "__arrow_c_stream__"))
+    is_column = any(
+        hasattr(keys, name) for name in ("dtype", "__arrow_c_array__", "__arrow_c_stream__")
+    )
     # One key where many are expected is left to be refused.
-    return keys if is_column or isinstance(keys, str | bytes | bytearray) else map(_as_pybloom, keys)
+    return (
+        keys if is_column or isinstance(keys, str | bytes | bytearray) else map(_as_pybloom, keys)
+    )
 
 
 class PybloomFilter(ForeignFilter):

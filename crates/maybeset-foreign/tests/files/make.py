@@ -1,7 +1,7 @@
 """Has the other tools write the filters in `made`, and records their answers in `made.tsv`.
 
 It needs DCSO's `bloom`, Java, Guava's and spark-sketch's jars in CLASSPATH, and the packages
-pybloom_live, mmh3 and bitarray. With pybloom_live 3 it adds the `pybloom3` rows, and with 4 the rest.
+pybloom_live, mmh3 and bitarray. Version 3 of the first adds the `pybloom3` rows, and 4 the rest.
 """
 
 import gzip
