@@ -32,8 +32,9 @@ def open(
     "redis://127.0.0.1:6379/seen". Every call is then a request. `token` is the bearer token or the
     password, in place of the variable MAYBESET_TOKEN or MAYBESET_PASSWORD.
 
-    With a `format`, the file is another tool's and the result is a `ForeignFilter`. Give
-    `keys="int"` if that tool was given integers, and for "mmh3" the `capacity` and the `rate`.
+    With a `format`, the file is another tool's and the result is a `ForeignFilter`, whose keys
+    reach the file only when it is flushed. Give `keys="int"` if that tool was given longs, and for
+    "mmh3" the `capacity` and the `rate`.
     """
     if create and readonly:
         raise ValueError("create and readonly cannot both be set")

@@ -3,6 +3,7 @@
 import atexit
 import weakref
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, Self
 
 from . import _native
@@ -33,6 +34,10 @@ class ForeignFilter(MutableFilter):
             _WRITABLE.add(result)
         return result
 
+    def flush(self) -> None:
+        """Write the added keys to its file. Until then a crash loses them."""
+        self._flush()
+
     def copy(self) -> Self:
         """Raise `TypeError`: it cannot be turned into one of maybeset's own filters."""
         raise TypeError("a filter in another tool's format has no copy in memory; use save")
@@ -47,7 +52,7 @@ class ForeignFilter(MutableFilter):
 
 
 def _as_pybloom(key: Any) -> Any:
-    return repr(key) if isinstance(key, bytes | bytearray) else key
+    return repr(key) if isinstance(key, bytes | bytearray | bool) else key
 
 
 def _all_as_pybloom(keys: Any) -> Any:
@@ -89,5 +94,7 @@ _WRITABLE: weakref.WeakSet[ForeignFilter] = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    for each in list(_WRITABLE):
-        each.close()
+    # One that fails must not keep the others from their files.
+    with ExitStack() as stack:
+        for each in list(_WRITABLE):
+            stack.callback(each.close)

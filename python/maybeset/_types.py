@@ -22,7 +22,9 @@ FilePath: TypeAlias = str | PathLike[str]
 Seconds: TypeAlias = float | timedelta
 
 Kind: TypeAlias = Literal["bloom", "classic", "scalable", "counting", "cuckoo", "window", "static"]
-Format: TypeAlias = Literal["guava", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"]
+Format: TypeAlias = Literal[
+    "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"
+]
 KeyType: TypeAlias = Literal["bytes", "int"]
 MatchRule: TypeAlias = Literal["exact", "url", "domain", "phrase"]
 

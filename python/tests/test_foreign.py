@@ -41,7 +41,7 @@ def test_a_file_gives_its_tools_answers(name, options, hits):
 
 @pytest.mark.parametrize("kind", [pybloom_live.BloomFilter, pybloom_live.ScalableBloomFilter])
 def test_pybloom_and_maybeset_take_turns_on_a_file(kind):
-    theirs, keys = kind(100, 1e-6), ["a", b"b", 3, bytearray(b"\xff")]
+    theirs, keys = kind(100, 1e-6), ["a", b"b", 3, True]
     for key in keys:
         theirs.add(key)
     with Path("f").open("wb") as file:

@@ -104,7 +104,7 @@ impl ForeignFilter {
     /// An empty filter in memory, sized as the other tool would size it. Of the options it takes the
     /// capacity with its headroom, the rate, the key type, and for pybloom the kind `scalable`.
     pub fn new(format: Format, options: &Options) -> Result<Self> {
-        let asked = Asked::from_options(options)?;
+        let asked = format.asked(options)?;
         Ok(Self {
             state: RwLock::new(State { layout: format.create(&asked)?, home: None }),
             format,
@@ -113,9 +113,9 @@ impl ForeignFilter {
     }
 
     /// Reads a file. It cannot say whether its keys are integers, so the options must. They must also
-    /// give the capacity and the rate of an `mmh3` file, and any others must agree with the file.
+    /// give the capacity and the rate of an `mmh3` file, which must agree with any other file that records them.
     pub fn open(path: impl AsRef<Path>, format: Format, options: &Options) -> Result<Self> {
-        let (path, asked) = (path.as_ref(), Asked::from_options(options)?);
+        let (path, asked) = (path.as_ref(), format.asked(options)?);
         let file = foreign::open(path)?;
         let stamp = stamp(&file, path)?;
         let (layout, is_gzip) = read(&file, path, format, &asked)?;

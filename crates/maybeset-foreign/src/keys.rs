@@ -29,8 +29,12 @@ pub(crate) fn spelled<K: Key, T>(
     then: impl FnOnce(&[&[u8]]) -> Result<T>,
 ) -> Result<T> {
     let is_int = key_type == KeyType::Int;
-    // Java hashes a long as its eight bytes. The other tools know only text.
-    let is_long = is_int && matches!(format, Format::Guava | Format::Spark | Format::SparkV1);
+    // Java hashes an integer as its bytes. The other tools know only text.
+    let width = match format {
+        Format::Guava | Format::Spark | Format::SparkV1 if is_int => 8,
+        Format::GuavaInt32 => 4,
+        _ => 0,
+    };
     let mut all = Vec::with_capacity(keys.len());
     for (index, key) in keys.iter().enumerate() {
         let key = match key.as_key() {
@@ -39,8 +43,8 @@ pub(crate) fn spelled<K: Key, T>(
         };
         all.push(match key {
             KeyRef::Bytes(bytes) => Spelled::AsGiven(bytes),
-            KeyRef::Signed(integer) if is_long => Spelled::of(&integer.to_le_bytes()),
-            KeyRef::Unsigned(integer) if is_long => Spelled::of(&integer.to_le_bytes()),
+            KeyRef::Signed(integer) if width > 0 => Spelled::of(&integer.to_le_bytes()[..width]),
+            KeyRef::Unsigned(integer) if width > 0 => Spelled::of(&integer.to_le_bytes()[..width]),
             KeyRef::Signed(integer) => Spelled::decimal(integer),
             KeyRef::Unsigned(integer) => Spelled::decimal(integer),
             _ => return Err(Error::OtherHasher),

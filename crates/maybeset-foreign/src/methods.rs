@@ -23,7 +23,10 @@ fn is_overfull(stage: &Stage) -> bool {
     let hashes = stage.hashes as f64;
     let capacity =
         stage.capacity as f64 * if stage.is_implied { hashes / (hashes - 0.5) } else { 1.0 };
-    stage.count > stage.capacity || estimate(&[stage]).keys > capacity + 3.0 * capacity.sqrt()
+    // With no hashes, which a rate near 1 can give, it reports every key from the start.
+    stage.hashes == 0
+        || stage.count > stage.capacity
+        || estimate(&[stage]).keys > capacity + 3.0 * capacity.sqrt()
 }
 
 impl ForeignFilter {

@@ -110,7 +110,7 @@ fn every_file_gives_its_tools_answers_and_is_written_back_the_same() {
         let estimate = filter.estimate().unwrap();
         assert!(estimate.keys.is_finite() && (0.0..=1.0).contains(&estimate.rate));
     });
-    assert_eq!(checked.count(), 26 + 63);
+    assert_eq!(checked.count(), 26 + 64);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn the_same_keys_give_the_bytes_that_the_tool_wrote_in_one_go_or_in_two() {
 
 #[test]
 fn an_integer_and_its_text_are_one_key() {
-    for &format in Format::ALL {
+    for &format in Format::ALL.iter().filter(|&&format| format != Format::GuavaInt32) {
         let options = Options::new().capacity(100).rate(1e-9);
         let (ints, bytes) = [KeyType::Int, KeyType::Bytes]
             .map(|keys| ForeignFilter::new(format, &options.clone().keys(keys)).unwrap())
@@ -273,6 +273,36 @@ fn sizes_that_a_tool_cannot_have_are_refused() {
     // DCSO's tool makes this one, with no bits.
     let all = ForeignFilter::new(Format::Dcso, &Options::new().capacity(1).rate(0.9)).unwrap();
     assert!(all.contains("a").unwrap() && !all.insert("b").unwrap() && bytes_of(&all).len() == 48);
+    assert!(all.info().unwrap().overfull);
+}
+
+#[test]
+fn a_forged_capacity_cannot_size_the_next_stage() {
+    let mut bytes = fs::read(file("made/pybloom-scalable-1")).unwrap();
+    // The capacity of its one stage.
+    bytes[64..72].copy_from_slice(&20_000_000u64.to_le_bytes());
+    let forged = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&forged, bytes).unwrap();
+    assert!(
+        open(forged.path(), Format::Pybloom)
+            .unwrap_err()
+            .to_string()
+            .contains("capacity would be 20000000")
+    );
+}
+
+#[test]
+fn adding_keeps_the_owner_and_the_mode() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    fs::copy(file("guava/string.bin"), &copy).unwrap();
+    fs::set_permissions(&copy, PermissionsExt::from_mode(0o640)).unwrap();
+    // Only root can give it away.
+    let _ = chown(&copy, Some(4321), Some(4322));
+    let access = || fs::metadata(&copy).map(|data| (data.uid(), data.gid(), data.mode())).unwrap();
+    let before = access();
+    assert!(open(copy.path(), Format::Guava).unwrap().insert("new").unwrap());
+    assert_eq!(access(), before);
 }
 
 #[test]

@@ -153,14 +153,18 @@ impl Display for Error {
                 let hint = match empty {
                     true => ", but an empty file; remove it to start a new one",
                     false => {
-                        "; if it is another tool's, give its format: guava, spark, dcso, pybloom, \
-                         pybloom3 or mmh3"
+                        "; to check, describe or add to another tool's file, give its format: guava, \
+                         spark, dcso, pybloom, pybloom3 or mmh3"
                     }
                 };
                 write!(f, "{}: not a maybeset filter{hint}", path.display())
             }
             Self::NotInFormat { path, format, detail } => {
-                write!(f, "{}: not a whole {format} file: {detail}", path.display())
+                write!(
+                    f,
+                    "{}: not a whole {format} file: {detail}; is that its format?",
+                    path.display()
+                )
             }
             Self::Unknown { path, name, id } => write!(
                 f,

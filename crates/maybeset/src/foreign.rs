@@ -17,7 +17,7 @@ use crate::{Error, Estimate, Info, KeyRef, KeyType, Kind, MatchRule, Options, Re
 pub struct Asked {
     pub kind: Option<Kind>,
     pub keys: KeyType,
-    /// With its headroom. It is absent if it was counted from the input.
+    /// It is absent if it was counted from the input, or has headroom.
     pub given_capacity: Option<u64>,
     pub given_rate: Option<f64>,
     capacity: Option<u64>,
@@ -29,13 +29,18 @@ impl Asked {
     pub fn from_options(options: &Options) -> Result<Self> {
         let is_plain = |kind| matches!(kind, Kind::Bloom | Kind::Classic | Kind::Scalable);
         let own = [
-            (!is_plain(options.chosen_kind().unwrap_or_default()), "kind"),
+            (options.window.is_some(), "window"),
+            (!is_plain(options.chosen_kind().unwrap_or_default()), "such kind"),
             (options.rule()?.name != MatchRule::Exact, "match rule"),
             (options.seed.is_some() || options.keyed, "seed or secret"),
             (options.shards.is_some(), "shards"),
         ];
         if let Some((_, name)) = own.into_iter().find(|&(is_set, _)| is_set) {
-            return Err(Error::invalid("option", name, "none such, in another tool's format"));
+            return Err(Error::invalid(
+                "options",
+                "for another tool's format",
+                format!("no {name}"),
+            ));
         }
         if let Some(rate) = options.rate.filter(|rate| !(1e-300..1.0).contains(rate)) {
             return Err(Error::invalid("rate", format!("{rate:?}"), "at least 1e-300 and below 1"));
@@ -46,7 +51,9 @@ impl Asked {
         Ok(Self {
             kind: options.kind,
             keys,
-            given_capacity: options.capacity.and(capacity).filter(|_| !options.counted),
+            given_capacity: options
+                .capacity
+                .filter(|_| !options.counted && options.headroom.is_none()),
             given_rate: options.rate,
             capacity,
             blank: Options::new().keys(keys).capacity(1).spec(Kind::Classic)?.info(),

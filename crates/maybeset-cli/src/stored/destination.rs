@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use maybeset::prelude::*;
 use maybeset_client::Remote;
 use maybeset_foreign::{ForeignFilter, Format};
@@ -82,6 +82,11 @@ impl<'a> Destination<'a> {
                 if ForeignFilter::open(self.name, *format, options).is_ok() {
                     return Ok(());
                 }
+                ensure!(
+                    *format != Format::Mmh3,
+                    "{}: not an mmh3 file of this capacity and rate, so it is never replaced; delete it first",
+                    self.name.display()
+                );
                 format!("a filter of maybeset's or in the {format} format")
             }
             None => "a maybeset filter".into(),

@@ -26,7 +26,7 @@ pub struct Foreign {
     #[arg(long, ignore_case = true, value_parser = formats(), help = FORMAT_HELP)]
     format: Option<Format>,
 
-    /// int if the tool was given integers [default: bytes]
+    /// int if the tool was given longs. For Guava's integerFunnel, use --format guava-int32 [default: bytes]
     #[arg(long, ignore_case = true, value_parser = key_types(), requires = "format")]
     keys: Option<KeyType>,
 

@@ -99,6 +99,8 @@ fn mistakes_are_explained_and_nothing_is_guessed() {
         ("info --format guava redis://127.0.0.1/f", "is for a file"),
         ("build --force --format guava list own.mbs", "never replaced"),
         ("build new --format mmh3 --rate 1% list", "invalid capacity"),
+        ("build new --format mmh3 --capacity 9 --rate 1% --headroom 2 list", "no headroom"),
+        ("build made/mmh3-0 --force --format mmh3 --capacity 9 --rate 1% list", "delete it first"),
         ("build new --format guava --match url list", "match rule"),
         ("build new --format guava --kind scalable list", "does not grow"),
     ] {

@@ -17,8 +17,13 @@ pub(super) struct Mmh3 {
 
 /// The file records neither, so a default or a count of the input would make it unreadable.
 pub(super) fn settings(asked: &Asked) -> Result<(u64, f64)> {
-    let missing =
-        |name| Format::Mmh3.invalid(name, "(none)", "the very number that the filter is made with");
+    let missing = |name| {
+        Format::Mmh3.invalid(
+            name,
+            "(none)",
+            "the exact capacity and rate, with no headroom, as the file records neither",
+        )
+    };
     Ok((
         asked.given_capacity.ok_or_else(|| missing("capacity"))?,
         asked.given_rate.ok_or_else(|| missing("rate"))?,

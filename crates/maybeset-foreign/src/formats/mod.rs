@@ -13,7 +13,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use maybeset::foreign::{Asked, by_name};
-use maybeset::{Error, Kind, Result};
+use maybeset::{Error, KeyType, Kind, Options, Result};
 
 use crate::layout::Layout;
 use crate::source::Source;
@@ -29,6 +29,8 @@ const MAX_HASHES: u64 = 1 << 16;
 pub enum Format {
     /// Guava's `BloomFilter.writeTo`, with either strategy.
     Guava,
+    /// The same with `integerFunnel`. Its keys are always integers, cut to 32 bits as Java casts them.
+    GuavaInt32,
     /// Spark's `BloomFilter.writeTo`, V1 or V2. A new filter is V2.
     Spark,
     /// The same, but a new filter is V1, which Spark 3 reads too.
@@ -50,6 +52,7 @@ impl Format {
     /// Every format.
     pub const ALL: &[Self] = &[
         Self::Guava,
+        Self::GuavaInt32,
         Self::Spark,
         Self::SparkV1,
         Self::Dcso,
@@ -62,6 +65,7 @@ impl Format {
     pub fn name(self) -> &'static str {
         match self {
             Self::Guava => "guava",
+            Self::GuavaInt32 => "guava-int32",
             Self::Spark => "spark",
             Self::SparkV1 => "spark-v1",
             Self::Dcso => "dcso",
@@ -71,9 +75,16 @@ impl Format {
         }
     }
 
+    pub(crate) fn asked(self, options: &Options) -> Result<Asked> {
+        match self {
+            Self::GuavaInt32 => Asked::from_options(&options.clone().keys(KeyType::Int)),
+            _ => Asked::from_options(options),
+        }
+    }
+
     pub(crate) fn read(self, source: &mut Source<'_>, asked: &Asked) -> Result<Boxed> {
         Ok(match self {
-            Self::Guava => Box::new(guava::read(source)?),
+            Self::Guava | Self::GuavaInt32 => Box::new(guava::read(source)?),
             Self::Spark | Self::SparkV1 => Box::new(spark::read(source)?),
             Self::Dcso => Box::new(dcso::read(source)?),
             Self::Pybloom | Self::Pybloom3 => pybloom_scalable::read_either(source)?,
@@ -93,7 +104,7 @@ impl Format {
             (_, Some(Kind::Scalable)) => {
                 return Err(self.invalid("kind", Kind::Scalable, "one that does not grow"));
             }
-            (Self::Guava, _) => Box::new(guava::create(capacity, rate)?),
+            (Self::Guava | Self::GuavaInt32, _) => Box::new(guava::create(capacity, rate)?),
             (Self::Spark | Self::SparkV1, _) => Box::new(spark::create(self, capacity, rate)?),
             (Self::Dcso, _) => Box::new(dcso::create(capacity, rate)?),
             (Self::Pybloom | Self::Pybloom3, _) => Box::new(pybloom::create(self, capacity, rate)?),

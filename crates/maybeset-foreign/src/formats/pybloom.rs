@@ -98,8 +98,13 @@ pub(super) fn read(source: &mut Source<'_>, rate: f64, bytes: u64) -> Result<Pla
         std::array::from_fn(|word| u64::from_le_bytes(header.as_chunks().0[word]));
     source.expect((1..=MAX_HASHES).contains(&hashes), "number of slices", hashes)?;
     source.expect((1..=MAX_BITS / hashes).contains(&slice), "bits in a slice", slice)?;
-    source.expect(capacity > 0, "capacity", capacity)?;
     let positions = hashes * slice;
+    // Else a forged capacity would decide the size of a scalable filter's next stage.
+    let fits = source
+        .format
+        .textbook_bits(capacity, rate)
+        .is_ok_and(|bits| bits <= 2.0 * positions as f64);
+    source.expect(capacity > 0 && fits, "capacity", capacity)?;
     let expected = HEADER_BYTES + positions.div_ceil(8);
     source.expect(bytes == expected, "length", format!("{expected} bytes, and not {bytes}"))?;
     let bits = source.bits(positions.div_ceil(8), Order::Plain)?;

@@ -21,6 +21,11 @@ class Make {
         lines.subList(0, count).forEach(filter::put);
         filter.writeTo(file);
         matches = filter::mightContain;
+      } else if (args[0].equals("guava-int32")) {
+        var filter = com.google.common.hash.BloomFilter.create(Funnels.integerFunnel(), capacity, rate);
+        lines.subList(0, count).forEach(line -> filter.put((int) Long.parseLong(line)));
+        filter.writeTo(file);
+        matches = line -> filter.mightContain((int) Long.parseLong(line));
       } else {
         long bits = BloomFilter.optimalNumOfBits(capacity, rate);
         var filter = args[0].equals("spark")

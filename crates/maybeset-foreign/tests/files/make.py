@@ -87,3 +87,8 @@ with (HERE / "made.tsv").open("a") as table:
             hits = make(tool, HERE / name, capacity, rate, MEMBERS[:count])
             row = [name, tool, "bytes", capacity, rate, count, hashlib.sha256(hits).hexdigest()]
             print(*row, sep="\t", file=table)
+    if "guava" in TOOLS:
+        name, PROBES = "made/guava-int32", lines("probes-int")
+        hits = by_java("guava-int32", HERE / name, 1000, 0.03, lines("members-int"))
+        row = [name, "guava-int32", "int", 1000, 0.03, 1000, hashlib.sha256(hits).hexdigest()]
+        print(*row, sep="\t", file=table)

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, linkat};
@@ -64,7 +64,7 @@ impl Staged {
     pub(crate) fn beside(path: &Path, private: bool) -> Result<Self> {
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
         let created = create_in(folder_of(&target), if private { 0o600 } else { 0o666 });
-        let (file, name) = created.map_err(Error::io("create", path))?;
+        let (file, name) = created.map_err(Error::io("create a file in its folder", path))?;
         Ok(Self { file, name, path: path.into(), target, private })
     }
 
@@ -96,9 +96,12 @@ impl Staged {
             Err(_) if replace == Replace::No => return Err(Error::Exists { path: path.clone() }),
             Err(refusal) => {
                 let old = old.map_or_else(lock_old, Ok)?;
+                let before = old.file.metadata().map_err(&failed)?;
+                // So that its users keep their access, as far as this process may see to that.
+                let _ = fchown(&file, Some(before.uid()), None);
+                let _ = fchown(&file, None, Some(before.gid()));
                 if !private {
-                    let permissions = old.file.metadata().map_err(&failed)?.permissions();
-                    file.set_permissions(permissions).map_err(&failed)?;
+                    file.set_permissions(before.permissions()).map_err(&failed)?;
                 }
                 mark_replaced(&old.file).map_err(&failed)?;
                 refusal.path.persist(&target).map_err(|refusal| failed(refusal.error))?;

@@ -197,7 +197,11 @@ fn parameters_that_a_kind_does_not_have_are_refused() {
         let folder = Folder::new();
         let (path, image) = (folder.path("later"), Image::of(&case.filled(100, 0.01)));
         for word in PARAMETERS..PARAMETERS + 4 {
-            for value in [0, 3, u64::MAX].into_iter().filter(|&value| value != image.word(word)) {
+            // The third gives the shards, up to 13 for 4,096.
+            let is_shards =
+                word == PARAMETERS + 2 && (case.kind == Kind::Bloom || case.can().grows);
+            let values = [0, if is_shards { 14 } else { 3 }, u64::MAX];
+            for value in values.into_iter().filter(|&value| value != image.word(word)) {
                 image.forged(&[(word, value)]).write(&path);
                 for error in refusals(&path, format_args!("{value} in word {word}")) {
                     assert!(matches!(error, Error::Unknown { .. }), "{error}");

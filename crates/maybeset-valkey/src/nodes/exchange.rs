@@ -1,61 +1,21 @@
-//! Connections to the nodes, and the sending of each request to the one that has its slot.
+//! Sending each request to the node that has its slot, until it is answered.
 //!
 //! The redis crate's cluster client is of no use here: its pipelines take no scripts, and cannot follow
 //! a write with `WAIT` on the same connection.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use maybeset::{Error, Result};
-use redis::{Connection, FromRedisValue, RedisError, RedisResult, Value};
+use redis::{FromRedisValue, RedisResult, Value};
 
-use crate::locator::{Address, Locator};
+use super::{Nodes, PASSING};
 use crate::request::Request;
 use crate::scripts;
-use crate::slots::SLOTS;
 
-/// The refusals that pass: during a slot's move, a failover, a restart or a long script.
-const PASSING: [&str; 8] = [
-    "TRYAGAIN",
-    "CLUSTERDOWN",
-    "LOADING",
-    "BUSY",
-    "MASTERDOWN",
-    "READONLY",
-    "NOREPLICAS",
-    "UNBLOCKED",
-];
-
-/// Those after which its name may lead elsewhere, or other nodes may know better.
+/// The refusals after which a node's name may lead elsewhere, or other nodes may know better.
 const DEPOSED: [&str; 3] = ["READONLY", "CLUSTERDOWN", "MASTERDOWN"];
-
-/// The nodes that any of a handle's connections has learnt of, once one has reached a server.
-pub(crate) type Known = Arc<Mutex<Vec<Address>>>;
-
-struct Node {
-    address: Address,
-    connection: Option<Connection>,
-    /// When it last failed. It is then the last to be asked who has the slots.
-    failed: Option<Instant>,
-}
-
-impl Node {
-    fn give_up(&mut self) {
-        (self.connection, self.failed) = (None, Some(Instant::now()));
-    }
-}
-
-pub(crate) struct Nodes {
-    pub(crate) locator: Arc<Locator>,
-    nodes: Vec<Node>,
-    known: Known,
-    /// The node of each slot. Empty until a server has been reached.
-    owners: Vec<usize>,
-    pub(crate) is_cluster: bool,
-    has_written: bool,
-}
 
 /// Why requests must be sent again.
 enum Setback {
@@ -68,161 +28,6 @@ enum Setback {
 type Pending = (usize, Option<usize>);
 
 impl Nodes {
-    pub(crate) fn new(locator: Arc<Locator>, known: Known) -> Self {
-        let mut addresses = known.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        addresses.insert(0, locator.address.clone());
-        let mut nodes = Self {
-            locator,
-            nodes: Vec::new(),
-            known,
-            owners: Vec::new(),
-            is_cluster: false,
-            has_written: false,
-        };
-        addresses.into_iter().for_each(|address| _ = nodes.index_of(address));
-        nodes
-    }
-
-    fn index_of(&mut self, address: Address) -> usize {
-        self.nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
-            self.nodes.push(Node { address, connection: None, failed: None });
-            self.nodes.len() - 1
-        })
-    }
-
-    /// The node that `from` named. An empty host is its own.
-    fn named(&mut self, from: usize, host: &str, port: u16) -> usize {
-        let host = if matches!(host, "" | "?") { &self.nodes[from].address.0 } else { host };
-        self.index_of((host.into(), port))
-    }
-
-    /// How long a node may be silent before it is given up and the others are asked about it.
-    fn patience(&self) -> Duration {
-        (self.locator.timeout / 6).max(Duration::from_secs(1))
-    }
-
-    fn connection(&mut self, node: usize) -> RedisResult<&mut Connection> {
-        let patience = self.patience();
-        let Node { address, connection, .. } = &mut self.nodes[node];
-        if let Some(connection) = connection {
-            return Ok(connection);
-        }
-        let new = self.locator.client(address.clone())?.get_connection_with_timeout(patience)?;
-        new.set_read_timeout(Some(patience))?;
-        new.set_write_timeout(Some(patience))?;
-        Ok(connection.insert(new))
-    }
-
-    /// Gives up a node's connection. The error is for a failure that no retry would mend.
-    fn lost(&mut self, node: usize, error: &RedisError) -> Result<io::Error> {
-        use redis::ErrorKind::{AuthenticationFailed, InvalidClientConfig, Io, Parse};
-        self.nodes[node].give_up();
-        let (host, port) = &self.nodes[node].address;
-        let denied = |reason| {
-            self.locator.failed("log in", io::Error::new(ErrorKind::PermissionDenied, reason))
-        };
-        let kind = match (error.kind(), error.code()) {
-            (AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
-                return Err(denied("the server refused the user or the password"));
-            }
-            (_, Some("NOAUTH")) => {
-                return Err(denied(
-                    "the server needs a password; put it in the locator or in MAYBESET_PASSWORD",
-                ));
-            }
-            (Parse, _) => {
-                return Err(self
-                    .locator
-                    .refused(format!("{host}:{port} is not a Valkey or Redis server")));
-            }
-            (InvalidClientConfig, _) => return Err(self.locator.refused(error)),
-            (Io, _) if error.is_timeout() => ErrorKind::TimedOut,
-            (Io, _) if error.is_connection_refusal() => ErrorKind::ConnectionRefused,
-            (Io, _) => ErrorKind::ConnectionReset,
-            (_, code) if code.is_some_and(|code| PASSING.contains(&code)) => {
-                ErrorKind::ResourceBusy
-            }
-            _ => return Err(self.locator.refused(error)),
-        };
-        let cause =
-            if kind == ErrorKind::TimedOut { "no answer".into() } else { error.to_string() };
-        Ok(io::Error::new(kind, format!("{host}:{port}: {cause}")))
-    }
-
-    /// Learns who has each slot, from the first node that answers.
-    fn locate(&mut self) -> Result<Option<io::Error>> {
-        let mut order: Vec<usize> = (0..self.nodes.len()).collect();
-        order.sort_by_key(|&node| (self.nodes[node].failed, self.nodes[node].connection.is_none()));
-        let mut trouble = None;
-        for node in order {
-            let slots = redis::cmd("CLUSTER").arg("SLOTS").clone();
-            match self
-                .connection(node)
-                .and_then(|connection| slots.query::<Vec<Vec<Value>>>(connection))
-            {
-                Ok(ranges) if ranges.is_empty() => {
-                    let (host, port) = &self.nodes[node].address;
-                    trouble = Some(io::Error::other(format!("{host}:{port} knows of no slots")));
-                    self.nodes[node].give_up();
-                    continue;
-                }
-                Ok(ranges) => self.take_ranges(node, &ranges),
-                // It is a single server, or it will redirect.
-                Err(error)
-                    if matches!(error.code(), Some("ERR" | "NOPERM"))
-                        && self.nodes[node].connection.is_some() =>
-                {
-                    self.owners.resize(SLOTS, node);
-                }
-                Err(error) => {
-                    trouble = Some(self.lost(node, &error)?);
-                    continue;
-                }
-            }
-            let addresses = self.nodes.iter().map(|node| node.address.clone()).collect();
-            *self.known.lock().unwrap_or_else(PoisonError::into_inner) = addresses;
-            return Ok(None);
-        }
-        Ok(trouble)
-    }
-
-    fn take_ranges(&mut self, from: usize, ranges: &[Vec<Value>]) {
-        self.is_cluster = true;
-        self.owners.resize(SLOTS, from);
-        for range in ranges {
-            let [Value::Int(first), Value::Int(last), members @ ..] = &range[..] else { continue };
-            // The primary comes first. The replicas are noted in case it fails.
-            let members: Vec<usize> = members
-                .iter()
-                .filter_map(|member| {
-                    let [host, port, ..] = member.as_sequence()? else { return None };
-                    let host = String::from_redis_value_ref(host).unwrap_or_default();
-                    Some(self.named(from, &host, u16::from_redis_value_ref(port).ok()?))
-                })
-                .collect();
-            if let (Some(slots), Some(&primary)) =
-                (self.owners.get_mut(*first as usize..=*last as usize), members.first())
-            {
-                slots.fill(primary);
-            }
-        }
-    }
-
-    /// The slots of each primary.
-    pub(crate) fn primaries(&mut self) -> Result<Vec<Vec<u16>>> {
-        self.exchange(&[])?;
-        let mut primaries = BTreeMap::<usize, Vec<u16>>::new();
-        (0..)
-            .zip(&self.owners)
-            .for_each(|(slot, &node)| primaries.entry(node).or_default().push(slot));
-        Ok(primaries.into_values().collect())
-    }
-
-    /// The node that has a slot, as far as is known.
-    pub(crate) fn owner(&self, slot: u16) -> &Address {
-        &self.nodes[self.owners.get(usize::from(slot)).copied().unwrap_or(0)].address
-    }
-
     /// Sends the requests to all their nodes at once, and gives their replies, which may be refusals.
     /// Any request may be run more than once, and a retried one after those that followed it.
     pub(crate) fn exchange(&mut self, requests: &[Request]) -> Result<Vec<Value>> {

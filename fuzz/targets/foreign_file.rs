@@ -1,0 +1,32 @@
+//! Any bytes as another tool's file. Whatever opens must keep what it is given, through a flush too.
+#![no_main]
+
+use maybeset::prelude::*;
+use maybeset_foreign::{ForeignFilter, Format};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for &format in Format::ALL {
+        std::fs::write(&file, data).unwrap();
+        let options = if format == Format::Mmh3 {
+            Options::new().capacity(100).rate(0.01)
+        } else {
+            Options::new()
+        };
+        let open = || ForeignFilter::open(&file, format, &options);
+        let Ok(filter) = open() else { continue };
+        let keys = ["", "a", "bcdefgh", "https://example.com/"];
+        filter.contains_many(&keys).unwrap();
+        filter.estimate().unwrap();
+        let is_stored = filter.insert_many(&keys).is_ok();
+        // A scalable filter's next stage is as large as its settings say.
+        if is_stored && filter.info().unwrap().bytes < 1 << 20 {
+            let mut bytes = Vec::new();
+            filter.write_to(&mut bytes).unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(open().unwrap().contains_many(&keys).unwrap(), [true; 4]);
+        }
+        // So that there is nothing to flush to.
+        std::fs::remove_file(&file).unwrap();
+    }
+});
