@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         };
         let open = || ForeignFilter::open(&file, format, &options);
         let Ok(filter) = open() else { continue };
-        let keys = ["", "a", "bcdefgh", "https://example.com/"];
+        let keys = [0, -1, 1_234_567, i64::MIN];
         filter.contains_many(&keys).unwrap();
         filter.estimate().unwrap();
         let is_stored = filter.insert_many(&keys).is_ok();

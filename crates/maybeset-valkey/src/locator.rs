@@ -60,12 +60,14 @@ fn parts(locator: &str) -> Option<(&str, Option<&str>, &str)> {
 /// The text with `***` in place of any password that it holds as a locator. Other text is unchanged.
 pub fn without_password(locator: &str) -> String {
     // Other clients take it as an option.
-    let option = ["?password=", "&password="]
-        .into_iter()
-        .find_map(|name| Some(locator.find(name)? + name.len()));
-    let Some((scheme, who, rest)) = parts(&locator[..option.unwrap_or(locator.len())]) else {
-        return locator.into();
-    };
+    let after = |name: &str| Some(locator.find(name)? + name.len());
+    let option = ["?password=", "&password="].into_iter().filter_map(after).min();
+    let (start, value) = locator.split_at(option.unwrap_or(locator.len()));
+    let Some((scheme, who, rest)) = parts(start) else { return locator.into() };
+    if value.contains('@') {
+        // All before it may be a password too.
+        return format!("{scheme}***");
+    }
     let who = who.map_or_else(String::new, |who| match who.split_once(':') {
         Some((_, "")) => format!("{who}@"),
         Some((user, _)) => format!("{user}:***@"),
@@ -259,6 +261,7 @@ mod tests {
             ("localhost/a?timeout=1h", "1s to 10m"),
             ("localhost/a?password=hunter2", "no options but"),
             ("localhost/a?password=x@hunter2", "%40"),
+            ("hunter2?password=@localhost/a", "%40"),
             ("localhost/a?cacert=/home/me@example.test/ca", "%40"),
             ("localhost/a?cacert=/dev/null", "rediss://"),
             ("localhost/a?cert=/dev/null", "together"),
