@@ -2,6 +2,8 @@
 //!
 //! It adds no type and keeps no state, and its changes are replicated as a stock script. So it can be
 //! loaded or unloaded at any time, on any node.
+// Its allocator is the server's, so it cannot run in a test harness. maybeset-valkey's tests load it.
+#![cfg(not(test))]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
