@@ -1,7 +1,7 @@
 //! Files that other tools wrote, and those tools' own answers. See `files/README.md`.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
@@ -267,13 +267,63 @@ fn sizes_that_a_tool_cannot_have_are_refused() {
     }
     for &format in Format::ALL {
         assert!(refusal(format, 10u64.pow(13), 1e-9).contains("1 TiB"));
-        assert!(refusal(format, 0, 0.1).contains("1 to 10^13"));
-        assert!(refusal(format, 10, f64::NAN).contains("below 1"));
+        for capacity in [0, 10u64.pow(18)] {
+            assert!(refusal(format, capacity, 0.1).contains("1 to 10^13"));
+        }
+        for rate in [0.0, 1.0, 2.0, -1.0, f64::NAN] {
+            assert!(refusal(format, 10, rate).contains("below 1"));
+        }
     }
     // DCSO's tool makes this one, with no bits.
     let all = ForeignFilter::new(Format::Dcso, &Options::new().capacity(1).rate(0.9)).unwrap();
     assert!(all.contains("a").unwrap() && !all.insert("b").unwrap() && bytes_of(&all).len() == 48);
     assert!(all.info().unwrap().overfull);
+}
+
+/// Says of each page that is written to it whether any bit is set, without keeping it.
+struct UsedPages(Vec<bool>);
+
+impl Write for UsedPages {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend(bytes.chunks(4096).map(|page| page != &[0; 4096][..page.len()]));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn keys_spread_over_more_than_2_to_the_33_bits() {
+    // Each bit may cost a huge page, so there are few keys, with one bit each.
+    let options = Options::new().capacity(6_000_000_000).rate(0.5);
+    for format in [Format::Guava, Format::Spark] {
+        let filter = ForeignFilter::new(format, &options).unwrap();
+        assert!(8 * filter.info().unwrap().bytes > 1 << 33);
+        filter.insert_many(&(0..30).collect::<Vec<u32>>()).unwrap();
+        let mut pages = UsedPages(Vec::new());
+        filter.write_to(&mut pages).unwrap();
+        let in_second_half = pages.0[pages.0.len() / 2..].iter().filter(|&&used| used).count();
+        assert!((7..=23).contains(&in_second_half), "{format}: {in_second_half} of 30");
+    }
+}
+
+#[test]
+fn a_header_that_claims_a_huge_size_is_refused_before_allocating() {
+    let forged = tempfile::NamedTempFile::new().unwrap();
+    for (name, format, at, size, phrase) in [
+        ("guava/string.bin", Format::Guava, 2, &i32::MAX.to_be_bytes()[..], "too short"),
+        ("spark/v2-string.bin", Format::Spark, 12, &i32::MAX.to_be_bytes(), "too short"),
+        ("dcso/string.bloom", Format::Dcso, 32, &(1u64 << 43).to_le_bytes(), "too short"),
+        ("dcso/string.bloom", Format::Dcso, 32, &(1u64 << 60).to_le_bytes(), "number of bits"),
+    ] {
+        let mut bytes = fs::read(file(name)).unwrap();
+        bytes[at..][..size.len()].copy_from_slice(size);
+        fs::write(&forged, bytes).unwrap();
+        let error = open(forged.path(), format).unwrap_err().to_string();
+        assert!(error.contains(phrase), "{name}: {error}");
+    }
 }
 
 #[test]

@@ -132,3 +132,15 @@ fn a_line_that_is_not_about_a_whole_host_is_counted_and_never_an_entry() {
     let members = sandbox.members("f.mbs", &format!("{NO_HOSTS}{HOSTS}"));
     assert_eq!(members, "a.example\ni.example\n");
 }
+
+#[test]
+fn a_blank_line_in_a_list_is_skipped_quietly_under_every_rule() {
+    let sandbox = Sandbox::new();
+    for rule in ["exact", "url", "domain", "phrase"] {
+        for kind in ["bloom", "static"] {
+            let build = format!("build f.mbs --force --kind {kind} --match {rule}");
+            sandbox.feed(&build, "\nads.example\n\r\n\n").succeeds();
+            assert_eq!(sandbox.members("f.mbs", "\nads.example\nother.test\n"), "ads.example\n");
+        }
+    }
+}

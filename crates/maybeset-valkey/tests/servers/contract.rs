@@ -12,6 +12,7 @@ use crate::servers::wait_until;
 on_every_set_up! {
     it_answers_as_a_filter_in_memory_does,
     every_key_is_kept_and_counted_once,
+    no_byte_splits_a_key,
     a_repeat_is_not_new_and_takes_no_room,
     small_shards_keep_the_rate,
     an_overfull_filter_says_so,
@@ -73,6 +74,14 @@ fn every_key_is_kept_and_counted_once(nodes: &Nodes) {
         let copy = other.download().unwrap();
         assert_eq!(count(&copy.insert_many(&ints(0..4000)).unwrap()), 1000);
     }
+}
+
+fn no_byte_splits_a_key(nodes: &Nodes) {
+    let filter = nodes.create("f", &options(Kind::Bloom, 100, EXACT).shards(2));
+    let keys = ["a\nb", "c d", "\0", "a+b/c==", "e\r\nf"];
+    assert_eq!(filter.insert_many(&keys).unwrap(), [true; 5]);
+    assert_eq!(filter.contains_many(&keys).unwrap(), [true; 5]);
+    assert_eq!(filter.contains_many(&["a", "b", "c", "e", ""]).unwrap(), [false; 5]);
 }
 
 fn a_repeat_is_not_new_and_takes_no_room(nodes: &Nodes) {

@@ -128,3 +128,13 @@ fn a_filter_that_does_not_fit_is_refused_and_evicts_nothing(nodes: &Nodes) {
     // No key was stored without its answer, though about one in a thousand is a false positive.
     assert!((29_900..=30_000).contains(&(count(&answers) + count(&again))));
 }
+
+#[test]
+fn a_billion_keys_get_shards_of_bounded_size_even_on_one_server() {
+    // Nothing is stored, so the server may claim memory that its machine lacks.
+    let nodes = Nodes::single(false);
+    nodes.0[0].call::<()>("CONFIG SET maxmemory 2gb");
+    let options = nodes.at("f").prepare(&options(Kind::Bloom, 1_000_000_000, 0.01)).unwrap();
+    let info = Filter::from_options(&options).unwrap().info().unwrap();
+    assert!(info.bytes / u64::from(info.shards.unwrap()) <= 64 << 20, "{info:?}");
+}

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use maybeset::Plan;
 use maybeset::prelude::*;
 
 use crate::case::*;
@@ -259,6 +260,39 @@ fn tiny_filters_meet_their_rate_on_average() {
     }
 }
 
+/// The rates that the bits of full filters imply, one for each seed.
+fn implied_rates(options: &Options, capacity: u64, seeds: u64) -> Vec<f64> {
+    let rate = |seed| {
+        let filter = Filter::from_options(&options.clone().seed(capacity << 32 | seed)).unwrap();
+        SEQUENTIAL.fill(filter, capacity).estimate().unwrap().rate
+    };
+    (0..seeds).map(rate).collect()
+}
+
+/// Rounding up to whole blocks hides a size that is too small, except at the capacities that just
+/// fill them.
+#[test]
+fn a_bloom_of_any_tiny_capacity_seldom_misses_its_rate() {
+    const SEEDS: u64 = 30;
+    let mut misses = 0;
+    for capacity in 1..=200 {
+        let rates = implied_rates(&Case::of(Kind::Bloom).options(capacity, 1e-4), capacity, SEEDS);
+        let mean = rates.iter().sum::<f64>() / SEEDS as f64;
+        assert!(mean <= 1e-4, "{mean} for {capacity} keys");
+        misses += rates.iter().filter(|&&rate| rate > 1e-4).count();
+    }
+    assert!(misses <= 30, "{misses} of 6000");
+}
+
+#[test]
+fn tiny_shards_meet_the_rate_though_their_shares_are_uneven() {
+    for capacity in (1..=100).map(|share| 64 * share) {
+        let options = Case::of(Kind::Bloom).options(capacity, EXACT).shards(64);
+        let mean = implied_rates(&options, capacity, 5).iter().sum::<f64>() / 5.0;
+        assert!(mean <= EXACT, "{mean} for {capacity} keys");
+    }
+}
+
 #[test]
 fn the_rate_has_no_floor() {
     for case in Case::each_kind() {
@@ -299,6 +333,18 @@ fn a_growing_filter_meets_its_rate_at_every_layer_boundary() {
             assert_eq!(SEQUENTIAL.hits(&filter, 0..stored), stored as f64);
             assert_near(filter.estimate().unwrap().keys, stored as f64, 0.015);
             assert_near(filter.quick_estimate().unwrap().keys, stored as f64, 0.015);
+        }
+    }
+}
+
+/// A million keys fill too few layers to show whether their rates have a bounded sum.
+#[test]
+fn a_scalable_filter_is_planned_to_meet_its_rate_up_to_a_trillion_keys() {
+    for start in [10, 100] {
+        let plan = Plan::new(&Case::of(Kind::Scalable).options(start, 0.01)).unwrap();
+        for keys in (6..=12).map(|power| 10u64.pow(power)) {
+            let rate = plan.forecast(keys).unwrap().rate;
+            assert!((0.003..=0.01).contains(&rate), "{rate} with {keys} keys, from {start}");
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use maybeset::Error;
 use maybeset::prelude::*;
+use maybeset::sharding::{Blueprint, STRING_BYTES};
 
 use crate::case::*;
 
@@ -177,4 +178,51 @@ fn keys_spread_over_more_than_2_to_the_33_bits() {
             assert_near(share(&|at| at % 3 == third), 1.0 / 3.0, 0.4);
         }
     }
+}
+
+/// Of a filter just past 2^33 bits, 32-bit arithmetic would reach only the first half.
+fn assert_both_halves_are_used(filter: Filter) {
+    let bits = 8 * filter.info().unwrap().bytes;
+    assert!(bits > 1 << 33, "{bits}");
+    filter.insert_many(&ints(0..40)).unwrap();
+    assert_holds(&filter, &ints(0..40));
+    let halves: Vec<bool> = SetBits::of(&filter).iter().map(|&at| at > bits / 2).collect();
+    assert_near(count(&halves) as f64 / halves.len() as f64, 0.5, 0.6);
+}
+
+#[test]
+fn counters_spread_over_more_than_2_to_the_33_bits() {
+    assert_both_halves_are_used(Case::of(Kind::Counting).filter(215_000_000, 0.01));
+}
+
+#[test]
+fn fingerprints_spread_over_more_than_2_to_the_33_bits() {
+    assert_both_halves_are_used(Case::of(Kind::Cuckoo).filter(830_000_000, 0.01));
+}
+
+/// A blueprint tells where the probes fall without any memory for the bits.
+#[test]
+fn every_probe_spreads_over_the_blocks_of_a_trillion_keys() {
+    let options = Options::new().capacity(1_000_000_000_000).rate(1e-6);
+    let blueprint = Blueprint::new(&options).unwrap();
+    let layer = blueprint.blank().unwrap().layers[0].0;
+    let (digests, _) = blueprint.digests(&ints(0..2000)).unwrap();
+    assert!(layer.probes() > 1);
+    for number in 0..layer.probes() {
+        let probes = blueprint.probes(&layer, digests.iter().copied(), number..number + 1);
+        let mut quarters = [0.0; 4];
+        for probe in probes.iter() {
+            let byte = probes.strings[probe.string] * STRING_BYTES + probe.offset as u64;
+            quarters[(4 * byte / layer.bytes()) as usize] += 1.0;
+        }
+        quarters.into_iter().for_each(|found| assert_near(found, 500.0, 0.2));
+    }
+}
+
+#[test]
+fn an_estimate_from_more_than_2_to_the_33_set_bits_is_in_range() {
+    let (bits, hashes) = (1 << 44, 7);
+    let estimate = maybeset::foreign::estimate([[bits / 2, bits, hashes]].into_iter());
+    assert_near(estimate.keys, bits as f64 * LN_2 / hashes as f64, 1e-9);
+    assert_near(estimate.rate, 1.0 / 128.0, 1e-9);
 }

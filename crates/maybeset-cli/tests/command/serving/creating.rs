@@ -79,9 +79,12 @@ fn bad_options_are_named_and_make_nothing() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, "d");
     for (options, phrase) in [
-        (r#"{"capacity": 0}"#, "capacity"),
-        (r#"{"capacity": 1e18}"#, "capacity"),
-        (r#"{"rate": 1}"#, "rate"),
+        (r#"{"capacity": 0}"#, "1 to 10^13"),
+        (r#"{"capacity": 1e18}"#, "1 to 10^13"),
+        (r#"{"rate": 0}"#, "at least 1e-18 and below 1"),
+        (r#"{"rate": 1}"#, "at least 1e-18 and below 1"),
+        (r#"{"rate": 2}"#, "at least 1e-18 and below 1"),
+        (r#"{"rate": -1}"#, "at least 1e-18 and below 1"),
         (r#"{"kind": "bloom"}"#, "capacity"),
         (r#"{"kind": "window"}"#, "window"),
         (r#"{"kind": "sieve"}"#, "scalable"),
