@@ -1,5 +1,7 @@
 //! The command line: which groups to run, and on what.
 
+use std::path::PathBuf;
+
 use clap::{Parser, ValueEnum, value_parser};
 
 use crate::keys::KeySet;
@@ -16,9 +18,17 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "100k,10M,200M")]
     pub sizes: Vec<Size>,
 
-    /// Keys for batch and single; URLs run only at 10M
+    /// Keys for batch and single
     #[arg(long, value_delimiter = ',', default_value = "int,url")]
     pub keys: Vec<KeySet>,
+
+    /// Rates for batch
+    #[arg(long, value_delimiter = ',', default_value = "1e-2,1e-4")]
+    pub rates: Vec<f64>,
+
+    /// Draw the batch group's ratios in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
 
     /// Runs of each command, and of each static build
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
@@ -35,6 +45,8 @@ pub enum Group {
     Batch,
     /// One key a call against fastbloom and sbbf-rs
     Single,
+    /// The rate and memory of a filter of a billion keys, against its plan
+    Billion,
     /// Two threads against one on a shared filter
     Threads,
     /// cuckoo, static and scalable against crates of the same kind
@@ -86,6 +98,14 @@ pub enum Size {
 }
 
 impl Size {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Small => "100k",
+            Self::Medium => "10M",
+            Self::Large => "200M",
+        }
+    }
+
     pub fn keys(self) -> u64 {
         match self {
             Self::Small => 100_000,

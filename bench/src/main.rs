@@ -5,6 +5,7 @@
 //! to `groups`.
 
 mod args;
+mod chart;
 mod comparison;
 mod contenders;
 mod groups;
@@ -28,6 +29,9 @@ fn main() -> Result<()> {
     machine::print()?;
     if args.selects(Group::Batch) || args.selects(Group::Single) {
         groups::filters::run(&args)?;
+    }
+    if args.selects(Group::Billion) {
+        groups::billion::run()?;
     }
     if args.selects(Group::Threads) {
         groups::threads::run()?;

@@ -8,21 +8,22 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::{BATCH, Contender, Lookup, RATE};
-use crate::keys::Keys;
+use super::{BATCH, Contender, Lookup};
+use crate::keys::{KeySet, Keys, with_slice};
 
 unsafe extern "C" {
     safe fn boost_version() -> u32;
     safe fn boost_layout_count() -> usize;
     fn boost_layout_name(layout: usize) -> *const c_char;
-    fn boost_new(layout: usize, capacity: u64, rate: f64) -> *mut c_void;
+    fn boost_layout_rate(layout: usize) -> f64;
+    fn boost_new(layout: usize, of_text: bool, capacity: u64) -> *mut c_void;
     fn boost_delete(filter: *mut c_void);
     fn boost_bits(filter: *const c_void) -> u64;
     fn boost_clear(filter: *mut c_void);
-    fn boost_insert(filter: *mut c_void, keys: *const u64, count: usize);
-    fn boost_lookup(filter: *const c_void, keys: *const u64, count: usize) -> u64;
+    fn boost_insert(filter: *mut c_void, keys: *const c_void, count: usize);
+    fn boost_lookup(filter: *const c_void, keys: *const c_void, count: usize) -> u64;
 }
 
 /// The version of the headers, such as `1.90`.
@@ -33,22 +34,31 @@ pub fn version() -> String {
 
 pub struct Boost {
     layout: &'static CStr,
+    set: KeySet,
     /// From `boost_new`; owned by this value and live until it drops.
     filter: *mut c_void,
 }
 
 impl Boost {
-    /// One filter of each layout in `boost.cpp`.
-    pub fn layouts(capacity: u64) -> impl Iterator<Item = Self> {
-        (0..boost_layout_count()).map(move |layout| {
+    /// One filter of each layout that `boost.cpp` has for this rate.
+    pub fn layouts(set: KeySet, capacity: u64, rate: f64) -> impl Iterator<Item = Self> {
+        // SAFETY: both types are two words, and any bits are a valid integer.
+        let [_, length] = unsafe { std::mem::transmute::<&str, [usize; 2]>("abc") };
+        assert_eq!(length, 3, "boost.cpp reads a `&str` as a pointer and then a length");
+        (0..boost_layout_count()).filter_map(move |layout| {
             // SAFETY: `layout` is within the table, whose names are static C strings.
             unsafe {
-                Self {
+                (boost_layout_rate(layout) == rate).then(|| Self {
                     layout: CStr::from_ptr(boost_layout_name(layout)),
-                    filter: boost_new(layout, capacity, RATE),
-                }
+                    set,
+                    filter: boost_new(layout, set == KeySet::Url, capacity),
+                })
             }
         })
+    }
+
+    fn expect(&self, keys: Keys) {
+        assert_eq!(self.set == KeySet::Url, matches!(keys, Keys::Url(_)));
     }
 }
 
@@ -64,10 +74,11 @@ impl Lookup for Boost {
 
     fn lookup(&self, keys: Keys) -> Result<u64> {
         let mut found = 0;
-        for batch in integers(keys)?.chunks(BATCH) {
-            // SAFETY: the filter is live, and the call reads only it and `batch`.
-            found += unsafe { boost_lookup(self.filter, batch.as_ptr(), batch.len()) };
-        }
+        self.expect(keys);
+        with_slice!(keys => for batch in keys.chunks(BATCH) {
+            // SAFETY: the filter is live and takes this type of key, and the call only reads.
+            found += unsafe { boost_lookup(self.filter, batch.as_ptr().cast(), batch.len()) };
+        });
         Ok(found)
     }
 }
@@ -80,10 +91,11 @@ impl Contender for Boost {
     }
 
     fn insert(&mut self, keys: Keys) -> Result<()> {
-        for batch in integers(keys)?.chunks(BATCH) {
-            // SAFETY: the filter is live and borrowed exclusively, and the call reads only `batch`.
-            unsafe { boost_insert(self.filter, batch.as_ptr(), batch.len()) };
-        }
+        self.expect(keys);
+        with_slice!(keys => for batch in keys.chunks(BATCH) {
+            // SAFETY: the filter is live, borrowed exclusively, and takes this type of key.
+            unsafe { boost_insert(self.filter, batch.as_ptr().cast(), batch.len()) };
+        });
         Ok(())
     }
 }
@@ -92,12 +104,5 @@ impl Drop for Boost {
     fn drop(&mut self) {
         // SAFETY: this value owns the filter, and nothing uses it afterwards.
         unsafe { boost_delete(self.filter) };
-    }
-}
-
-fn integers(keys: Keys<'_>) -> Result<&[u64]> {
-    match keys {
-        Keys::Int(keys) => Ok(keys),
-        Keys::Url(_) => bail!("the Boost contender takes only integer keys"),
     }
 }

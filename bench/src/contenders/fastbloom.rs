@@ -7,14 +7,14 @@ use anyhow::Result;
 use fastbloom::BloomFilter;
 use foldhash::fast::FixedState;
 
-use super::{Contender, Lookup, RATE};
+use super::{Contender, Lookup};
 use crate::keys::{Keys, with_slice};
 
 pub struct Fastbloom(BloomFilter<FixedState>);
 
 impl Fastbloom {
-    pub fn new(capacity: u64) -> Self {
-        let builder = BloomFilter::with_false_pos(RATE).hasher(FixedState::default());
+    pub fn new(capacity: u64, rate: f64) -> Self {
+        let builder = BloomFilter::with_false_pos(rate).hasher(FixedState::default());
         Self(builder.expected_items(capacity as usize))
     }
 }

@@ -75,7 +75,11 @@ pub fn integers_at(rate: f64) -> Options {
 }
 
 pub fn bloom(keys: KeySet, capacity: u64) -> Result<Bloom> {
-    let options = Options::new().capacity(capacity).rate(RATE);
+    bloom_at(keys, capacity, RATE)
+}
+
+fn bloom_at(keys: KeySet, capacity: u64, rate: f64) -> Result<Bloom> {
+    let options = Options::new().capacity(capacity).rate(rate);
     Ok(Bloom::from_options(&match keys {
         KeySet::Int => options.keys(KeyType::Int),
         KeySet::Url => options,
@@ -83,13 +87,13 @@ pub fn bloom(keys: KeySet, capacity: u64) -> Result<Bloom> {
 }
 
 impl Maybeset {
-    pub fn new(keys: KeySet, capacity: u64, calls: Calls) -> Result<Self> {
+    pub fn new(keys: KeySet, capacity: u64, rate: f64, calls: Calls) -> Result<Self> {
         let name = match calls {
             Calls::Batch => "batch",
             Calls::Exclusive => "`insert_mut`",
             Calls::Shared => "`insert`",
         };
-        Ok(Self { batches: Batches::new(name, bloom(keys, capacity)?), calls })
+        Ok(Self { batches: Batches::new(name, bloom_at(keys, capacity, rate)?), calls })
     }
 }
 

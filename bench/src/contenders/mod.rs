@@ -6,6 +6,7 @@
 pub mod boost;
 pub mod cuckoofilter;
 pub mod fastbloom;
+pub mod floor;
 pub mod growable;
 pub mod maybeset;
 pub mod qfilter;

@@ -15,7 +15,7 @@ use crate::target::{Target, ratio, verdict};
 use crate::url_log::{UrlLog, first_wrong_line};
 
 const LINES: u64 = 10_000_000;
-const MEMORY_LIMIT_MIB: f64 = 80.0;
+const MEMORY_LIMIT_MIB: f64 = 64.0;
 
 pub fn run(args: &Args) -> Result<()> {
     let log = UrlLog::write(LINES, args.keep_data)?;
@@ -28,7 +28,7 @@ pub fn run(args: &Args) -> Result<()> {
             Job::peer("huniq").input(Input::Redirect(log.path().into())),
             Job::peer("runiq").arg(log.path()),
         ];
-        against_peers(&mut table, "From a file", &jobs, Target::Faster(8.0), &log, args.rounds)?;
+        against_peers(&mut table, "From a file", &jobs, Target::Faster(15.0), &log, args.rounds)?;
     }
     if args.selects(Group::DedupPipe) {
         let jobs = [Job::maybeset("dedup"), Job::peer("huniq"), Job::peer("runiq")]

@@ -1,18 +1,19 @@
 //! `batch` and `single`: the `bloom` kind against other filters, on one thread.
 //!
 //! Both groups come from one race a workload. The Rust peers have no batch calls, so the same
-//! figures stand for them in both. Boost races in every layout that fits the space limit, and each
-//! row takes the fastest of those that also met the rate.
+//! figures stand for them in both. Every peer and layout that fits the space limit races, and the
+//! best peer of a row is the fastest of those that also met the rate.
 
 use std::f64::consts::LN_2;
-use std::ops::Range;
 
 use anyhow::{Context, Result};
 
 use crate::args::{Args, Group, Size};
+use crate::chart::{self, Bar};
 use crate::comparison::{Comparisons, INSERT, LOOKUP, Times, print_contenders};
 use crate::contenders::boost::Boost;
 use crate::contenders::fastbloom::Fastbloom;
+use crate::contenders::floor::Floor;
 use crate::contenders::maybeset::{Calls, Maybeset};
 use crate::contenders::sbbf::Sbbf;
 use crate::contenders::{Contender, Lookup, RATE};
@@ -20,88 +21,118 @@ use crate::keys::KeySet;
 use crate::race::{Outcome, race};
 use crate::target::Target::{Faster, Within};
 
-const WORKLOADS: [(&str, Size, KeySet); 4] = [
-    ("100k integers", Size::Small, KeySet::Int),
-    ("10M integers", Size::Medium, KeySet::Int),
-    ("200M integers", Size::Large, KeySet::Int),
-    ("10M URLs", Size::Medium, KeySet::Url),
-];
+/// A peer that takes no more than this times the floor's time sits on the floor.
+const ON_THE_FLOOR: f64 = 1.1;
 
-/// The most space that a Boost layout may take: 1.15 times the textbook filter's.
-fn bits_per_key_limit() -> f64 {
-    1.15 * -RATE.ln() / (LN_2 * LN_2)
+#[derive(Clone, Copy)]
+struct Workload {
+    size: Size,
+    set: KeySet,
+    rate: f64,
 }
 
-/// The highest measured rate that counts as meeting [`RATE`]. Filters of 100k keys sized for the
-/// same rate differ by a few hundredths of it.
-const RATE_LIMIT: f64 = RATE * 1.05;
+impl Workload {
+    fn title(self) -> String {
+        let keys = if self.set == KeySet::Int { "integers" } else { "URLs" };
+        format!("{} {keys} at {:e}", self.size.name(), self.rate)
+    }
+
+    /// The most space that a peer may take: 1.15 times the textbook filter's.
+    fn bits_per_key_limit(self) -> f64 {
+        1.15 * -self.rate.ln() / (LN_2 * LN_2)
+    }
+
+    /// The highest measured rate that counts as meeting the rate. Filters of 100k keys that are sized
+    /// alike differ by a few hundredths of it, and at 1e-4 only a thousand lookups are hits.
+    fn rate_limit(self) -> f64 {
+        self.rate * if self.rate == RATE { 1.05 } else { 1.15 }
+    }
+
+    fn times_single_calls(self) -> bool {
+        self.rate == RATE && (self.set == KeySet::Int || self.size == Size::Medium)
+    }
+}
 
 pub fn run(args: &Args) -> Result<()> {
-    for (title, size, set) in WORKLOADS {
-        if args.sizes.contains(&size) && args.keys.contains(&set) {
-            println!("## {title} at a rate of {}%\n", RATE * 100.0);
-            run_workload(args, size, set)?;
+    let mut bars = Vec::new();
+    for &rate in &args.rates {
+        for &set in &args.keys {
+            for &size in &args.sizes {
+                let workload = Workload { size, set, rate };
+                let single = args.selects(Group::Single) && workload.times_single_calls();
+                if single || args.selects(Group::Batch) {
+                    println!("## {}\n", workload.title());
+                    run_workload(workload, args.selects(Group::Batch), single, &mut bars)?;
+                }
+            }
         }
     }
-    Ok(())
+    args.chart.as_ref().map_or(Ok(()), |path| Ok(std::fs::write(path, chart::svg(&bars)?)?))
 }
 
-fn run_workload(args: &Args, size: Size, set: KeySet) -> Result<()> {
-    let capacity = size.keys();
-    let mut contenders: Vec<Box<dyn Contender>> = Vec::new();
-    let mut enter = |contender| {
-        contenders.push(contender);
-        contenders.len() - 1
-    };
-    let fastbloom = enter(Box::new(Fastbloom::new(capacity)));
-    let sbbf = enter(Box::new(Sbbf::new(capacity)));
-    let mut ours = Vec::new();
-    for (group, calls) in [
-        (Group::Batch, Calls::Batch),
-        (Group::Single, Calls::Exclusive),
-        (Group::Single, Calls::Shared),
-    ] {
-        if args.selects(group) {
-            ours.push((calls, enter(Box::new(Maybeset::new(set, capacity, calls)?))));
-        }
+fn run_workload(workload: Workload, batch: bool, single: bool, bars: &mut Vec<Bar>) -> Result<()> {
+    let (Workload { size, set, rate }, capacity) = (workload, workload.size.keys());
+    let mut contenders = peers(workload, batch)?;
+    let (peer_count, rust_peers) = (contenders.len(), if rate == RATE { 2 } else { 1 });
+    let mut calls = vec![];
+    calls.extend(single.then_some([Calls::Exclusive, Calls::Shared]).into_iter().flatten());
+    calls.extend(batch.then_some(Calls::Batch));
+    for &calls in &calls {
+        contenders.push(Box::new(Maybeset::new(set, capacity, rate, calls)?));
     }
-    let boost = if args.selects(Group::Batch) && set == KeySet::Int {
-        Some(enter_boost(&mut contenders, capacity)?)
-    } else {
-        None
-    };
+    contenders.push(Box::new(Floor::new(contenders[peer_count].bits()?)?));
 
     let outcomes = race(&mut contenders, set, capacity)?;
-    let (fastbloom, sbbf) = (&outcomes[fastbloom], &outcomes[sbbf]);
+    let (peers, ours) = outcomes.split_at(peer_count);
+    let floor = &ours[calls.len()];
     let mut table = Comparisons::new();
-    for (calls, index) in ours {
+    for (calls, ours) in calls.into_iter().zip(ours) {
         for &(work, times) in works(calls) {
-            let mut peers = match (calls, size) {
-                (Calls::Batch, Size::Small) => vec![],
-                (Calls::Batch, _) => vec![(fastbloom, Faster(5.0)), (sbbf, Faster(2.5))],
-                _ => vec![(fastbloom, Faster(1.5)), (sbbf, Faster(1.0))],
+            let targets = match (calls, size) {
+                (Calls::Batch, Size::Small) => [1.0, 1.0],
+                (Calls::Batch, _) => [5.0, 2.5],
+                _ => [1.5, 1.0],
             };
-            if let (Calls::Batch, Some(layouts)) = (calls, boost.clone()) {
-                peers.push((fastest(&outcomes[layouts], times)?, Within(1.25)));
+            for (peer, target) in peers[..rust_peers].iter().zip(targets) {
+                table.row(work, times, ours, peer, Faster(target));
             }
-            for (peer, target) in peers {
-                table.row(work, times, &outcomes[index], peer, target);
+            if calls != Calls::Batch {
+                continue;
             }
+            let best = fastest(peers, times, workload.rate_limit())?;
+            let on_the_floor = times(best).over(times(floor)).median() <= ON_THE_FLOOR;
+            table.row(
+                work,
+                times,
+                ours,
+                best,
+                if on_the_floor { Within(1.05) } else { Faster(1.0) },
+            );
+            if size == Size::Large && work == "Batch lookup" {
+                table.row(work, times, ours, floor, Within(ON_THE_FLOOR));
+            }
+            let speed = times(best).over(times(ours)).median();
+            bars.push(Bar { workload: workload.title(), work, speed });
         }
     }
     table.print();
-    print_contenders(&outcomes, Some(RATE_LIMIT));
+    print_contenders(&outcomes, Some(workload.rate_limit()));
     Ok(())
 }
 
-/// Adds the layouts that fit the space limit, names the others, and returns the places taken.
-fn enter_boost(contenders: &mut Vec<Box<dyn Contender>>, capacity: u64) -> Result<Range<usize>> {
-    let (first, limit) = (contenders.len(), bits_per_key_limit());
+/// fastbloom, sbbf-rs at the rate where it fits the space limit, and the Boost layouts that do.
+fn peers(workload: Workload, with_boost: bool) -> Result<Vec<Box<dyn Contender>>> {
+    let (capacity, limit) = (workload.size.keys(), workload.bits_per_key_limit());
+    let mut peers: Vec<Box<dyn Contender>> =
+        vec![Box::new(Fastbloom::new(capacity, workload.rate))];
+    if workload.rate == RATE {
+        peers.push(Box::new(Sbbf::new(capacity)));
+    }
     let mut too_big = Vec::new();
-    for layout in Boost::layouts(capacity) {
+    for layout in Boost::layouts(workload.set, capacity, workload.rate).take_while(|_| with_boost) {
         let bits_per_key = layout.bits()? as f64 / capacity as f64;
         if bits_per_key <= limit {
-            contenders.push(Box::new(layout));
+            peers.push(Box::new(layout));
         } else {
             too_big.push(format!("{} ({bits_per_key:.2})", layout.name()));
         }
@@ -109,7 +140,7 @@ fn enter_boost(contenders: &mut Vec<Box<dyn Contender>>, capacity: u64) -> Resul
     if !too_big.is_empty() {
         println!("Left out, over {limit:.2} bits a key: {}.\n", too_big.join("; "));
     }
-    Ok(first..contenders.len())
+    Ok(peers)
 }
 
 fn works(calls: Calls) -> &'static [(&'static str, Times)] {
@@ -120,10 +151,10 @@ fn works(calls: Calls) -> &'static [(&'static str, Times)] {
     }
 }
 
-fn fastest(layouts: &[Outcome], times: Times) -> Result<&Outcome> {
-    layouts
+fn fastest(peers: &[Outcome], times: Times, rate_limit: f64) -> Result<&Outcome> {
+    peers
         .iter()
-        .filter(|layout| layout.rate <= RATE_LIMIT)
+        .filter(|peer| peer.rate <= rate_limit)
         .min_by(|a, b| times(a).median().total_cmp(&times(b).median()))
-        .context("no Boost layout met the rate within the space limit")
+        .context("no peer met the rate within the space limit")
 }

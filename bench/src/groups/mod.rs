@@ -1,5 +1,6 @@
 //! The groups of rows. Each file measures its rows, holds their targets and prints its tables.
 
+pub mod billion;
 pub mod dedup;
 pub mod filters;
 pub mod foreign;

@@ -48,6 +48,15 @@ impl Digest {
         Self { place, pattern: self.place ^ fold(place, ROOT_5) }
     }
 
+    /// The digest of a key's probe number `probe`, from 1. Of `place`, it changes only the bits in
+    /// `within`. Only the middle of a product is evenly spread, and the rotation has that cover the
+    /// ends, and keeps the pattern unrelated to the block.
+    #[inline(always)]
+    pub(crate) fn further(self, probe: u64, within: u64) -> Self {
+        let (high, low) = multiply(self.place, self.pattern ^ probe.wrapping_mul(GOLDEN));
+        Self { place: self.place ^ (low & within), pattern: high ^ low.rotate_left(32) }
+    }
+
     pub(crate) fn from_u128(hash: u128) -> Self {
         Self { place: (hash >> 64) as u64, pattern: hash as u64 }
     }

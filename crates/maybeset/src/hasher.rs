@@ -89,6 +89,30 @@ impl Hasher {
         Ok(HashedKey { digest: self.digest(key.as_key()), tag: self.tag })
     }
 
+    /// [`hash`](Self::hash) for each key, appending to `hashed`, and faster. After a failure, `hashed`
+    /// has gained the keys before the one that was refused.
+    pub fn hash_into<K: Key>(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        hashed: &mut Vec<HashedKey>,
+    ) -> Result<()> {
+        let (tag, seed, mut keys) = (self.tag, self.seed[0], keys.into_iter());
+        if (self.keys, self.rule.name) != (KeyType::Bytes, MatchRule::Exact) {
+            return keys.try_for_each(|key| self.hash(key).map(|key| hashed.push(key)));
+        }
+        for key in keys {
+            let digest = match (key.as_key(), self.function) {
+                (KeyRef::Bytes(bytes), Function::Fast64) => self.bytes64(bytes),
+                (KeyRef::Bytes(bytes), Function::Fast128) => {
+                    Digest::from_u128(xxh3_128_with_seed(bytes, seed))
+                }
+                _ => self.hash(key)?.digest,
+            };
+            hashed.push(HashedKey { digest, tag });
+        }
+        Ok(())
+    }
+
     /// Fails if the filter would refuse to insert any of these keys.
     #[inline]
     pub fn check<K: Key>(&self, keys: &[K]) -> Result<()> {

@@ -41,6 +41,8 @@ mod error;
 mod file;
 mod filter;
 #[doc(hidden)]
+pub mod flags;
+#[doc(hidden)]
 pub mod foreign;
 mod guard;
 mod hash;

@@ -95,17 +95,6 @@ pub(crate) fn prefetch_to_write<T>(item: &T) {
     prefetch(item);
 }
 
-/// Keeps the items whose flag equals `keep`, without a branch that depends on the flags.
-#[inline]
-pub(crate) fn retain_where<T: Copy>(items: &mut Vec<T>, flags: &[bool], keep: bool) {
-    let mut kept = 0;
-    for (index, &flag) in flags[..items.len()].iter().enumerate() {
-        items[kept] = items[index];
-        kept += usize::from(flag == keep);
-    }
-    items.truncate(kept);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

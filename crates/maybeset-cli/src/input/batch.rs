@@ -167,12 +167,10 @@ impl Batch {
         let mut keys = std::mem::take(&mut self.keys);
         keys.clear();
         keys.reserve(self.records.len());
-        for index in 0..self.records.len() {
-            let Ok(key) = hasher.hash(self.text(index)) else { return false };
-            keys.push(key);
-        }
+        let texts = (0..self.records.len()).map(|index| self.text(index));
+        let all_taken = hasher.hash_into(texts, &mut keys).is_ok();
         self.keys = keys;
-        true
+        all_taken
     }
 
     /// Hashes the keys, and takes out the records whose key is refused: quietly if it is blank, and
@@ -263,29 +261,29 @@ impl Batch {
         flags: &[bool],
         wanted: bool,
     ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
-        // The flags are often a coin toss, so they are sifted without a branch.
-        let (mut chosen, mut count) = (vec![0; flags.len()], 0);
-        for (index, &flag) in flags.iter().enumerate() {
-            chosen[count] = index as u32;
-            count += usize::from(flag == wanted);
-        }
-        let mut chosen = chosen.into_iter().take(count).map(|index| index as usize).peekable();
+        let mut chosen = maybeset::flags::positions(flags, wanted).into_iter();
         // A row without a key is shown with the record before it.
         let start = self.view.start;
         let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);
         let end = self.keyless.partition_point(|row| row.after <= start + flags.len());
         let mut keyless = &self.keyless[first..end];
-        std::iter::from_fn(move || {
-            if let [row, rest @ ..] = keyless
-                && chosen.peek().is_none_or(|index| row.after <= start + index)
-            {
-                keyless = rest;
-                let kind = if row.is_header { Row::Header } else { Row::Passed };
-                return Some((kind, part(&self.buffer, &row.bytes)));
-            }
-            let index = chosen.next()?;
-            Some((Row::Keyed(index), part(&self.buffer, &self.records[start + index])))
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if let [row, rest @ ..] = keyless
+                    && chosen
+                        .as_slice()
+                        .first()
+                        .is_none_or(|&index| row.after <= start + index as usize)
+                {
+                    keyless = rest;
+                    let kind = if row.is_header { Row::Header } else { Row::Passed };
+                    return Some((kind, part(&self.buffer, &row.bytes)));
+                }
+                let index = chosen.next()? as usize;
+                Some((Row::Keyed(index), part(&self.buffer, &self.records[start + index])))
+            },
+        )
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::batch::without_ending;
+use super::batch::{part, without_ending};
 use super::flags::Layout;
-use super::{Batch, compression, encoding};
+use super::{Batch, compression, encoding, endings};
 use crate::magic::NoFilter;
 
 /// The longest line, without its ending.
@@ -26,6 +26,7 @@ pub struct Lines {
     terminator: u8,
     /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
+    ends: Vec<u32>,
     read_size: usize,
     next_line: u64,
     ended: bool,
@@ -47,6 +48,7 @@ impl Lines {
             taken,
             terminator: layout.terminator(),
             unfinished: Vec::new(),
+            ends: Vec::new(),
             read_size: READ_SIZE,
             next_line: 1,
             ended: false,
@@ -69,13 +71,11 @@ impl Lines {
         batch.start(self.name.clone(), self.next_line, end);
         batch.progress = self.taken.take();
         let mut start = 0;
-        for newline in memchr::memchr_iter(self.terminator, &batch.buffer[..end]) {
-            let line = start..newline + 1;
-            if !(skip_empty && without_ending(&batch.buffer[line.clone()]).is_empty()) {
-                batch.records.push(line.start as u32..line.end as u32);
-            }
-            start = line.end;
-            self.next_line += 1;
+        let ends = endings::after(self.terminator, &batch.buffer[..end], &mut self.ends);
+        batch.records.extend(ends.iter().map(|&end| std::mem::replace(&mut start, end)..end));
+        self.next_line += ends.len() as u64;
+        if skip_empty {
+            batch.records.retain(|line| !without_ending(part(&batch.buffer, line)).is_empty());
         }
         Ok(end > 0)
     }

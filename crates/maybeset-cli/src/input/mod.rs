@@ -4,6 +4,7 @@
 mod batch;
 mod compression;
 mod encoding;
+mod endings;
 mod fields;
 mod flags;
 mod hashing;

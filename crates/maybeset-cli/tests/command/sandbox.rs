@@ -242,8 +242,11 @@ impl Running {
         Self { input: child.stdin.take(), stdout, stderr, process: Process(child) }
     }
 
+    /// A command that has already stopped takes nothing; its outcome tells whether it should have.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.input.as_mut().unwrap().write_all(bytes.as_ref()).unwrap();
+        if let Err(error) = self.input.as_mut().unwrap().write_all(bytes.as_ref()) {
+            assert_eq!(error.kind(), std::io::ErrorKind::BrokenPipe);
+        }
     }
 
     /// Sends a line and waits for it to come out.

@@ -14,8 +14,9 @@ pub use kernel::kernel_name;
 use kernel::{Insert, Operation, Spot, Test};
 pub(crate) use kernel::{Kernel, Vector};
 
+use crate::flags::{positions, retain_where};
 use crate::hash::{Digest, scale};
-use crate::pipeline::{prefetch, retain_where};
+use crate::pipeline::prefetch;
 use crate::store::words::{LINE_WORDS, Line, Lines, copy_out};
 use crate::store::{Layer, Locks, MAX_STRIPES, Shape, Store};
 use crate::{Estimate, Result};
@@ -88,14 +89,20 @@ impl Geometry {
     /// The block and the pattern of a key's probe number `probe`.
     #[inline(always)]
     pub(crate) fn locate(self, digest: Digest, probe: u64) -> (usize, u64) {
-        if probe == 0 {
-            // Scaling keeps order, so this lands in the segment that the top bits name.
-            return (scale(digest.place, self.blocks) as usize, digest.pattern);
-        }
-        let segment_blocks = self.blocks >> self.segment_bits;
-        let segment = scale(digest.place, 1 << self.segment_bits);
-        let Digest { place, pattern } = digest.remix(probe);
-        ((segment * segment_blocks + scale(place, segment_blocks)) as usize, pattern)
+        let Digest { place, pattern } = self.of_probe(digest, probe);
+        (scale(place, self.blocks) as usize, pattern)
+    }
+
+    /// Scaling keeps order, so every probe lands in the segment that the top bits of `place` name.
+    #[inline(always)]
+    fn of_probe(self, digest: Digest, probe: u64) -> Digest {
+        if probe == 0 { digest } else { digest.further(probe, self.within_segment()) }
+    }
+
+    /// The bits of `place` below those that name the segment.
+    #[inline(always)]
+    fn within_segment(self) -> u64 {
+        u64::MAX >> self.segment_bits
     }
 }
 
@@ -143,11 +150,7 @@ impl<'a> Blocks<'a> {
 
     #[inline(always)]
     fn spot(self, digest: Digest, probe: u64) -> Spot<'a> {
-        if probe == 0 {
-            return Spot::first(self.lines, digest);
-        }
-        let (block, pattern) = self.geometry.locate(digest, probe);
-        Spot::new(&self.lines.all()[block], pattern)
+        Spot::of(self.lines, self.geometry.of_probe(digest, probe))
     }
 
     #[inline(always)]
@@ -206,18 +209,27 @@ impl<'a> Blocks<'a> {
         digest: impl Fn(&I) -> Digest,
     ) {
         let lines = self.lines;
-        Kernel::current()
-            .many::<Test, _, 1>(inputs, found, move |i| [Spot::first(lines, digest(i))]);
+        Kernel::current().many::<Test, _, 1>(inputs, found, move |i| [Spot::of(lines, digest(i))]);
+    }
+
+    /// Tests each input. One that passes the first probe is hashed again, so that should be cheap.
+    #[inline(always)]
+    pub(crate) fn find_by<I>(
+        self,
+        inputs: &[I],
+        found: &mut [bool],
+        digest: impl Fn(&I) -> Digest + Copy,
+    ) {
+        self.find_first(inputs, found, digest);
+        if self.geometry.probes > 1 {
+            let hits = positions(found, true);
+            let digests = hits.iter().map(|&hit| digest(&inputs[hit as usize])).collect();
+            self.confirm(digests, hits, found);
+        }
     }
 
     pub(crate) fn find(self, digests: &[Digest], found: &mut [bool]) {
-        self.find_first(digests, found, |&digest| digest);
-        if self.geometry.probes > 1 {
-            let mut hits: Vec<u32> = (0..digests.len() as u32).collect();
-            retain_where(&mut hits, found, true);
-            found.fill(false);
-            self.confirm(digests, hits, found);
-        }
+        self.find_by(digests, found, |&digest| digest);
     }
 
     /// Sets `found` for those `pending` digests that are here, and takes them off that list.
@@ -228,30 +240,28 @@ impl<'a> Blocks<'a> {
         found: &mut [bool],
     ) {
         let mut flags = vec![false; pending.len()];
-        self.find_first(pending, &mut flags, |&index| digests[index as usize]);
-        let mut hits = pending.clone();
-        retain_where(&mut hits, &flags, true);
-        if self.confirm(digests, hits, found) {
-            flags
-                .iter_mut()
-                .zip(&*pending)
-                .for_each(|(flag, &index)| *flag = found[index as usize]);
+        self.find_by(pending, &mut flags, |&index| digests[index as usize]);
+        if flags.contains(&true) {
+            pending.iter().zip(&flags).for_each(|(&index, &flag)| found[index as usize] |= flag);
             retain_where(pending, &flags, false);
         }
     }
 
-    /// Sets `found` for the `hits` of the first probe that pass the others, and says whether there
-    /// were any. The first probe turns away 97% or more of absent keys, so they cost one cache miss
-    /// at any rate.
-    fn confirm(self, digests: &[Digest], mut hits: Vec<u32>, found: &mut [bool]) -> bool {
+    /// Clears `found` for the `hits` of the first probe that fail another. The first turns away 97%
+    /// or more of absent keys, so they cost one cache miss at any rate.
+    fn confirm(self, mut digests: Vec<Digest>, mut hits: Vec<u32>, found: &mut [bool]) {
         let mut flags = vec![false; hits.len()];
         for probe in 1..self.geometry.probes {
-            let locate = |&index: &u32| [self.spot(digests[index as usize], probe)];
-            Kernel::current().many::<Test, _, 1>(&hits, &mut flags[..hits.len()], locate);
-            retain_where(&mut hits, &flags, true);
+            let flags = &mut flags[..hits.len()];
+            let (lines, within) = (self.lines, self.geometry.within_segment());
+            let locate = move |digest: &Digest| [Spot::of(lines, digest.further(probe, within))];
+            Kernel::current().many::<Test, _, 1>(&digests, flags, locate);
+            hits.iter().zip(&*flags).for_each(|(&hit, &flag)| found[hit as usize] = flag);
+            if flags.contains(&false) {
+                retain_where(&mut hits, flags, true);
+                retain_where(&mut digests, flags, true);
+            }
         }
-        hits.iter().for_each(|&index| found[index as usize] = true);
-        !hits.is_empty()
     }
 
     /// Tells the store of the blocks that [`Self::put`] will change.

@@ -178,7 +178,7 @@ impl FilterFile {
             if let Err(error) = act(&new) {
                 return Ok((Err(error), false));
             }
-            crate::pipeline::retain_where(&mut digests, &new, true);
+            crate::flags::retain_where(&mut digests, &new, true);
             for digests in digests.chunks(STRIP) {
                 let stored = filter.put(digests, &mut new[..digests.len()], Mode::Always);
                 stored.map_err(|stopped| stopped.cause)?;

@@ -40,6 +40,18 @@ fn in_full(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
     call()
 }
 
+/// Whether the first key is an integer. For most key types the compiler knows, and so drops the loops
+/// that they cannot use.
+#[inline(always)]
+fn is_int<K: Key>(keys: &[K]) -> bool {
+    matches!(keys.first().map(Key::as_key), Some(KeyRef::Signed(_) | KeyRef::Unsigned(_)))
+}
+
+#[inline(always)]
+fn is_bytes<K: Key>(keys: &[K]) -> bool {
+    matches!(keys.first().map(Key::as_key), Some(KeyRef::Bytes(_)))
+}
+
 pub(crate) fn shape(spec: &Spec) -> Shape {
     let shard_bits = spec.shard_bits().unwrap_or(0);
     model::size_in_shards(spec.capacity, spec.probe_rate(), shard_bits).shape(spec.capacity)
@@ -89,21 +101,22 @@ impl Bloom {
         Blocks::of(&self.layer)
     }
 
-    /// How the batch loop itself can hash, so that hashing overlaps the cache misses.
-    fn route(&self) -> Route {
-        if self.blocks().geometry.probes == 1 { self.store.hasher().route } else { Route::General }
+    /// The hash and the probes. For the commonest, the batch loop itself hashes, so that hashing
+    /// overlaps the cache misses.
+    fn route(&self) -> (Route, u64) {
+        (self.store.hasher().route, self.blocks().geometry.probes)
     }
 
-    /// Inserts into one probe, with hashing inside the loop.
+    /// Inserts with hashing inside the loop.
     #[inline(always)]
-    fn put_directly<K: Key>(
+    fn put_directly<K: Key, const PROBES: usize>(
         &self,
         keys: &[K],
         new: &mut [bool],
         digest: impl Fn(&K) -> Digest + Copy,
     ) {
         for (keys, new) in keys.chunks(4 * STRIP).zip(new.chunks_mut(4 * STRIP)) {
-            self.blocks().put_probes::<_, 1>(Some(&self.store.locks), keys, new, digest);
+            self.blocks().put_probes::<_, PROBES>(Some(&self.store.locks), keys, new, digest);
         }
     }
 }
@@ -113,8 +126,8 @@ impl Engine for Bloom {
         store.expect_kind(Kind::Bloom)?;
         let mut bloom = Self { layer: store.layer(0)?.clone(), store, shortcut: Shortcut::None };
         bloom.shortcut = match (bloom.route(), Kernel::current().0) {
-            (Route::Int64, Some(vector)) => Shortcut::Int(vector),
-            (Route::Bytes64, Some(vector)) => Shortcut::Bytes(vector),
+            ((Route::Int64, 1), Some(vector)) => Shortcut::Int(vector),
+            ((Route::Bytes64, 1), Some(vector)) => Shortcut::Bytes(vector),
             _ => Shortcut::None,
         };
         Ok(bloom)
@@ -154,17 +167,19 @@ impl Engine for Bloom {
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
         let (hasher, blocks) = (*self.store.hasher(), self.blocks());
         match self.route() {
-            Route::Int64 => {
-                blocks.find_first(keys, found, move |key| {
-                    hasher.digest_by(Route::Int64, key.as_key())
-                });
+            (Route::Int64, _) if is_int(keys) => {
+                for (keys, found) in keys.chunks(4 * STRIP).zip(found.chunks_mut(4 * STRIP)) {
+                    blocks.find_by(keys, found, move |key| {
+                        hasher.digest_by(Route::Int64, key.as_key())
+                    });
+                }
             }
-            Route::Bytes64 => {
+            (Route::Bytes64, 1) if is_bytes(keys) => {
                 blocks.find_first(keys, found, move |key| {
                     hasher.digest_by(Route::Bytes64, key.as_key())
                 });
             }
-            Route::General => {
+            _ => {
                 in_strips(&hasher, keys, found, |digests, found| Ok(self.find(digests, found)?))?;
             }
         }
@@ -209,20 +224,15 @@ impl EngineMut for Bloom {
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
         let hasher = *self.store.hasher();
-        match if self.store.must_announce(&self.layer) { Route::General } else { self.route() } {
-            Route::Int64 => {
-                self.put_directly(keys, new, move |key| {
-                    hasher.digest_by(Route::Int64, key.as_key())
-                });
+        let int = move |key: &K| hasher.digest_by(Route::Int64, key.as_key());
+        let bytes = move |key: &K| hasher.digest_by(Route::Bytes64, key.as_key());
+        match Some(self.route()).filter(|_| !self.store.must_announce(&self.layer)) {
+            Some((Route::Int64, 1)) if is_int(keys) => self.put_directly::<_, 1>(keys, new, int),
+            Some((Route::Int64, 2)) if is_int(keys) => self.put_directly::<_, 2>(keys, new, int),
+            Some((Route::Bytes64, 1)) if is_bytes(keys) => {
+                self.put_directly::<_, 1>(keys, new, bytes);
             }
-            Route::Bytes64 => {
-                self.put_directly(keys, new, move |key| {
-                    hasher.digest_by(Route::Bytes64, key.as_key())
-                });
-            }
-            Route::General => {
-                in_strips(&hasher, keys, new, |digests, new| self.put(digests, new, mode))?
-            }
+            _ => in_strips(&hasher, keys, new, |digests, new| self.put(digests, new, mode))?,
         }
         Ok(())
     }

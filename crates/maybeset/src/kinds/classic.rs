@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use libm::{expm1, log1p, log2, pow};
 
 use crate::engine::{Engine, EngineMut, Mode, Stopped};
+use crate::flags::retain_where;
 use crate::hash::{Digest, fold, scale};
 use crate::options::{MAX_CAPACITY, MIN_RATE};
-use crate::pipeline::{ahead, prefetch, retain_where};
+use crate::pipeline::{ahead, prefetch};
 use crate::rules::Lengths;
 use crate::store::{Layer, Shape, Spec, Store, words};
 use crate::{Error, Estimate, Forecast, Kind, Options, Result};

@@ -126,11 +126,12 @@ fn a_missing_filter_or_server_is_an_error_and_never_an_absent() {
     }
     let mut dedup = sandbox.start(&format!("dedup --state {f}"));
     dedup.echo("a\n");
-    wait_until("the line to be recorded", || server.post("/filters/f/check", "a").flags()[0]);
+    // The kill may come before the line is recorded, or before that is acknowledged, or after.
     server.signal(Signal::KILL);
     server.wait();
     dedup.send("b\n");
-    dedup.wait().fails(&[&f, "reach the server"]).prints("a\n");
+    dedup.wait().fails(&[&f]).prints("a\n");
+    sandbox.feed(&format!("check -v {f}"), "a\n").fails(&[&f, "reach the server"]).prints("");
     assert!(!sandbox.files().iter().any(|name| name.starts_with("http")));
 }
 

@@ -4,9 +4,9 @@
 //! or more, with a compare and a blend.
 
 use std::arch::asm;
-use std::arch::x86_64::{__m256i, _mm256_set1_epi64x, _mm256_shuffle_epi8};
+use std::arch::x86_64::{__m256i, _mm256_and_si256, _mm256_set1_epi64x, _mm256_shuffle_epi8};
 
-use super::{Operation, Spot};
+use super::{COUNTS, Operation, Spot};
 
 pub(super) const NAME: &str = "avx2";
 
@@ -56,7 +56,8 @@ macro_rules! insert {
 #[inline]
 #[target_feature(enable = "avx2")]
 pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
-    let bits = _mm256_set1_epi64x(spot.bits.cast_signed());
+    let pattern = _mm256_set1_epi64x(spot.pattern.cast_signed());
+    let bits = _mm256_and_si256(pattern, _mm256_set1_epi64x(COUNTS.cast_signed()));
     let (low, high) =
         (_mm256_shuffle_epi8(bits, CONSTANTS[0]), _mm256_shuffle_epi8(bits, CONSTANTS[1]));
     let line = std::ptr::from_ref(spot.line);
@@ -99,7 +100,7 @@ macro_rules! alone {
             "vpshufb ymm1, ymm1, [{constants} + 32]",
             $($body)*,
             "vzeroupper",
-            bits = in(reg) $spot.bits,
+            bits = in(reg) $spot.pattern & COUNTS,
             line = in(reg) std::ptr::from_ref($spot.line),
             constants = in(reg) const { &CONSTANTS },
             out = lateout($class) $out,

@@ -13,6 +13,8 @@ mod vector;
 #[path = "neon.rs"]
 mod vector;
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod scalar;
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -28,19 +30,22 @@ use crate::store::words::{Line, Lines};
 #[derive(Clone, Copy)]
 pub(super) struct Spot<'a> {
     line: &'a Line,
-    /// Byte `i` is below 64, and counts down from the top bit of lane `i`.
-    bits: u64,
+    /// The low six bits of byte `i` count down from the top bit of lane `i`.
+    pattern: u64,
 }
+
+/// The bits of a pattern that count.
+const COUNTS: u64 = 0x3f3f_3f3f_3f3f_3f3f;
 
 impl<'a> Spot<'a> {
     #[inline(always)]
     pub(super) fn new(line: &'a Line, pattern: u64) -> Self {
-        Self { line, bits: pattern & 0x3f3f_3f3f_3f3f_3f3f }
+        Self { line, pattern }
     }
 
-    /// A key's first probe.
+    /// The spot that a probe's digest names.
     #[inline(always)]
-    pub(super) fn first(lines: Lines<'a>, digest: Digest) -> Self {
+    pub(super) fn of(lines: Lines<'a>, digest: Digest) -> Self {
         Self::new(lines.scaled(digest.place), digest.pattern)
     }
 }
@@ -87,28 +92,41 @@ impl From<Vector> for Kernel {
 const UNDECIDED: u8 = 0;
 const SCALAR: u8 = 1;
 const VECTOR: u8 = 2;
+/// The vector kernel, and AVX-512 for batches.
+#[cfg(target_arch = "x86_64")]
+const WIDE: u8 = 3;
 static CHOICE: AtomicU8 = AtomicU8::new(UNDECIDED);
 
-/// The kernel that this process uses: `avx2`, `neon` or `scalar`. All set the same bits.
+/// The kernel that this process uses: `avx512`, `avx2`, `neon` or `scalar`. All set the same bits.
 ///
-/// It is the best that the CPU supports, unless `MAYBESET_KERNEL=scalar` is in the environment.
+/// It is the best that the CPU supports, unless `MAYBESET_KERNEL` in the environment names a lesser.
 pub fn kernel_name() -> &'static str {
-    if Kernel::current().0.is_some() { vector::NAME } else { scalar::NAME }
+    match Kernel::current().0 {
+        #[cfg(target_arch = "x86_64")]
+        Some(_) if CHOICE.load(Relaxed) == WIDE => avx512::NAME,
+        Some(_) => vector::NAME,
+        None => scalar::NAME,
+    }
 }
 
 impl Kernel {
     #[inline(always)]
     pub(crate) fn current() -> Self {
-        Self((CHOICE.load(Relaxed) == VECTOR || Self::decide()).then_some(Vector(())))
+        Self((CHOICE.load(Relaxed) >= VECTOR || Self::decide()).then_some(Vector(())))
     }
 
     #[cold]
     fn decide() -> bool {
         if CHOICE.load(Relaxed) == UNDECIDED {
-            let declined = std::env::var_os("MAYBESET_KERNEL").is_some_and(|name| name == "scalar");
-            CHOICE.store(if vector::supported() && !declined { VECTOR } else { SCALAR }, Relaxed);
+            let choice = match std::env::var_os("MAYBESET_KERNEL").unwrap_or_default() {
+                name if name == scalar::NAME || !vector::supported() => SCALAR,
+                #[cfg(target_arch = "x86_64")]
+                name if name != vector::NAME && avx512::supported() => WIDE,
+                _ => VECTOR,
+            };
+            CHOICE.store(choice, Relaxed);
         }
-        CHOICE.load(Relaxed) == VECTOR
+        CHOICE.load(Relaxed) >= VECTOR
     }
 
     #[inline(always)]
@@ -129,15 +147,17 @@ impl Kernel {
         answers: &mut [bool],
         locate: impl Fn(&I) -> [Spot<'a>; PROBES],
     ) {
-        self.many_locked::<O, I, PROBES, ()>(
-            inputs,
-            answers,
-            #[inline(always)]
-            move |input| (locate(input), ()),
-        );
+        let locate = unlocked(locate);
+        #[cfg(target_arch = "x86_64")]
+        if self.0.is_some() && CHOICE.load(Relaxed) == WIDE {
+            // SAFETY: `WIDE` is chosen only where `vector::supported()` and `avx512::supported()`.
+            return unsafe { avx512::sweep::<O, I, PROBES, ()>(inputs, answers, locate) };
+        }
+        self.many_locked::<O, I, PROBES, ()>(inputs, answers, locate);
     }
 
-    /// The same, where `locate` also gives a lock to hold for that input.
+    /// The same, where `locate` also gives a lock to hold for that input. The lock takes longer than
+    /// AVX-512 would save.
     #[inline(always)]
     pub(super) fn many_locked<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
         self,
@@ -149,9 +169,25 @@ impl Kernel {
             // SAFETY: a `Vector` is made only where `vector::supported()`.
             unsafe { sweep_by_vector::<O, I, PROBES, L>(inputs, answers, locate) }
         } else {
-            sweep::<O, I, PROBES, L>(inputs, answers, locate, scalar::apply::<O>);
+            sweep(inputs, answers, locate, |spots| each::<O>(spots, scalar::apply::<O>));
         }
     }
+}
+
+#[inline(always)]
+fn unlocked<I, S>(locate: impl Fn(&I) -> S) -> impl Fn(&I) -> (S, ()) {
+    #[inline(always)]
+    move |input| (locate(input), ())
+}
+
+/// A key's answer from a kernel that takes one spot at a time.
+#[inline(always)]
+fn each<'a, O: Operation>(spots: &[Spot<'a>], apply: impl Fn(Spot<'a>) -> bool) -> bool {
+    let mut answer = apply(spots[0]);
+    for &spot in &spots[1..] {
+        answer = O::combine([answer, apply(spot)].into_iter());
+    }
+    answer
 }
 
 /// The batch loop compiled with the vector features, so that the kernel is inlined into it.
@@ -165,15 +201,15 @@ unsafe fn sweep_by_vector<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
     answers: &mut [bool],
     locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
 ) {
-    sweep::<O, I, PROBES, L>(inputs, answers, locate, |spot| vector::apply::<O>(spot));
+    sweep(inputs, answers, locate, |spots| each::<O>(spots, |spot| vector::apply::<O>(spot)));
 }
 
 #[inline(always)]
-fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
+fn sweep<'a, I, const PROBES: usize, L: KeyLock>(
     inputs: &[I],
     answers: &mut [bool],
     locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
-    apply: impl Fn(Spot<'a>) -> bool,
+    apply: impl Fn(&[Spot<'a>; PROBES]) -> bool,
 ) {
     ahead_with_notice(
         inputs,
@@ -188,11 +224,7 @@ fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
         #[inline(always)]
         |(spots, lock)| {
             let _held = lock.hold();
-            let mut answer = apply(spots[0]);
-            for &spot in &spots[1..] {
-                answer = O::combine([answer, apply(spot)].into_iter());
-            }
-            answer
+            apply(spots)
         },
     );
 }

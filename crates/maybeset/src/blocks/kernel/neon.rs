@@ -7,7 +7,7 @@ use std::arch::aarch64::{
 };
 use std::arch::asm;
 
-use super::{Operation, Spot};
+use super::{COUNTS, Operation, Spot};
 
 pub(super) const NAME: &str = "neon";
 
@@ -19,7 +19,7 @@ pub(super) fn supported() -> bool {
 #[target_feature(enable = "neon")]
 pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
     // Widen each byte to a lane. A negative count shifts right.
-    let counts = vmovl_s8(vneg_s8(vcreate_s8(spot.bits)));
+    let counts = vmovl_s8(vneg_s8(vcreate_s8(spot.pattern & COUNTS)));
     let (low, high) = (vmovl_s16(vget_low_s16(counts)), vmovl_s16(vget_high_s16(counts)));
     let mask = |pair| vshlq_u64(vdupq_n_u64(1 << 63), vmovl_s32(pair));
     let (mask_a, mask_b) = (mask(vget_low_s32(low)), mask(vget_high_s32(low)));

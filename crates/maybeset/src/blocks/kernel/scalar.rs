@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Operation, Spot};
+use super::{COUNTS, Operation, Spot};
 
 pub(super) const NAME: &str = "scalar";
 
@@ -18,8 +18,8 @@ pub(super) use apply as apply_alone;
 #[inline]
 pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
     let mut missing = 0;
-    for (lane, bit) in spot.line.0.iter().zip(spot.bits.to_le_bytes()) {
-        let (word, mask) = (lane.load(Relaxed), (1u64 << 63).wrapping_shr(bit.into()));
+    for (lane, bit) in spot.line.0.iter().zip((spot.pattern & COUNTS).to_le_bytes()) {
+        let (word, mask) = (lane.load(Relaxed), (1u64 << 63) >> bit);
         missing |= mask & !word;
         if O::INSERTS {
             lane.store(word | mask, Relaxed);
