@@ -76,7 +76,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The filters of {{ $labels.instance }} take over 80% of --max-memory"
+          summary: "The filters of {{ $labels.instance }} take over 80% of --max-total-size"
 
       - alert: MaybesetWritesLost
         expr: maybeset_filter_may_have_lost_writes == 1

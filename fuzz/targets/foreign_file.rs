@@ -18,9 +18,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let keys = [0, -1, 1_234_567, i64::MIN];
         filter.contains_many(&keys).unwrap();
         filter.estimate().unwrap();
-        // A scalable filter's next stage is as large as its settings say.
-        let is_stored =
-            filter.info().unwrap().capacity < 1 << 16 && filter.insert_many(&keys).is_ok();
+        let is_stored = filter.insert_many(&keys).is_ok();
         if is_stored && filter.info().unwrap().bytes < 1 << 20 {
             let mut bytes = Vec::new();
             filter.write_to(&mut bytes).unwrap();

@@ -14,7 +14,7 @@ class OverfullWarning(UserWarning):
 
 
 class LostWritesWarning(UserWarning):
-    """The machine stopped while a file had unflushed writes, so keys may be missing."""
+    """The machine stopped or the disk failed before a flush, so keys may be missing."""
 
 
 class BreakerOpenWarning(UserWarning):

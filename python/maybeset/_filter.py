@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from . import _native
 from ._errors import LostWritesWarning
-from ._types import Answers, FilePath, Key, Keys, KeyType, Kind, MatchRule
+from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,8 @@ class Info:
     shards: int | None
     hash: str
     seed: int | None
-    format: int | str
+    format: int
+    foreign_format: Format | None
     version: str | None
     may_have_lost_writes: bool
     counter_bits: int | None
@@ -88,7 +89,7 @@ class Filter(_native.Container):
             raise ValueError(f"{name}: holds a {opened.kind} filter, not a {cls.__name__}")
         if opened.may_have_lost_writes:
             warnings.warn(
-                f"{name}: the machine stopped before its last writes were flushed, so keys may be "
+                f"{name}: the machine stopped or the disk failed before a flush, so keys may be "
                 "missing; add them again, then call accept_lost_writes() on the opened file",
                 LostWritesWarning,
                 stacklevel=3,
@@ -100,11 +101,11 @@ class Filter(_native.Container):
         """Read a saved filter of this kind into memory, and verify it."""
         return cls._adopt(_native.load(path, token), os.fspath(path))
 
-    def check(self, key: Key | None) -> bool:
+    def check(self, key: Key | None, /) -> bool:
         """The same as `key in self`: False is certain, and True is wrong at the rate."""
         return key in self
 
-    def contains_many(self, keys: Keys) -> Answers:
+    def contains_many(self, keys: Keys, /) -> Answers:
         """Return, for each key, whether it may have been stored."""
         return self._contains_many(keys)
 
@@ -132,7 +133,7 @@ class Filter(_native.Container):
         """Whether its server's last answer said that reports show a rate well above the promise."""
         return self._degraded()
 
-    def report_false_positives(self, keys: Keys) -> None:
+    def report_false_positives(self, keys: Keys, /) -> None:
         """Tell its server of keys that it reported and that turned out to be absent."""
         self._report_false_positives(keys)
 
@@ -199,7 +200,7 @@ class Filter(_native.Container):
         except (ValueError, OSError) as error:
             return f"<{type(self).__name__}{where}: {error}>"
         parts = [f"capacity={info.capacity:_}", f"rate={info.rate:g}"]
-        parts += [f"format={info.format!r}"] if isinstance(info.format, str) else []
+        parts += [f"format={info.foreign_format!r}"] if info.foreign_format else []
         parts += [f"window={info.window:g}"] if info.window else []
         parts += [f"keys={info.keys!r}"] if info.keys != "bytes" else []
         parts += [f"match={info.match!r}"] if info.match != "exact" else []

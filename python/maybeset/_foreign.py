@@ -22,10 +22,11 @@ class ForeignFilter(MutableFilter):
     _format: Format
     _options: AnyOptions
 
-    @staticmethod
+    @classmethod
     def _open(
-        path: str, format: Format, options: AnyOptions, create: bool, readonly: bool
+        cls, path: str, format: Format, options: AnyOptions, create: bool, readonly: bool
     ) -> "ForeignFilter":
+        """Stored pickles name this method, so it keeps its name and its arguments."""
         settings = _native.Settings(**options)
         kind = PybloomFilter if format.lower().startswith("pybloom") else ForeignFilter
         result = kind._wrap(_native.open_foreign(path, format, settings, create, readonly))

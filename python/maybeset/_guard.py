@@ -87,7 +87,7 @@ class Guard(Generic[Row]):
             # Without waiting, as the collector may run in a thread that the rebuild waits for.
             weakref.finalize(self, self._schedule.ended.set)
 
-    def get(self, key: Key) -> Row | None:
+    def get(self, key: Key, /) -> Row | None:
         """Return the key's row or None, without calling `lookup` if it is known to be absent."""
         row: Row | None = self._guard.get(key, self._lookup, self._opened)
         return row
@@ -95,7 +95,7 @@ class Guard(Generic[Row]):
     def __contains__(self, key: Key | None) -> bool:
         return key is not None and self._guard.get(key, self._lookup, self._opened) is not None
 
-    def add(self, key: Key) -> None:
+    def add(self, key: Key, /) -> None:
         """Add a key that has been committed to the database.
 
         Until this returns, the key may be called absent. To close that gap, call it before the
@@ -103,7 +103,7 @@ class Guard(Generic[Row]):
         """
         self._guard.add(key)
 
-    def add_many(self, keys: Keys) -> None:
+    def add_many(self, keys: Keys, /) -> None:
         """`add` for each key. If it raises, the breaker opens."""
         self._guard.add_many(keys)
 

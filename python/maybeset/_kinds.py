@@ -62,11 +62,11 @@ class CountingFilter(Removable):
     ) -> Self:
         return cls._create(capacity=capacity, rate=rate, counter_bits=counter_bits, **options)
 
-    def count(self, key: Key) -> int:
+    def count(self, key: Key, /) -> int:
         """Return the key's adds less its removals: seldom too high, and at most 15 or 255."""
         return self._count(key)
 
-    def count_many(self, keys: Keys) -> Answers:
+    def count_many(self, keys: Keys, /) -> Answers:
         """`count` for each key."""
         return self._count_many(keys)
 

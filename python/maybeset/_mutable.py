@@ -21,7 +21,7 @@ class MutableFilter(Filter):
         if "_kind" in vars(cls):
             _bind_add(cls)
 
-    def add_many(self, keys: Keys) -> Answers:
+    def add_many(self, keys: Keys, /) -> Answers:
         """Store the keys in order, and return for each whether it was new.
 
         If any is not a valid key, none is stored. If the call is cut short, by Ctrl-C or a full
@@ -41,7 +41,7 @@ class MutableFilter(Filter):
             else:
                 self._update(other)
 
-    def add_if_absent(self, key: Key) -> bool:
+    def add_if_absent(self, key: Key, /) -> bool:
         """Store a key only if it is not reported already, and return True if so.
 
         This differs from `add` where keys are removed or expire. A repeat is not counted and does
@@ -49,7 +49,7 @@ class MutableFilter(Filter):
         """
         return self._add_if_absent(key)
 
-    def add_many_if_absent(self, keys: Keys) -> Answers:
+    def add_many_if_absent(self, keys: Keys, /) -> Answers:
         """`add_if_absent` for each key, in order."""
         return self._add_many(keys, True)
 
@@ -109,15 +109,15 @@ class Mergeable(MutableFilter):
 class Removable(MutableFilter):
     """Remove only what was added. Removing a false positive removes another key."""
 
-    def remove(self, key: Key) -> None:
+    def remove(self, key: Key, /) -> None:
         """Undo one `add` of a key. Raise `KeyError` if it is not reported."""
         if not self._remove(key):
             raise KeyError(key)
 
-    def discard(self, key: Key) -> bool:
+    def discard(self, key: Key, /) -> bool:
         """Undo one `add` of a key if it is reported, and return True if so."""
         return self._remove(key)
 
-    def remove_many(self, keys: Keys) -> Answers:
+    def remove_many(self, keys: Keys, /) -> Answers:
         """`discard` for each key, in order."""
         return self._remove_many(keys)

@@ -1,13 +1,14 @@
 """Sizes and rates worked out in advance, by the code that sizes the filters."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from . import _native
 from ._types import Kind, MatchRule, Seconds
 
 
-class Forecast(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
     """A planned filter's size and expected rate, once it holds some number of keys."""
 
     bytes: int
@@ -18,12 +19,12 @@ class Forecast(NamedTuple):
 class Plan:
     """What a filter would take.
 
-    `capacity` is the expected `keys` times any headroom. Only a classic filter has `hashes`.
+    `capacity` is `expected_keys` times any headroom. Only a classic filter has `hashes`.
     `reason` says why the kind was chosen, unless you chose it.
     """
 
     kind: Kind
-    keys: int
+    expected_keys: int
     capacity: int
     rate: float
     bytes: int
@@ -34,7 +35,7 @@ class Plan:
     def forecast(self, keys: int) -> Forecast | None:
         """Return the size and rate with this many keys, or None if it would refuse some."""
         then = _planned(**self._request).forecast(keys)
-        return None if then is None else Forecast(*then)
+        return None if then is None else Forecast(bytes=then[0], rate=then[1])
 
 
 def plan(

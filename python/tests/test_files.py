@@ -167,3 +167,19 @@ def test_a_copy_without_the_memory_for_it_is_an_error(python, room):
                 print("refused")
     """)
     assert printed.split() == ["refused"] * 2
+
+
+def test_a_first_key_can_be_added_while_python_shuts_down(python):
+    python("""
+        import maybeset
+
+        class Owner:
+            def __init__(self):
+                self.seen = maybeset.open("f.mbs", create=True)
+
+            def __del__(self):
+                self.seen.add("last")
+
+        owner = Owner()
+    """)
+    assert "last" in maybeset.open("f.mbs")

@@ -34,7 +34,8 @@ def test_a_file_gives_its_tools_answers(name, options, hits):
     assert all(key in f for key in members)
     assert sum(f.contains_many(probes)) == f.contains_many(pa.array(probes)).sum() == hits
     assert isinstance(f, maybeset.ForeignFilter) and 800 < len(f) < 1100
-    assert f.info().format == options["format"] and f"format='{options['format']}'" in repr(f)
+    assert f.info().foreign_format == options["format"]
+    assert f"format='{options['format']}'" in repr(f)
     with pytest.raises(OSError, match="read-only"):
         f.add(1)
 

@@ -27,7 +27,8 @@ Examples:
   maybeset build block.mbs blocklist.txt       a filter of a list
   maybeset check block.mbs requests.txt        the lines that may be on that list
 
-Exit status: 0 on success, 1 if `check` selected nothing, 2 on an error.";
+Exit status: 0 on success, 1 if `check` selected nothing or `measure` found the promise broken,
+2 on an error.";
 
 /// De-duplicate streams and check lists that are too big for a hash set, with Bloom filters
 #[derive(Parser)]
@@ -40,6 +41,7 @@ struct Cli {
 /// Runs the command. The first argument is the program's name.
 ///
 /// Call it once, as the whole work of a process: it takes over signals, and may exit.
+#[doc(hidden)]
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
     let command = Cli::parse_from(stored::passwords::hide(arguments)).command;
     // A server's standard error is its log, and holds only JSON.

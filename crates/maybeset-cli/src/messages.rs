@@ -44,8 +44,8 @@ pub fn warn_of_state(filter: &impl Query, path: &Path) -> Result<()> {
     }
     if info.may_have_lost_writes {
         say(format_args!(
-            "warning: {}: keys may be missing, as a machine stopped (or the file was copied) before \
-             a flush; add the recent keys again, then run `maybeset verify --accept-loss`",
+            "warning: {}: keys may be missing, as a machine stopped, a disk failed or the file was \
+             copied before a flush; add the recent keys again, then run `maybeset verify --accept-lost-writes`",
             path.display()
         ));
     }

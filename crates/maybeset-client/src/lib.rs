@@ -16,5 +16,7 @@ mod remote;
 
 #[doc(hidden)]
 pub use http::{agent, explained};
-pub use maybeset_valkey::{ValkeyFilter, without_password};
+pub use maybeset_valkey::ValkeyFilter;
+#[doc(hidden)]
+pub use maybeset_valkey::without_password;
 pub use remote::Remote;

@@ -10,6 +10,8 @@ use maybeset::{Estimate, Hasher, Info, Key, Result};
 use crate::http::NO_HASHER;
 use crate::remote::{Backend, Remote, pass_on};
 
+impl maybeset::Sealed for Remote {}
+
 impl Query for Remote {
     fn contains(&self, key: impl Key) -> Result<bool> {
         pass_on!(self.contains(key))

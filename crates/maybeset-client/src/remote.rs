@@ -85,7 +85,7 @@ impl Remote {
     }
 
     pub(crate) fn refused(&self, reason: String) -> Error {
-        Error::Refused { locator: self.locator().into(), reason, index: None }
+        Error::refused(self.locator(), "unsupported", reason, None)
     }
 
     /// Makes the filter if there is none: by default a `scalable` one at rate 1e-9, which over HTTP is
@@ -131,6 +131,7 @@ impl Remote {
     /// Inserts the absent keys only after `act` has dealt with them, as
     /// [`FilterFile::insert_after`] does, but without keeping others out: two clients may both act on
     /// one key. `info` is the filter's.
+    #[doc(hidden)]
     pub fn insert_after<K: Key, E: From<Error>>(
         &self,
         info: &maybeset::Info,

@@ -39,6 +39,8 @@ impl ForeignFilter {
     }
 }
 
+impl maybeset::Sealed for ForeignFilter {}
+
 impl Query for ForeignFilter {
     fn contains(&self, key: impl Key) -> Result<bool> {
         Ok(self.contains_many(&[key])?[0])

@@ -342,6 +342,20 @@ fn a_forged_capacity_cannot_size_the_next_stage() {
 }
 
 #[test]
+fn an_empty_scalable_file_cannot_ask_for_a_huge_stage() {
+    let forged = tempfile::NamedTempFile::new().unwrap();
+    for (capacity, opens) in [(100_000_000u64, true), (100_000_000_000, false)] {
+        let settings = [0.9f64.to_bits(), capacity, 0.001f64.to_bits()].map(u64::to_le_bytes);
+        fs::write(&forged, [&4u32.to_le_bytes(), settings.as_flattened(), &[0; 4]].concat())
+            .unwrap();
+        match open(forged.path(), Format::Pybloom) {
+            Ok(_) => assert!(opens),
+            Err(error) => assert!(!opens && error.to_string().contains("1 GiB"), "{error}"),
+        }
+    }
+}
+
+#[test]
 fn adding_keeps_the_owner_and_the_mode() {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
     let copy = tempfile::NamedTempFile::new().unwrap();

@@ -25,8 +25,12 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Partial { cause, .. } | Error::Scattered { cause, .. } => exception(*cause),
-        Error::Unsupported { .. } => PyTypeError::new_err(message),
-        Error::Full { .. } | Error::Repeated => FilterFullError::new_err(message),
+        Error::Unsupported { .. } | Error::Refused { code: "unsupported", .. } => {
+            PyTypeError::new_err(message)
+        }
+        Error::Full { .. } | Error::Repeated | Error::Refused { code: "full", .. } => {
+            FilterFullError::new_err(message)
+        }
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NotAFilter { .. }
         | Error::NotInFormat { .. }

@@ -101,7 +101,7 @@ impl Guard {
 
     fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (key.py(), self.here()?);
-        with_key(key, |key| py.detach(|| guard.add(&[key])))?.or_raise()
+        with_key(key, |key| py.detach(|| guard.add(key)))?.or_raise()
     }
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -109,7 +109,7 @@ impl Guard {
         let added = Columns::new(keys).and_then(|mut columns| {
             columns.try_for_each(|column| {
                 batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                    any_keys!(keys, |keys| guard.add(keys))
+                    any_keys!(keys, |keys| guard.add_many(keys))
                 })
             })
         });
@@ -122,7 +122,7 @@ impl Guard {
         let read = |py: Python<'_>, rebuild: &mut Rebuild| {
             Columns::new(&source.bind(py).call0()?)?.try_for_each(|column| {
                 batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                    any_keys!(keys, |keys| rebuild.add(keys))
+                    any_keys!(keys, |keys| rebuild.add_many(keys))
                 })
             })
         };

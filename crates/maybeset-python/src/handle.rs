@@ -240,15 +240,13 @@ impl Handle {
             "capacity": info.capacity, "rate": info.rate, "bytes": info.bytes, "layers": info.layers,
             "estimated_keys": estimate.keys.round() as u64, "estimated_rate": estimate.rate,
             "shards": info.shards, "hash": info.hash, "seed": info.seed, "format": info.format,
+            "foreign_format": info.foreign_format,
             "version": info.version.map(|version| format!("{version:016x}")),
             "overfull": info.overfull, "may_have_lost_writes": info.may_have_lost_writes,
             "counter_bits": info.counter_bits, "stuck_counters": info.stuck_counters,
             "fingerprint_bits": info.fingerprint_bits, "window": seconds(info.window),
             "time": seconds(info.time.and_then(since_epoch)), "max_jump": seconds(info.max_jump)
         );
-        if let Some(name) = info.foreign_format {
-            set!("format": name);
-        }
         Ok(fields)
     }
 

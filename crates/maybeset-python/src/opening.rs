@@ -1,7 +1,6 @@
 //! The ways to get a filter. Each gives an [`Opened`], which Python wraps in the class for its kind.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use maybeset::Error;
@@ -149,15 +148,10 @@ fn open_remote(
     create: bool,
     readonly: bool,
 ) -> maybeset::Result<Opened> {
-    let info = match remote.info() {
-        // A file's defaults, which a filter that exists already must not be held to.
-        Err(Error::Io { source, .. }) if create && source.kind() == ErrorKind::NotFound => {
-            // If another client has just made it, it is there all the same.
-            let created = remote.create(&options.clone().or_growing());
-            remote.info().or_else(|error| created.and(Err(error)))
-        }
-        info => info,
-    }?;
-    remote.expect(options)?;
+    if create {
+        remote.create(options)?;
+    }
+    let info = remote.info()?;
+    options.expect(&info)?;
     Ok(Opened { is_remote: true, ..Opened::new(info, Held::remote(remote, readonly)) })
 }

@@ -30,7 +30,7 @@ impl Wanted<'_> {
 #[derive(IntoPyObject)]
 struct Fields {
     kind: &'static str,
-    keys: u64,
+    expected_keys: u64,
     capacity: u64,
     rate: f64,
     bytes: u64,
@@ -64,8 +64,16 @@ impl Planned {
     }
 
     fn fields(&self) -> Fields {
-        let Plan { kind, keys, capacity, rate, bytes, hashes, .. } = self.plan;
-        Fields { kind: kind.name(), keys, capacity, rate, bytes, hashes, reason: self.reason }
+        let Plan { kind, expected_keys, capacity, rate, bytes, hashes, .. } = self.plan;
+        Fields {
+            kind: kind.name(),
+            expected_keys,
+            capacity,
+            rate,
+            bytes,
+            hashes,
+            reason: self.reason,
+        }
     }
 
     fn forecast(&self, keys: &Bound<'_, PyAny>) -> PyResult<Option<(u64, f64)>> {

@@ -106,5 +106,7 @@ unsafe extern "C" fn contains(this: *mut ffi::PyObject, key: *mut ffi::PyObject)
 /// Gives `None` with the exception set.
 #[inline(never)]
 fn in_full(call: impl FnOnce() -> PyResult<bool>) -> Option<bool> {
-    Python::attach(|py| call().map_err(|error| error.restore(py)).ok())
+    // SAFETY: Python calls `add` and `contains` with this thread attached. It does so as it shuts down
+    // too, when `attach` would panic.
+    unsafe { Python::attach_unchecked(|py| call().map_err(|error| error.restore(py)).ok()) }
 }

@@ -12,6 +12,7 @@ use crate::refusal::{Code, Refusal, Result};
 
 /// What a token allows. Each grade includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Grade {
     /// Checking and counting keys, describing filters, and metrics.
     Query,
@@ -23,7 +24,7 @@ pub enum Grade {
 
 impl Grade {
     /// Every grade, from the lowest.
-    pub const ALL: [Self; 3] = [Self::Query, Self::Snapshot, Self::Admin];
+    pub const ALL: &[Self] = &[Self::Query, Self::Snapshot, Self::Admin];
 
     /// `query`, `snapshot` or `admin`.
     pub fn name(self) -> &'static str {

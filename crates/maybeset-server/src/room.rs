@@ -29,9 +29,9 @@ impl Room {
         let Limits { filter_bytes, total_bytes, .. } = self.limits;
         let left = total_bytes.saturating_sub(self.others);
         let limit = if bytes > filter_bytes {
-            format!("one filter may have {filter_bytes} (--max-filter)")
+            format!("one filter may have {filter_bytes} (--max-filter-size)")
         } else if bytes > left {
-            format!("{left} are left of the {total_bytes} for all filters (--max-memory)")
+            format!("{left} are left of the {total_bytes} for all filters (--max-total-size)")
         } else {
             return Ok(());
         };

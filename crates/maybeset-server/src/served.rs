@@ -78,7 +78,8 @@ impl Standing {
             log::warn("overfull", json!({"filter": **name, "capacity": self.info.capacity}));
         }
         if is_new(|info| info.may_have_lost_writes) {
-            let advice = "add the recent keys again, then run `maybeset verify --accept-loss`";
+            let advice =
+                "add the recent keys again, then run `maybeset verify --accept-lost-writes`";
             log::warn("may_have_lost_writes", json!({"filter": **name, "advice": advice}));
         }
     }

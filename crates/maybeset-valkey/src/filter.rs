@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use maybeset::prelude::*;
 use maybeset::sharding::{Blueprint, Unpacker};
-use maybeset::{Error, Result};
+use maybeset::{Error, PerProcess, Result};
 
 use crate::locator::{self, Locator};
 use crate::nodes::Known;
@@ -22,9 +22,8 @@ use crate::session::Session;
 pub struct ValkeyFilter {
     pub(crate) locator: Arc<Locator>,
     known: Known,
-    /// The sessions that no call is using, with the process that made them. A forked child must not
-    /// share its parent's sockets, or each could read the other's answers.
-    idle: Mutex<(u32, Vec<Session>)>,
+    /// The sessions that no call is using.
+    idle: PerProcess<Mutex<Vec<Session>>>,
 }
 
 impl ValkeyFilter {
@@ -46,14 +45,14 @@ impl ValkeyFilter {
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
         let locator = Arc::new(Locator::parse(locator)?);
-        Ok(Self { locator, known: Known::default(), idle: Mutex::default() })
+        Ok(Self { locator, known: Known::default(), idle: PerProcess::default() })
     }
 
     /// Uses this password.
     #[must_use]
     pub fn password(mut self, password: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.locator).password = Some(password.into());
-        Self { idle: Mutex::default(), ..self }
+        Self { idle: PerProcess::default(), ..self }
     }
 
     /// The locator that it was made with, without its password.
@@ -62,17 +61,12 @@ impl ValkeyFilter {
     }
 
     pub(crate) fn session<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let session = {
-            let (mut idle, process) = (idle(), std::process::id());
-            if idle.0 != process {
-                *idle = (process, Vec::new());
-            }
-            idle.1.pop()
-        };
+        let pool = self.idle.get_or(Mutex::default);
+        let idle = || pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let session = idle().pop();
         let mut session = session.map_or_else(|| Session::new(&self.locator, &self.known), Ok)?;
         let result = work(&mut session);
-        idle().1.push(session);
+        idle().push(session);
         result
     }
 

@@ -29,4 +29,5 @@ mod sweep;
 mod version;
 
 pub use filter::ValkeyFilter;
+#[doc(hidden)]
 pub use locator::without_password;

@@ -205,7 +205,7 @@ impl Locator {
     }
 
     pub(crate) fn refused(&self, reason: impl Display) -> Error {
-        Error::Refused { locator: self.shown.clone(), reason: reason.to_string(), index: None }
+        Error::refused(&self.shown, "refused", reason.to_string(), None)
     }
 
     pub(crate) fn damaged(&self, detail: impl Display) -> Error {

@@ -83,6 +83,8 @@ impl ValkeyFilter {
     }
 }
 
+impl maybeset::Sealed for ValkeyFilter {}
+
 impl Query for ValkeyFilter {
     fn contains(&self, key: impl Key) -> Result<bool> {
         Ok(self.contains_many(&[key])?[0])

@@ -18,8 +18,10 @@ pub enum Error {
     /// An option is outside its range, or contradicts another.
     Invalid { name: &'static str, value: String, expected: String },
     /// A filter of integer keys was given other text. `index` is its place in the batch.
+    #[non_exhaustive]
     NotAnInteger { index: usize, text: String },
     /// The match rule cannot store this key, for the reason given. `index` is its place in the batch.
+    #[non_exhaustive]
     NotAnEntry { index: usize, text: String, reason: String },
     /// A [`HashedKey`](crate::HashedKey) came from a filter that hashes differently.
     OtherHasher,
@@ -36,6 +38,7 @@ pub enum Error {
     /// The system refused this much memory.
     OutOfMemory { bytes: u64 },
     /// The file was not written by maybeset.
+    #[non_exhaustive]
     NotAFilter { path: PathBuf, empty: bool },
     /// The file is not a whole one in the other tool's format that was named.
     NotInFormat { path: PathBuf, format: &'static str, detail: String },
@@ -49,8 +52,10 @@ pub enum Error {
     ReadOnly { path: PathBuf },
     /// The system refused a file operation.
     Io { path: PathBuf, action: &'static str, source: io::Error },
-    /// A server refused the request, for the reason given. `index` is the place of a bad key.
-    Refused { locator: String, reason: String, index: Option<usize> },
+    /// A server refused the request, for the reason given. `code` is the HTTP service's, such as
+    /// `mismatch` or `too_large`, or else `refused`. `index` is the place of a bad key.
+    #[non_exhaustive]
+    Refused { locator: String, code: &'static str, reason: String, index: Option<usize> },
     /// A batch failed part-way. The keys before the failure took effect; these are their answers.
     Partial { answers: Vec<bool>, cause: Box<Error> },
     /// Only as the cause of a [`Partial`](Self::Partial) on Valkey, whose shards do not stop at the same
@@ -59,6 +64,16 @@ pub enum Error {
 }
 
 impl Error {
+    #[doc(hidden)]
+    pub fn refused(
+        locator: &str,
+        code: &'static str,
+        reason: String,
+        index: Option<usize>,
+    ) -> Self {
+        Self::Refused { locator: locator.into(), code, reason, index }
+    }
+
     pub(crate) fn invalid(name: &'static str, value: impl Display, expected: impl Display) -> Self {
         Self::Invalid { name, value: value.to_string(), expected: expected.to_string() }
     }

@@ -41,8 +41,9 @@ pub struct Info {
     pub version: Option<u64>,
     /// It holds more keys than its capacity, so its rate is above the promise.
     pub overfull: bool,
-    /// The machine stopped while the file had unflushed writes, so keys added since the last
-    /// flush may be missing, and in a `cuckoo` filter the earlier ones that those moved. See [`accept_lost_writes`](crate::FilterFile::accept_lost_writes).
+    /// The machine stopped or the disk failed while the file had unflushed writes, so keys added since
+    /// the last flush may be missing, and in a `cuckoo` filter the earlier ones that those moved.
+    /// See [`accept_lost_writes`](crate::FilterFile::accept_lost_writes).
     pub may_have_lost_writes: bool,
     /// For `counting`, the bits of a counter.
     pub counter_bits: Option<u32>,

@@ -32,6 +32,7 @@ fn whole<T: TryFrom<u64>>(value: &Value) -> Option<T> {
 
 impl Info {
     /// The fields of `maybeset info --json`. Those that belong to other kinds are left out.
+    #[doc(hidden)]
     pub fn to_json(&self, estimate: Estimate) -> Map<String, Value> {
         let common = [
             ("kind", json!(self.kind.name())),
@@ -46,13 +47,13 @@ impl Info {
             ("layers", json!(self.layers)),
             ("hash", json!(self.hash)),
             ("seed", json!(self.seed)),
-            ("format", self.foreign_format.map_or(json!(self.format), Value::from)),
+            ("format", json!(self.format)),
             // As text, since many readers of JSON round large integers.
             ("version", json!(self.version.map(|version| format!("{version:016x}")))),
             ("may_have_lost_writes", json!(self.may_have_lost_writes)),
         ];
         let own = [
-            ("format_version", json!(self.foreign_format.map(|_| self.format))),
+            ("foreign_format", json!(self.foreign_format)),
             ("shards", json!(self.shards)),
             ("phrase_length", json!(self.phrase_length)),
             ("counter_bits", json!(self.counter_bits)),
@@ -71,6 +72,7 @@ impl Info {
     }
 
     /// Reads what [`to_json`](Self::to_json) wrote, and passes over other fields.
+    #[doc(hidden)]
     pub fn from_json(fields: &Map<String, Value>) -> Option<(Self, Estimate)> {
         let text = |name: &str| fields.get(name)?.as_str();
         let number = |name: &str| fields.get(name)?.as_u64();
@@ -110,6 +112,7 @@ impl Info {
 
 impl Options {
     /// The options that are set, as [`from_json`](Self::from_json) reads them.
+    #[doc(hidden)]
     pub fn to_json(&self) -> Map<String, Value> {
         let kind = self.chosen_kind().unwrap_or_default();
         let fields = [
@@ -134,6 +137,7 @@ impl Options {
     /// Reads `kind`, `capacity`, `headroom`, `rate`, `keys`, `match`, `phrase_length`, `seed`, `keyed`,
     /// `counter_bits`, `window` in seconds, `caller_time` and `shards`. A null is unset, and any other field is
     /// refused.
+    #[doc(hidden)]
     pub fn from_json(fields: &Map<String, Value>) -> Result<Self> {
         let mut options = Self::new();
         for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {

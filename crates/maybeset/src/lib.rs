@@ -31,6 +31,9 @@
 //! Their methods come from traits such as [`Query`] and [`Insert`], which the [`prelude`] imports.
 //! All take `&self`: share a filter between threads as it is. Lookups take no lock, and of the
 //! callers that race to insert a key exactly one is told that it is new.
+//!
+//! The feature `matching` adds the `url`, `domain` and `phrase` [rules](MatchRule), and with them the
+//! Unicode tables that they need. Without it, such a filter can be neither made nor opened.
 
 #[cfg(not(all(unix, target_pointer_width = "64", target_endian = "little")))]
 compile_error!("maybeset needs a 64-bit, little-endian Unix system");
@@ -48,12 +51,15 @@ mod guard;
 mod hash;
 mod hasher;
 mod info;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod interleaving;
 #[cfg(feature = "json")]
 mod json;
 mod key;
 mod kinds;
 mod merge;
 mod options;
+mod per_process;
 mod pipeline;
 mod plan;
 mod repeats;
@@ -65,7 +71,7 @@ mod traits;
 
 pub use blocks::kernel_name;
 pub use error::{Error, Result};
-pub use file::{FilterFile, Verified, on_wait};
+pub use file::{FilterFile, Verified};
 pub use filter::Filter;
 pub use guard::{Alarm, Breaker, Guard, GuardStats, Observed, Rebuild, Schedule};
 pub use hasher::{HashedKey, Hasher};
@@ -75,8 +81,10 @@ pub use kinds::{Bloom, Classic, Counting, Cuckoo, Kind, Scalable, Static, Static
 pub use options::Options;
 pub use plan::{Forecast, Needs, Plan, Recommendation, Textbook};
 pub use rules::{Confirmation, MatchRule};
-pub use store::header::MAGIC;
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};
+// For the other maybeset crates.
+#[doc(hidden)]
+pub use {file::on_wait, per_process::PerProcess, store::header::MAGIC, traits::Sealed};
 
 /// The filters, their options, and the traits that hold their methods.
 pub mod prelude {
@@ -89,5 +97,5 @@ pub mod prelude {
 
 /// Runs the examples in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/crate.md")]
+#[doc = include_str!("../MANUAL.md")]
 struct Manual;

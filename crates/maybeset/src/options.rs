@@ -102,7 +102,7 @@ impl Options {
     }
 
     pub(crate) fn rule(&self) -> Result<Rule> {
-        Rule::new(self.chosen_rule().unwrap_or_default(), self.phrase_length)
+        Rule::new(self.chosen_rule().unwrap_or_default(), self.phrase_length)?.expect_built_in()
     }
 
     /// The seed of the fast hash. Default: 0, so that builds are reproducible and can be merged.
@@ -173,6 +173,7 @@ impl Options {
     }
 
     /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9.
+    #[doc(hidden)]
     pub fn or_growing(mut self) -> Self {
         self.kind = self.chosen_kind().or(Some(Kind::Scalable));
         self.rate.get_or_insert(DEFAULT_GROWING_RATE);
@@ -180,6 +181,7 @@ impl Options {
     }
 
     /// Whether a filter can be made only once a capacity is set.
+    #[doc(hidden)]
     pub fn needs_capacity(&self) -> bool {
         self.capacity.is_none()
             && self.chosen_kind().unwrap_or_default().default_capacity().is_none()
@@ -299,6 +301,7 @@ impl Options {
     }
 
     /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set.
+    #[doc(hidden)]
     pub fn expect(&self, info: &Info) -> Result<()> {
         fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
             set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))

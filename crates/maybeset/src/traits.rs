@@ -12,8 +12,14 @@ use crate::file::{Replace, snapshot};
 use crate::store::Store;
 use crate::{Error, Estimate, Filter, Hasher, Info, Key, Options, Result};
 
+/// Keeps the traits to maybeset's own types, so that they can gain methods.
+pub trait Sealed {}
+
+impl<E: Engine> Sealed for E {}
+impl Sealed for crate::FilterFile {}
+
 /// What every filter can do.
-pub trait Query {
+pub trait Query: Sealed {
     /// Whether the key may have been stored. `false` is certain; `true` is wrong at the rate.
     fn contains(&self, key: impl Key) -> Result<bool>;
 
@@ -151,7 +157,7 @@ pub trait Expire: Insert {
 ///
 /// Both calls act on every key that `other` held when they began; keys inserted into it meanwhile
 /// may or may not count.
-pub trait Merge<Other = Self> {
+pub trait Merge<Other = Self>: Sealed {
     /// Adds the keys of `other`. The bits are those of one filter given both sets of keys.
     fn union_with(&self, other: &Other) -> Result<()>;
 
@@ -164,7 +170,7 @@ pub trait Merge<Other = Self> {
 ///
 /// To use a big file without reading it, or to change one in place, see
 /// [`FilterFile`](crate::FilterFile).
-pub trait Load: Sized {
+pub trait Load: Sealed + Sized {
     /// Reads a file written by [`Query::save`] or by the `maybeset` command.
     fn load(path: impl AsRef<Path>) -> Result<Self>;
 

@@ -78,11 +78,11 @@ struct Limits {
 
     /// The size of one filter [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = memory::parse)]
-    max_filter: Option<u64>,
+    max_filter_size: Option<u64>,
 
     /// The size of all filters [default: 4GiB]
     #[arg(long, value_name = "SIZE", value_parser = memory::parse)]
-    max_memory: Option<u64>,
+    max_total_size: Option<u64>,
 
     /// The number of filters [default: 1000]
     #[arg(long, value_name = "N", value_parser = values::count)]
@@ -139,7 +139,7 @@ impl Args {
         if let Some(path) = &self.tokens {
             config.tokens = tokens_in(path).with_context(|| path.display().to_string())?;
         }
-        for grade in Grade::ALL {
+        for &grade in Grade::ALL {
             let token = variable(&format!("MAYBESET_{}_TOKEN", grade.name().to_uppercase()))?;
             config.tokens.extend(token.map(|token| (grade, token)));
         }
@@ -151,8 +151,8 @@ impl Limits {
     fn apply(&self, limits: &mut maybeset_server::Limits) {
         limits.body_bytes = self.max_body.unwrap_or(limits.body_bytes);
         limits.batch_keys = self.max_batch.map_or(limits.batch_keys, |keys| keys as usize);
-        limits.filter_bytes = self.max_filter.unwrap_or(limits.filter_bytes);
-        limits.total_bytes = self.max_memory.unwrap_or(limits.total_bytes);
+        limits.filter_bytes = self.max_filter_size.unwrap_or(limits.filter_bytes);
+        limits.total_bytes = self.max_total_size.unwrap_or(limits.total_bytes);
         limits.filters = self.max_filters.map_or(limits.filters, |filters| filters as usize);
     }
 }
@@ -191,8 +191,7 @@ fn tokens_in(path: &Path) -> Result<Vec<(Grade, String)>> {
         let words: Vec<_> =
             line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
         let entry = <[_; 2]>::try_from(words).ok().and_then(|[word, token]| {
-            let grade =
-                Grade::ALL.into_iter().find(|grade| grade.name().eq_ignore_ascii_case(word))?;
+            let grade = *Grade::ALL.iter().find(|grade| grade.name().eq_ignore_ascii_case(word))?;
             Some((grade, token.trim_matches(['"', '\'']).to_owned()))
         });
         tokens.push(entry.with_context(|| {

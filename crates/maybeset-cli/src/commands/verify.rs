@@ -16,7 +16,7 @@ loss fails until you accept that.
 
 Examples:
   maybeset verify seen.mbs
-  maybeset verify --accept-loss seen.mbs";
+  maybeset verify --accept-lost-writes seen.mbs";
 
 /// Read a whole filter and check it for damage
 #[derive(clap::Args)]
@@ -27,14 +27,14 @@ pub struct Args {
 
     /// Take the file as it is after a power loss: seal it, and stop warning that keys may be missing
     #[arg(long)]
-    accept_loss: bool,
+    accept_lost_writes: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if args.accept_loss {
+    if args.accept_lost_writes {
         ensure!(
             stored::remote(&args.filter)?.is_none(),
-            "--accept-loss changes a file; run it on the one that the server's filter is kept in or was copied from"
+            "--accept-lost-writes changes a file; run it on the one that the server's filter is kept in or was copied from"
         );
         FilterFile::open(&args.filter)?.accept_lost_writes()?;
     }

@@ -20,6 +20,8 @@ macro_rules! pass_on {
     };
 }
 
+impl maybeset::Sealed for Stored {}
+
 impl Query for Stored {
     fn contains(&self, key: impl Key) -> Result<bool> {
         pass_on!(self.contains(key))

@@ -49,7 +49,7 @@ fn every_command_refuses_a_damaged_file_and_leaves_it_alone() {
             "dedup --state f.mbs",
             "info f.mbs",
             "verify f.mbs",
-            "verify --accept-loss f.mbs",
+            "verify --accept-lost-writes f.mbs",
             "merge out.mbs f.mbs",
             "build out.mbs --like f.mbs",
         ] {
@@ -76,11 +76,17 @@ fn a_state_left_open_during_another_boot_warns_until_the_loss_is_accepted() {
     bytes[258] ^= 1;
     sandbox.write("s.mbs", bytes);
     for arguments in ["check s.mbs", "add s.mbs", "dedup --state s.mbs"] {
-        sandbox.run("verify s.mbs").fails(&["keys may be missing", "--accept-loss"]).prints("");
-        sandbox.feed(arguments, "one\n").exits(0).says(&["keys may be missing", "--accept-loss"]);
+        sandbox
+            .run("verify s.mbs")
+            .fails(&["keys may be missing", "--accept-lost-writes"])
+            .prints("");
+        sandbox
+            .feed(arguments, "one\n")
+            .exits(0)
+            .says(&["keys may be missing", "--accept-lost-writes"]);
     }
     assert_eq!(sandbox.info("s.mbs")["may_have_lost_writes"], true);
-    sandbox.run("verify --accept-loss s.mbs").succeeds();
+    sandbox.run("verify --accept-lost-writes s.mbs").succeeds();
     sandbox.assert_sealed("s.mbs");
     sandbox.feed("check s.mbs", "one\n").succeeds();
 }

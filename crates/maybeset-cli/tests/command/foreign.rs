@@ -30,7 +30,7 @@ fn check_and_info_read_them_as_they_are() {
         .prints("1000\n");
     let info = sandbox.info("--format dcso dcso/string.bloom");
     assert_eq!(
-        (&info["format"], &info["capacity"], &info["rate"]),
+        (&info["foreign_format"], &info["capacity"], &info["rate"]),
         (&"dcso".into(), &1000.into(), &0.03.into())
     );
     sandbox

@@ -18,6 +18,7 @@ mod flushing;
 mod foreign;
 mod help;
 mod info;
+mod injected;
 mod json_lines;
 mod lines;
 mod matching;

@@ -1,8 +1,8 @@
 //! Requests about one filter, and what their failures mean.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use maybeset::{Error, Result};
@@ -60,13 +60,14 @@ pub(crate) struct Connection {
     /// The filter's own route.
     route: String,
     pub(crate) token: Option<String>,
-    /// With the process that made it. A forked child must not share its parent's sockets, or each
-    /// could read the other's answers.
-    agent: Mutex<(u32, Agent)>,
+    agent: maybeset::PerProcess<Agent>,
     pub(crate) degraded: AtomicBool,
     /// The keys to send at once, which falls if the server refuses that many.
     pub(crate) most_keys: AtomicUsize,
 }
+
+/// The codes that fault the request, and not the server or the access to it.
+const REFUSALS: [&str; 6] = ["invalid", "bad_key", "mismatch", "unsupported", "full", "too_large"];
 
 /// A refusal, with the body that explains it.
 pub(crate) struct Failure {
@@ -108,7 +109,7 @@ impl Connection {
             locator: locator.into(),
             route: format!("{}/filters/{name}", folder.strip_suffix("/filters").unwrap_or(folder)),
             token: std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty()),
-            agent: Mutex::new((std::process::id(), agent(locator))),
+            agent: Default::default(),
             degraded: AtomicBool::new(false),
             most_keys: AtomicUsize::new(super::batch::MOST_KEYS),
         })
@@ -133,13 +134,7 @@ impl Connection {
         request: request::Builder,
         body: impl AsSendBody,
     ) -> Result<Body, Box<Failure>> {
-        let agent = {
-            let mut made = self.agent.lock().unwrap_or_else(PoisonError::into_inner);
-            if made.0 != std::process::id() {
-                *made = (std::process::id(), agent(&self.route));
-            }
-            made.1.clone()
-        };
+        let agent = self.agent.get_or(|| agent(&self.route));
         let response =
             request.body(body).map_err(Into::into).and_then(|request| agent.run(request));
         let response = response.map_err(|error| self.broken(error))?;
@@ -186,18 +181,21 @@ impl Connection {
         let status = || format!("the server answered {}", response.status());
         let reason = body["error"].as_str().map_or_else(status, Into::into);
         let failed = |kind, reason| self.failed("use the filter", io::Error::new(kind, reason));
-        let error = match body["code"].as_str().unwrap_or_default() {
+        let code = body["code"].as_str().unwrap_or_default();
+        let error = match code {
             "exists" => Error::Exists { path: self.locator.clone().into() },
             "not_found" => failed(ErrorKind::NotFound, reason),
             "unauthorized" => {
                 failed(ErrorKind::PermissionDenied, format!("{reason} (set MAYBESET_TOKEN)"))
             }
             "forbidden" | "read_only" => failed(ErrorKind::PermissionDenied, reason),
-            "invalid" | "bad_key" | "mismatch" | "unsupported" | "full" | "too_large" => {
-                let index = body["index"].as_u64().map(|index| index as usize);
-                Error::Refused { locator: self.locator.clone(), reason, index }
-            }
-            _ => failed(ErrorKind::Other, reason),
+            _ => match REFUSALS.into_iter().find(|&known| known == code) {
+                Some(code) => {
+                    let index = body["index"].as_u64().map(|index| index as usize);
+                    Error::refused(&self.locator, code, reason, index)
+                }
+                None => failed(ErrorKind::Other, reason),
+            },
         };
         Box::new(Failure { error, body })
     }

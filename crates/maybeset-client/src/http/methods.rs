@@ -29,6 +29,8 @@ impl Http {
     }
 }
 
+impl maybeset::Sealed for Http {}
+
 impl Query for Http {
     fn contains(&self, key: impl Key) -> Result<bool> {
         Ok(self.contains_many(&[key])?[0])
@@ -52,8 +54,7 @@ impl Query for Http {
     }
 
     fn hasher(&self) -> Result<Hasher> {
-        let reason = NO_HASHER.into();
-        Err(Error::Refused { locator: self.locator().into(), reason, index: None })
+        Err(Error::refused(self.locator(), "unsupported", NO_HASHER.into(), None))
     }
 
     fn empty_like(&self) -> Result<Filter> {

@@ -4,11 +4,11 @@ mod batch;
 mod connection;
 mod methods;
 
-use std::io::Seek;
+use std::io::{ErrorKind, Seek};
 
 pub use connection::{agent, explained};
-use maybeset::Result;
 use maybeset::prelude::*;
+use maybeset::{Error, Result};
 use ureq::http::Method;
 
 use connection::Connection;
@@ -35,7 +35,16 @@ impl Http {
     }
 
     pub(crate) fn create(&self, options: &Options) -> Result<()> {
-        self.connection.json(Method::PUT, "", Some(options.to_json().into())).map(drop)
+        match self.info() {
+            // With a file's defaults, which a filter that exists already must not be held to.
+            Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
+                let body = options.clone().or_growing().to_json().into();
+                let created = self.connection.json(Method::PUT, "", Some(body));
+                // If another client has just made it, it is there all the same.
+                options.expect(&self.info().or_else(|error| created.and(Err(error)))?)
+            }
+            info => options.expect(&info?),
+        }
     }
 
     pub(crate) fn upload(&self, filter: &impl Query, replace: bool) -> Result<()> {

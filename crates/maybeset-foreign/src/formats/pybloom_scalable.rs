@@ -12,6 +12,9 @@ use crate::source::Source;
 /// With the least growth that the tool offers, 64 would hold 2^64 keys.
 const MAX_STAGES: u32 = 4096;
 
+/// An empty file has no stage whose length could bear out the size that its settings ask for.
+const MAX_UNMADE_BITS: f64 = (1u64 << 33) as f64;
+
 pub(super) struct Scalable {
     format: Format,
     /// Each stage has this many times the capacity of the one before, and `ratio` times its rate.
@@ -41,6 +44,15 @@ pub(super) fn read_either(source: &mut Source<'_>) -> Result<Box<dyn Layout>> {
     source.expect(is_rate(rate * ratio), "rate", format!("{rate:?}"))?;
     let count = u32::from_le_bytes(source.take()?);
     source.expect(count <= MAX_STAGES, "number of stages", count)?;
+    let is_modest = source
+        .format
+        .textbook_bits(capacity, rate * ratio)
+        .is_ok_and(|bits| bits <= MAX_UNMADE_BITS);
+    source.expect(
+        count > 0 || is_modest,
+        "first stage",
+        "over the limit of 1 GiB for an empty file",
+    )?;
     let lengths =
         (0..count).map(|_| source.take().map(u64::from_le_bytes)).collect::<Result<Vec<_>>>()?;
     let sum = lengths.iter().fold(0, |sum: u64, &length| sum.saturating_add(length));

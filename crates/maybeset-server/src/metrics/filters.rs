@@ -112,7 +112,7 @@ const FAMILIES: [Family; 17] = [
         of.standing.breaker.observed().absent as f64
     }),
     ("filter_degraded", "1 if the reported rate has tripped its breaker.", |of| of.degraded.into()),
-    ("filter_may_have_lost_writes", "1 if a machine stopped before it was flushed.", |of| {
+    ("filter_may_have_lost_writes", "1 if a machine or disk failed before a flush.", |of| {
         of.standing.info.may_have_lost_writes.into()
     }),
     ("filter_checked_keys_total", "Keys checked.", |of| {

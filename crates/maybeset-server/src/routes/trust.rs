@@ -11,7 +11,7 @@ use crate::edge::Synced;
 use crate::served::{Standing, header};
 
 pub const VERSION: HeaderName = HeaderName::from_static("maybeset-version");
-pub const RATE: HeaderName = HeaderName::from_static("maybeset-rate");
+pub const RATE: HeaderName = HeaderName::from_static("maybeset-estimated-rate");
 pub const DEGRADED: HeaderName = HeaderName::from_static("maybeset-degraded");
 pub const AGE: HeaderName = HeaderName::from_static("maybeset-age");
 
@@ -38,8 +38,9 @@ impl Trust {
         let [version, rate] =
             [&self.version, &self.rate].map(|value| value.to_str().unwrap_or_default());
         let (version, age, degraded) = (json!(version), json!(self.age), self.degraded);
-        let tail =
-            format!(r#","version":{version},"rate":{rate},"degraded":{degraded},"age":{age}}}"#);
+        let tail = format!(
+            r#","version":{version},"estimated_rate":{rate},"degraded":{degraded},"age":{age}}}"#
+        );
         json.extend(tail.bytes().chain(*b"\n"));
     }
 

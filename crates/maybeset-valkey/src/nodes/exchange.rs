@@ -36,18 +36,19 @@ impl Nodes {
         let mut pending: Vec<Pending> = (0..requests.len()).map(|index| (index, None)).collect();
         let (mut pause, mut stale) = (Duration::ZERO, self.owners.is_empty());
         loop {
+            let deferred = super::signals::Deferred::begin();
             let unreachable = if stale { self.locate()? } else { None };
             let setback = match unreachable {
                 // A server that was never there is a mistake, and not a failover.
                 Some(error)
-                    if self.known.lock().is_ok_and(|known| known.is_empty())
-                        && error.kind() != ErrorKind::ResourceBusy =>
+                    if self.known.load().is_empty() && error.kind() != ErrorKind::ResourceBusy =>
                 {
                     return Err(self.locator.failed("connect", error));
                 }
                 Some(error) => Some(Setback::Passing(error)),
                 None => self.attempt(requests, &mut pending, &mut replies)?,
             };
+            drop(deferred);
             let Some(setback) = setback else { return Ok(replies) };
             std::thread::sleep(pause);
             if Instant::now() > deadline {

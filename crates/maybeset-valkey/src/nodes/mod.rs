@@ -1,12 +1,14 @@
 //! Connections to the nodes, and which of them has each slot.
 
 mod exchange;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use maybeset::Result;
 use redis::{Connection, FromRedisValue, RedisError, RedisResult, Value};
 
@@ -26,7 +28,7 @@ const PASSING: [&str; 8] = [
 ];
 
 /// The nodes that any of a handle's connections has learnt of, once one has reached a server.
-pub(crate) type Known = Arc<Mutex<Vec<Address>>>;
+pub(crate) type Known = Arc<ArcSwap<Vec<Address>>>;
 
 struct Node {
     address: Address,
@@ -53,7 +55,7 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     pub(crate) fn new(locator: Arc<Locator>, known: Known) -> Self {
-        let mut addresses = known.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut addresses = known.load().to_vec();
         addresses.insert(0, locator.address.clone());
         let mut nodes = Self {
             locator,
@@ -164,7 +166,7 @@ impl Nodes {
                 }
             }
             let addresses = self.nodes.iter().map(|node| node.address.clone()).collect();
-            *self.known.lock().unwrap_or_else(PoisonError::into_inner) = addresses;
+            self.known.store(Arc::new(addresses));
             return Ok(None);
         }
         Ok(trouble)

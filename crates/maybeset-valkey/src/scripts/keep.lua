@@ -3,6 +3,8 @@
 -- given time. One whose time has passed is not missed.
 local key, expiry = KEYS[1], ARGV[1]
 if expiry == '' then
+  -- A repeat must write too, or WAIT would have nothing to wait for.
+  redis.call('PEXPIRE', key, 60000)
   redis.call('PERSIST', key)
   return redis.call('EXISTS', key)
 end

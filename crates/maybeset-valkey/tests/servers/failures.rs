@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -259,4 +260,36 @@ fn old_receipts_are_cleared_away() {
     let fields: Vec<String> = node.call(&format!("HKEYS {state}"));
     assert_eq!(fields.iter().filter(|field| field.starts_with("receipt:")).count(), 2);
     assert!(!fields.contains(&"receipt:old".into()));
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_handled_signal_does_not_break_a_connection() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    let nodes = Nodes::single(false);
+    let filter = nodes.create("f", &growing());
+    nodes.0[0].call::<()>("CONFIG RESETSTAT");
+    nodes.0[0].call::<()>("CLIENT PAUSE 200");
+    // SAFETY: the handler does nothing.
+    unsafe { libc::signal(libc::SIGURG, ignore as *const () as libc::sighandler_t) };
+    let caller = std::thread::spawn(move || filter.insert(1).unwrap());
+    while !caller.is_finished() {
+        // SAFETY: the thread has not been joined, so its id is still its own.
+        unsafe { libc::pthread_kill(caller.as_pthread_t(), libc::SIGURG) };
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert!(caller.join().unwrap());
+    // The pause, and this question.
+    assert_eq!(info(&nodes.0[0], "total_connections_received"), "2");
+}
+
+#[test]
+fn keeping_a_key_again_gives_wait_something_to_wait_for() {
+    let server = Server::start("");
+    server.call::<()>("SET key 1");
+    let changes = || info(&server, "rdb_changes_since_last_save");
+    let (before, keep) = (changes(), include_str!("../../src/scripts/keep.lua"));
+    redis::cmd("EVAL").arg((keep, 1, "key", "")).exec(&mut server.connect().unwrap()).unwrap();
+    assert_ne!(changes(), before);
+    assert_eq!(server.call::<i64>("TTL key"), -1);
 }

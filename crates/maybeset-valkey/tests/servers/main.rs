@@ -7,4 +7,5 @@ mod copying;
 mod failures;
 mod keys;
 mod module;
+mod released;
 mod servers;

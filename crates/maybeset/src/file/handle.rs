@@ -83,6 +83,7 @@ impl FilterFile {
     }
 
     /// Opens a filter, saving the one from `make` there first if there is none.
+    #[doc(hidden)]
     pub fn open_or_else(
         path: impl AsRef<Path>,
         make: impl FnOnce() -> Result<Filter>,
@@ -115,6 +116,7 @@ impl FilterFile {
 
     /// A number that changes when another filter takes this one's place in the file. It means nothing
     /// outside this handle.
+    #[doc(hidden)]
     pub fn identity(&self) -> Result<u64> {
         Ok(self.current()?.number)
     }

@@ -32,7 +32,7 @@ const DEFAULT_AUDIT: f64 = 0.001;
 /// let mut table = HashMap::new();
 /// let guard = Guard::new(Filter::from_options(&Options::new().capacity(1000).keyed())?)?;
 /// table.insert("ann", 42);
-/// guard.add(&["ann"])?;
+/// guard.add("ann")?;
 /// let age = |name| guard.get(name, || Ok::<_, maybeset::Error>(table.get(name)));
 /// assert_eq!(age("ann")?, Some(&42));
 /// assert_eq!(age("bob")?, None);
@@ -251,12 +251,17 @@ impl Guard {
         Ok(found)
     }
 
+    /// [`add_many`](Self::add_many) for one key.
+    pub fn add(&self, key: impl Key) -> Result<()> {
+        self.add_many(&[key])
+    }
+
     /// Adds keys that have been committed to the database. Until this returns, they may be called
     /// absent.
     ///
     /// To close that gap, call it before the commit as well. Calling it *only* before is not enough,
     /// since a rebuild that starts between the two would miss the keys. If it fails, the breaker opens.
-    pub fn add<K: Key>(&self, keys: &[K]) -> Result<()> {
+    pub fn add_many<K: Key>(&self, keys: &[K]) -> Result<()> {
         let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
         let term = self.term()?;
         let noted = underway.as_mut().map_or(Ok(()), |rebuild| rebuild.note(keys));
@@ -273,6 +278,7 @@ impl Guard {
 
     /// Opens the breaker, for a caller that has committed keys and cannot give them to
     /// [`add`](Self::add). A rebuild that is under way does not close it.
+    #[doc(hidden)]
     pub fn add_failed(&self) -> Result<()> {
         let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
         let term = self.term()?;

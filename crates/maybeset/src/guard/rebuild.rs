@@ -71,7 +71,7 @@ fn from_inside(call: &str) -> Error {
 
 impl Rebuild {
     /// Takes some of the keys. Repeats are fine, except that each takes room in a `cuckoo` filter.
-    pub fn add<K: Key>(&mut self, keys: &[K]) -> Result<()> {
+    pub fn add_many<K: Key>(&mut self, keys: &[K]) -> Result<()> {
         for (index, key) in keys.iter().enumerate() {
             let hashed = self.hasher.hash(key).map_err(|error| error.at(index))?;
             self.spool.write_all(hashed.to_bytes().as_flattened()).map_err(spool_failed)?;

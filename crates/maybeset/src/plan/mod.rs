@@ -32,7 +32,7 @@ pub struct Plan {
     /// The kind.
     pub kind: Kind,
     /// The keys that are expected.
-    pub keys: u64,
+    pub expected_keys: u64,
     /// The keys that there is room for: those, times any headroom.
     pub capacity: u64,
     /// The rate that it promises.
@@ -94,10 +94,10 @@ impl Plan {
         let spec = options.spec(kind)?;
         let Spec { capacity, rate, .. } = spec;
         let full = kind.forecast(&spec, capacity).ok_or(Error::Full { capacity })?;
-        let keys = options.capacity.or(kind.default_capacity()).unwrap_or(capacity);
+        let expected_keys = options.capacity.or(kind.default_capacity()).unwrap_or(capacity);
         let hashes =
             (kind == Kind::Classic).then(|| classic::size(capacity, spec.probe_rate()).1 as u32);
-        Ok(Self { kind, keys, capacity, rate, bytes: full.bytes, hashes, spec })
+        Ok(Self { kind, expected_keys, capacity, rate, bytes: full.bytes, hashes, spec })
     }
 
     /// The best plan that takes at most `bytes`.

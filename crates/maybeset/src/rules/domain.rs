@@ -6,10 +6,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use url::Host;
 
-use super::Lengths;
+use super::{Lengths, MAX_LABELS};
 
-/// Only the last labels of a longer host count. This bounds the probes among which the rate is shared.
-pub(super) const MAX_LABELS: u8 = 16;
 /// The length of an IP address, which is no count of labels.
 const ADDRESS: u8 = MAX_LABELS + 1;
 

@@ -6,10 +6,14 @@
 //! candidates of those lengths are tried.
 //!
 //! Saved filters depend on these texts. `tests/api/rules.rs` pins them; to change one, add a version.
+#![cfg_attr(not(feature = "matching"), allow(unused))]
 
 mod confirm;
+#[cfg(feature = "matching")]
 mod domain;
+#[cfg(feature = "matching")]
 mod phrase;
+#[cfg(feature = "matching")]
 mod url;
 
 use std::fmt;
@@ -19,7 +23,14 @@ pub use confirm::Confirmation;
 
 use crate::{Error, Result};
 
+/// Only the last labels of a longer host count. This bounds the probes among which the rate is shared.
+const MAX_LABELS: u8 = 16;
+const DEFAULT_PHRASE_LENGTH: u32 = 16;
+/// The lengths that a header's word has room for.
+const MAX_PHRASE_LENGTH: u32 = 48;
+
 /// How a filter compares keys. It is saved with the filter, so every program that opens it agrees.
+/// All but `Exact` need the crate's feature `matching`.
 ///
 /// Under `Domain` and `Phrase`, lookups ask whether any entry covers the key. Inserts and removals
 /// act on the entry itself: `a.example.com` is new to a filter that holds `example.com`.
@@ -121,8 +132,8 @@ impl Rule {
 
     pub(crate) fn new(name: MatchRule, phrase_length: Option<u32>) -> Result<Self> {
         let longest = match (name, phrase_length) {
-            (MatchRule::Phrase, None) => phrase::DEFAULT_LENGTH,
-            (MatchRule::Phrase, Some(length @ 1..=phrase::MAX_LENGTH)) => length,
+            (MatchRule::Phrase, None) => DEFAULT_PHRASE_LENGTH,
+            (MatchRule::Phrase, Some(length @ 1..=MAX_PHRASE_LENGTH)) => length,
             (MatchRule::Phrase, Some(length)) => {
                 return Err(Error::invalid("phrase length", length, "1 to 48 words"));
             }
@@ -133,6 +144,15 @@ impl Rule {
             }
         };
         Ok(Self { name, longest: longest as u8 })
+    }
+
+    /// Must pass before the rule is applied.
+    pub(crate) fn expect_built_in(self) -> Result<Self> {
+        if self.name == MatchRule::Exact || cfg!(feature = "matching") {
+            return Ok(self);
+        }
+        let expected = "exact, unless the maybeset crate is built with its feature \"matching\"";
+        Err(Error::invalid("match rule", self.name, expected))
     }
 
     pub(crate) fn phrase_length(self) -> Option<u32> {
@@ -161,11 +181,35 @@ impl Rule {
         let up_to = |longest: u8| (held.0 & ((1 << longest) - 1)).count_ones().max(1);
         match self.name {
             MatchRule::Exact | MatchRule::Url => 1,
-            MatchRule::Domain => up_to(domain::MAX_LABELS),
+            MatchRule::Domain => up_to(MAX_LABELS),
             MatchRule::Phrase => up_to(self.longest),
         }
     }
+}
 
+#[cfg(not(feature = "matching"))]
+impl Rule {
+    pub(crate) fn entry<'a>(
+        self,
+        key: &'a [u8],
+        _: &mut Scratch,
+    ) -> Result<(&'a [u8], u8), String> {
+        Ok((key, 0))
+    }
+
+    pub(crate) fn candidates(
+        self,
+        key: &[u8],
+        _: Lengths,
+        _: &mut Scratch,
+        visit: impl FnOnce(&[u8]),
+    ) {
+        visit(key);
+    }
+}
+
+#[cfg(feature = "matching")]
+impl Rule {
     /// The text that is stored for an entry and its length, or why it cannot be one.
     pub(crate) fn entry<'a>(
         self,

@@ -10,10 +10,6 @@ use icu_properties::{CodePointMapData, CodePointSetData};
 
 use super::{Lengths, Scratch};
 
-pub(super) const DEFAULT_LENGTH: u32 = 16;
-/// The lengths that a header's word has room for.
-pub(super) const MAX_LENGTH: u32 = 48;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
     Space,

@@ -15,6 +15,7 @@ fn encode(value: u64) -> u64 {
 }
 
 pub(crate) fn store(word: &AtomicU64, value: u64) {
+    super::step();
     word.store(encode(value & MAX), Release);
 }
 

@@ -79,6 +79,7 @@ pub(crate) fn checksum(words: impl IntoIterator<Item = u64>) -> u64 {
 /// An acquiring load that is also allowed on a read-only mapping.
 #[inline]
 pub(crate) fn acquire(word: &AtomicU64) -> u64 {
+    super::step();
     let value = word.load(Relaxed);
     fence(Acquire);
     value
@@ -140,6 +141,7 @@ impl Header {
     }
 
     pub(crate) fn set(&self, word: Live, value: u64) {
+        super::step();
         self.0[word as usize].store(value, Release);
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::header::checksum;
 use super::seals::CHUNK;
 use super::words::{Line, Words};
-use super::{PAGE, guarded};
+use super::{PAGE, guarded, step};
 
 /// The largest layer, 2^52 bytes. Sizes and offsets up to here cannot overflow.
 const MAX_BYTES: u64 = 1 << 52;
@@ -127,6 +127,7 @@ impl Layer {
 
     /// The keys that were new when they were put here, unless the kind counts something else.
     pub(crate) fn fill(&self) -> u64 {
+        step();
         self.entry[FILL].load(Relaxed)
     }
 
@@ -144,6 +145,7 @@ impl Layer {
     }
 
     pub(crate) fn add_fill(&self, keys: u64) {
+        step();
         self.entry[FILL].fetch_add(keys, Relaxed);
     }
 

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
+use super::step;
 use crate::hash::{Digest, scale};
 use crate::pipeline::prefetch_to_write;
 
@@ -39,6 +40,7 @@ pub(crate) struct Stripe {
 impl Stripe {
     #[inline(always)]
     fn acquire(&self) {
+        step();
         if self.locked.swap(true, Acquire) {
             self.wait();
         }
@@ -51,6 +53,8 @@ impl Stripe {
         for attempt in 0u64.. {
             match attempt {
                 _ if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) => return,
+                #[cfg(all(test, target_arch = "x86_64"))]
+                _ if step() => shuttle::thread::yield_now(),
                 0..100 => std::hint::spin_loop(),
                 100..1000 => std::thread::yield_now(),
                 _ => std::thread::sleep(Duration::from_micros(100)),
@@ -66,6 +70,7 @@ pub(crate) struct Held<'a>(&'a [Stripe]);
 impl Drop for Held<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        step();
         self.0.iter().for_each(|stripe| stripe.locked.store(false, Release));
     }
 }

@@ -32,6 +32,18 @@ use crate::{Error, Estimate, Hasher, Info, Key, Kind, Result};
 /// Headers and layers start on multiples of this.
 pub(crate) const PAGE: usize = 4096;
 
+/// Marks an access to what threads share. It is nothing, but under the model checks another thread
+/// may run here. Says whether they are on.
+#[inline(always)]
+pub(crate) fn step() -> bool {
+    #[cfg(all(test, target_arch = "x86_64"))]
+    if crate::interleaving::is_on() {
+        shuttle::thread::sleep(std::time::Duration::ZERO);
+        return true;
+    }
+    false
+}
+
 /// The file behind a mapped store.
 struct Backing {
     file: File,

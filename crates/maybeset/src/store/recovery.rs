@@ -1,7 +1,8 @@
 //! A file's two states, open and sealed, and what an open one means after a restart.
 //!
 //! A killed process loses nothing: its writes are in the kernel's cache, which every other process
-//! shares. Only a stop of the machine loses writes, and the boot id tells the two apart.
+//! shares. Only a stop of the machine or a failing disk loses writes, and the boot id tells a stop
+//! from a kill.
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
@@ -11,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::header::{Header, Live, OPEN};
 use super::seals::Chunks;
 use super::space::reserve;
-use super::words::Words;
+use super::words::{Words, touch};
 use super::{Layer, Store};
 use crate::{Error, Result};
 
@@ -93,8 +94,8 @@ impl Store {
         }
         let end = self.end()?;
         if self.file_len()? > end {
-            let cut = file.set_len(end).and_then(|()| file.sync_all());
-            cut.map_err(Error::io("flush", &self.path))?;
+            file.set_len(end).map_err(Error::io("flush", &self.path))?;
+            file.sync_all().map_err(|error| self.sync_failed(error))?;
         }
         // The table can span several sectors, so it goes first and the seal after it.
         self.sync_words(self.header.words())?;
@@ -103,6 +104,19 @@ impl Store {
     }
 
     pub(super) fn sync_words(&self, words: &Words) -> Result<()> {
-        words.sync().map_err(Error::io("flush", &self.path))
+        words.sync().map_err(|error| self.sync_failed(error))
+    }
+
+    /// Linux reports a failed write once, for any page of the file, and then takes that page for
+    /// written. So every page is made to be written again; but one that has left the cache meanwhile
+    /// is lost, and the file must say so.
+    #[cold]
+    fn sync_failed(&self, error: std::io::Error) -> Error {
+        if self.header.get(Live::Checksum) == *OPEN_NOW {
+            self.header.set(Live::Lost, 1);
+            self.layers_in_use().into_iter().flatten().for_each(|layer| touch(&layer.extent));
+        }
+        touch(self.header.words());
+        Error::io("flush", &self.path)(error)
     }
 }

@@ -128,6 +128,7 @@ impl Spec {
             .ok_or(unknown("hash", function))?;
         let rule =
             Rule::decode([rule, version, parameter]).map_err(|(name, id)| unknown(name, id))?;
+        rule.expect_built_in()?;
         if keys == KeyType::Int && rule.name != MatchRule::Exact {
             return Err(unknown("match rule for integers", rule.name as u64));
         }

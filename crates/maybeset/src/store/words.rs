@@ -238,6 +238,13 @@ pub(crate) fn split_pages(words: &[AtomicU64]) {
     let _ = words;
 }
 
+/// Writes to each page of the words, which start on one, and changes nothing.
+pub(crate) fn touch(words: &[AtomicU64]) {
+    for word in words.iter().step_by(super::PAGE / 8) {
+        let _ = word.fetch_update(Relaxed, Relaxed, Some);
+    }
+}
+
 /// Counts the set bits.
 pub(crate) fn ones(words: &[AtomicU64]) -> u64 {
     words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum()

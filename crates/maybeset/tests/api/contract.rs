@@ -344,8 +344,7 @@ fn a_batch_with_an_invalid_key_is_refused_whole<S: Store>(case: Case) {
     if case.keys == KeyType::Int {
         for bad in ["", "x", "1.5", "1 2", "18446744073709551616", "-9223372036854775809"] {
             for error in refusals(KeyRef::Bytes(bad.as_bytes())) {
-                let named =
-                    matches!(&error, Error::NotAnInteger { index: 40_000, text } if text == bad);
+                let named = matches!(&error, Error::NotAnInteger { index: 40_000, text, .. } if text == bad);
                 assert!(named, "{error:?}");
             }
         }

@@ -49,12 +49,12 @@ impl Site {
 
     fn write(&self, key: u64) {
         self.rows.lock().unwrap().insert(key);
-        self.guard.add(&[key]).unwrap();
+        self.guard.add(key).unwrap();
     }
 
     fn keys(&self, rebuild: &mut Rebuild) -> maybeset::Result<()> {
         let keys = Vec::from_iter(self.rows.lock().unwrap().iter().copied());
-        rebuild.add(&keys)
+        rebuild.add_many(&keys)
     }
 
     fn false_positives(&self) -> impl Iterator<Item = u64> {
@@ -94,7 +94,7 @@ fn a_key_written_around_its_own_lookup_is_not_remembered_as_absent() {
         assert!(site.has(during));
 
         let added_first = keys.next().unwrap();
-        site.guard.add(&[added_first]).unwrap();
+        site.guard.add(added_first).unwrap();
         assert!(!site.has(added_first));
         site.rows.lock().unwrap().insert(added_first);
         assert!(site.has(added_first));
@@ -128,7 +128,7 @@ fn one_spelling_says_nothing_of_another_and_an_entry_clears_what_it_covers() {
 
     let guard = overfull(Options::new().match_rule(MatchRule::Domain), |n| format!("{n}.test"));
     assert!(!has(&guard, "a.example.com", None) && !has(&guard, "a.example.com", Some(())));
-    guard.add(&["example.com"]).unwrap();
+    guard.add("example.com").unwrap();
     assert!(has(&guard, "a.example.com", Some(())));
 }
 
@@ -184,7 +184,7 @@ fn every_kind_is_rebuilt_with_its_settings_and_a_secret() {
         );
         let (old, guard) = (file.info().unwrap(), Guard::shared(file.clone()).unwrap());
         guard
-            .rebuild(|keys| keys.add(&Vec::from_iter((0..5000).map(|n| format!("key {n}")))))
+            .rebuild(|keys| keys.add_many(&Vec::from_iter((0..5000).map(|n| format!("key {n}")))))
             .unwrap();
         let new = file.info().unwrap();
         let settings = |info: &maybeset::Info| {
@@ -218,7 +218,7 @@ fn a_failed_add_opens_the_breaker() {
         });
         let other = Guard::shared(FilterFile::open(site.folder.path().join("f")).unwrap()).unwrap();
         site.rows.lock().unwrap().extend(0..1000);
-        assert!(site.guard.add(&Vec::from_iter(0..1000u64)).is_err());
+        assert!(site.guard.add_many(&Vec::from_iter(0..1000u64)).is_err());
         assert!((0..1000).all(|key| site.has(key)));
         assert_eq!(Vec::from_iter(told.try_iter()), [Alarm::Bypassed]);
         assert_eq!(other.alarm().unwrap().is_some(), in_file);
@@ -273,7 +273,7 @@ fn no_key_is_missed_while_rebuilds_race_with_writers() {
 #[test]
 fn a_rebuild_that_fails_or_calls_back_leaves_the_old_filter() {
     let [memory, file] = Site::both();
-    assert!(file.guard.rebuild(|_| file.guard.add(&[1])).is_err());
+    assert!(file.guard.rebuild(|_| file.guard.add(1)).is_err());
     for site in [memory, file] {
         assert!(site.guard.rebuild(|_| site.guard.rebuild(|_| Ok::<_, Error>(()))).is_err());
         site.write(5000);
@@ -288,7 +288,7 @@ fn rebuilds_go_on_by_the_period_until_the_schedule_is_dropped() {
         Arc::new(Guard::new(Filter::from_options(&Options::new().capacity(9)).unwrap()).unwrap());
     let ((tell, told), mut attempts) = (mpsc::channel(), 0..);
     let keys = move |keys: &mut Rebuild| match attempts.next() {
-        Some(0) => keys.add(&["a"]),
+        Some(0) => keys.add_many(&["a"]),
         _ => Err(Error::OtherHasher),
     };
     let schedule =

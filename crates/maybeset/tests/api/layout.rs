@@ -1,7 +1,7 @@
 //! Pins the bytes of saved filters. A file must mean the same to every release and every CPU.
 //!
-//! A change of hash, sizing, bit positions or format fails here. If the change is meant, paste in
-//! the table that the failure prints: `cargo test -p maybeset --test api layout`.
+//! A change of hash, sizing, bit positions or format fails here. Only one of sizing may be meant, and it
+//! stops old and new filters from merging. The failure prints the table to paste in.
 
 use std::process::Command;
 
@@ -15,12 +15,12 @@ use crate::image::Image;
 /// Kind, hash, key type, capacity, rate and seed; then the length and the XXH3-64 of the file.
 const PINS: &str = "
 bloom    fast64  bytes    3000  1e-2 0    8192 dcd89c533a1beb0b
-bloom    fast64  bytes 1000000  1e-6 7 3952640 02f96f234dc5dc8e
-bloom    fast128 bytes    3000 1e-15 7   36864 a0b255e6cddd0f9a
+bloom    fast64  bytes 1000000  1e-6 7 3952640 5e007e4bfa71008c
+bloom    fast128 bytes    3000 1e-15 7   36864 3f316390774a7a6c
 bloom    keyed   bytes    3000  1e-2 0    8192 9b31142ba472c00a
 bloom    fast64  int      3000  1e-2 0    8192 3c0d7ba28d992df1
-bloom    fast64  int   1000000  1e-6 7 3952640 480b8710a55af389
-bloom    fast128 int      3000 1e-15 7   36864 b941d102ffac7040
+bloom    fast64  int   1000000  1e-6 7 3952640 01bc377ca0354f58
+bloom    fast128 int      3000 1e-15 7   36864 f7b780e924c4474b
 bloom    keyed   int      3000  1e-2 0    8192 9c8f5a41a2e8a3bf
 classic  fast64  bytes    3000  1e-2 0    8192 339989a4eccf0640
 classic  fast64  bytes 1000000  1e-6 7 3600384 168093c6dd851f69
@@ -30,21 +30,21 @@ classic  fast64  int      3000  1e-2 0    8192 5463753d7fcbd6cd
 classic  fast64  int   1000000  1e-6 7 3600384 4454b7114abb0b73
 classic  fast128 int      3000 1e-15 7   32768 e372b39e6c3aed36
 classic  keyed   int      3000  1e-2 0    8192 04dc8ebb6c8eabff
-scalable fast128 bytes     500  1e-2 0   24576 a96496b75dfc4e6c
-scalable fast128 bytes 1000000  1e-6 7 4440064 c24ddb471116c57b
-scalable fast128 bytes     500 1e-15 7   53248 94992677dfb6c715
-scalable keyed   bytes     500  1e-2 0   24576 4c6e1ad9a29207fc
-scalable fast128 int       500  1e-2 0   24576 04a50d1ef0c9eed1
-scalable fast128 int   1000000  1e-6 7 4440064 2e0140f6f50dce30
-scalable fast128 int       500 1e-15 7   53248 6dfcddc697113bd6
-scalable keyed   int       500  1e-2 0   24576 63152d665976076d
+scalable fast128 bytes     500  1e-2 0   24576 577709b9cd3ee583
+scalable fast128 bytes 1000000  1e-6 7 4440064 76c2500fe8ab5cbe
+scalable fast128 bytes     500 1e-15 7   53248 28f063cbad740566
+scalable keyed   bytes     500  1e-2 0   24576 3b5330383bdfc504
+scalable fast128 int       500  1e-2 0   24576 c29a03061695f292
+scalable fast128 int   1000000  1e-6 7 4440064 386dd1821f4a9ff3
+scalable fast128 int       500 1e-15 7   53248 c6015312e38489ec
+scalable keyed   int       500  1e-2 0   24576 82ec44ef1c5af336
 counting fast64  bytes    3000  1e-2 0   20480 96a7d9490c3cd32b
-counting fast64  bytes 1000000  1e-6 7 15790080 757968fa56bced23
-counting fast128 bytes    3000 1e-15 7  126976 8e07ba9e0906f79a
+counting fast64  bytes 1000000  1e-6 7 15790080 2ac9fa4001db81c1
+counting fast128 bytes    3000 1e-15 7  126976 dafd5d5d511947af
 counting keyed   bytes    3000  1e-2 0   20480 7def54100479baf0
 counting fast64  int      3000  1e-2 0   20480 e2609266d6a42956
-counting fast64  int   1000000  1e-6 7 15790080 9506ec9acbfa2666
-counting fast128 int      3000 1e-15 7  126976 98efd7132badcca2
+counting fast64  int   1000000  1e-6 7 15790080 a2d7fe3d9a9f0192
+counting fast128 int      3000 1e-15 7  126976 845b6a53434d9b00
 counting keyed   int      3000  1e-2 0   20480 657e135866c9cee6
 cuckoo   fast64  bytes    3000  1e-2 0   12288 4c91e73bf542c5bd
 cuckoo   fast64  bytes 1000000  1e-6 7 3043328 0912c44a438ce570
@@ -54,14 +54,14 @@ cuckoo   fast64  int      3000  1e-2 0   12288 c69c50701fe32a64
 cuckoo   fast64  int   1000000  1e-6 7 3043328 9e52d3224038d25b
 cuckoo   fast128 int      3000 1e-15 7   28672 fc49cafd39da05cb
 cuckoo   keyed   int      3000  1e-2 0   12288 a863cf65e0b18de4
-window   fast128 bytes     500  1e-2 0   57344 2150ce631296906e
-window   fast128 bytes 1000000  1e-6 7 2482176 402c144e37d010ec
-window   fast128 bytes     500 1e-15 7   73728 9e7b9339d711e14a
-window   keyed   bytes     500  1e-2 0   57344 0b6847486700170c
-window   fast128 int       500  1e-2 0   57344 6899ecbaca170f45
-window   fast128 int   1000000  1e-6 7 2482176 4cf42c75745ea180
-window   fast128 int       500 1e-15 7   73728 0a325e147074c763
-window   keyed   int       500  1e-2 0   57344 f24d1cf7ce8bad86
+window   fast128 bytes     500  1e-2 0   57344 571749f77ba6422a
+window   fast128 bytes 1000000  1e-6 7 2482176 50d8499463b3c17e
+window   fast128 bytes     500 1e-15 7   73728 b6c8c76100b49c93
+window   keyed   bytes     500  1e-2 0   57344 31175c8619010fc3
+window   fast128 int       500  1e-2 0   57344 540e83fe5e4732e0
+window   fast128 int   1000000  1e-6 7 2482176 b603fa179c9f4bd8
+window   fast128 int       500 1e-15 7   73728 207061c47f9ed7f1
+window   keyed   int       500  1e-2 0   57344 f7b656d7d311ee1e
 static   fast64  bytes    3000  1e-2 0    8192 be88b8518e24b0c1
 static   fast64  bytes 1000000  1e-6 7   12288 5b66f3832f180fc4
 static   fast128 bytes    3000 1e-15 7   24576 21b606d2118f398c
@@ -109,10 +109,12 @@ fn saved_bytes_are_pinned() {
 }
 
 #[test]
-fn the_scalar_kernel_saves_the_same_bytes() {
-    let mut binary = Command::new(std::env::current_exe().unwrap());
-    binary.env("MAYBESET_KERNEL", "scalar");
-    crate::saving::assert_passes(&mut binary, "layout::saved_bytes_are_pinned");
+fn the_lesser_kernels_save_the_same_bytes() {
+    for kernel in ["scalar", "avx2"] {
+        let mut binary = Command::new(std::env::current_exe().unwrap());
+        binary.env("MAYBESET_KERNEL", kernel);
+        crate::saving::assert_passes(&mut binary, "layout::saved_bytes_are_pinned");
+    }
 }
 
 #[test]

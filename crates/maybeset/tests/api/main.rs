@@ -16,6 +16,7 @@ mod layout;
 mod merging;
 mod plans;
 mod rates;
+mod released;
 mod removing;
 mod rules;
 mod saving;

@@ -57,7 +57,7 @@ fn a_planned_size_is_the_built_filter_s() {
 fn headroom_and_counter_bits_are_counted() {
     let options = Options::new().capacity(1000).headroom(1.5).counter_bits(8);
     let plan = Plan::new(&options).unwrap();
-    assert_eq!((plan.kind, plan.keys, plan.capacity), (Kind::Counting, 1000, 1500));
+    assert_eq!((plan.kind, plan.expected_keys, plan.capacity), (Kind::Counting, 1000, 1500));
     assert_eq!(plan.bytes, built(&options, 0).unwrap().info().unwrap().bytes);
 }
 
@@ -122,10 +122,10 @@ fn sizes_rise_with_capacity_up_to_a_trillion_keys() {
         let most = if kind == Kind::Static { 9 } else { 12 };
         for power in 6..=most {
             let plan = Plan::new(&options(kind, 10u64.pow(power), 1e-6)).unwrap();
-            let bits_per_key = 8.0 * plan.bytes as f64 / plan.keys as f64;
+            let bits_per_key = 8.0 * plan.bytes as f64 / plan.expected_keys as f64;
             let each = if kind == Kind::Counting { bits_per_key / 4.0 } else { bits_per_key };
             assert!((20.0..50.0).contains(&each), "{plan:?}");
-            assert!(plan.forecast(plan.keys).unwrap().rate <= 1.0001e-6, "{plan:?}");
+            assert!(plan.forecast(plan.expected_keys).unwrap().rate <= 1.0001e-6, "{plan:?}");
             assert!(plan.forecast(u64::MAX).is_none_or(|forecast| forecast.rate > 0.99));
         }
     }

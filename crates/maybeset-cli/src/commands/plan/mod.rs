@@ -108,7 +108,8 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let chosen = plan(&advice.options)?;
     // The other kinds are compared at the count that a growing one starts with.
-    let options = if args.memory.is_none() { options.capacity(chosen.keys) } else { options };
+    let options =
+        if args.memory.is_none() { options.capacity(chosen.expected_keys) } else { options };
     let kinds = Kind::ALL.iter().map(|&kind| (kind, plan(&options.clone().kind(kind)))).collect();
     let report = Report { command: command(args, &chosen), reason: advice.reason, chosen, kinds };
     Output::standard()?.text(if args.json { format!("{}\n", report.json()) } else { report.text() })

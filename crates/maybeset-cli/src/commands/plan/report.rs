@@ -17,11 +17,11 @@ pub struct Report {
 }
 
 fn miscounted(plan: &Plan) -> [Option<Forecast>; 2] {
-    MISCOUNTS.map(|times| plan.forecast(plan.keys * times))
+    MISCOUNTS.map(|times| plan.forecast(plan.expected_keys * times))
 }
 
 fn bits_per_key(plan: &Plan) -> f64 {
-    (8 * plan.bytes) as f64 / plan.keys as f64
+    (8 * plan.bytes) as f64 / plan.expected_keys as f64
 }
 
 impl Report {
@@ -36,7 +36,7 @@ impl Report {
         let (plan, textbook) = (&self.chosen, self.chosen.textbook());
         json!({
             "kind": plan.kind.name(),
-            "keys": plan.keys,
+            "expected_keys": plan.expected_keys,
             "capacity": plan.capacity,
             "rate": plan.rate,
             "bytes": plan.bytes,
@@ -50,7 +50,7 @@ impl Report {
 
     pub fn text(&self) -> String {
         let (plan, textbook) = (&self.chosen, self.chosen.textbook());
-        let room = if plan.capacity == plan.keys {
+        let room = if plan.capacity == plan.expected_keys {
             String::new()
         } else {
             format!(", with room for {},", HumanCount(plan.capacity))
@@ -58,7 +58,7 @@ impl Report {
         let mut lines = vec![
             format!(
                 "{} keys{room} at rate {} take {} in a {} filter{}.",
-                HumanCount(plan.keys),
+                HumanCount(plan.expected_keys),
                 brief(plan.rate),
                 HumanBytes(plan.bytes),
                 plan.kind,
@@ -88,7 +88,7 @@ fn fields(plan: &Plan) -> Value {
     let [twice, tenfold] = miscounted(plan)
         .map(|outcome| outcome.map(|then| json!({ "rate": then.rate, "bytes": then.bytes })));
     let mut fields = json!({
-        "keys": plan.keys,
+        "expected_keys": plan.expected_keys,
         "capacity": plan.capacity,
         "rate": plan.rate,
         "bits": 8 * plan.bytes,
@@ -111,7 +111,7 @@ fn row(plan: &Plan) -> [String; 7] {
     });
     [
         plan.kind.to_string(),
-        HumanCount(plan.keys).to_string(),
+        HumanCount(plan.expected_keys).to_string(),
         brief(plan.rate),
         HumanBytes(plan.bytes).to_string(),
         format!("{:.1}", bits_per_key(plan)),

@@ -158,10 +158,9 @@ fn each_answer_has_the_version_and_the_true_rate() {
     assert_eq!(sandbox.info("d/f.mbs")["version"], added);
 
     let reply = server.post("/filters/f/check", urls(20_000..40_000));
-    let rate: f64 = reply.header("Maybeset-Rate").parse().unwrap();
+    let rate: f64 = reply.header("Maybeset-Estimated-Rate").parse().unwrap();
     assert_near(reply.flags().iter().filter(|&&found| found).count() as f64 / 20_000.0, rate, 0.1);
-    let expected =
-        json!({"results": [], "version": added, "rate": rate, "degraded": false, "age": null});
+    let expected = json!({"results": [], "version": added, "estimated_rate": rate, "degraded": false, "age": null});
     assert_eq!(server.post_json("/filters/f/check", r#"{"keys": []}"#).json(), expected);
 }
 

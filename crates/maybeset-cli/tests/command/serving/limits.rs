@@ -19,7 +19,7 @@ fn status_of_unfinished(server: &Server, start: &str) -> String {
 #[test]
 fn a_body_over_the_limit_is_refused_before_it_has_all_come() {
     let sandbox = Sandbox::new();
-    let server = Server::start(&sandbox, "d --max-body 1000 --max-filter 1MB");
+    let server = Server::start(&sandbox, "d --max-body 1000 --max-filter-size 1MB");
     server.put("/filters/f", SMALL).is(201);
     server.post("/filters/f/add", "x".repeat(1000)).answers("1");
     let chunk =
@@ -63,17 +63,18 @@ fn a_batch_over_the_limit_is_refused_in_every_format() {
 #[test]
 fn filters_are_limited_in_size_in_total_and_in_number() {
     let sandbox = Sandbox::new();
-    let server = Server::start(&sandbox, "d --max-filter 1MB --max-memory 2MB --max-filters 3");
+    let server =
+        Server::start(&sandbox, "d --max-filter-size 1MB --max-total-size 2MB --max-filters 3");
     let create = |name, keys: f64| {
         server.put(&format!("/filters/{name}"), format!(r#"{{"capacity": {keys}}}"#))
     };
-    create("a", 1e13).refuses(413, "too_large", "--max-filter)");
-    create("a", 3e5).refuses(413, "too_large", "--max-filter)");
+    create("a", 1e13).refuses(413, "too_large", "--max-filter-size)");
+    create("a", 3e5).refuses(413, "too_large", "--max-filter-size)");
     create("a", 2e5).is(201);
     create("b", 2e5).is(201);
-    create("c", 2e5).refuses(413, "too_large", "--max-memory");
+    create("c", 2e5).refuses(413, "too_large", "--max-total-size");
     let snapshot = sandbox.read("d/a.mbs");
-    server.put("/filters/c/snapshot", &snapshot).refuses(413, "too_large", "--max-memory");
+    server.put("/filters/c/snapshot", &snapshot).refuses(413, "too_large", "--max-total-size");
     create("c", 1e3).is(201);
     create("d", 1e3).refuses(413, "too_large", "--max-filters");
     server.put("/filters/b/snapshot", &snapshot).is(200);
@@ -83,9 +84,9 @@ fn filters_are_limited_in_size_in_total_and_in_number() {
 #[test]
 fn a_growing_filter_stops_at_the_limit_and_keeps_its_keys() {
     for (limit, options) in [
-        ("--max-filter", r#"{"kind": "scalable", "capacity": 1000}"#),
-        ("--max-memory", r#"{"kind": "scalable", "capacity": 1000}"#),
-        ("--max-filter", r#"{"window": 86400, "capacity": 1000}"#),
+        ("--max-filter-size", r#"{"kind": "scalable", "capacity": 1000}"#),
+        ("--max-total-size", r#"{"kind": "scalable", "capacity": 1000}"#),
+        ("--max-filter-size", r#"{"window": 86400, "capacity": 1000}"#),
     ] {
         let sandbox = Sandbox::new();
         let server = Server::start(&sandbox, &format!("d {limit} 200kB"));

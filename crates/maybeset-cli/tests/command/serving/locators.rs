@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::MUTABLE;
 use super::server::Server;
-use crate::sandbox::{Running, Sandbox, urls, wait_until};
+use crate::sandbox::{Running, Sandbox, urls};
 
 fn served() -> (Sandbox, Server, String) {
     let sandbox = Sandbox::new();
@@ -158,12 +158,12 @@ fn the_token_comes_from_the_environment_and_no_proxy_sees_it_on_loopback() {
 #[test]
 fn the_server_s_limits_are_kept_to_or_named() {
     let sandbox = Sandbox::new();
-    let server = Server::start(&sandbox, "d --max-batch 300 --max-filter 30KiB");
+    let server = Server::start(&sandbox, "d --max-batch 300 --max-filter-size 30KiB");
     server.put("/filters/f", r#"{"kind": "scalable", "capacity": 1000}"#).is(201);
     let dedup = format!("dedup --claim-first --state {}/f", server.url());
     sandbox.feed(&dedup, urls(0..1000)).succeeds().prints(urls(0..1000));
     sandbox.write("many", urls(0..50_000));
-    sandbox.run(&format!("{dedup} many")).fails(&["no room to grow", "--max-filter"]);
+    sandbox.run(&format!("{dedup} many")).fails(&["no room to grow", "--max-filter-size"]);
 }
 
 #[test]

@@ -112,6 +112,10 @@ pub fn kernel_name() -> &'static str {
 impl Kernel {
     #[inline(always)]
     pub(crate) fn current() -> Self {
+        // The model checks need a step for each lane.
+        if crate::store::step() {
+            return Self(None);
+        }
         Self((CHOICE.load(Relaxed) >= VECTOR || Self::decide()).then_some(Vector(())))
     }
 
@@ -255,13 +259,20 @@ mod tests {
                     let (mut new, mut after) = ([false], [false]);
                     if block % 2 == 0 {
                         new = [kernel.one::<Insert>(spot)];
-                    } else {
+                    } else if block % 4 == 1 {
                         kernel.many::<Insert, _, 1>(&[spot], &mut new, |&spot| [spot]);
+                    } else {
+                        // This is AVX2 where `many` is AVX-512.
+                        kernel.many_locked::<Insert, _, 1, ()>(&[spot], &mut new, |&spot| {
+                            ([spot], ())
+                        });
                     }
                     let mut again = [false];
                     kernel.many::<Test, _, 1>(&[spot], &mut after, |&spot| [spot]);
                     let next = Spot::new(&lines[side], !pattern);
                     kernel.many::<Test, _, 1>(&[next], &mut again, |&spot| [spot]);
+                    assert_eq!(again[0], kernel.one::<Test>(next));
+                    kernel.many_locked::<Test, _, 1, ()>(&[next], &mut again, |&spot| ([spot], ()));
                     assert_eq!(again[0], kernel.one::<Test>(next));
                     let answers = (before, new[0], after[0]);
                     (answers, lines[side].0.each_ref().map(|lane| lane.load(Relaxed)))

@@ -1,0 +1,113 @@
+//! A failure, and then a kill, at each system call by which a filter reaches the disk. strace injects them.
+
+use crate::sandbox::{Outcome, Sandbox, urls};
+
+/// By family, since each architecture has its own members.
+const CALLS: [&str; 8] =
+    ["write", "pwrite64", "fsync", "msync", "linkat", "/^rename", "fallocate", "ftruncate"];
+
+/// Runs `command` afresh after `prepare` for each call that it makes, has that call meet `fault`, and
+/// passes on the outcome. Gives the families that were hit.
+fn at_each_call(
+    sandbox: &Sandbox,
+    (prepare, command): (&str, &str),
+    fault: &str,
+    check: impl Fn(&Outcome),
+) -> Vec<&'static str> {
+    let mut hit = Vec::new();
+    for call in CALLS {
+        for nth in 1.. {
+            let strace =
+                format!("strace -o trace -e trace={call} -e inject={call}:{fault}:when={nth}");
+            let outcome = sandbox.bash(&format!("{prepare}; {strace} maybeset {command}; exit $?"));
+            let trace = sandbox.text("trace");
+            if !trace.contains("(INJECTED)") && !trace.contains("SIGKILL") {
+                outcome.succeeds();
+                break;
+            }
+            println!("{fault} at {call} number {nth}");
+            check(&outcome);
+            hit.push(call);
+        }
+    }
+    hit.dedup();
+    hit
+}
+
+fn sandbox_with_lists() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.txt", urls(0..100));
+    sandbox.write("new.txt", urls(100..400));
+    sandbox
+}
+
+#[test]
+fn a_save_leaves_the_old_file_or_the_new_one() {
+    let sandbox = sandbox_with_lists();
+    for (options, command) in [
+        // Large enough to take several writes.
+        ("--capacity 500k", "build f new.txt --force --capacity 500k"),
+        ("--capacity 1000 --format guava", "add f new.txt --format guava"),
+    ] {
+        sandbox.run(&format!("build old old.txt --force {options}")).succeeds();
+        sandbox.bash(&format!("cp old f; maybeset {command}")).succeeds();
+        let (old, new) = (sandbox.read("old"), sandbox.read("f"));
+        // Word 33 tells its users to look at the path again, and is no part of the filter.
+        let is_old = |mut bytes: Vec<u8>| {
+            if old.starts_with(maybeset::MAGIC.as_slice()) {
+                bytes[REPLACED].copy_from_slice(&old[REPLACED]);
+            }
+            bytes == old
+        };
+        for fault in ["error=EIO", "signal=KILL"] {
+            let hit = at_each_call(
+                &sandbox,
+                ("rm -f f .maybeset-*; cp old f", command),
+                fault,
+                |outcome| {
+                    let bytes = sandbox.read("f");
+                    assert!(bytes == new || is_old(bytes));
+                    if fault == "error=EIO" {
+                        outcome.fails(&["f: ", "Input/output error"]);
+                        assert!(!sandbox.files().iter().any(|name| name.starts_with('.')));
+                    }
+                },
+            );
+            for call in ["write", "fsync", "linkat", "/^rename"] {
+                assert!(hit.contains(&call), "{call} in {hit:?}");
+            }
+        }
+    }
+}
+
+const REPLACED: std::ops::Range<usize> = 8 * 33..8 * 34;
+
+#[test]
+fn a_change_in_place_keeps_the_old_keys_and_can_be_made_again() {
+    let sandbox = sandbox_with_lists();
+    sandbox.run("build old old.txt --kind scalable --capacity 150").succeeds();
+    for fault in ["error=EIO", "signal=KILL"] {
+        let hit = at_each_call(&sandbox, ("cp old f", "add f new.txt"), fault, |outcome| {
+            if fault == "error=EIO" {
+                outcome.fails(&["f: ", "Input/output error"]);
+            }
+            sandbox.assert_holds("f", &urls(0..100));
+            sandbox
+                .bash("maybeset add f new.txt && maybeset verify --accept-lost-writes f")
+                .exits(0);
+            sandbox.assert_holds("f", &urls(0..400));
+        });
+        assert_eq!(hit, ["msync", "fallocate", "ftruncate"]);
+    }
+}
+
+#[test]
+fn keys_whose_sync_failed_are_never_passed_off_as_flushed() {
+    let sandbox = sandbox_with_lists();
+    sandbox.run("build f old.txt --capacity 1000").succeeds();
+    // The first sync opens the file for changes, and the second is of its bits.
+    let add = "strace -o trace -e inject=msync:error=EIO:when=2 maybeset add f new.txt";
+    sandbox.bash(add).fails(&["cannot flush"]);
+    sandbox.feed("add f", "later\n").exits(0).says(&["keys may be missing"]);
+    sandbox.run("verify f").fails(&["a disk failed"]);
+}
