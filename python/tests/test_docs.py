@@ -1,11 +1,15 @@
 import doctest
 import inspect
 import re
+import shutil
 from pathlib import Path
 
 import maybeset
+import pandas as pd
+import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs" / "python.md"
 
 
 def test_the_examples_of_the_manual_run(serve):
@@ -14,6 +18,19 @@ def test_the_examples_of_the_manual_run(serve):
     test = doctest.DocTestParser().get_doctest(examples, {}, PAGE.name, str(PAGE), 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize(
+    ("page", "new"),
+    [("README.md", 2), ("README.zh-CN.md", 2), ("docs/foreign.md", 3)],
+)
+def test_the_examples_of_other_pages_run(page, new):
+    shutil.copy(ROOT / "crates/maybeset-foreign/tests/files/pybloom/scalable-string.bin", "seen.bin")
+    urls = ["a", "b", "a"]
+    names = {"maybeset": maybeset, "urls": urls, "df": pd.DataFrame({"url": urls})}
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    exec(example, names)
+    assert len(names["new"]) == new
 
 
 def test_the_example_of_the_package_runs():

@@ -10,6 +10,7 @@
 //! # Ok::<(), maybeset::Error>(())
 //! ```
 
+mod forwarding;
 mod http;
 mod methods;
 mod remote;

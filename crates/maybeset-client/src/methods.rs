@@ -1,80 +1,26 @@
 //! The shared traits for a [`Remote`].
 
-use std::io::Write;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use maybeset::prelude::*;
-use maybeset::{Estimate, Hasher, Info, Key, Result};
+use maybeset::{Hasher, Key, Result};
 
 use crate::http::NO_HASHER;
 use crate::remote::{Backend, Remote, pass_on};
 
 impl maybeset::Sealed for Remote {}
 
+/// `estimate` is the quick one, as the bits are on the server.
 impl Query for Remote {
-    fn contains(&self, key: impl Key) -> Result<bool> {
-        pass_on!(self.contains(key))
-    }
-
-    fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        pass_on!(self.contains_many(keys))
-    }
-
-    fn info(&self) -> Result<Info> {
-        pass_on!(self.info())
-    }
-
-    /// The quick estimate, as the bits are on the server.
-    fn estimate(&self) -> Result<Estimate> {
-        pass_on!(self.estimate())
-    }
-
-    fn quick_estimate(&self) -> Result<Estimate> {
-        pass_on!(self.quick_estimate())
-    }
+    crate::forward!(pass_on: Query);
 
     fn hasher(&self) -> Result<Hasher> {
         Err(self.refused(NO_HASHER.into()))
     }
-
-    fn empty_like(&self) -> Result<Filter> {
-        pass_on!(self.empty_like())
-    }
-
-    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        pass_on!(self.save(path))
-    }
-
-    fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
-        pass_on!(self.save_new(path))
-    }
-
-    fn write_to(&self, writer: impl Write) -> Result<()> {
-        pass_on!(self.write_to(writer))
-    }
 }
 
 impl Insert for Remote {
-    fn insert(&self, key: impl Key) -> Result<bool> {
-        pass_on!(self.insert(key))
-    }
-
-    fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        pass_on!(self.insert_many(keys))
-    }
-
-    fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
-        pass_on!(self.insert_if_absent(key))
-    }
-
-    fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
-        pass_on!(self.insert_many_if_absent(keys))
-    }
-
-    fn clear(&self) -> Result<()> {
-        pass_on!(self.clear())
-    }
+    crate::forward!(pass_on: Insert);
 
     /// A server takes one batch at a time, so this uses one thread.
     fn insert_parallel<K: Key + Sync>(&self, keys: &[K]) -> Result<usize> {

@@ -212,7 +212,9 @@ impl ForeignFilter {
         }
         let is_gzip = self.format == Format::Dcso
             && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
-        foreign::save(path, replace, |file| write(&*self.state().layout, file, is_gzip, path))
+        maybeset::save_with(path, false, replace, |file| {
+            write(&*self.state().layout, file, is_gzip, path)
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyList};
 
-use crate::column::{Column, Keys};
+use crate::column::{Column, Columns, Keys};
 use crate::errors::exception;
 
 /// The rows in one call of the engine.
@@ -89,6 +89,16 @@ pub fn each(
     mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
 ) -> PyResult<()> {
     run(py, detach, column, &mut Vec::<bool>::new(), |keys| take(keys).map(|()| Vec::new()))
+}
+
+/// [`each`] for all of a batch's keys, with other threads free to run meanwhile.
+pub fn each_of(
+    keys: &Bound<'_, PyAny>,
+    mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
+) -> PyResult<()> {
+    let py = keys.py();
+    Columns::new(keys)?
+        .try_for_each(|column| each(py, &|work| py.detach(work), &column?, &mut take))
 }
 
 pub fn takes_one_call(column: &Column) -> bool {

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
 
 use crate::batch;
-use crate::column::{Columns, any_keys};
+use crate::column::any_keys;
 use crate::errors::{OrRaise, exception};
 use crate::gil::{DroppedDetached, forks};
 use crate::handle::Handle;
@@ -106,13 +106,7 @@ impl Guard {
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (keys.py(), self.here()?);
-        let added = Columns::new(keys).and_then(|mut columns| {
-            columns.try_for_each(|column| {
-                batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                    any_keys!(keys, |keys| guard.add_many(keys))
-                })
-            })
-        });
+        let added = batch::each_of(keys, |keys| any_keys!(keys, |keys| guard.add_many(keys)));
         // A bad key, a failing iterator or Ctrl-C keeps the other keys from the engine.
         added.inspect_err(|_| _ = py.detach(|| guard.add_failed()))
     }
@@ -120,11 +114,8 @@ impl Guard {
     fn rebuild(&self, py: Python<'_>, source: &Bound<'_, PyAny>) -> PyResult<()> {
         let (guard, source) = (self.here()?, source.as_unbound());
         let read = |py: Python<'_>, rebuild: &mut Rebuild| {
-            Columns::new(&source.bind(py).call0()?)?.try_for_each(|column| {
-                batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                    any_keys!(keys, |keys| rebuild.add_many(keys))
-                })
-            })
+            let keys = source.bind(py).call0()?;
+            batch::each_of(&keys, |keys| any_keys!(keys, |keys| rebuild.add_many(keys)))
         };
         let read = |rebuild: &mut Rebuild| Python::attach(|py| read(py, rebuild)).map_err(Raised);
         py.detach(|| guard.rebuild(read)).map_err(|raised| raised.0)

@@ -320,16 +320,12 @@ impl Handle {
     }
 
     fn _report_false_positives(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, InUse::Remote { remote, .. }) = (keys.py(), self.held.in_use()?) else {
+        let InUse::Remote { remote, .. } = self.held.in_use()? else {
             return Err(UnsupportedOperation::new_err(
                 "only a server takes reports; to watch a filter in memory or a file, use a Guard",
             ));
         };
-        Columns::new(keys)?.try_for_each(|column| {
-            batch::each(py, &|work| py.detach(work), &column?, |keys| {
-                any_keys!(keys, |keys| remote.report_false_positives(keys))
-            })
-        })
+        batch::each_of(keys, |keys| any_keys!(keys, |keys| remote.report_false_positives(keys)))
     }
 
     fn _degraded(&self) -> PyResult<bool> {

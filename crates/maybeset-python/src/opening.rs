@@ -11,7 +11,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::batch;
-use crate::column::{Columns, any_keys};
+use crate::column::any_keys;
 use crate::errors::OrRaise;
 use crate::held::Held;
 use crate::settings::Settings;
@@ -52,11 +52,7 @@ pub fn create(settings: &Settings) -> PyResult<Opened> {
 pub fn build_static(keys: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Opened> {
     let py = keys.py();
     let mut builder = Static::from_options([""; 0], &settings.0).or_raise()?.builder();
-    for column in Columns::new(keys)? {
-        batch::each(py, &|work| py.detach(work), &column?, |keys| {
-            any_keys!(keys, |keys| builder.extend(keys))
-        })?;
-    }
+    batch::each_of(keys, |keys| any_keys!(keys, |keys| builder.extend(keys)))?;
     Opened::in_memory(py.detach(|| builder.finish().map(Filter::Static)))
 }
 

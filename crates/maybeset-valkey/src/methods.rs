@@ -76,7 +76,7 @@ impl ValkeyFilter {
 
     fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
         self.on_current(|session, version| {
-            sharding::save(path, &version.blueprint, replace, |file| {
+            maybeset::save_with(path, version.blueprint.is_keyed(), replace, |file| {
                 session.download(version, file, path)
             })
         })

@@ -112,14 +112,7 @@ pub fn open(path: &Path) -> Result<File> {
     Ok(crate::file::open(path, false)?.0)
 }
 
-/// Has `write` fill a new file, and puts that at `path` in one step.
-pub fn save(path: &Path, replace: bool, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let mut staged = Staged::beside(path, false)?;
-    write(staged.file())?;
-    staged.publish(if replace { Replace::Yes } else { Replace::No })
-}
-
-/// The same, where `write` is also given the old file, whose other writers wait meanwhile.
+/// Like [`save_with`](crate::save_with), where `write` is also given the old file, whose other writers wait meanwhile.
 pub fn rewrite<T>(path: &Path, write: impl FnOnce(&File, &File) -> Result<T>) -> Result<T> {
     let lock = FileLock::take(path, Access::Exclusive)?;
     let mut staged = Staged::beside(path, false)?;

@@ -84,7 +84,9 @@ pub use rules::{Confirmation, MatchRule};
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};
 // For the other maybeset crates.
 #[doc(hidden)]
-pub use {file::on_wait, per_process::PerProcess, store::header::MAGIC, traits::Sealed};
+pub use {
+    file::on_wait, file::save_with, per_process::PerProcess, store::header::MAGIC, traits::Sealed,
+};
 
 /// The filters, their options, and the traits that hold their methods.
 pub mod prelude {
@@ -99,3 +101,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../MANUAL.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;

@@ -53,6 +53,11 @@ pub fn run(args: &Args) -> Result<()> {
         args.filter.display()
     );
     let verdict = match verified.filter(|verified| verified.dirty_chunks > 0) {
+        None if stored::remote(&args.filter)?
+            .is_some_and(|remote| remote.as_valkey().is_some()) =>
+        {
+            "every part is there, though bits on Valkey or Redis have no checksums".into()
+        }
         None => "ok".into(),
         Some(verified) => format!(
             "ok, but {} of {} chunks changed after the last flush and have no checksum yet",

@@ -60,7 +60,7 @@ fn a_filter_is_published_changed_copied_back_and_deleted() {
         sandbox.feed(&format!("add {filter}"), urls(1000..1100)).succeeds();
         assert_eq!(sandbox.members(filter, &urls(900..1200)), urls(900..1100));
     }
-    sandbox.run(&format!("verify {block}")).succeeds();
+    assert!(sandbox.run(&format!("verify {block}")).succeeds().text().contains("no checksums"));
     sandbox.run(&format!("copy {block} b.mbs")).succeeds();
     sandbox.run("copy --force a.mbs c.mbs").succeeds();
     assert!(sandbox.read("b.mbs") == sandbox.read("c.mbs"));

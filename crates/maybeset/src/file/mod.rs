@@ -10,4 +10,5 @@ pub(crate) mod snapshot;
 pub use handle::{FilterFile, Verified};
 pub use lock::on_wait;
 pub(crate) use lock::{Access, FileLock, open};
+pub use replace::save_with;
 pub(crate) use replace::{Replace, Staged};

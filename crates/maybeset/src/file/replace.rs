@@ -31,6 +31,21 @@ pub(crate) struct Staged {
     private: bool,
 }
 
+/// Has `write` fill a new file, and puts that at `path` in one step, as [`Query::save`] does. A `private`
+/// one is readable by its owner alone.
+///
+/// [`Query::save`]: crate::Query::save
+pub fn save_with<E: From<Error>>(
+    path: &Path,
+    private: bool,
+    replace: bool,
+    write: impl FnOnce(&File) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut staged = Staged::beside(path, private)?;
+    write(staged.file())?;
+    Ok(staged.publish(if replace { Replace::Yes } else { Replace::No })?)
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }

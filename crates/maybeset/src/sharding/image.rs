@@ -7,7 +7,7 @@ use std::path::Path;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::{Blueprint, Layer};
-use crate::file::{Replace, Staged, snapshot};
+use crate::file::snapshot;
 use crate::rules::Lengths;
 use crate::store::header::{FIXED_BYTES, Header, Live};
 use crate::store::seals::{CHUNK, seal_of};
@@ -163,16 +163,4 @@ impl<'a> Packer<'a> {
         self.file.rewind().map_err(Error::io("write", self.name))?;
         self.write(copy_out(header.words(), &mut vec![0; Header::bytes(&spec)]))
     }
-}
-
-/// Has `pack` write a file, and puts that at `path` as [`Query::save`](crate::Query::save) does.
-pub fn save<E: From<Error>>(
-    path: &Path,
-    blueprint: &Blueprint,
-    replace: bool,
-    pack: impl FnOnce(&File) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut staged = Staged::beside(path, blueprint.spec.seed().is_none())?;
-    pack(staged.file())?;
-    Ok(staged.publish(if replace { Replace::Yes } else { Replace::No })?)
 }

@@ -12,7 +12,7 @@ mod probes;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-pub use image::{Contents, Packer, Unpacker, save};
+pub use image::{Contents, Packer, Unpacker};
 pub use probes::{PROBE_BYTES, Probe, Probes, STRING_BYTES, put, test};
 
 use crate::blocks::{BLOCK_BYTES, Geometry};
@@ -100,6 +100,11 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    /// Whether it holds a secret.
+    pub fn is_keyed(&self) -> bool {
+        self.spec.seed().is_none()
+    }
+
     /// For a new filter.
     pub fn new(options: &Options) -> Result<Self> {
         Self::of(options.spec(options.chosen_kind().unwrap_or_default())?)
