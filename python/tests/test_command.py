@@ -102,7 +102,7 @@ def test_a_closed_output_does_not_become_the_filter(script):
 def test_a_plan_is_the_commands(command, arguments):
     flags = [f"--{k.replace('_', '-')}={v}".removesuffix("=True") for k, v in arguments.items()]
     theirs, ours = json.loads(command("plan", "--json", *flags)), maybeset.plan(**arguments)
-    for field in ["kind", "keys", "capacity", "rate", "bytes", "reason"]:
+    for field in ["kind", "expected_keys", "capacity", "rate", "bytes", "reason"]:
         assert getattr(ours, field) == theirs[field]
 
 

@@ -25,7 +25,9 @@ def test_the_examples_of_the_manual_run(serve):
     [("README.md", 2), ("README.zh-CN.md", 2), ("docs/foreign.md", 3)],
 )
 def test_the_examples_of_other_pages_run(page, new):
-    shutil.copy(ROOT / "crates/maybeset-foreign/tests/files/pybloom/scalable-string.bin", "seen.bin")
+    shutil.copy(
+        ROOT / "crates/maybeset-foreign/tests/files/pybloom/scalable-string.bin", "seen.bin"
+    )
     urls = ["a", "b", "a"]
     names = {"maybeset": maybeset, "urls": urls, "df": pd.DataFrame({"url": urls})}
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

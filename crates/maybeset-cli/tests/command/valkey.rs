@@ -114,13 +114,15 @@ fn every_line_that_was_claimed_is_printed_when_a_shard_fails() {
     let crawl = server.locator("crawl");
     let mut dedup =
         sandbox.start(&format!("dedup --state {crawl} --claim-first --capacity 1000 --shards 4"));
+    // The command surveys the filter after its first batch, and would stop there at a missing string.
     dedup.echo("first\n");
+    dedup.echo("second\n");
     let string = server.keys().into_iter().find(|key| key.ends_with(":1.0:0")).unwrap();
     server.call::<()>(&format!("RENAME {string} aside"));
     dedup.send(urls(0..400));
     let printed = dedup.finish().fails(&[&string, "other shards took"]).text();
     server.call::<()>(&format!("RENAME aside {string}"));
-    assert_eq!(sandbox.members(&crawl, &format!("first\n{}", urls(0..400))), printed);
+    assert_eq!(sandbox.members(&crawl, &format!("first\nsecond\n{}", urls(0..400))), printed);
     assert!(printed.lines().count() > 200);
 
     server.call::<()>(&format!("DEL {string}"));
