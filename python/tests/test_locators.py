@@ -66,6 +66,17 @@ def test_create_has_a_files_defaults_and_never_wipes(url, options):
             maybeset.open(url, create=create, rate=0.01)
 
 
+@pytest.mark.parametrize("keyed", [False, True])
+def test_keyed_is_obeyed_either_way(url, keyed):
+    for name in [url, "f.mbs"]:
+        f = maybeset.open(name, create=True, capacity=10, keyed=keyed)
+        assert (f.info().hash == "keyed") == keyed
+        f.close()
+        maybeset.open(name, keyed=keyed).close()
+        with pytest.raises(ValueError, match="keyed"):
+            maybeset.open(name, keyed=not keyed)
+
+
 def test_create_takes_a_filter_of_another_kind_as_it_is(url):
     maybeset.CuckooFilter(10).save(url)
     assert type(maybeset.open(url, create=True)) is maybeset.CuckooFilter

@@ -42,9 +42,9 @@ fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Optio
         "counter_bits" => options.counter_bits(whole(name, value, "4 or 8")?),
         "shards" => options.shards(whole(name, value, "1 to 4096")?),
         "window" => options.window(duration(name, value)?),
-        "keyed" if value.is_truthy()? => options.keyed(),
+        "keyed" => options.keyed_if(value.is_truthy()?),
         "caller_time" if value.is_truthy()? => options.caller_time(),
-        "keyed" | "caller_time" => options,
+        "caller_time" => options,
         _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'"))),
     })
 }

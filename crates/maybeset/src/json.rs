@@ -125,7 +125,7 @@ impl Options {
             ("match", json!(self.match_rule.map(|rule| rule.to_string()))),
             ("phrase_length", json!(self.phrase_length)),
             ("seed", json!(self.seed)),
-            ("keyed", json!(self.keyed.then_some(true))),
+            ("keyed", json!((self.keyed || self.unkeyed).then_some(self.keyed))),
             ("counter_bits", json!(self.counter_bits)),
             ("window", seconds(self.window)),
             ("shards", json!(self.shards)),
@@ -166,9 +166,9 @@ impl Options {
                 "counter_bits" => options.counter_bits(whole(value).ok_or_else(not_whole)?),
                 "shards" => options.shards(whole(value).ok_or_else(not_whole)?),
                 "window" => options.window(duration(value).ok_or_else(bad("seconds"))?),
-                "keyed" if flag()? => options.keyed(),
+                "keyed" => options.keyed_if(flag()?),
                 "caller_time" if flag()? => options.caller_time(),
-                "keyed" | "caller_time" => options,
+                "caller_time" => options,
                 _ => {
                     return Err(bad(
                         "one of kind, capacity, headroom, rate, keys, match, phrase_length, \
@@ -190,6 +190,7 @@ mod tests {
     fn options_and_reports_come_back_as_they_went() {
         for fields in [
             json!({"kind": "counting", "capacity": 10, "keys": "int", "seed": u64::MAX, "counter_bits": 8}),
+            json!({"capacity": 10, "keyed": false}),
             json!({"rate": 0.01, "phrase_length": 3, "keyed": true, "window": 0.1, "caller_time": true}),
         ] {
             let options = Options::from_json(fields.as_object().unwrap()).unwrap();

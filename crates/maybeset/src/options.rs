@@ -36,6 +36,8 @@ pub struct Options {
     pub(crate) phrase_length: Option<u32>,
     pub(crate) seed: Option<u64>,
     pub(crate) keyed: bool,
+    /// The fast hash was asked for, and is not just the default.
+    pub(crate) unkeyed: bool,
     pub(crate) counter_bits: Option<u32>,
     pub(crate) window: Option<Duration>,
     pub(crate) caller_time: bool,
@@ -113,8 +115,14 @@ impl Options {
 
     /// Hashes with SipHash under a random 128-bit secret, for keys that strangers choose. With the
     /// fast hash, whatever its seed, they could work out keys that are false positives.
-    pub fn keyed(mut self) -> Self {
-        self.keyed = true;
+    pub fn keyed(self) -> Self {
+        self.keyed_if(true)
+    }
+
+    /// With `false` it asks for the fast hash, even of a server, whose default is the keyed one.
+    #[doc(hidden)]
+    pub fn keyed_if(mut self, keyed: bool) -> Self {
+        (self.keyed, self.unkeyed) = (keyed, !keyed);
         self
     }
 
@@ -314,6 +322,8 @@ impl Options {
         same("capacity", info.capacity, self.capacity.and(self.capacity_for(info.kind)))?;
         same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         same("hash", info.hash, self.keyed.then_some(Function::Keyed.name()))?;
+        let is_keyed = info.hash == Function::Keyed.name();
+        same("hash", info.hash, (self.unkeyed && is_keyed).then_some("unkeyed"))?;
         same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
         same("shards", info.shards.unwrap_or(1), self.shards.map(u32::next_power_of_two))?;
         same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;

@@ -7,8 +7,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::Response;
+use maybeset::Plan;
 use maybeset::prelude::*;
-use maybeset::{Error, Plan};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -83,7 +83,6 @@ fn fields_in(bytes: &[u8]) -> Result<BTreeMap<String, &RawValue>> {
 struct Wanted<'a> {
     /// The options that were given, which a filter that exists must agree with.
     given: Options,
-    unkeyed: bool,
     /// Those with the defaults, for a new one.
     new: Options,
     entries: Option<Batch<'a>>,
@@ -115,12 +114,11 @@ impl<'a> Wanted<'a> {
         }
         let given = Options::from_json(&fields)?;
         given.validate()?;
-        let unkeyed = fields.get("keyed") == Some(&false.into());
         let mut new = given.clone();
         if !fields.contains_key("kind") && !fields.contains_key("capacity") {
             new = new.or_growing();
         }
-        if !unkeyed && !fields.contains_key("seed") {
+        if !fields.contains_key("keyed") && !fields.contains_key("seed") {
             new = new.keyed();
         }
         let is_static =
@@ -129,7 +127,7 @@ impl<'a> Wanted<'a> {
         if is_static && entries.is_none() {
             entries = Some(Batch::parse_array(b"[]", 0)?);
         }
-        Ok(Self { given, unkeyed, new, entries })
+        Ok(Self { given, new, entries })
     }
 
     fn make(&self, room: Room) -> Result<Filter> {
@@ -144,14 +142,6 @@ impl<'a> Wanted<'a> {
 
     fn check(&self, file: &FilterFile) -> Result<()> {
         file.expect(&self.given)?;
-        if self.unkeyed && file.info()?.seed.is_none() {
-            return Err(Error::Mismatch {
-                name: "hash",
-                found: "keyed".into(),
-                wanted: "unkeyed".into(),
-            }
-            .into());
-        }
         let entries = self.entries.as_ref().map_or(&[][..], |entries| &entries.keys);
         match file.contains_many(entries)?.iter().position(|found| !found) {
             None => Ok(()),
