@@ -15,8 +15,8 @@ use crate::stored::{Foreign, Stored, naming};
 
 const EXAMPLES: &str = "\
 The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
-is stored, even if it is there already: a counting or cuckoo filter then holds it once more, and in a
-window filter its time starts again. With --format, a new file takes the old one's place in one step.
+is stored, even if it is there already: a counting or cuckoo filter then holds it once more, and in
+a window filter its time starts again. With --format, a new file replaces the old one in one step.
 
 Examples:
   maybeset add block.mbs more.txt

@@ -12,7 +12,7 @@ The copy is whole and sealed even if others are writing to the filter, which `cp
 Examples:
   maybeset copy seen.mbs backup.mbs
   maybeset copy --force block.mbs http://127.0.0.1:8080/block
-  maybeset copy http://127.0.0.1:8080/seen seen.mbs
+  maybeset copy http://127.0.0.1:8080/seen fetched.mbs
   maybeset copy block.mbs redis://127.0.0.1:6379/block";
 
 /// Copy a filter between files and servers

@@ -8,8 +8,8 @@ use crate::magic::{self, Contents};
 use crate::stored;
 
 const EXAMPLES: &str = "\
-On Valkey or Redis this deletes every key of the filter, and whatever an interrupted copy has left. To
-take some keys out of a filter, see `maybeset remove`.
+On Valkey or Redis this deletes every key of the filter, and whatever an interrupted copy has left.
+To take some keys out of a filter, see `maybeset remove`.
 
 Examples:
   maybeset delete redis://127.0.0.1:6379/crawl

@@ -11,8 +11,8 @@ use crate::progress::Progress;
 use crate::stored::{self, Destination, Stored};
 
 const EXAMPLES: &str = "\
-The filters must be bloom or classic, with the same settings: build them with the same --capacity, or
-with --like. If OUT is among them it is changed in place, and others may use it meanwhile.
+The filters must be bloom or classic, with the same settings: build them with the same --capacity,
+or with --like. If OUT is among them it is changed in place, and others may use it meanwhile.
 
 Examples:
   maybeset merge all.mbs monday.mbs tuesday.mbs

@@ -13,8 +13,8 @@ use super::plan::memory;
 use crate::{interrupt, values};
 
 const EXAMPLES: &str = "\
-The filter NAME is the file NAME.mbs in the folder, which other commands may use meanwhile. The status
-page is at /, and /openapi.json describes every route.
+The filter NAME is the file NAME.mbs in the folder, which other commands may use meanwhile. The
+status page is at /, and /openapi.json describes every route.
 
 Any address but a loopback one needs a bearer token, from --tokens or from these variables:
   MAYBESET_QUERY_TOKEN      allows checks, counts, descriptions and metrics

@@ -32,6 +32,9 @@ fn the_help_lists_every_command_and_each_has_examples() {
             let help = sandbox.run(&format!("{command} {flag}")).succeeds().text();
             let (_, examples) = help.split_once("Examples:").expect(command);
             assert!(examples.contains(&format!("maybeset {command} ")), "{help}");
+            // A line of prose that is too wide is wrapped again, which leaves a word by itself.
+            let stray = |line: &&str| line.chars().all(char::is_alphabetic) && !line.is_empty();
+            assert_eq!(help.lines().find(stray), None, "{help}");
         }
     }
 }

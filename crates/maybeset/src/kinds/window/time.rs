@@ -113,7 +113,7 @@ impl Time<'_> {
 
     pub(super) fn advance_to(self, time: SystemTime) -> Result<()> {
         if !self.by_caller() {
-            let advice = "make it with `Options::caller_time`";
+            let advice = "make it with the `caller_time` option";
             return Err(Error::Unsupported {
                 kind: Kind::Window,
                 action: "be told the time while it follows the clock",
