@@ -232,6 +232,9 @@ impl EngineMut for Bloom {
             Some((Route::Bytes64, 1)) if is_bytes(keys) => {
                 self.put_directly::<_, 1>(keys, new, bytes);
             }
+            Some((Route::Bytes64, 2)) if is_bytes(keys) => {
+                self.put_directly::<_, 2>(keys, new, bytes);
+            }
             _ => in_strips(&hasher, keys, new, |digests, new| self.put(digests, new, mode))?,
         }
         Ok(())

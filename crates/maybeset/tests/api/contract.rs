@@ -152,6 +152,18 @@ fn batches_answer_as_single_calls_do<S: Store>(case: Case) {
     }
 }
 
+/// `bloom` has loops of its own for text, one for each small number of probes.
+#[test]
+fn batches_of_text_set_the_bits_that_single_calls_do() {
+    let keys: Vec<String> = (0..40_000u64).map(|i| format!("/page/{}", i * i % 40_009)).collect();
+    for rate in [1e-2, 1e-4, 1e-6] {
+        let [singly, batched] = [(); 2].map(|()| Bloom::new(15_000, rate).unwrap());
+        let new: Vec<bool> = keys.iter().map(|key| singly.insert(key).unwrap()).collect();
+        assert!(batched.insert_many(&keys).unwrap() == new, "at {rate}");
+        assert_eq!(Image::of(&batched), Image::of(&singly), "at {rate}");
+    }
+}
+
 fn a_repeat_inside_a_batch_is_not_new<S: Store>(case: Case) {
     let filter = S::hold(case.filter_taking(20_000, 200_000, EXACT));
     let mut start = 0;
