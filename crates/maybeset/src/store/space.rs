@@ -8,8 +8,8 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+#[cfg(target_os = "linux")]
 use rustix::fs::{FallocateFlags, fallocate};
-use rustix::io::Errno;
 
 use super::header::Live;
 use super::seals::Chunks;
@@ -18,7 +18,9 @@ use crate::{Error, Result};
 
 /// Has the file system set aside the blocks of `span`, and says whether it can do that. A write to
 /// a mapped hole on a full disk raises SIGBUS.
+#[cfg(target_os = "linux")]
 pub(super) fn reserve(file: &File, span: Range<u64>) -> io::Result<bool> {
+    use rustix::io::Errno;
     loop {
         return match fallocate(file, FallocateFlags::empty(), span.start, span.end - span.start) {
             Ok(()) => Ok(true),
@@ -27,6 +29,13 @@ pub(super) fn reserve(file: &File, span: Range<u64>) -> io::Result<bool> {
             Err(error) => Err(error.into()),
         };
     }
+}
+
+/// Only Linux's `fallocate` never shortens a file. On macOS, rustix ends it by setting the file's
+/// length to the end of the span, which would cut off every later layer.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn reserve(_: &File, _: Range<u64>) -> io::Result<bool> {
+    Ok(false)
 }
 
 /// Reserves a span that holds nothing of value, by writing zeros where there is no better way.
@@ -105,5 +114,20 @@ impl Store {
             let _ = fallocate(file, hole, layer.offset, layer.shape.extent() as u64);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reserving_the_start_of_a_file_keeps_its_length_and_its_bytes() {
+        let file = tempfile::tempfile().unwrap();
+        file.write_all_at(b"last layer", 1 << 20).unwrap();
+        reserve(&file, 0..4096).unwrap();
+        let mut end = [0; 10];
+        file.read_exact_at(&mut end, 1 << 20).unwrap();
+        assert_eq!(&end, b"last layer");
     }
 }
