@@ -1,9 +1,9 @@
 //! The tables of a race: our filter against a peer, and every contender's own figures.
 
 use crate::race::Outcome;
+use crate::ratio::Ratio;
 use crate::rounds::Series;
 use crate::table::{Table, figure, percent};
-use crate::target::Target;
 
 /// Picks the inserts or the lookups.
 pub type Times = fn(&Outcome) -> &Series;
@@ -14,30 +14,28 @@ pub struct Comparisons(Table);
 
 impl Comparisons {
     pub fn new() -> Self {
-        Self(Table::new(&[
-            "Work",
-            "Peer",
-            "Ours",
-            "Peer's",
-            "Ratio",
-            "Target",
-            "Result",
-            "Our rate",
-            "Peer's rate",
-        ]))
+        Self(Table::new(&["Work", "Peer", "Ours", "Peer's", "Ratio", "Our rate", "Peer's rate"]))
+    }
+    /// A row against another tool's filter.
+    pub fn row(&mut self, work: &str, times: Times, ours: &Outcome, peer: &Outcome, ratio: Ratio) {
+        self.push(work, times, ours, peer, ratio.peer_cell(times(ours), times(peer)));
     }
 
-    pub fn row(
+    /// A row that gives our cost over a baseline, which is not a tool that anyone could use instead.
+    pub fn baseline_row(&mut self, work: &str, times: Times, ours: &Outcome, baseline: &Outcome) {
+        self.push(work, times, ours, baseline, Ratio::Cost.cell(times(ours), times(baseline)));
+    }
+
+    fn push(
         &mut self,
         work: &str,
         times: Times,
         ours: &Outcome,
         peer: &Outcome,
-        target: Target,
+        mut ratio: String,
     ) {
-        let [ratio, target, mut result] = target.judge(times(ours), times(peer));
         if is_higher(ours.rate, peer.rate, ours.absent_keys) {
-            result.push_str(", at a higher rate");
+            ratio.push_str(", at a higher rate");
         }
         self.0.row([
             work.into(),
@@ -45,8 +43,6 @@ impl Comparisons {
             figure(times(ours).median(), " ns"),
             figure(times(peer).median(), " ns"),
             ratio,
-            target,
-            result,
             percent(ours.rate),
             percent(peer.rate),
         ]);

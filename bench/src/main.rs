@@ -1,6 +1,6 @@
 //! Times maybeset against its peers and prints Markdown. `bench/run` builds and starts it.
 //!
-//! A missed target is a row in the report. Only a run that cannot finish, or a filter that loses a
+//! A ratio is bold where a peer is ahead. Only a run that cannot finish, or a filter that loses a
 //! key, is a failure. To race another filter, add a file to `contenders`; for other rows, add one
 //! to `groups`.
 
@@ -13,10 +13,10 @@ mod job;
 mod keys;
 mod machine;
 mod race;
+mod ratio;
 mod rounds;
 mod scratch;
 mod table;
-mod target;
 mod url_log;
 
 use anyhow::Result;

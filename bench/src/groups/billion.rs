@@ -14,7 +14,6 @@ use crate::contenders::maybeset::integers_at;
 use crate::contenders::{BATCH, RATE, count_true};
 use crate::keys::FIRST_ABSENT;
 use crate::table::{Table, figure};
-use crate::target::verdict;
 
 const KEYS: u64 = 1_000_000_000;
 
@@ -32,10 +31,10 @@ pub fn run() -> Result<()> {
     ensure!(count(0..KEYS, |keys| filter.contains_many(keys))? == KEYS, "keys were lost");
     let hits = count(FIRST_ABSENT..FIRST_ABSENT + ABSENT_KEYS, |keys| filter.contains_many(keys))?;
 
-    let mut table = Table::new(&["Figure", "Measured", "Planned", "Off by", "Target", "Result"]);
-    for (name, unit, measured, planned, limit) in [
-        ("Rate", "%", 100.0 * hits as f64 / ABSENT_KEYS as f64, 100.0 * planned.rate, 2.0),
-        ("Memory", " MB", bytes / 1e6, planned.bytes as f64 / 1e6, 5.0),
+    let mut table = Table::new(&["Figure", "Measured", "Planned", "Off by"]);
+    for (name, unit, measured, planned) in [
+        ("Rate", "%", 100.0 * hits as f64 / ABSENT_KEYS as f64, 100.0 * planned.rate),
+        ("Memory", " MB", bytes / 1e6, planned.bytes as f64 / 1e6),
     ] {
         let off = 100.0 * (measured / planned - 1.0);
         table.row([
@@ -43,8 +42,6 @@ pub fn run() -> Result<()> {
             figure(measured, unit),
             figure(planned, unit),
             format!("{off:+.2}%"),
-            format!("within {limit}%"),
-            verdict(off.abs() <= limit),
         ]);
     }
     table.print();

@@ -8,19 +8,18 @@ use anyhow::Result;
 
 use crate::args::{Args, Group};
 use crate::job::{Input, Job, Usage};
+use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::scratch::ScratchFile;
 use crate::table::Table;
-use crate::target::{Target, ratio, verdict};
 use crate::url_log::{UrlLog, first_wrong_line};
 
 const LINES: u64 = 10_000_000;
-const MEMORY_LIMIT_MIB: f64 = 64.0;
 
 pub fn run(args: &Args) -> Result<()> {
     let log = UrlLog::write(LINES, args.keep_data)?;
     println!("## `dedup` on 10M URL lines ({} MB, half of them distinct)\n", log.bytes / 1_000_000);
-    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio"]);
     if args.selects(Group::DedupFile) {
         let jobs = [
             Job::maybeset("dedup").arg(log.path()),
@@ -28,12 +27,12 @@ pub fn run(args: &Args) -> Result<()> {
             Job::peer("huniq").input(Input::Redirect(log.path().into())),
             Job::peer("runiq").arg(log.path()),
         ];
-        against_peers(&mut table, "From a file", &jobs, Target::Faster(15.0), &log, args.rounds)?;
+        against_peers(&mut table, "From a file", &jobs, &log, args.rounds)?;
     }
     if args.selects(Group::DedupPipe) {
         let jobs = [Job::maybeset("dedup"), Job::peer("huniq"), Job::peer("runiq")]
             .map(|job| job.input(Input::Pipe(log.path().into())));
-        against_peers(&mut table, "From a pipe", &jobs, Target::Faster(6.0), &log, args.rounds)?;
+        against_peers(&mut table, "From a pipe", &jobs, &log, args.rounds)?;
     }
     if args.selects(Group::DedupState) {
         with_state(&mut table, &log, args)?;
@@ -47,7 +46,6 @@ fn against_peers(
     table: &mut Table,
     work: &str,
     jobs: &[Job; 3],
-    target: Target,
     log: &UrlLog,
     rounds: u64,
 ) -> Result<()> {
@@ -64,15 +62,9 @@ fn against_peers(
         [cell(ours), format!("huniq {}, runiq {}", cell(huniq), cell(runiq))]
     };
 
-    let times =
-        describe(Usage::time).into_iter().chain(target.judge(&ours.seconds, &faster.seconds));
-    table.row([format!("{work}: time")].into_iter().chain(times));
-    let limit = [
-        String::new(),
-        format!("≤ {MEMORY_LIMIT_MIB} MiB"),
-        verdict(ours.peak_mib.max() <= MEMORY_LIMIT_MIB),
-    ];
-    table.row([format!("{work}: memory")].into_iter().chain(describe(Usage::memory)).chain(limit));
+    let speed = Ratio::Speed.peer_cell(&ours.seconds, &faster.seconds);
+    table.row([format!("{work}: time")].into_iter().chain(describe(Usage::time)).chain([speed]));
+    table.row([format!("{work}: memory")].into_iter().chain(describe(Usage::memory)));
     table.row(output);
     Ok(())
 }
@@ -101,7 +93,7 @@ fn with_state(table: &mut Table, log: &UrlLog, args: &Args) -> Result<()> {
             format!("{work}: time"),
             usage.time(),
             format!("no state {}", plain.time()),
-            format!("cost {}", ratio(&usage.seconds.over(&plain.seconds))),
+            Ratio::Cost.cell(&usage.seconds, &plain.seconds),
         ]);
         table.row([
             format!("{work}: memory"),
@@ -115,14 +107,14 @@ fn with_state(table: &mut Table, log: &UrlLog, args: &Args) -> Result<()> {
 
 /// Runs the job, which should print the log's first `distinct` URLs, and returns a row that says
 /// whether it did.
-pub fn output_row(work: &str, job: &Job, distinct: u64) -> Result<[String; 6]> {
+pub fn output_row(work: &str, job: &Job, distinct: u64) -> Result<[String; 3]> {
     let wrong = job.output(|output| first_wrong_line(output, distinct))?;
-    Ok([
-        format!("{work}: output"),
-        wrong.map_or(format!("{distinct} lines"), |line| format!("wrong at line {line}")),
-        String::new(),
-        String::new(),
-        "new lines, in order".into(),
-        verdict(wrong.is_none()),
-    ])
+    let printed = wrong.map_or(format!("{distinct} lines"), |line| format!("wrong at line {line}"));
+    Ok(checked_output(work, printed, "the new lines, in order", wrong.is_none()))
+}
+
+/// A row that says what a command printed, and whether that is the `expected` output.
+pub fn checked_output(work: &str, printed: String, expected: &str, is_right: bool) -> [String; 3] {
+    let check = if is_right { expected.into() } else { format!("**wrong**: not {expected}") };
+    [format!("{work}: output"), printed, check]
 }

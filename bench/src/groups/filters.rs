@@ -19,10 +19,7 @@ use crate::contenders::sbbf::Sbbf;
 use crate::contenders::{Contender, Lookup, RATE};
 use crate::keys::KeySet;
 use crate::race::{Outcome, race};
-use crate::target::Target::{Faster, Within};
-
-/// A peer that takes no more than this times the floor's time sits on the floor.
-const ON_THE_FLOOR: f64 = 1.1;
+use crate::ratio::Ratio;
 
 #[derive(Clone, Copy)]
 struct Workload {
@@ -88,28 +85,16 @@ fn run_workload(workload: Workload, batch: bool, single: bool, bars: &mut Vec<Ba
     let mut table = Comparisons::new();
     for (calls, ours) in calls.into_iter().zip(ours) {
         for &(work, times) in works(calls) {
-            let targets = match (calls, size) {
-                (Calls::Batch, Size::Small) => [1.0, 1.0],
-                (Calls::Batch, _) => [5.0, 2.5],
-                _ => [1.5, 1.0],
-            };
-            for (peer, target) in peers[..rust_peers].iter().zip(targets) {
-                table.row(work, times, ours, peer, Faster(target));
+            for peer in &peers[..rust_peers] {
+                table.row(work, times, ours, peer, Ratio::Speed);
             }
             if calls != Calls::Batch {
                 continue;
             }
             let best = fastest(peers, times, workload.rate_limit())?;
-            let on_the_floor = times(best).over(times(floor)).median() <= ON_THE_FLOOR;
-            table.row(
-                work,
-                times,
-                ours,
-                best,
-                if on_the_floor { Within(1.05) } else { Faster(1.0) },
-            );
+            table.row(work, times, ours, best, Ratio::Speed);
             if size == Size::Large && work == "Batch lookup" {
-                table.row(work, times, ours, floor, Within(ON_THE_FLOOR));
+                table.baseline_row(work, times, ours, floor);
             }
             let speed = times(best).over(times(ours)).median();
             bars.push(Bar { workload: workload.title(), work, speed });

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
+use super::dedup::checked_output;
 use super::inputs::{finish, race, time_row, write_lines};
 use crate::args::Args;
 use crate::job::{Input, Job};
 use crate::keys::push_url_line;
 use crate::scratch::ScratchFile;
 use crate::table::Table;
-use crate::target::verdict;
 
 const KEYS: u64 = 10_000_000;
 
@@ -26,7 +26,7 @@ pub fn run(args: &Args) -> Result<()> {
     finish(&create.arg(&filter.path).input(Input::Redirect(members.path.clone())))?;
     drop(members);
 
-    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio"]);
     for (work, has_members) in
         [("`check`, 10M URLs, half of them members", true), ("No members", false)]
     {
@@ -38,16 +38,9 @@ pub fn run(args: &Args) -> Result<()> {
             jobs.map(|job| job.arg(&filter.path).input(Input::Redirect(lines.path.clone())));
         let output = |job: &Job| job.output(|output| Ok(std::io::read_to_string(output)?));
         let (printed, expected) = (output(&ours)?, output(&peer)?);
-        time_row(&mut table, work, &race([&ours, &peer], args)?, "`bloom check`", 3.0);
-        let (count, blank) = (format!("{} lines", printed.lines().count()), String::new);
-        table.row([
-            format!("{work}: output"),
-            count,
-            blank(),
-            blank(),
-            "the peer's".into(),
-            verdict(printed == expected),
-        ]);
+        time_row(&mut table, work, &race([&ours, &peer], args)?, "`bloom check`");
+        let count = format!("{} lines", printed.lines().count());
+        table.row(checked_output(work, count, "the peer's lines", printed == expected));
     }
     table.print();
     Ok(())

@@ -8,14 +8,14 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 
 use anyhow::{Result, ensure};
 
-use super::dedup::output_row;
+use super::dedup::{checked_output, output_row};
 use crate::args::{Args, Group};
 use crate::job::{Job, Usage};
 use crate::keys::{push_url_line, scramble};
+use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::scratch::ScratchFile;
 use crate::table::Table;
-use crate::target::{Target, verdict};
 use crate::url_log::UrlLog;
 
 const RECORDS: u64 = 2_000_000;
@@ -26,7 +26,7 @@ const LISTED_EVERY: u64 = 20;
 
 pub fn run(args: &Args) -> Result<()> {
     println!("## JSON Lines, gzip and blocklists\n");
-    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Ours", "Against", "Ratio"]);
     if args.selects(Group::Json) {
         json(&mut table, args)?;
     }
@@ -57,7 +57,7 @@ fn json(table: &mut Table, args: &Args) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     let new = (0..RECORDS).filter(|&number| seen.insert(&urls[number as usize]));
     let output = expect_lines(work, &ours, new.map(record))?;
-    time_row(table, work, &race([&ours, &peer], args)?, "`jq -r` to awk", 10.0);
+    time_row(table, work, &race([&ours, &peer], args)?, "`jq -r` to awk");
     table.row(output);
     Ok(())
 }
@@ -69,7 +69,7 @@ fn gzip(table: &mut Table, args: &Args) -> Result<()> {
     let ours = Job::maybeset("dedup").arg(&file.path);
     let peer = Job::shell(r#"zcat "$1" | "$2" dedup"#).arg(&file.path).arg(ours.program());
     let output = output_row(work, &ours, log.distinct)?;
-    time_row(table, work, &race([&ours, &peer], args)?, "`zcat` to `dedup`", 1.5);
+    time_row(table, work, &race([&ours, &peer], args)?, "`zcat` to `dedup`");
     table.row(output);
     Ok(())
 }
@@ -90,10 +90,10 @@ fn domains(table: &mut Table, args: &Args) -> Result<()> {
     let ours = Job::shell(r#""$1" check "$2" "$3" | cat"#).arg(check.program()).arg(&filter.path);
     let peer = Job::shell(r#"grep -Ff "$1" "$2" | cat"#).arg(&list.path);
     let usages = race([&ours.arg(&log.path), &peer.arg(&log.path)], args)?;
-    time_row(table, work, &usages, "`grep -Ff`", 5.0);
+    time_row(table, work, &usages, "`grep -Ff`");
     let [ours, peer] = &usages;
     let cells = [format!("{work}: memory"), ours.memory(), format!("`grep -Ff` {}", peer.memory())];
-    table.row(cells.into_iter().chain(Target::Within(0.1).judge(&ours.peak_mib, &peer.peak_mib)));
+    table.row(cells.into_iter().chain([Ratio::Cost.peer_cell(&ours.peak_mib, &peer.peak_mib)]));
     table.row(output);
     Ok(())
 }
@@ -150,9 +150,9 @@ pub fn race(jobs: [&Job; 2], args: &Args) -> Result<[Usage; 2]> {
     Ok(usages)
 }
 
-pub fn time_row(table: &mut Table, work: &str, [ours, peer]: &[Usage; 2], name: &str, least: f64) {
+pub fn time_row(table: &mut Table, work: &str, [ours, peer]: &[Usage; 2], name: &str) {
     let cells = [format!("{work}: time"), ours.time(), format!("{name} {}", peer.time())];
-    table.row(cells.into_iter().chain(Target::Faster(least).judge(&ours.seconds, &peer.seconds)));
+    table.row(cells.into_iter().chain([Ratio::Speed.peer_cell(&ours.seconds, &peer.seconds)]));
 }
 
 /// Runs the job, and returns a row that says whether it printed exactly these lines.
@@ -160,15 +160,9 @@ fn expect_lines(
     work: &str,
     job: &Job,
     expected: impl Iterator<Item = String>,
-) -> Result<[String; 6]> {
+) -> Result<[String; 3]> {
     let output = job.output(|output| Ok(std::io::read_to_string(output)?))?;
     let is_right = expected.eq(output.lines());
-    Ok([
-        format!("{work}: output"),
-        format!("{} lines", output.lines().count()),
-        String::new(),
-        String::new(),
-        "the right lines, in order".into(),
-        verdict(is_right),
-    ])
+    let printed = format!("{} lines", output.lines().count());
+    Ok(checked_output(work, printed, "the right lines, in order", is_right))
 }

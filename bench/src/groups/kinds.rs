@@ -13,8 +13,8 @@ use crate::contenders::xorf::{Fuse8, Fuse16};
 use crate::contenders::{Contender, Lookup, RATE};
 use crate::keys::{KeySet, integers};
 use crate::race::{Outcome, race, race_filled};
+use crate::ratio::Ratio;
 use crate::rounds::{Series, timed, turns};
-use crate::target::Target::{Faster, Within};
 
 const KEYS: u64 = 10_000_000;
 
@@ -53,7 +53,7 @@ fn cuckoo(table: &mut Comparisons) -> Result<Vec<Outcome>> {
     ];
     let outcomes = race(&mut contenders, KeySet::Int, KEYS)?;
     let faster = if outcomes[1].lookup.median() <= outcomes[2].lookup.median() { 1 } else { 2 };
-    table.row("`cuckoo`: batch lookup", LOOKUP, &outcomes[0], &outcomes[faster], Faster(3.0));
+    table.row("`cuckoo`: batch lookup", LOOKUP, &outcomes[0], &outcomes[faster], Ratio::Speed);
     Ok(outcomes)
 }
 
@@ -86,8 +86,8 @@ fn fuse<P: Lookup + 'static>(
     let filled = filters.iter().flatten().map(|filter| &**filter).zip(times);
     let outcomes = race_filled(filled, KeySet::Int, KEYS)?;
     let (ours, peer) = (&outcomes[0], &outcomes[1]);
-    table.row(&format!("{name}: batch lookup"), LOOKUP, ours, peer, Faster(2.0));
-    table.row(&format!("{name}: build"), INSERT, ours, peer, Within(1.0));
+    table.row(&format!("{name}: batch lookup"), LOOKUP, ours, peer, Ratio::Speed);
+    table.row(&format!("{name}: build"), INSERT, ours, peer, Ratio::Cost);
     Ok(outcomes)
 }
 
@@ -97,6 +97,6 @@ fn scalable(table: &mut Comparisons, label: &str, first_capacity: u64) -> Result
     let mut contenders: [Box<dyn Contender>; 2] =
         [Box::new(Batches::new(&name, ours)), Box::new(Growable::new(first_capacity))];
     let outcomes = race(&mut contenders, KeySet::Int, KEYS)?;
-    table.row(&format!("{name}: batch lookup"), LOOKUP, &outcomes[0], &outcomes[1], Faster(5.0));
+    table.row(&format!("{name}: batch lookup"), LOOKUP, &outcomes[0], &outcomes[1], Ratio::Speed);
     Ok(outcomes)
 }

@@ -1,4 +1,4 @@
-//! The groups of rows. Each file measures its rows, holds their targets and prints its tables.
+//! The groups of rows. Each file measures its rows and prints its tables.
 
 pub mod billion;
 pub mod dedup;

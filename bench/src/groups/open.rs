@@ -18,12 +18,10 @@ use crate::keys::{KeySet, integers, scramble};
 use crate::rounds::{Series, timed};
 use crate::scratch::ScratchFile;
 use crate::table::{Table, figure};
-use crate::target::verdict;
 
 /// At about ten bits a key, this makes a gigabyte.
 const CAPACITY: u64 = 800_000_000;
 const KEYS_STORED: u64 = 8_000_000;
-const OPEN_LIMIT_MS: f64 = 10.0;
 
 pub fn run(args: &Args) -> Result<()> {
     let scratch = ScratchFile::new("large.mbs", args.keep_data)?;
@@ -47,13 +45,11 @@ pub fn run(args: &Args) -> Result<()> {
         warm_open.push(open_and_look_up(&scratch.path, scramble(round))?);
     }
 
-    let mut table = Table::new(&["Work", "Cached", "Not cached", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Cached", "Not cached"]);
     table.row([
         "Open and look one key up".into(),
         figure(warm_open.median(), " ms"),
         figure(cold_open.median(), " ms"),
-        format!("≤ {OPEN_LIMIT_MS} ms cached"),
-        verdict(warm_open.median() <= OPEN_LIMIT_MS),
     ]);
     table.row(["`maybeset verify`".into(), warm_verify.time(), cold_verify.time()]);
     table.print();

@@ -8,19 +8,19 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 
 use crate::job::Job;
+use crate::ratio::Ratio;
 use crate::rounds::Series;
 use crate::table::{Table, figure};
-use crate::target::Target;
 
 const SIZES: [(&str, &str); 2] = [("1M", "1000000"), ("10M", "10000000")];
 
-/// Our call, the peers' call, and the target against abloom.
-const CALLS: [(&str, &str, Target); 5] = [
-    ("add", "add", Target::Faster(1.0)),
-    ("in", "in", Target::Faster(1.0)),
-    ("update", "update", Target::Faster(1.5)),
-    ("add_many", "update", Target::Faster(3.0)),
-    ("contains_many", "update", Target::Faster(3.0)),
+/// Our call, and the peers' call that it is compared with.
+const CALLS: [(&str, &str); 5] = [
+    ("add", "add"),
+    ("in", "in"),
+    ("update", "update"),
+    ("add_many", "update"),
+    ("contains_many", "update"),
 ];
 
 pub fn run() -> Result<()> {
@@ -31,15 +31,16 @@ pub fn run() -> Result<()> {
     println!("## Python\n");
     println!("`add_many` and `contains_many` get Arrow strings or NumPy integers, and are set");
     println!("against the peers' `update` from a list. The ratio is to abloom.\n");
-    let mut table = Table::new(&["Work", "Ours", "abloom", "rbloom", "Ratio", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Ours", "abloom", "rbloom", "Ratio"]);
     for (size, count) in SIZES {
         for keys in ["strings", "integers"] {
             let of = |call, name| times.get(&[count, keys, call, name]).context("a row is missing");
-            for (call, theirs, target) in CALLS {
+            for (call, theirs) in CALLS {
                 let all = [of(call, "maybeset")?, of(theirs, "abloom")?, of(theirs, "rbloom")?];
                 let cells = all.map(|series| figure(series.median(), " ns"));
                 let work = format!("{size} {keys}: `{call}`");
-                table.row([work].into_iter().chain(cells).chain(target.judge(all[0], all[1])));
+                let speed = Ratio::Speed.peer_cell(all[0], all[1]);
+                table.row([work].into_iter().chain(cells).chain([speed]));
             }
         }
     }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::dedup::output_row;
 use crate::args::Args;
 use crate::job::{Job, Usage};
+use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::table::Table;
-use crate::target::Target;
 use crate::url_log::UrlLog;
 
 pub fn run(args: &Args) -> Result<()> {
@@ -26,11 +26,11 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     let [large, small] = &usages;
-    let mut table = Table::new(&["Work", "100M lines", "10M lines", "Ratio", "Target", "Result"]);
-    let time = Target::Within(15.0).judge(&large.seconds, &small.seconds);
-    table.row(["Time".into(), large.time(), small.time()].into_iter().chain(time));
-    let memory = Target::Within(12.0).judge(&large.peak_mib, &small.peak_mib);
-    table.row(["Memory".into(), large.memory(), small.memory()].into_iter().chain(memory));
+    let mut table = Table::new(&["Work", "100M lines", "10M lines", "Ratio"]);
+    let time = Ratio::Cost.cell(&large.seconds, &small.seconds);
+    table.row(["Time".into(), large.time(), small.time(), time]);
+    let memory = Ratio::Cost.cell(&large.peak_mib, &small.peak_mib);
+    table.row(["Memory".into(), large.memory(), small.memory(), memory]);
     table.row(output);
     table.print();
     Ok(())

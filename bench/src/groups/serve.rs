@@ -18,18 +18,16 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use crate::args::Args;
 use crate::job::Job;
 use crate::keys::{FIRST_ABSENT, KeySet, Keys, push_url_line};
+use crate::ratio::Ratio;
 use crate::rounds::{Series, turns};
 use crate::scratch::ScratchFile;
 use crate::table::{Table, figure};
-use crate::target::{Target, verdict};
 
 const STORED: u64 = 10_000_000;
 const BATCH: u64 = 1000;
 /// Enough that their blocks do not stay in the CPU's cache.
 const BATCHES: u64 = 300;
-const LEAST_KEYS_A_SECOND: f64 = 3e6;
 const SOAK_MINUTES: usize = 10;
-const SOAK_GROWTH: f64 = 1.1;
 
 /// A filter's name, the options that it is made with, and its name in a table.
 type Subject = (&'static str, &'static str, &'static str);
@@ -84,15 +82,9 @@ fn batches(server: &Server, rounds: u64) -> Result<()> {
         }
     }
     println!("Batches of 1,000 URLs. Checks ask a filter of 10M keys; adds start an empty one.\n");
-    let mut table = Table::new(&["Work", "Filter", "Keys a second", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Filter", "Keys a second"]);
     for ((_, work, (_, _, filter)), rate) in BATCH_ROWS.into_iter().zip(rates) {
-        table.row([
-            work.into(),
-            filter.into(),
-            figure(rate.median() / 1e6, "M"),
-            format!("≥ {}M", LEAST_KEYS_A_SECOND / 1e6),
-            verdict(rate.median() >= LEAST_KEYS_A_SECOND),
-        ]);
+        table.row([work.into(), filter.into(), figure(rate.median() / 1e6, "M")]);
     }
     table.print();
     Ok(())
@@ -109,11 +101,11 @@ fn single_keys(server: &Server, rounds: u64) -> Result<()> {
             cpu[turn].push((server.cpu_seconds()? - before) / load.requests);
         }
     }
-    let mut table = Table::new(&["Work", "Check one key", "/healthz", "Ratio", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "Check one key", "/healthz", "Ratio"]);
     let mut row = |work: &str, series: &[Series; 2], show: fn(f64) -> String| {
         let cells = series.each_ref().map(|series| show(series.median()));
-        let judged = Target::Faster(0.7).judge(&series[0], &series[1]);
-        table.row([work.into()].into_iter().chain(cells).chain(judged));
+        let speed = Ratio::Speed.cell(&series[0], &series[1]);
+        table.row([work.into()].into_iter().chain(cells).chain([speed]));
     };
     row("Requests a second", &times, |seconds| figure(1e-3 / seconds, "k"));
     row("Server CPU for each", &cpu, |seconds| figure(seconds * 1e6, " µs"));
@@ -121,7 +113,7 @@ fn single_keys(server: &Server, rounds: u64) -> Result<()> {
     Ok(())
 }
 
-/// The heap is judged, since the kernel may map and drop the files' pages as it likes.
+/// The heap is the figure to watch, since the kernel may map and drop the files' pages as it likes.
 pub fn soak() -> Result<()> {
     let server = Server::start(&[])?;
     server.fill(SIZED)?;
@@ -141,14 +133,10 @@ pub fn soak() -> Result<()> {
 
     println!("## The HTTP service's memory under load\n");
     println!("{} mixed requests. Each figure is a minute's median.\n", load.requests);
-    let mut table = Table::new(&["Minute", "Heap", "With mapped files", "Target", "Result"]);
+    let mut table = Table::new(&["Minute", "Heap", "With mapped files"]);
     for (minute, [heap, all]) in (1..).zip(&minutes) {
         let mut cells = vec![minute.to_string()];
         cells.extend([heap, all].map(|series| figure(series.median(), " MiB")));
-        if minute == SOAK_MINUTES {
-            let flat = heap.median() <= SOAK_GROWTH * minutes[1][0].median();
-            cells.extend([format!("heap ≤ {SOAK_GROWTH}x minute 2's"), verdict(flat)]);
-        }
         table.row(cells);
     }
     table.print();

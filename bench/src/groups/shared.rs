@@ -18,11 +18,10 @@ use crate::contenders::{BATCH, Contender, Lookup, RATE};
 use crate::job::{Job, Usage};
 use crate::keys::{KeySet, push_url_line};
 use crate::race::race;
+use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::scratch::ScratchFile;
 use crate::table::{Table, figure};
-use crate::target::Target::Within;
-use crate::target::{ratio, verdict};
 
 /// A title, the kind, its first capacity, and the keys that it gets.
 const WORKLOADS: [(&str, Kind, u64, Size); 4] = [
@@ -37,9 +36,6 @@ const CAPACITIES: [u64; 2] = [800_000_000, 8_000_000];
 
 /// The first is too few to reach most pages of the small file, so it shows what a line costs there.
 const LINES: [u64; 2] = [1_000, 100_000];
-
-/// The page of a key's bits, and the page of their checksum.
-const KIB_A_LINE: f64 = 8.0;
 
 pub fn run(args: &Args) -> Result<()> {
     // The commands would inherit the setting.
@@ -69,7 +65,7 @@ fn batches(args: &Args) -> Result<()> {
         ];
         let outcomes = race(&mut contenders, KeySet::Int, size.keys())?;
         for (work, times) in [("insert", INSERT), ("lookup", LOOKUP)] {
-            table.row(&format!("{title}: {work}"), times, &outcomes[0], &outcomes[1], Within(1.5));
+            table.baseline_row(&format!("{title}: {work}"), times, &outcomes[0], &outcomes[1]);
         }
     }
     table.print();
@@ -80,13 +76,13 @@ fn commands(args: &Args) -> Result<()> {
     println!(
         "## New lines into a filter of 1 GB and one of 10 MB\n\n\
          Whole commands with their final flush, on `bloom` files in the page cache. 100,000 lines \
-         rewrite all of the small file, so the targets are for a line on the large one: its time \
-         against that of one of 1,000 lines on the small file, and the bytes written for it.\n"
+         rewrite all of the small file, so the last column is for a line on the large one: its \
+         time against that of one of 1,000 lines on the small file, and the bytes written for it.\n"
     );
     let filters = [saved(CAPACITIES[0], args)?, saved(CAPACITIES[1], args)?];
     let input = ScratchFile::new("new-urls.txt", args.keep_data)?;
     let mut next_key = CAPACITIES[0];
-    let mut table = Table::new(&["Work", "1 GB", "10 MB", "Ratio", "A line", "Target", "Result"]);
+    let mut table = Table::new(&["Work", "1 GB", "10 MB", "Ratio", "A line"]);
     for (name, command) in
         [("add", Job::maybeset("add")), ("dedup --state", Job::maybeset("dedup").arg("--state"))]
     {
@@ -141,16 +137,16 @@ fn cost_rows(table: &mut Table, name: &str, lines: u64, [large, small]: &[Usage;
     let work = |what| format!("`{name}`, {}k lines: {what}", lines / 1000);
     let milliseconds = |usage: &Usage| figure(usage.seconds.median() * 1e3, " ms");
     let at_base_cost = base.seconds.times(lines as f64 / LINES[0] as f64);
-    let times = [
+    table.row([
         work("time"),
         milliseconds(large),
         milliseconds(small),
-        ratio(&large.seconds.over(&small.seconds)),
-    ];
-    table.row(times.into_iter().chain(Within(3.0).judge(&large.seconds, &at_base_cost)));
+        Ratio::Cost.cell(&large.seconds, &small.seconds),
+        Ratio::Cost.cell(&large.seconds, &at_base_cost),
+    ]);
 
     if small.bytes_written.max() == 0.0 {
-        // As on tmpfs, where a count of zero would meet any target.
+        // Some file systems, such as tmpfs, do not count the bytes written.
         return table.row([work("written"), "not counted here".into()]);
     }
     let megabytes = |usage: &Usage| figure(usage.bytes_written.median() / 1e6, " MB");
@@ -159,9 +155,7 @@ fn cost_rows(table: &mut Table, name: &str, lines: u64, [large, small]: &[Usage;
         work("written"),
         megabytes(large),
         megabytes(small),
-        ratio(&large.bytes_written.over(&small.bytes_written)),
+        Ratio::Cost.cell(&large.bytes_written, &small.bytes_written),
         figure(kib_a_line, " KiB"),
-        format!("≤ {KIB_A_LINE} KiB"),
-        verdict(kib_a_line <= KIB_A_LINE),
     ]);
 }

@@ -18,13 +18,12 @@ use maybeset::prelude::*;
 use crate::contenders::maybeset::bloom;
 use crate::contenders::{BATCH, count_true};
 use crate::keys::{FIRST_ABSENT, KeySet, integers};
+use crate::ratio::Ratio;
 use crate::rounds::{Series, turns};
 use crate::table::{Table, figure, percent};
-use crate::target::Target;
 
 const CAPACITY: u64 = 200_000_000;
 const ROUNDS: u64 = 20;
-const TARGET: Target = Target::Faster(1.6);
 
 /// Keys in a turn that is timed as a whole, and in one that is timed call by call.
 type Slices = [u64; 2];
@@ -68,8 +67,6 @@ pub fn run() -> Result<()> {
         "One thread",
         "Two threads",
         "Ratio",
-        "Target",
-        "Result",
         "p50 / p99 a call, one thread",
         "p50 / p99 a call, two threads",
     ]);
@@ -141,7 +138,7 @@ impl Work {
         let [one, two] = &self.per_key;
         let mut cells = vec![name.into()];
         cells.extend([one, two].map(|times| figure(times.median(), " ns a key")));
-        cells.extend(TARGET.judge(two, one));
+        cells.push(Ratio::Speed.cell(two, one));
         cells.extend(self.per_call.iter().map(|latencies| {
             let (p50, p99) = (latencies.median(), latencies.quantile(0.99));
             let (scale, unit) = if p50 < 1e4 { (1.0, " ns") } else { (1e3, " µs") };

@@ -16,9 +16,9 @@ use redis::InfoDict;
 use servers::{Server, free_port, wait_until};
 
 use crate::keys::{integers, scramble};
+use crate::ratio::Ratio;
 use crate::rounds::{Series, timed, turns};
 use crate::table::{Table, figure};
-use crate::target::Target;
 
 const BATCH: u64 = 1000;
 const ROUNDS: u64 = 15;
@@ -31,17 +31,8 @@ pub fn run() -> Result<()> {
     let version: InfoDict = Server::start("").call("INFO server");
     let version: Option<String> = version.get("valkey_version");
     println!("## Valkey {}: server time for a key\n", version.context("this needs valkey-server")?);
-    let mut table = Table::new(&[
-        "Filter",
-        "Module",
-        "Work",
-        "Ours",
-        "BITFIELD",
-        "Ratio",
-        "Target",
-        "Result",
-        "One client",
-    ]);
+    let mut table =
+        Table::new(&["Filter", "Module", "Work", "Ours", "BITFIELD", "Ratio", "One client"]);
     let bloom = |capacity| Options::new().kind(Kind::Bloom).capacity(capacity).rate(0.01);
     for module in [false, true] {
         let settings = if module { format!("--loadmodule {MODULE}") } else { String::new() };
@@ -125,22 +116,14 @@ fn rows(
                 walls[turn].push(keys / wall);
             }
         }
-        let target = match (module, inserts) {
-            (true, _) => Target::Faster(30.0),
-            (false, true) => Target::Within(1.5),
-            (false, false) => Target::Within(0.4),
-        };
-        let [ratio, target, result] = target.judge(&times[0], &times[1]);
-        let has_target = !filter.info()?.kind.grows();
+        let ratio = if module { Ratio::Speed } else { Ratio::Cost };
         table.row([
             name.into(),
             if module { "yes" } else { "no" }.into(),
             if inserts { "insert" } else { "lookup" }.into(),
             figure(times[0].median(), " ns"),
             figure(times[1].median(), " ns"),
-            ratio,
-            if has_target { target } else { String::new() },
-            if has_target { result } else { String::new() },
+            ratio.peer_cell(&times[0], &times[1]),
             figure(walls[0].median() / 1e6, "M keys/s"),
         ]);
     }
