@@ -65,12 +65,12 @@ def command(script):
 
 @pytest.fixture
 def serve(script, monkeypatch):
-    """Starts `maybeset serve` on loopback, over the folder `served`."""
+    """Starts `maybeset serve` on loopback, by default over the folder `served`."""
     monkeypatch.delenv("MAYBESET_TOKEN", raising=False)
     servers = []
 
-    def serve(listen="127.0.0.1:0", **variables):
-        line = [script, "serve", "served", "--listen", listen]
+    def serve(listen="127.0.0.1:0", folder="served", **variables):
+        line = [script, "serve", folder, "--listen", listen]
         process = subprocess.Popen(line, stderr=subprocess.PIPE, env=os.environ | variables)
 
         def stop():

@@ -1,8 +1,11 @@
 import doctest
 import inspect
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import maybeset
 import pandas as pd
@@ -10,20 +13,80 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "python.md"
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+DEFAULT_SERVER = "http://127.0.0.1:8080"
+
+
+def code_and_output(page):
+    """Yields each code block's language and source, and the `text` block after it, if any."""
+    blocks = CODE_BLOCK.findall(page.read_text())
+    while blocks:
+        language, source = blocks.pop(0)
+        yield language, source, blocks.pop(0)[1] if blocks and blocks[0][0] == "text" else ""
+
+
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+def test_a_guide_prints_what_it_shows(guide, script, serve, capfd, monkeypatch):
+    """Runs a guide's blocks in order in one folder, with one namespace for its Python."""
+    monkeypatch.setenv("PATH", str(script.parent), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    names, server = {}, None
+    assert list(code_and_output(guide))
+    for language, source, shown in code_and_output(guide):
+        if DEFAULT_SERVER in source:
+            assert server, "the guide uses a server before it starts one"
+            source = source.replace(DEFAULT_SERVER, server.url)
+        if language == "python":
+            exec(source, names)
+        elif serving := re.fullmatch(r"maybeset serve (\w+)\n", source):
+            server = serve(folder=serving[1])
+        else:
+            assert language == "sh"
+            subprocess.run(["bash", "-euo", "pipefail", "-c", source], check=True, timeout=60)
+        assert capfd.readouterr() == (shown, ""), source
+
+
+def test_the_readme_links_to_every_guide():
+    linked = {ROOT / link for link in links(ROOT / "README.md")}
+    assert GUIDES and linked.issuperset(GUIDES)
+
+
+def prose(page):
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def links(page):
+    return re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+
+
+def anchors(page):
+    """The anchors that GitHub gives to a page's headings. It numbers those that repeat."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {f"{name}-{n}" if n else name for name in names for n in range(names.count(name))}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_relative_links_resolve(page):
+    def resolves(link):
+        target = page.parent / unquote(link.path) if link.path else page
+        return target.exists() and (not link.fragment or unquote(link.fragment) in anchors(target))
+
+    relative = [link for link in map(urlsplit, links(page)) if not link.scheme]
+    assert [link.geturl() for link in relative if not resolves(link)] == []
 
 
 def test_the_examples_of_the_manual_run(serve):
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGE.read_text(), re.DOTALL))
-    examples = examples.replace("http://127.0.0.1:8080", serve().url)
+    examples = examples.replace(DEFAULT_SERVER, serve().url)
     test = doctest.DocTestParser().get_doctest(examples, {}, PAGE.name, str(PAGE), 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted and not failed
 
 
-@pytest.mark.parametrize(
-    ("page", "new"),
-    [("README.md", 2), ("README.zh-CN.md", 2), ("docs/foreign.md", 3)],
-)
+@pytest.mark.parametrize(("page", "new"), [("README.md", 2), ("docs/foreign.md", 3)])
 def test_the_examples_of_other_pages_run(page, new):
     shutil.copy(
         ROOT / "crates/maybeset-foreign/tests/files/pybloom/scalable-string.bin", "seen.bin"
