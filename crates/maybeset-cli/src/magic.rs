@@ -1,11 +1,11 @@
 //! Telling a filter from a list by its first bytes, since people swap the two.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use maybeset::MAGIC;
+use maybeset_records::Mark;
 
 #[derive(PartialEq, Eq)]
 pub enum Contents {
@@ -22,35 +22,7 @@ pub fn contents(path: &Path) -> Result<Contents> {
     }
     let mut start = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start))
+        .and_then(|file| file.take(512).read_to_end(&mut start))
         .with_context(|| format!("{}: cannot read", path.display()))?;
-    Ok(if start == MAGIC { Contents::Filter } else { Contents::Other })
-}
-
-/// A reader that fails if it turns out to hold a filter, whose "lines" would show its secret.
-pub struct NoFilter<R> {
-    reader: R,
-    /// The rest of the magic, while all that was read has matched it.
-    rest: Option<&'static [u8]>,
-}
-
-impl<R> NoFilter<R> {
-    pub fn new(reader: R) -> Self {
-        Self { reader, rest: Some(&MAGIC) }
-    }
-}
-
-impl<R: Read> Read for NoFilter<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.reader.read(buffer)?;
-        if let Some(rest) = self.rest {
-            if buffer[..len].starts_with(rest) {
-                return Err(io::Error::other(
-                    "it is a filter, not a list of keys; see --help for where the filter goes",
-                ));
-            }
-            self.rest = rest.strip_prefix(&buffer[..len]);
-        }
-        Ok(len)
-    }
+    Ok(if Mark::of(&start) == Some(Mark::Filter) { Contents::Filter } else { Contents::Other })
 }

@@ -1,6 +1,6 @@
 //! Saying how far a change got, where doing its keys a second time would do harm.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use maybeset::Error;
 
 use crate::input::Batch;
@@ -23,7 +23,7 @@ impl Reached {
             Ok(_) => self.done = last,
             Err(Error::OtherHasher) => {}
             // The error itself will give the place.
-            Err(error) if Batch::stopped_at(error).is_some() => self.done = None,
+            Err(error) if stopped_at(error).is_some() => self.done = None,
             Err(_) => self.doubtful = last,
         }
     }
@@ -44,4 +44,27 @@ impl Reached {
         say(format_args!("stopped early: {extent}; leave them out if you run this again"));
         result
     }
+}
+
+/// The key at which a change stopped, if the error tells.
+fn stopped_at(error: &Error) -> Option<usize> {
+    match error {
+        // What became of the request in flight is not known.
+        Error::Partial { cause, .. } if matches!(**cause, Error::Io { .. }) => None,
+        Error::Partial { answers, .. } => Some(answers.len()),
+        Error::Full { .. } | Error::Repeated => Some(0),
+        _ => None,
+    }
+}
+
+/// If a change stopped at one of the batch's keys, adds its place and the `outcome` to the error.
+pub fn locate(batch: &Batch, error: Error, outcome: &str) -> anyhow::Error {
+    let Some(index) = stopped_at(&error) else { return error.into() };
+    let outcome = match &error {
+        Error::Partial { cause, .. } if matches!(**cause, Error::Scattered { .. }) => {
+            &outcome.replace("and no others", "and so were those")
+        }
+        _ => outcome,
+    };
+    anyhow!("{}: {error}; {outcome}", batch.place(index))
 }

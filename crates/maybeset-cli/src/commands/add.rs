@@ -10,7 +10,7 @@ use crate::flushing::Flusher;
 use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time, with_keys};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
-use crate::reached::Reached;
+use crate::reached::{Reached, locate};
 use crate::stored::{Foreign, Stored, naming};
 
 const EXAMPLES: &str = "\
@@ -68,10 +68,10 @@ pub fn insert_all(
 ) -> Result<()> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
-        if batch.len() > 0 {
+        if !batch.is_empty() {
             let outcome = with_keys!(batch, |keys| filter.insert_many(keys));
             reached.iter_mut().for_each(|reached| reached.note(batch, &outcome));
-            outcome.map_err(|error| batch.locate(error, if_refused))?;
+            outcome.map_err(|error| locate(batch, error, if_refused))?;
         }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))

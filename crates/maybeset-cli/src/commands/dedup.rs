@@ -18,6 +18,7 @@ use crate::magic::{self, Contents};
 use crate::messages::{Overfull, say};
 use crate::output::Output;
 use crate::overlap::{self, FileId};
+use crate::reached::locate;
 use crate::stored::{self, Stored, naming};
 use crate::values::brief;
 
@@ -177,7 +178,7 @@ fn claim_first(filter: &impl Insert, batch: &Batch, write: Write) -> Result<()> 
                     "{error}; lines from {first} to {last} may have been recorded and not printed"
                 );
             }
-            Err(batch.locate(error, "the new lines before this one were printed, and no others"))
+            Err(locate(batch, error, "the new lines before this one were printed, and no others"))
         }
     }
 }
@@ -270,7 +271,7 @@ fn dedup(
             output.records(batch.selected(new, true).map(|(_, record)| record))
         };
         // A header may come before a window has a time.
-        if batch.len() == 0 { write(&[]) } else { claim(batch, &mut write) }?;
+        if batch.is_empty() { write(&[]) } else { claim(batch, &mut write) }?;
         stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.len(), kept, filter))?;
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))

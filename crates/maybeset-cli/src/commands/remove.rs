@@ -10,7 +10,7 @@ use crate::flushing::Flusher;
 use crate::input::{NO_KEYS, Purpose, Reading, with_keys};
 use crate::messages::say;
 use crate::overlap::FileId;
-use crate::reached::Reached;
+use crate::reached::{Reached, locate};
 use crate::stored::{Stored, naming};
 
 const EXAMPLES: &str = "\
@@ -40,13 +40,13 @@ pub fn run(args: &Args) -> Result<()> {
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
     let result = Flusher::during(&filter, |flusher| {
         input.until_interrupted().flushing(flusher).for_each(&filter, |batch| {
-            if batch.len() == 0 {
+            if batch.is_empty() {
                 return Ok(ControlFlow::Continue(()));
             }
             let removed = with_keys!(batch, |keys| filter.remove_many(keys));
             reached.note(batch, &removed);
             let removed = removed.map_err(|error| {
-                batch.locate(error, "the keys before it were removed, and no others")
+                locate(batch, error, "the keys before it were removed, and no others")
             })?;
             absent += removed.iter().filter(|&&removed| !removed).count();
             if first_absent.is_none() {

@@ -1,106 +1,103 @@
 //! From the input files to batches of hashed keys. One thread reads, splits and hashes while the
 //! caller probes and writes.
 
-mod batch;
-mod compression;
-mod encoding;
-mod endings;
-mod fields;
 mod flags;
-mod hashing;
-mod host_list;
-mod lines;
-mod mistakes;
-mod reader;
-mod signature;
 mod source;
-mod tally;
 mod time;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
-use anyhow::{Result, anyhow, ensure};
-use maybeset::HashedKey;
+use anyhow::{Result, bail, ensure};
 use maybeset::prelude::*;
+use maybeset::{Error, HashedKey};
+use maybeset_records::{BadRecords, Hashing, Note, ReadOptions, Reader};
+pub use maybeset_records::{Batch, Purpose, Row};
 
-pub(crate) use batch::with_keys;
-pub use batch::{Batch, Row};
 pub use flags::Reading;
-use flags::{BadRecords, Layout};
-use hashing::Hashing;
-use reader::Reader;
 use source::Source;
-use tally::Tally;
 pub use time::{Timing, awaits_time};
 
 use crate::flushing::Flusher;
 use crate::interrupt;
 use crate::messages::say;
+use crate::overlap::{self, FileId};
 use crate::progress::Progress;
 
 /// The batches in flight between the threads. More only cost memory.
 const BATCHES: usize = 4;
 
-/// A filter refuses an empty batch as it would any other, and so before there is input.
+/// A filter refuses an empty batch as it would any other, so this finds a refusal before any input.
 pub const NO_KEYS: &[HashedKey] = &[];
 
-/// What a command does with its input.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// It stores the keys and prints some of the records. An empty line is a key like any other.
-    Stream,
-    /// The same, but it only looks the keys up, and may print nothing.
-    Lookup { prints: bool },
-    /// It stores a list. An empty line is no entry, as it would match every empty line later.
-    List,
+/// Evaluates an expression for a batch's keys, as a slice in the form that its filter takes.
+macro_rules! with_keys {
+    ($batch:expr, |$keys:ident| $body:expr) => {
+        match $batch.hashed() {
+            Some($keys) => $body,
+            None => {
+                let $keys = &$batch.texts().collect::<Vec<_>>()[..];
+                $body
+            }
+        }
+    };
 }
-
-impl Purpose {
-    fn prints(self) -> bool {
-        matches!(self, Self::Stream | Self::Lookup { prints: true })
-    }
-
-    fn is_lookup(self) -> bool {
-        matches!(self, Self::Lookup { .. })
-    }
-
-    fn hashing(self, filter: &impl Query) -> Result<Hashing> {
-        Hashing::new(filter, self.is_lookup())
-    }
-}
+pub(crate) use with_keys;
 
 /// The files to read, known to exist.
 pub struct Input<'a> {
     sources: Vec<Source>,
-    layout: Layout,
+    options: ReadOptions,
     purpose: Purpose,
     catch_interrupt: bool,
     gradual: bool,
-    batch_limit: u64,
+    batch_limit: usize,
     flusher: Option<&'a Flusher<'a>>,
     advance: Option<time::Advance<'a>>,
 }
 
-/// A batch and whether its keys were all taken, the end of the input, or why there is no more.
-type Delivery = Result<Option<(Batch, bool)>>;
+/// What the reading thread sends.
+enum Event {
+    /// A batch, and whether all of its keys have been hashed.
+    Batch(Box<Batch>, bool),
+    End,
+    Failed(anyhow::Error),
+}
 
-impl<'a> Input<'a> {
-    fn new(sources: Vec<Source>, layout: Layout, purpose: Purpose) -> Self {
-        Self {
+impl Reading {
+    /// Looks at every file before any is read, and refuses one that is among the `outputs`.
+    pub fn open(
+        &self,
+        purpose: Purpose,
+        outputs: &[(&str, Option<FileId>)],
+    ) -> Result<Input<'static>> {
+        let options = self.options();
+        ensure!(
+            purpose != Purpose::List || options.bad_records != BadRecords::Pass,
+            "this command prints no records, so it cannot pass any; use --bad-records skip"
+        );
+        let standard = [PathBuf::from("-")];
+        let paths = if self.files.is_empty() { &standard[..] } else { &self.files };
+        let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<Vec<_>>>()?;
+        for source in &sources {
+            overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
+        }
+        Ok(Input {
             sources,
-            layout,
+            options,
             purpose,
             catch_interrupt: false,
             gradual: false,
-            batch_limit: u64::MAX,
+            batch_limit: usize::MAX,
             flusher: None,
             advance: None,
-        }
+        })
     }
+}
 
+impl<'a> Input<'a> {
     pub fn reads_standard_input(&self) -> bool {
         self.sources.iter().any(Source::is_standard)
     }
@@ -117,10 +114,10 @@ impl<'a> Input<'a> {
 
     /// Keeps each batch to about this size, unless a line is longer.
     pub fn in_batches_of(self, bytes: usize) -> Self {
-        Self { batch_limit: self.batch_limit.min(bytes as u64), ..self }
+        Self { batch_limit: self.batch_limit.min(bytes), ..self }
     }
 
-    /// Takes each batch for a change to the flusher's file, and lets it flush between them.
+    /// Tells the flusher that each batch has changed its filter, and lets it flush between batches.
     pub fn flushing(self, flusher: &'a Flusher<'a>) -> Self {
         Self { flusher: Some(flusher), ..self }
     }
@@ -132,7 +129,7 @@ impl<'a> Input<'a> {
     {
         timing.prepare(window)?;
         let mut input: Input<'b> = self;
-        input.layout.time.clone_from(&timing.time);
+        input.options.time.clone_from(&timing.time);
         if timing.time.is_some() {
             input.advance = Some(Box::new(|time| window.advance_to(time)));
         }
@@ -140,7 +137,21 @@ impl<'a> Input<'a> {
     }
 
     fn reader(&self, rule: MatchRule) -> Reader {
-        Reader { layout: self.layout.clone(), purpose: self.purpose, rule, columns: None }
+        Reader::new(self.options.clone(), self.purpose, rule)
+    }
+
+    fn hashing(&self, filter: &impl Query) -> Result<Hashing> {
+        let info = filter.info()?;
+        if matches!(self.purpose, Purpose::Lookup { .. }) && info.match_rule.covers() {
+            return Ok(Hashing::None);
+        }
+        match filter.hasher() {
+            // A server keeps its hash to itself, and another tool's filter has none of ours.
+            Err(Error::Refused { .. } | Error::Unsupported { .. }) => {
+                Ok(info.key_checker()?.map_or(Hashing::None, Hashing::Check))
+            }
+            hasher => Ok(Hashing::Hash(hasher?)),
+        }
     }
 
     /// Counts the keys for a filter with this rule. What cannot be read twice is first copied to an
@@ -150,11 +161,11 @@ impl<'a> Input<'a> {
         let (mut count, mut batch) = (0, Batch::default());
         for source in &mut self.sources {
             let bytes = source.open_to_replay(folder)?;
-            let mut opened = reader.open(source, bytes)?;
-            while reader.read(&mut opened, &mut batch)? {
-                batch.fault.take().map_or(Ok(()), Err)?;
-                count += batch.records.len() as u64;
-                progress.advance(batch.progress);
+            reader.open(source.name(), bytes)?;
+            while reader.read(&mut batch)? {
+                batch.take_error()?;
+                count += batch.len() as u64;
+                progress.advance(batch.source_bytes);
             }
         }
         Ok(count)
@@ -179,152 +190,151 @@ impl<'a> Input<'a> {
         mut visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let info = filter.info()?;
-        ensure!(
-            self.layout.fields.len() < 2
-                || info.keys == KeyType::Bytes && info.match_rule == MatchRule::Exact,
-            "several --field flags make a compound key, which needs --keys bytes and --match exact"
-        );
+        self.options.check_for(info.keys, info.match_rule)?;
         let (mut progress, reader) = (self.progress("reading"), self.reader(info.match_rule));
-        let (action, verb, noun) = match self.layout.bad_records {
-            _ if reader.reads_host_lists() => (BadRecords::Skip, "could not use", "line"),
-            BadRecords::Pass => (BadRecords::Pass, "passed", "bad record"),
-            action => (action, "skipped", "bad record"),
-        };
-        let needs_entries = reader.reads_host_lists();
-        let (deliver, deliveries) = channel::<Delivery>();
+        let mut summary = reader.summary();
+        let (sender, events) = channel();
         let (recycle, spares) = channel();
         if self.catch_interrupt {
-            let deliver = deliver.clone();
-            interrupt::catch(move || _ = deliver.send(Ok(None)))?;
+            let sender = sender.clone();
+            interrupt::catch(move || _ = sender.send(Event::End))?;
         }
-        let supplier = Supplier {
-            hashing: self.purpose.hashing(filter)?,
+        let producer = Producer {
+            hashing: self.hashing(filter)?,
             gradual: self.gradual,
             batch_limit: self.batch_limit,
-            deliver,
+            sender,
             spares,
         };
         let sources = std::mem::take(&mut self.sources);
-        std::thread::spawn(move || supplier.run(reader, sources));
+        std::thread::spawn(move || producer.run(reader, sources));
 
-        let (mut tally, mut has_keys) = (Tally::default(), false);
         loop {
-            let delivery = receive(&deliveries, self.flusher)?;
-            let delivery = if interrupt::requested() { None } else { delivery? };
-            let Some((mut batch, all_taken)) = delivery else { break };
-            batch.notes.iter().for_each(say);
-            // The reader hashes for the filter that it started with, which may have been replaced.
-            if !all_taken {
-                batch.hash_and_sift(&self.purpose.hashing(filter)?, action);
+            let event = receive(&events, self.flusher)?;
+            let (mut batch, is_hashed) = match event {
+                _ if interrupt::requested() => break,
+                Event::Batch(batch, is_hashed) => (batch, is_hashed),
+                Event::End => break,
+                Event::Failed(error) => return Err(error),
+            };
+            batch.notes.iter().for_each(report);
+            // Only the filter as it is now may refuse a key. The producer hashes for the filter that
+            // it started with, which may have been replaced.
+            if !is_hashed {
+                batch.hash(&self.hashing(filter)?);
             }
-            let flow = self.show(&mut batch, filter, action, &mut visit)?;
-            tally.add(std::mem::take(&mut batch.tally));
-            has_keys |= !batch.records.is_empty();
+            let flow = self.visit_in_steps(&mut batch, filter, &mut visit)?;
+            summary.add(&mut batch);
             if flow.is_break() {
                 break;
             }
-            // The records before a bad one have been handled.
-            batch.fault.take().map_or(Ok(()), Err)?;
-            self.flusher.into_iter().for_each(Flusher::note_change);
-            progress.advance(batch.progress);
+            batch.take_error()?;
+            if let Some(flusher) = self.flusher {
+                flusher.note_change();
+            }
+            progress.advance(batch.source_bytes);
             let _ = recycle.send(batch);
         }
-        // A failed download must not take the place of a blocklist.
-        let is_useless = needs_entries && !has_keys && !tally.is_empty();
-        tally.report(verb, noun);
-        ensure!(
-            !is_useless,
-            "the list has no line that names a host; if it is a table, give --field"
-        );
-        Ok(())
+        if let Some(warning) = summary.warning() {
+            report(&warning);
+        }
+        Ok(summary.check()?)
     }
 
-    /// Shows `visit` the batch: all at once, or with `--time` a part for each step of the window.
-    fn show(
+    /// Calls `visit` with the whole batch, or under `--time` with a part for each step of the window.
+    fn visit_in_steps(
         &self,
         batch: &mut Batch,
         filter: &impl Query,
-        action: BadRecords,
         visit: &mut impl FnMut(&Batch) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
         let mut start = 0;
         loop {
-            batch.view = start.min(batch.records.len())..batch.records.len();
+            batch.set_view(start..batch.record_count());
             if let Some(advance) = &self.advance {
-                time::advance(batch, &filter.info()?, advance)?;
+                let count = time::advance(batch, &filter.info()?, advance)?;
+                batch.set_view(start..start + count);
             }
-            let error = match visit(batch) {
-                Ok(flow) if flow.is_break() || batch.view.end == batch.records.len() => {
-                    return Ok(flow);
+            match visit(batch) {
+                Ok(flow) => {
+                    start += batch.len();
+                    if flow.is_break() || start >= batch.record_count() {
+                        return Ok(flow);
+                    }
                 }
-                Ok(_) => {
-                    start = batch.view.end;
-                    continue;
-                }
-                Err(error) => error,
-            };
-            match error.downcast_ref() {
-                Some(maybeset::Error::OtherHasher) => {
-                    batch.hash_and_sift(&self.purpose.hashing(filter)?, action);
-                }
-                Some(maybeset::Error::Unsupported { .. } | maybeset::Error::Refused { .. })
-                    if awaits_time(&filter.info()?) =>
-                {
-                    return Err(anyhow!(
-                        "this window takes its time from the records, and has none yet; give --time \
-                         FIELD"
-                    ));
-                }
-                _ => return Err(error),
+                Err(error) => match error.downcast_ref() {
+                    Some(Error::OtherHasher) => batch.hash(&self.hashing(filter)?),
+                    Some(Error::Unsupported { .. } | Error::Refused { .. })
+                        if awaits_time(&filter.info()?) =>
+                    {
+                        bail!(
+                            "this window takes its time from the records, and has none yet; give \
+                             --time FIELD"
+                        );
+                    }
+                    _ => return Err(error),
+                },
             }
         }
     }
 }
 
-/// Waits for the reader, flushing whenever that is due.
-fn receive(deliveries: &Receiver<Delivery>, flusher: Option<&Flusher>) -> Result<Delivery> {
+fn report(note: &Note) {
+    match note {
+        Note::Choice(message) => say(message),
+        Note::Warning(message) => say(format_args!("warning: {message}")),
+    }
+}
+
+/// Waits for the producer, flushing whenever that is due.
+fn receive(events: &Receiver<Event>, flusher: Option<&Flusher>) -> Result<Event> {
     while let Some(flusher) = flusher {
         flusher.flush_if_due()?;
         let Some(wait) = flusher.due_in() else { break };
-        match deliveries.recv_timeout(wait) {
+        match events.recv_timeout(wait) {
             Err(RecvTimeoutError::Timeout) => {}
-            delivery => return Ok(delivery?),
+            event => return Ok(event?),
         }
     }
-    Ok(deliveries.recv()?)
+    Ok(events.recv()?)
 }
 
 /// The thread that reads and hashes.
-struct Supplier {
+struct Producer {
     hashing: Hashing,
     gradual: bool,
-    batch_limit: u64,
-    deliver: Sender<Delivery>,
-    spares: Receiver<Batch>,
+    batch_limit: usize,
+    sender: Sender<Event>,
+    spares: Receiver<Box<Batch>>,
 }
 
-impl Supplier {
+impl Producer {
     fn run(self, reader: Reader, sources: Vec<Source>) {
-        let _ = self.deliver.send(self.supply(reader, sources).map(|()| None));
+        let last = match self.send_batches(reader, sources) {
+            Ok(()) => Event::End,
+            Err(error) => Event::Failed(error),
+        };
+        let _ = self.sender.send(last);
     }
 
-    fn supply(&self, mut reader: Reader, sources: Vec<Source>) -> Result<()> {
-        let gone = || anyhow!("the command has ended");
-        let mut spares = (0..BATCHES).map(|_| Batch::default()).chain(&self.spares);
-        let mut batch = spares.next().ok_or_else(gone)?;
+    /// Stops early if the command no longer takes batches.
+    fn send_batches(&self, mut reader: Reader, sources: Vec<Source>) -> Result<()> {
+        let mut spares = (1..BATCHES).map(|_| Box::default()).chain(&self.spares);
+        let mut batch = Box::<Batch>::default();
         let mut total = 0;
         for source in sources {
-            let mut opened = reader.open(&source, Box::new(source.open()?))?;
+            reader.open(source.name(), source.open()?)?;
             loop {
-                let gradual_limit = if self.gradual { 256 + total / 16 } else { u64::MAX };
-                opened.lines.read_at_most(self.batch_limit.min(gradual_limit));
-                if !reader.read(&mut opened, &mut batch)? {
+                let gradual_limit = if self.gradual { 256 + total / 16 } else { usize::MAX };
+                reader.limit_batches(self.batch_limit.min(gradual_limit));
+                if !reader.read(&mut batch)? {
                     break;
                 }
                 total += batch.bytes_read();
-                let all_taken = batch.hash(&self.hashing);
-                self.deliver.send(Ok(Some((batch, all_taken)))).map_err(|_| gone())?;
-                batch = spares.next().ok_or_else(gone)?;
+                let is_hashed = batch.try_hash(&self.hashing);
+                let _ = self.sender.send(Event::Batch(batch, is_hashed));
+                let Some(spare) = spares.next() else { return Ok(()) };
+                batch = spare;
             }
         }
         Ok(())

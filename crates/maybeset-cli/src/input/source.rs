@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::flags::Format;
 use crate::overlap::FileId;
 
 pub struct Source {
@@ -42,10 +41,6 @@ impl Source {
         &self.name
     }
 
-    pub(super) fn format(&self) -> Option<Format> {
-        Format::of(self.path.as_deref()?)
-    }
-
     pub fn is_standard(&self) -> bool {
         self.path.is_none()
     }
@@ -76,7 +71,7 @@ impl Source {
     }
 
     /// Opens it so that the next [`Self::open`] gives the same bytes again.
-    pub fn open_to_replay(&mut self, folder: &Path) -> Result<Box<dyn Read>> {
+    pub fn open_to_replay(&mut self, folder: &Path) -> Result<Box<dyn Read + Send>> {
         let from = self.open()?;
         if self.metadata.is_file() && !self.is_standard() {
             return Ok(Box::new(from));

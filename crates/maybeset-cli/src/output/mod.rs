@@ -11,10 +11,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use maybeset_records::Batch;
 
 use whole_records::WholeRecords;
-
-use crate::input::Batch;
 
 /// Whoever read standard output has stopped, as `head` does. It ends the command quietly.
 #[derive(Debug)]
@@ -71,7 +70,7 @@ impl Output {
         loop {
             let pause =
                 (started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(50));
-            let ready = pipe::is_ready(file, size, batch.bytes_read() as usize, pause);
+            let ready = pipe::is_ready(file, size, batch.bytes_read(), pause);
             if ready.map_err(|error| self.failure(&error))? {
                 return Ok(true);
             }

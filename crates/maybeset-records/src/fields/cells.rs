@@ -7,6 +7,9 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 
+use crate::advice;
+use crate::message::Message;
+
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub delimiter: u8,
@@ -16,7 +19,7 @@ pub struct Dialect {
 }
 
 pub struct Cell {
-    /// Inside the quotation marks, if it has them.
+    /// The bytes of the row that it takes, without any quotation marks around them.
     text: Range<usize>,
     is_quoted: bool,
 }
@@ -66,7 +69,7 @@ fn closing_mark(row: &[u8], mut at: usize) -> Option<usize> {
 }
 
 impl Dialect {
-    /// It is padded if the header is, as in `id, name, city`.
+    /// The dialect is padded if the header has a space after each delimiter, as in `id, name, city`.
     pub fn of(header: Option<&[u8]>, delimiter: u8, quotes: bool) -> Self {
         let is_padded = |header: &[u8]| {
             let mut names = header.split(|&byte| byte == delimiter).skip(1).peekable();
@@ -75,7 +78,7 @@ impl Dialect {
         Self { delimiter, quotes, padded: header.is_some_and(is_padded) }
     }
 
-    pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), &'static str> {
+    pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), Message> {
         cells.clear();
         let mut start = 0;
         while start <= row.len() {
@@ -93,10 +96,9 @@ impl Dialect {
                 }
                 // Much TSV is written without quoting, and has cells such as `"Yes," she said`.
                 if self.delimiter != b'\t' || row.contains(&b'\n') {
-                    return Err(
-                        "text follows the quotation mark that closes a cell (if the marks \
-                                are ordinary text, give --no-quotes)",
-                    );
+                    let message =
+                        Message::new("text follows the quotation mark that closes a cell");
+                    return Err(message.advise(advice::NO_QUOTES));
                 }
             }
             let end = start + memchr(self.delimiter, rest).unwrap_or(rest.len());

@@ -1,23 +1,23 @@
 //! Finding every line's end in a buffer.
 //!
-//! A search for each takes a branch that is mispredicted on most lines of uneven length, which was a
-//! quarter of the reader's time. This takes a bit mask of 64 bytes at a time.
+//! Searching for one end at a time takes a branch that is mispredicted on most lines of uneven length,
+//! which costs a quarter of the reader's time. This compares 64 bytes at once and reads the bit mask.
 
-/// The ends that are written for each 64 bytes without asking how many there are.
-const USUAL: usize = 2;
+/// This many ends are written for each 64 bytes without a branch, whether or not they are there.
+const UNROLLED: usize = 2;
 
-/// The offset after each `terminator` in `bytes`, in the front of `space`.
-pub fn after<'a>(terminator: u8, bytes: &[u8], space: &'a mut Vec<u32>) -> &'a [u32] {
+/// Gives the offset after each `terminator` in `bytes`. The offsets are kept in `space`.
+pub fn find<'a>(terminator: u8, bytes: &[u8], space: &'a mut Vec<u32>) -> &'a [u32] {
     let (blocks, rest) = bytes.as_chunks();
     let mut last = [!terminator; 64];
     last[..rest.len()].copy_from_slice(rest);
     let (mut count, mut first) = (0, 1);
     for blocks in blocks.chunks(64).chain([&[last][..]]) {
-        space.resize(space.len().max(count + 64 * blocks.len() + USUAL), 0);
+        space.resize(space.len().max(count + 64 * blocks.len() + UNROLLED), 0);
         let space = &mut space[..];
         for block in blocks {
             let mut bits = matches(terminator, block);
-            for _ in 0..USUAL {
+            for _ in 0..UNROLLED {
                 space[count] = first + bits.trailing_zeros();
                 count += usize::from(bits != 0);
                 bits &= bits.wrapping_sub(1);
@@ -65,7 +65,7 @@ mod tests {
             for gap in [1, 2, 7, 31, 64, 65, 1000] {
                 let bytes: Vec<u8> = (1..=len).map(|end| u8::from(end % gap != 0)).collect();
                 let expected: Vec<u32> = (1..=len).filter(|end| end % gap == 0).collect();
-                assert_eq!(super::after(0, &bytes, &mut space), expected);
+                assert_eq!(super::find(0, &bytes, &mut space), expected);
             }
         }
     }

@@ -1,10 +1,8 @@
 //! The hosts in a blocklist: a plain list, a hosts file, Adblock rules, or a mixture.
 //!
-//! This only finds the names. Whether one is a valid host, and how it is spelled, is the crate's to say.
+//! This only finds the names. The match rule decides whether one is valid, and how it is spelled.
 
 use std::net::IpAddr;
-
-use super::batch::{Batch, part, without_ending};
 
 /// What hosts files say about the machine itself, apart from names that start with `ip6-`.
 const LOCAL_NAMES: [&str; 9] = [
@@ -32,25 +30,20 @@ pub struct HostList {
 }
 
 impl HostList {
-    /// Turns the lines of a batch into one record for each host.
-    pub fn read(&mut self, batch: &mut Batch) {
-        let buffer = std::mem::take(&mut batch.buffer);
-        let lines = std::mem::take(&mut batch.records);
-        for (bytes, line) in lines.into_iter().zip(batch.first_line..) {
-            let text = String::from_utf8_lossy(without_ending(part(&buffer, &bytes)));
-            // A comment must not hide the rest of a list whose lines end with a bare CR.
-            for text in text.split('\r') {
-                let used = self.hosts(text.trim_start_matches('\u{feff}').trim(), |host| {
-                    let start = batch.picked_text.len();
-                    batch.picked_text.extend(host.as_bytes());
-                    batch.push(bytes.clone(), start, line, 0);
-                });
-                if let Err(reason) = used {
-                    batch.tally.count(|| line, &batch.source, reason);
-                }
+    /// Calls `found` with each host that a line names, and `unusable` if it has a rule of another sort.
+    pub fn parse(
+        &mut self,
+        line: &[u8],
+        mut found: impl FnMut(&str),
+        mut unusable: impl FnMut(&'static str),
+    ) {
+        // A comment must not hide the rest of a list whose lines end with a bare CR.
+        for text in String::from_utf8_lossy(line).split('\r') {
+            if let Err(reason) = self.hosts(text.trim_start_matches('\u{feff}').trim(), &mut found)
+            {
+                unusable(reason);
             }
         }
-        batch.buffer = buffer;
     }
 
     fn hosts(&mut self, line: &str, mut found: impl FnMut(&str)) -> Result<(), &'static str> {

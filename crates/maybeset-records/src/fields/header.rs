@@ -1,13 +1,20 @@
-//! The names of a table's columns, and finding fields among them.
+//! The names of a table's columns, finding fields among them, and what a row can be.
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
-
 use super::cells::Dialect;
-use super::excerpt;
+use crate::message::{Message, excerpt};
 
-#[derive(Clone)]
+/// What a parser makes of one row.
+pub enum Parsed {
+    /// A record with every wanted field. The parser has copied out their values.
+    Record,
+    Header(Columns),
+    /// An empty row, a title, or the header again.
+    Nothing,
+    Bad(Message),
+}
+
 pub struct Columns {
     source: Arc<str>,
     pub dialect: Dialect,
@@ -37,8 +44,8 @@ impl Columns {
         self.names.len()
     }
 
-    /// How many have a name.
-    pub fn filled(&self) -> usize {
+    /// The number of columns that have a name.
+    pub fn named_count(&self) -> usize {
         self.names.iter().filter(|name| !name.is_empty()).count()
     }
 
@@ -54,31 +61,34 @@ impl Columns {
         choices.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
     }
 
-    pub fn only(&self, field: &str, by_name: bool) -> Result<usize> {
+    /// The one column that a field means.
+    pub fn find(&self, field: &str, by_name: bool) -> Result<usize, Message> {
         match self.matching(field, by_name)[..] {
             [column] => Ok(column),
-            [first, second, ..] => bail!(
+            [first, second, ..] => Err(Message::new(format!(
                 "columns {} and {} are both named {field:?}; give the field by number",
                 first + 1,
                 second + 1
-            ),
-            [] => bail!("there is no column {field:?}"),
+            ))),
+            [] => Err(Message::new(format!("there is no column {field:?}"))),
         }
     }
 
     /// Refuses columns whose rows would be misread under the `first` header.
-    pub fn expect_same(&self, first: &Self) -> Result<()> {
-        let names = |columns: &Self| {
-            let names = columns.names.join(&char::from(columns.dialect.delimiter).to_string());
-            names.trim_end_matches(char::from(columns.dialect.delimiter)).to_owned()
-        };
-        ensure!(
-            names(self).to_lowercase() == names(first).to_lowercase(),
+    pub fn expect_same(&self, first: &Self) -> Result<(), Message> {
+        if self.joined().to_lowercase() == first.joined().to_lowercase() {
+            return Ok(());
+        }
+        Err(Message::new(format!(
             "the header is {}, but that of {} is {}; their rows cannot be printed as one table",
-            excerpt(names(self).as_bytes()),
+            excerpt(self.joined().as_bytes()),
             first.source,
-            excerpt(names(first).as_bytes())
-        );
-        Ok(())
+            excerpt(first.joined().as_bytes())
+        )))
+    }
+
+    fn joined(&self) -> String {
+        let delimiter = char::from(self.dialect.delimiter);
+        self.names.join(&delimiter.to_string()).trim_end_matches(delimiter).to_owned()
     }
 }

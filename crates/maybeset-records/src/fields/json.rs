@@ -6,8 +6,9 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Found;
-use crate::input::encoding::UTF_8_MARK;
+use super::header::Parsed;
+use crate::marks::UTF_8_MARK;
+use crate::message::Message;
 
 /// Each wanted field as it was given, and as names and indices with a dot before each.
 pub struct Paths {
@@ -26,42 +27,45 @@ impl Paths {
         }
     }
 
-    pub fn read(&mut self, line: &[u8], values: &mut [Vec<u8>]) -> Found {
+    pub fn read(&mut self, line: &[u8], values: &mut [Vec<u8>]) -> Parsed {
         let line = line.strip_prefix(UTF_8_MARK).unwrap_or(line);
         if line.trim_ascii_start().is_empty() {
-            return Found::Nothing;
+            return Parsed::Nothing;
         }
         self.found.fill(false);
         let search = Search { paths: &self.dotted, depth: 0, values, found: &mut self.found };
         if let Err(error) = search.run(line) {
-            let message = error.to_string();
-            let message = message.split(" at line ").next().unwrap_or_default();
-            let is_spread = error.is_eof() && matches!(line.trim_ascii(), b"{" | [b'[', ..]);
-            let advice = if is_spread { " (`jq -c` puts each record on one line)" } else { "" };
-            return Found::Bad(format!(
-                "not a line of JSON: {message} at column {}{advice}",
-                error.column()
-            ));
+            // The parser's own position is left out, as it takes every line for line 1.
+            let (text, column) = (error.to_string(), error.column());
+            let position = format!(" at line {} column {column}", error.line());
+            let text = text.strip_suffix(&position).unwrap_or(&text);
+            let is_cut = error.is_eof() && matches!(line.trim_ascii(), b"{" | [b'[', ..]);
+            let advice = if is_cut { " (`jq -c` puts each record on one line)" } else { "" };
+            let reason = format!("not a line of JSON: {text} at column {column}{advice}");
+            return Parsed::Bad(Message::new(reason));
         }
         let Some(missing) = self.found.iter().position(|found| !found) else {
-            return Found::Values;
+            return Parsed::Record;
         };
         let is_list = line.trim_ascii_start().starts_with(b"[");
         let advice = if is_list { " (`jq -c '.[]'` turns a list into records)" } else { "" };
-        Found::Bad(format!("the field {:?} is missing or null{advice}", self.given[missing]))
+        let field = &self.given[missing];
+        Parsed::Bad(Message::new(format!("the field {field:?} is missing or null{advice}")))
     }
 }
 
 /// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.
 fn dotted(path: &str) -> String {
     let mut parts = path.split('[');
-    let first = parts.next().unwrap_or_default().to_owned();
-    let path = parts.fold(first, |path, part| match part.split_once(']') {
-        Some((index, rest)) if index.parse::<u32>().is_ok() => {
-            format!("{}.{index}{rest}", path.trim_end_matches('.'))
-        }
-        _ => format!("{path}[{part}"),
-    });
+    let mut path = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        path = match part.split_once(']') {
+            Some((index, rest)) if index.parse::<u32>().is_ok() => {
+                format!("{}.{index}{rest}", path.trim_end_matches('.'))
+            }
+            _ => format!("{path}[{part}"),
+        };
+    }
     format!(".{}", path.strip_prefix('.').unwrap_or(&path))
 }
 

@@ -1,0 +1,311 @@
+//! Some records of the input, as they were read, with their keys.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use maybeset::{HashedKey, Hasher};
+
+use crate::advice;
+use crate::message::{Message, Note, Result, Tally};
+use crate::options::BadRecords;
+
+/// What is done to keys before a filter is asked about them.
+#[derive(Clone, Copy, Debug)]
+pub enum Hashing {
+    /// They are hashed with the filter's own hasher.
+    Hash(Hasher),
+    /// They stay text. The hasher only finds the keys that the filter would refuse.
+    Check(Hasher),
+    /// They stay text, and the filter takes any.
+    None,
+}
+
+/// Some records as they were read, with their keys. Reuse a batch to save allocations.
+///
+/// Most methods see only the records in the [view](Self::set_view), and count from its start.
+#[derive(Default)]
+pub struct Batch {
+    pub(crate) buffer: Vec<u8>,
+    /// The bytes in the buffer of each record that has a key, with its ending.
+    pub(crate) records: Vec<Range<u32>>,
+    /// One for each record, unless the records are plain lines and so their own keys.
+    extracts: Vec<Extract>,
+    pub(crate) key_text: Vec<u8>,
+    keyless: Vec<Keyless>,
+    hashes: Vec<HashedKey>,
+    is_hashed: bool,
+    view: Range<usize>,
+    /// The error that follows these records.
+    pub(crate) error: Option<Message>,
+    pub(crate) bad_records: BadRecords,
+    pub(crate) tally: Tally,
+    pub(crate) source: Arc<str>,
+    pub(crate) first_line: u64,
+    pub(crate) bytes_read: usize,
+    /// The bytes that were taken from the source for this batch, before any decompression.
+    pub source_bytes: u64,
+    /// What the user should be told about these records.
+    pub notes: Vec<Note>,
+}
+
+/// What was extracted from a record.
+struct Extract {
+    /// The key's bytes in the batch's `key_text`.
+    key: Range<usize>,
+    line: u64,
+    /// In milliseconds since 1970.
+    time: u64,
+}
+
+/// A header, or a bad record that is passed on.
+struct Keyless {
+    bytes: Range<u32>,
+    /// How many records with keys come before it.
+    after: usize,
+    kind: Row,
+}
+
+/// What a row of a batch is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Row {
+    /// The header of a table.
+    Header,
+    /// A bad record, under [`BadRecords::Pass`].
+    Passed,
+    /// The record whose key has this index.
+    Keyed(usize),
+}
+
+/// Cuts off the ending that every record has. LF and CRLF give the same key.
+#[inline]
+pub(crate) fn without_ending(record: &[u8]) -> &[u8] {
+    match record {
+        [text @ .., b'\r', b'\n'] | [text @ .., _] => text,
+        [] => record,
+    }
+}
+
+#[inline]
+pub(crate) fn slice<'a>(buffer: &'a [u8], range: &Range<u32>) -> &'a [u8] {
+    &buffer[range.start as usize..range.end as usize]
+}
+
+impl Batch {
+    /// An empty batch for the records that start this many lines into this one.
+    pub(crate) fn empty_after(&self, lines: usize) -> Self {
+        let first_line = self.first_line + lines as u64;
+        Self { source: self.source.clone(), first_line, ..Self::default() }
+    }
+
+    /// Takes the records of the batch that follows it, unless an error comes before them.
+    pub(crate) fn append(&mut self, later: Self) {
+        if self.error.is_some() {
+            return;
+        }
+        let (records, text) = (self.records.len(), self.key_text.len());
+        let moved = |extract: Extract| Extract {
+            key: text + extract.key.start..text + extract.key.end,
+            ..extract
+        };
+        self.extracts.extend(later.extracts.into_iter().map(moved));
+        let moved = |row: Keyless| Keyless { after: records + row.after, ..row };
+        self.keyless.extend(later.keyless.into_iter().map(moved));
+        self.records.extend(later.records);
+        self.key_text.extend(later.key_text);
+        self.tally.add(later.tally);
+        self.error = later.error;
+    }
+
+    pub(crate) fn start(&mut self, source: Arc<str>, first_line: u64, bytes_read: usize) {
+        (self.source, self.first_line, self.bytes_read) = (source, first_line, bytes_read);
+        self.records.clear();
+        self.extracts.clear();
+        self.key_text.clear();
+        self.keyless.clear();
+        self.notes.clear();
+        self.tally = Tally::default();
+        (self.is_hashed, self.error) = (false, None);
+    }
+
+    /// The size of the text that the records came from.
+    pub fn bytes_read(&self) -> usize {
+        self.bytes_read
+    }
+
+    /// Fails if an error came after these records. The records before a bad one are still to be used.
+    pub fn take_error(&mut self) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)
+    }
+
+    /// The number of keys, whether or not they are in view.
+    pub fn record_count(&self) -> usize {
+        self.records.len()
+    }
+
+    /// Narrows the batch to these of its records. Reading or [`hash`](Self::hash) shows them all again.
+    pub fn set_view(&mut self, records: Range<usize>) {
+        let end = records.end.min(self.records.len());
+        self.view = records.start.min(end)..end;
+    }
+
+    /// The number of keys.
+    pub fn len(&self) -> usize {
+        self.view.len()
+    }
+
+    /// Whether there is no key. There may still be a header to print.
+    pub fn is_empty(&self) -> bool {
+        self.view.is_empty()
+    }
+
+    /// The hashed keys, after [`Hashing::Hash`]. Otherwise the filter takes the [texts](Self::texts).
+    pub fn hashed(&self) -> Option<&[HashedKey]> {
+        self.is_hashed.then(|| &self.hashes[self.view.clone()])
+    }
+
+    /// The keys as they were read.
+    #[inline]
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.view.clone().map(|index| self.text(index))
+    }
+
+    /// The times of the records, in milliseconds since 1970, if the options name a field for them.
+    pub fn times(&self) -> impl Iterator<Item = u64> {
+        self.extracts.get(self.view.clone()).unwrap_or_default().iter().map(|extract| extract.time)
+    }
+
+    #[inline]
+    fn text(&self, index: usize) -> &[u8] {
+        match self.extracts.get(index) {
+            Some(extract) => &self.key_text[extract.key.clone()],
+            None => without_ending(slice(&self.buffer, &self.records[index])),
+        }
+    }
+
+    /// Adds a record whose key is the `key_text` from `key_start` on.
+    pub(crate) fn push(&mut self, record: Range<u32>, key_start: usize, line: u64, time: u64) {
+        self.records.push(record);
+        self.extracts.push(Extract { key: key_start..self.key_text.len(), line, time });
+    }
+
+    pub(crate) fn push_keyless(&mut self, bytes: Range<u32>, kind: Row) {
+        self.keyless.push(Keyless { bytes, after: self.records.len(), kind });
+    }
+
+    pub(crate) fn drop_empty_lines(&mut self) {
+        self.records.retain(|line| !without_ending(slice(&self.buffer, line)).is_empty());
+    }
+
+    /// Hashes the keys if the hasher takes them all, and says whether it did. It removes no record.
+    pub fn try_hash(&mut self, hashing: &Hashing) -> bool {
+        self.is_hashed = false;
+        let (Hashing::Hash(hasher) | Hashing::Check(hasher)) = hashing else { return true };
+        let mut hashes = std::mem::take(&mut self.hashes);
+        hashes.clear();
+        hashes.reserve(self.records.len());
+        let texts = (0..self.records.len()).map(|index| self.text(index));
+        let all_taken = hasher.hash_into(texts, &mut hashes).is_ok();
+        self.hashes = hashes;
+        self.is_hashed = all_taken && matches!(hashing, Hashing::Hash(_));
+        all_taken
+    }
+
+    /// Hashes the keys, and removes the records whose key is refused. A blank one goes quietly, and
+    /// any other is a [bad record](BadRecords).
+    pub fn hash(&mut self, hashing: &Hashing) {
+        if let Hashing::Hash(hasher) | Hashing::Check(hasher) = hashing {
+            self.hashes = self.hash_or_remove(hasher);
+        }
+        self.is_hashed = matches!(hashing, Hashing::Hash(_));
+        self.view = 0..self.records.len();
+    }
+
+    fn hash_or_remove(&mut self, hasher: &Hasher) -> Vec<HashedKey> {
+        let (mut hashes, mut kept) = (Vec::new(), Vec::new());
+        let mut tally = std::mem::take(&mut self.tally);
+        let mut keyless = std::mem::take(&mut self.keyless).into_iter().peekable();
+        for index in 0..=self.records.len() {
+            while let Some(row) = keyless.next_if(|row| row.after == index) {
+                self.keyless.push(Keyless { after: hashes.len(), ..row });
+            }
+            let Some(bytes) = self.records.get(index).cloned() else { break };
+            let hashed = hasher.hash(self.text(index));
+            kept.push(hashed.is_ok());
+            let refusal = match hashed {
+                Ok(hash) => {
+                    hashes.push(hash);
+                    continue;
+                }
+                Err(refusal) => refusal,
+            };
+            if without_ending(slice(&self.buffer, &bytes)).trim_ascii().is_empty() {
+                continue;
+            }
+            if self.bad_records == BadRecords::Pass {
+                self.keyless.push(Keyless { bytes, after: hashes.len(), kind: Row::Passed });
+            }
+            let reason = || Message::new(refusal).at(&self.source, self.line(index));
+            if self.bad_records == BadRecords::Error {
+                self.error = Some(reason().advise(advice::BAD_RECORDS));
+                break;
+            }
+            tally.record(reason);
+        }
+        self.tally = tally;
+        retain(&mut self.records, &kept);
+        retain(&mut self.extracts, &kept);
+        hashes
+    }
+
+    fn line(&self, index: usize) -> u64 {
+        if let Some(extract) = self.extracts.get(index) {
+            return extract.line;
+        }
+        let record = &self.records[index];
+        let terminator = self.buffer[record.end as usize - 1];
+        let before = &self.buffer[..record.start as usize];
+        self.first_line + memchr::memchr_iter(terminator, before).count() as u64
+    }
+
+    /// The source and line of a key's record, such as `users.csv:7`.
+    pub fn place(&self, index: usize) -> String {
+        format!("{}:{}", self.source, self.line(self.view.start + index))
+    }
+
+    /// The records whose flag equals `wanted`, in order with those that have no key.
+    #[inline]
+    pub fn selected(
+        &self,
+        flags: &[bool],
+        wanted: bool,
+    ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
+        let mut chosen = maybeset::flags::positions(flags, wanted).into_iter();
+        // A row without a key is shown with the record before it.
+        let start = self.view.start;
+        let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);
+        let end = self.keyless.partition_point(|row| row.after <= start + flags.len());
+        let mut keyless = &self.keyless[first..end];
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if let [row, rest @ ..] = keyless
+                    && chosen
+                        .as_slice()
+                        .first()
+                        .is_none_or(|&index| row.after <= start + index as usize)
+                {
+                    keyless = rest;
+                    return Some((row.kind, slice(&self.buffer, &row.bytes)));
+                }
+                let index = chosen.next()? as usize;
+                Some((Row::Keyed(index), slice(&self.buffer, &self.records[start + index])))
+            },
+        )
+    }
+}
+
+/// Keeps the items whose flag is set, and none past the end of the flags.
+fn retain<T>(items: &mut Vec<T>, flags: &[bool]) {
+    let mut flags = flags.iter();
+    items.retain(|_| flags.next() == Some(&true));
+}

@@ -1,0 +1,137 @@
+//! From the bytes of a source to its text: unpacking it, and turning it into UTF-8.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::ops::Range;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+
+use crate::marks::{self, Compression, Mark, Stream};
+use crate::message::{Message, Result};
+use crate::mistakes;
+
+const BUFFER: usize = 256 << 10;
+
+/// A download may have been compressed a second time on its way.
+const MAX_COMPRESSIONS: usize = 2;
+
+/// Decompresses and decodes a source. A byte-order mark outranks the `named` encoding. With neither,
+/// or with the mark of UTF-8, the bytes pass unchanged.
+pub fn open_text(
+    name: &str,
+    mut stream: Stream,
+    named: Option<&'static Encoding>,
+) -> Result<Stream> {
+    let failed = |error| Message::cannot_read(name, &error);
+    let mut compressions = 0;
+    loop {
+        let (mark, rest) = marks::peek(stream).map_err(failed)?;
+        stream = match (mark, named) {
+            (Some(Mark::Compressed(compression)), _) if compressions < MAX_COMPRESSIONS => {
+                compressions += 1;
+                decompress(rest, compression).map_err(failed)?
+            }
+            (Some(Mark::Utf8), _) | (None, None) => return Ok(rest),
+            (Some(Mark::Utf16Le), _) => return Ok(decode(rest, UTF_16LE)),
+            (Some(Mark::Utf16Be), _) => return Ok(decode(rest, UTF_16BE)),
+            (None, Some(encoding)) => return Ok(decode(rest, encoding)),
+            (Some(mark), _) => {
+                return Err(mistakes::unreadable(mark).within("cannot read").within(name));
+            }
+        };
+    }
+}
+
+fn decompress(stream: Stream, compression: Compression) -> io::Result<Stream> {
+    let packed = BufReader::with_capacity(128 << 10, stream);
+    let decoder: Stream = match compression {
+        Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+        Compression::Zstd => {
+            let mut decoder = zstd::Decoder::with_buffer(packed)?;
+            // This is the largest window that `zstd --long` can ask for.
+            decoder.window_log_max(31)?;
+            Box::new(decoder)
+        }
+        Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
+        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+    };
+    Ok(Box::new(Decompressing { compression, decoder }))
+}
+
+/// Reports every decoder's errors in the same words, and passes on those of the source.
+struct Decompressing {
+    compression: Compression,
+    decoder: Stream,
+}
+
+impl Read for Decompressing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.decoder.read(buffer).map_err(|error| {
+            if error.raw_os_error().is_some() || error.kind() == ErrorKind::StorageFull {
+                return error;
+            }
+            let name = self.compression;
+            io::Error::other(format!("the {name} data is truncated or damaged ({error})"))
+        })
+    }
+}
+
+fn decode(stream: Stream, encoding: &'static Encoding) -> Stream {
+    Box::new(Decoding {
+        reader: BufReader::with_capacity(BUFFER, stream),
+        decoder: encoding.new_decoder_without_bom_handling(),
+        text: vec![0; BUFFER],
+        unread: 0..0,
+        state: State::Reading,
+    })
+}
+
+enum State {
+    Reading,
+    Ended,
+    Malformed,
+}
+
+/// Fails at a malformed sequence. Replacing it would make different keys equal.
+struct Decoding {
+    reader: BufReader<Stream>,
+    decoder: Decoder,
+    text: Vec<u8>,
+    unread: Range<usize>,
+    state: State,
+}
+
+impl Decoding {
+    fn decode_more(&mut self) -> io::Result<()> {
+        let bytes = self.reader.fill_buf()?;
+        let is_last = bytes.is_empty();
+        let (result, read, written) =
+            self.decoder.decode_to_utf8_without_replacement(bytes, &mut self.text, is_last);
+        self.reader.consume(read);
+        self.unread = 0..written;
+        self.state = match result {
+            DecoderResult::Malformed(..) => State::Malformed,
+            DecoderResult::InputEmpty if is_last => State::Ended,
+            _ => State::Reading,
+        };
+        Ok(())
+    }
+}
+
+impl Read for Decoding {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.is_empty() {
+            match self.state {
+                State::Reading => self.decode_more()?,
+                State::Ended => return Ok(0),
+                State::Malformed => {
+                    let name = self.decoder.encoding().name();
+                    let message = format!("it is not valid {name}; is that its encoding?");
+                    return Err(io::Error::new(ErrorKind::InvalidData, message));
+                }
+            }
+        }
+        let len = (&self.text[self.unread.clone()]).read(buffer)?;
+        self.unread.start += len;
+        Ok(len)
+    }
+}

@@ -1,0 +1,43 @@
+//! Reads keys from what people have: lists, blocklists, CSV, TSV and JSON Lines, compressed or not
+//! and in any encoding. The command, the server and Python all read with it, so an entry means the
+//! same to each. It prints nothing and never touches a filter.
+//!
+//! A [`Reader`] fills one [`Batch`] after another. The module [`body`] is for text that is in memory.
+//!
+//! ```
+//! use maybeset::MatchRule;
+//! use maybeset_records::{Batch, Purpose, ReadOptions, Reader};
+//!
+//! let options = ReadOptions { fields: vec!["email".into()], ..ReadOptions::default() };
+//! let mut reader = Reader::new(options, Purpose::List, MatchRule::Exact);
+//! reader.open("users.csv", &b"id;email\n1;ann@example.com\n"[..])?;
+//! let (mut batch, mut keys) = (Batch::default(), Vec::new());
+//! while reader.read(&mut batch)? {
+//!     keys.extend(batch.texts().map(<[u8]>::to_vec));
+//!     batch.take_error()?;
+//! }
+//! assert_eq!(keys, [b"ann@example.com"]);
+//! # Ok::<(), maybeset_records::Message>(())
+//! ```
+
+mod advice;
+mod batch;
+pub mod body;
+mod decoding;
+mod endings;
+mod fields;
+mod host_list;
+mod lines;
+mod marks;
+mod message;
+mod mistakes;
+mod options;
+mod reader;
+mod time;
+
+pub use batch::{Batch, Hashing, Row};
+pub use encoding_rs::Encoding;
+pub use marks::{Compression, Mark};
+pub use message::{Message, Note, Result};
+pub use options::{BadRecords, Format, Purpose, ReadOptions, parse_delimiter, parse_encoding};
+pub use reader::{Reader, Summary};

@@ -1,0 +1,169 @@
+//! What the caller says about the input, and what the keys are for.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use encoding_rs::Encoding;
+use maybeset::{KeyType, MatchRule};
+
+use crate::advice;
+use crate::message::{Message, Result};
+
+/// The extensions of compressors, which say nothing about the records inside.
+const COMPRESSED_EXTENSIONS: [&str; 5] = ["gz", "zst", "zstd", "xz", "bz2"];
+
+/// How to find the keys. By default each line is one.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The columns (names, or numbers from 1) or JSON paths of the key. Several make a compound key.
+    pub fields: Vec<String>,
+    /// The column or JSON path of each record's time.
+    pub time: Option<String>,
+    /// The type of the records. Without it, the source's extension or first record decides.
+    pub format: Option<Format>,
+    /// What separates columns. Without it, the header decides.
+    pub delimiter: Option<u8>,
+    /// Whether the first row names the columns. Without it, it does if any field is wanted.
+    pub header: Option<bool>,
+    /// A quotation mark in CSV or TSV is an ordinary character.
+    pub no_quotes: bool,
+    /// What to do with a record that is malformed or has no usable key.
+    pub bad_records: BadRecords,
+    /// The encoding of text that has no byte-order mark. Without it, bytes pass unchanged.
+    pub encoding: Option<&'static Encoding>,
+    /// Records end with NUL, not with a newline.
+    pub zero_terminated: bool,
+}
+
+impl ReadOptions {
+    /// Fails if these options make keys that a filter of this key type and rule cannot take.
+    pub fn check_for(&self, keys: KeyType, rule: MatchRule) -> Result<()> {
+        if self.fields.len() > 1 && (keys, rule) != (KeyType::Bytes, MatchRule::Exact) {
+            let message = Message::new("several fields make a compound key");
+            return Err(message.advise(advice::COMPOUND_KEY));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn terminator(&self) -> u8 {
+        if self.zero_terminated { 0 } else { b'\n' }
+    }
+
+    /// The fields of the key, and then that of the time.
+    pub(crate) fn wanted(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().chain(&self.time).map(String::as_str)
+    }
+
+    pub(crate) fn wants_fields(&self) -> bool {
+        self.wanted().next().is_some()
+    }
+}
+
+/// What the caller does with the keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It stores the keys and prints some of the records. An empty line is a key like any other.
+    Stream,
+    /// It only looks the keys up. An empty line is a key like any other.
+    Lookup {
+        /// Whether it prints records. If so, every table must have the same header.
+        prints: bool,
+    },
+    /// It stores or removes the entries of a list. An empty line is no entry, as it would match every
+    /// empty line later. Under the `domain` rule the list may be a hosts file or Adblock rules.
+    List,
+}
+
+impl Purpose {
+    /// Whether the caller prints records.
+    pub fn prints(self) -> bool {
+        matches!(self, Self::Stream | Self::Lookup { prints: true })
+    }
+
+    pub(crate) fn takes_host_lists(self, rule: MatchRule) -> bool {
+        self == Self::List && rule == MatchRule::Domain
+    }
+}
+
+/// The type of a source's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Plain lines, which have no fields.
+    Lines,
+    /// A table whose delimiter is a comma, a semicolon, a tab or `|`.
+    Csv,
+    /// A table whose delimiter is a tab.
+    Tsv,
+    /// JSON Lines.
+    Jsonl,
+}
+
+impl Format {
+    /// Goes by the file's extension, or by the one before that of a compressor.
+    pub(crate) fn of_file(name: &str) -> Option<Self> {
+        let name = Path::new(name).file_name()?.to_string_lossy().to_ascii_lowercase();
+        let mut extensions = name.split_once('.')?.1.rsplit('.');
+        match extensions.find(|extension| !COMPRESSED_EXTENSIONS.contains(extension))? {
+            "csv" => Some(Self::Csv),
+            "tsv" | "tab" => Some(Self::Tsv),
+            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "lines" => Ok(Self::Lines),
+            "csv" => Ok(Self::Csv),
+            "tsv" => Ok(Self::Tsv),
+            "jsonl" | "ndjson" => Ok(Self::Jsonl),
+            _ => Err("expected lines, csv, tsv or jsonl"),
+        }
+    }
+}
+
+/// What to do with a record that is malformed or has no usable key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BadRecords {
+    /// Stop with an error, after the records before it.
+    #[default]
+    Error,
+    /// Leave it out.
+    Skip,
+    /// Keep it among the rows to print, without a key.
+    Pass,
+}
+
+impl FromStr for BadRecords {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "error" => Ok(Self::Error),
+            "skip" => Ok(Self::Skip),
+            "pass" => Ok(Self::Pass),
+            _ => Err("expected error, skip or pass"),
+        }
+    }
+}
+
+/// Parses a [delimiter](ReadOptions::delimiter) as people type it, or says what was expected.
+pub fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character, or tab"),
+    }
+}
+
+/// Finds an [encoding](ReadOptions::encoding) by its label, or says what was expected.
+pub fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or(
+        "expected a label of the WHATWG Encoding Standard, such as gbk, shift_jis, windows-1252 or \
+         utf-16le",
+    )
+}
