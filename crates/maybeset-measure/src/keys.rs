@@ -1,13 +1,10 @@
-//! The keys of a measurement: generated as they are needed, or read from the user's files.
+//! The keys of a measurement: generated as they are needed, or given by the caller.
 
 use std::io::Write;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
-use anyhow::Result;
-use maybeset::KeyRef;
 use maybeset::prelude::*;
-
-use crate::input::Input;
+use maybeset::{Error, Info, KeyRef, Result};
 
 /// The keys that are handled at a time.
 const BATCH: u64 = 8192;
@@ -16,7 +13,7 @@ const LABELS: u64 = 16;
 
 /// What a filter takes as keys.
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct KeyFormat {
     pub keys: KeyType,
     pub rule: MatchRule,
     pub phrase_length: Option<u32>,
@@ -24,90 +21,119 @@ pub struct Form {
 
 /// Keys side by side in one buffer.
 #[derive(Default)]
-pub struct List {
+pub struct Packed {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+}
+
+/// The caller's own keys. Only those that are distinct under the match rule are kept, since a repeat
+/// would count one false positive twice.
+pub struct KeyList {
+    keys: Packed,
+    seen: Scalable,
+    limit: u64,
+    key_type: KeyType,
 }
 
 /// A sequence of distinct keys.
 pub enum Keys {
     /// Endless. No key that is `stored` equals or covers one that is not.
     Generated {
-        form: Form,
+        format: KeyFormat,
         stored: bool,
     },
-    Own(List),
+    Own(Packed),
 }
 
-impl List {
+impl Packed {
     fn push(&mut self, key: &[u8]) {
         self.bytes.extend(key);
         self.ends.push(self.bytes.len());
     }
 
     fn get(&self, index: usize) -> &[u8] {
-        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
+        &self.bytes[start..self.ends[index]]
     }
 
     fn part(&self, range: Range<u64>) -> Vec<KeyRef<'_>> {
         range.map(|index| KeyRef::Bytes(self.get(index as usize))).collect()
     }
 
-    pub fn len(&self) -> u64 {
+    fn len(&self) -> u64 {
         self.ends.len() as u64
     }
+}
 
-    /// Reads up to `most` keys that are distinct under the match rule, since a repeat would count
-    /// one false positive twice.
-    pub fn read(input: Input, form: Form, most: u64) -> Result<Self> {
+impl KeyList {
+    pub(crate) fn new(format: KeyFormat, limit: u64) -> Result<Self> {
         // A text that is looked up may be longer than any phrase.
-        let rule = if form.rule == MatchRule::Phrase { MatchRule::Exact } else { form.rule };
-        let seen = Form { rule, phrase_length: None, ..form }.reference()?;
-        // With this the reader refuses what is not an integer, and leaves other keys as they are.
-        let plain = Bloom::from_options(&Options::new().capacity(1).keys(form.keys))?;
-        let mut list = Self::default();
-        input.for_each(&plain, |batch| {
-            for key in batch.texts() {
-                match seen.insert(key) {
-                    Ok(true) if list.len() < most => list.push(key),
-                    Ok(_) | Err(maybeset::Error::NotAnEntry { .. }) => {}
-                    Err(error) => return Err(error.into()),
-                }
-            }
-            Ok(if list.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })?;
-        Ok(list)
+        let rule = if format.rule == MatchRule::Phrase { MatchRule::Exact } else { format.rule };
+        let seen = KeyFormat { rule, phrase_length: None, ..format }.exact_set()?;
+        Ok(Self { keys: Packed::default(), seen, limit, key_type: format.keys })
     }
 
-    /// Splits off the first `count` keys to be stored, and those of the rest that they do not cover.
-    pub fn split(mut self, count: u64, form: Form) -> Result<(Self, Self)> {
-        let (stored, mut absent) = (form.reference()?, Self::default());
-        if form.rule.covers() {
-            stored.insert_many(&self.part(0..count))?;
+    /// The type of key that the list takes.
+    pub fn key_type(&self) -> KeyType {
+        self.key_type
+    }
+
+    /// Adds a key, unless it is a repeat, it can be no entry, or the list is full.
+    pub fn add(&mut self, key: &[u8]) -> Result<()> {
+        match self.seen.insert(key) {
+            Ok(true) if !self.is_full() => self.keys.push(key),
+            Ok(_) | Err(Error::NotAnEntry { .. }) => {}
+            Err(error) => return Err(error),
         }
-        for key in (count..self.len()).map(|index| self.get(index as usize)) {
+        Ok(())
+    }
+
+    /// Whether the measurement has no use for more keys.
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.limit
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.keys.len()
+    }
+
+    pub(crate) fn into_keys(self) -> Keys {
+        Keys::Own(self.keys)
+    }
+
+    /// Gives the first `count` keys to be stored, and those of the rest that they do not cover.
+    pub(crate) fn split(self, count: u64, format: KeyFormat) -> Result<[Keys; 2]> {
+        drop(self.seen);
+        let (mut keys, stored, mut absent) = (self.keys, format.exact_set()?, Packed::default());
+        if format.rule.covers() {
+            stored.insert_many(&keys.part(0..count))?;
+        }
+        for key in (count..keys.len()).map(|index| keys.get(index as usize)) {
             if !stored.contains(key)? {
                 absent.push(key);
             }
         }
-        self.ends.truncate(count as usize);
-        Ok((self, absent))
+        keys.ends.truncate(count as usize);
+        Ok([Keys::Own(keys), Keys::Own(absent)])
     }
 }
 
-impl Form {
-    pub fn of(info: &maybeset::Info) -> Self {
+impl KeyFormat {
+    pub fn of(info: &Info) -> Self {
         Self { keys: info.keys, rule: info.match_rule, phrase_length: info.phrase_length }
     }
 
     pub fn options(self) -> Options {
         let options = Options::new().keys(self.keys).match_rule(self.rule);
-        self.phrase_length.into_iter().fold(options, Options::phrase_length)
+        match self.phrase_length {
+            Some(words) => options.phrase_length(words),
+            None => options,
+        }
     }
 
     /// A filter that is as good as an exact set.
-    fn reference(self) -> Result<Scalable> {
-        Ok(Scalable::from_options(&self.options().capacity(100_000).rate(1e-16))?)
+    fn exact_set(self) -> Result<Scalable> {
+        Scalable::from_options(&self.options().capacity(100_000).rate(1e-16))
     }
 
     /// Writes the worst case that the promise covers: entries have every length, and an absent key
@@ -141,7 +167,7 @@ impl Keys {
         }
     }
 
-    /// Calls `visit` once, with the keys at these places.
+    /// Calls `visit` once, with the keys at these indices.
     pub fn with<T>(
         &self,
         range: Range<u64>,
@@ -149,15 +175,17 @@ impl Keys {
     ) -> Result<T> {
         match *self {
             Self::Own(ref list) => visit(&list.part(range)),
-            Self::Generated { form: Form { keys: KeyType::Int, .. }, stored } => {
+            Self::Generated { format: KeyFormat { keys: KeyType::Int, .. }, stored } => {
                 // Two runs, far from each other and from the numbers that people use.
                 let first: u64 = if stored { 0x9d3a_61c5 << 32 } else { 0xb7e1_5163 << 32 };
                 visit(&range.map(|number| KeyRef::Unsigned(first + number)).collect::<Vec<_>>())
             }
-            Self::Generated { form, stored } => {
-                let mut list = List::default();
+            Self::Generated { format, stored } => {
+                let mut list = Packed::default();
                 for number in range {
-                    form.write(number, stored, &mut list.bytes)?;
+                    format
+                        .write(number, stored, &mut list.bytes)
+                        .expect("a vector takes any write");
                     list.ends.push(list.bytes.len());
                 }
                 visit(&list.part(0..list.len()))
@@ -165,17 +193,19 @@ impl Keys {
         }
     }
 
-    /// Calls `visit` with the keys at these places, a batch at a time.
+    /// Calls `visit` with the keys at these indices, a batch at a time.
     pub fn each(
         &self,
         range: Range<u64>,
         mut visit: impl FnMut(&[KeyRef<'_>]) -> Result<()>,
     ) -> Result<()> {
-        let mut starts = range.clone().step_by(BATCH as usize);
-        starts.try_for_each(|start| self.with(start..range.end.min(start + BATCH), &mut visit))
+        for start in range.clone().step_by(BATCH as usize) {
+            self.with(start..range.end.min(start + BATCH), &mut visit)?;
+        }
+        Ok(())
     }
 
-    /// How many of the keys at these places the filter reports.
+    /// How many of the keys at these indices the filter reports.
     pub fn found_in(&self, filter: &impl Query, range: Range<u64>) -> Result<u64> {
         let mut count = 0;
         self.each(range, |keys| {

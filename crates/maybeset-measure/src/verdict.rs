@@ -1,5 +1,6 @@
 //! What a count of false positives says about a promised rate.
 
+/// The confidence level of [`Sample::interval`].
 pub const CONFIDENCE: f64 = 0.99;
 
 /// No sample can tell a rate that equals the promise from one a hair above it, so the promise counts
@@ -9,42 +10,61 @@ const TOLERANCE: f64 = 1.1;
 /// With this many hits expected at the promised rate, the interval is narrower than the tolerance.
 pub const DECISIVE_HITS: f64 = 3000.0;
 
-/// Lookups of absent keys, and how many of them were reported.
-#[derive(Clone, Copy, Default)]
+/// The outcome of looking up absent keys.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
+    /// The keys that were looked up.
     pub lookups: u64,
+    /// The false positives among them.
     pub hits: u64,
 }
 
+/// Whether a filter delivers the rate that it promises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// The rate is at most a tenth above the promise.
     Kept,
+    /// The rate is above the promise, or stored keys are missing.
     Broken,
+    /// The sample is too small to tell.
     Inconclusive,
 }
 
+impl Verdict {
+    /// The verdict in one lower-case word.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Broken => "broken",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
 impl Sample {
+    /// The measured rate.
     pub fn rate(self) -> f64 {
         self.hits as f64 / self.lookups as f64
     }
 
+    /// The lower and upper confidence bounds of the true rate.
     pub fn interval(self) -> [f64; 2] {
         interval(self.hits as f64, self.lookups as f64)
     }
 
-    pub fn verdict(self, promised: f64) -> Verdict {
+    pub(crate) fn verdict(self, promised: f64) -> Verdict {
         judge(self.interval(), promised)
     }
 
     /// A larger number of lookups that is very likely to give a verdict. It goes by the `modelled`
     /// rate unless this sample contradicts that.
-    pub fn enough(self, promised: f64, modelled: f64) -> f64 {
+    pub(crate) fn enough(self, promised: f64, modelled: f64) -> f64 {
         let [low, high] = self.interval();
         let rate = if (low..=high).contains(&modelled) { modelled } else { self.rate() };
         let decides = |lookups: f64| {
             let (mean, deviation) = (rate * lookups, (rate * lookups).sqrt());
-            (-12..=12).map(|quarters| f64::from(quarters) / 4.0).all(|luck| {
-                let hits = (mean + luck * deviation).round().clamp(0.0, lookups);
+            (-12..=12).map(|quarters| f64::from(quarters) / 4.0).all(|z_score| {
+                let hits = (mean + z_score * deviation).round().clamp(0.0, lookups);
                 judge(interval(hits, lookups), promised) != Verdict::Inconclusive
             })
         };
@@ -69,12 +89,13 @@ fn interval(hits: f64, lookups: f64) -> [f64; 2] {
     let tail = (1.0 - CONFIDENCE) / 2.0;
     let reach = 5.0 * hits.sqrt() + 10.0;
     let rate_where = |most: f64, chance: f64| {
-        let mut ends = [hits - reach, hits + reach].map(|mean| (mean / lookups).clamp(0.0, 1.0));
+        let [mut low, mut high] =
+            [hits - reach, hits + reach].map(|mean| (mean / lookups).clamp(0.0, 1.0));
         for _ in 0..40 {
-            let middle = f64::midpoint(ends[0], ends[1]);
-            ends[usize::from(at_most(most, lookups, middle) < chance)] = middle;
+            let middle = f64::midpoint(low, high);
+            if at_most(most, lookups, middle) < chance { high = middle } else { low = middle }
         }
-        ends[1]
+        high
     };
     [
         if hits == 0.0 { 0.0 } else { rate_where(hits - 1.0, 1.0 - tail) },

@@ -6,29 +6,33 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use maybeset::KeyRef;
 use maybeset::prelude::*;
+use maybeset::{KeyRef, Result};
 
 /// The keys in a call that counts for throughput.
 const BATCH: usize = 4096;
 
+/// The timing of one operation at one thread count.
 pub struct Speed {
+    /// `lookup` or `insert`.
     pub operation: &'static str,
+    /// The threads that shared the filter.
     pub threads: usize,
-    /// For all the threads together, in batches.
+    /// The throughput of all the threads together, in batches.
     pub keys_per_second: f64,
-    /// Of a call with one key.
+    /// The median time of a call with one key.
     pub p50: Duration,
+    /// The 99th percentile of that time.
     pub p99: Duration,
 }
 
 pub fn lookups(filter: &(impl Query + Sync), keys: &[KeyRef], threads: usize) -> Result<Speed> {
+    let same = || Ok(filter);
     measure(
         "lookup",
         keys,
         threads,
-        || Ok(filter),
+        same,
         |f, keys| f.contains_many(keys),
         |f, key| f.contains(key),
     )
@@ -48,11 +52,11 @@ fn measure<F: Sync>(
     keys: &[KeyRef],
     threads: usize,
     prepare: impl Fn() -> Result<F>,
-    many: impl Fn(&F, &[KeyRef]) -> maybeset::Result<Vec<bool>> + Sync,
-    one: impl Fn(&F, KeyRef) -> maybeset::Result<bool> + Sync,
+    many: impl Fn(&F, &[KeyRef]) -> Result<Vec<bool>> + Sync,
+    one: impl Fn(&F, KeyRef) -> Result<bool> + Sync,
 ) -> Result<Speed> {
     let filter = prepare()?;
-    let spans = together(keys, threads, |keys| {
+    let spans = in_parallel(keys, threads, |keys| {
         let start = Instant::now();
         keys.chunks(BATCH).try_for_each(|keys| black_box(many(&filter, keys)).map(drop))?;
         Ok((start, Instant::now()))
@@ -66,9 +70,8 @@ fn measure<F: Sync>(
         let start = Instant::now();
         black_box(one(&filter, key)).map(|_| start.elapsed())
     };
-    let times =
-        together(keys, threads, |keys| keys.iter().map(timed).collect::<Result<Vec<_>, _>>());
-    let mut times = times?.concat();
+    let times: Vec<Vec<_>> = in_parallel(keys, threads, |keys| keys.iter().map(timed).collect())?;
+    let mut times = times.concat();
     let mut percentile = |percent: usize| {
         let index = (times.len() - 1) * percent / 100;
         *times.select_nth_unstable(index).1
@@ -78,11 +81,11 @@ fn measure<F: Sync>(
 }
 
 /// Runs `work` on a share of the keys in each thread, all starting at once.
-fn together<T: Send>(
+fn in_parallel<T: Send>(
     keys: &[KeyRef],
     threads: usize,
-    work: impl Fn(&[KeyRef]) -> maybeset::Result<T> + Sync,
-) -> maybeset::Result<Vec<T>> {
+    work: impl Fn(&[KeyRef]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     let gate = Barrier::new(threads);
     let run = |index: usize| {
         gate.wait();

@@ -3,33 +3,40 @@
 use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Result;
 use maybeset::prelude::*;
-use maybeset::{Info, Plan};
+use maybeset::{Info, Plan, Result};
 
-use super::keys::{Form, Keys};
+use crate::keys::{KeyFormat, Keys};
 
 /// A window's length has no bearing on its rate, and its time is simulated.
 const WINDOW: Duration = Duration::from_secs(3600);
 
 /// The settings of an existing filter. A keyed one gets a secret of its own.
 pub fn options_of(info: &Info) -> Options {
-    let options = Form::of(info).options().kind(info.kind).capacity(info.capacity).rate(info.rate);
-    let options = info.counter_bits.into_iter().fold(options, Options::counter_bits);
+    let mut options = KeyFormat::of(info).options();
+    options = options.kind(info.kind).capacity(info.capacity).rate(info.rate);
+    if let Some(bits) = info.counter_bits {
+        options = options.counter_bits(bits);
+    }
     match info.seed {
         Some(seed) => options.seed(seed),
         None => options.keyed(),
     }
 }
 
-/// How to make the filters of one measurement.
-pub struct Maker {
+/// Makes the filters of one measurement.
+pub struct Factory {
     options: Options,
     pub plan: Plan,
 }
 
-impl Maker {
-    pub fn new(options: Options) -> Result<Self> {
+impl Factory {
+    pub fn new(options: &Options, default_capacity: u64) -> Result<Self> {
+        let mut options = options.clone();
+        // Even a kind that grows is filled to a capacity here, so ask as for one that needs it.
+        if options.clone().kind(Kind::Bloom).needs_capacity() {
+            options = options.capacity(default_capacity);
+        }
         let plan = Plan::new(&options)?;
         let options = match plan.kind {
             Kind::Window => options.window(WINDOW).caller_time(),
@@ -47,14 +54,23 @@ impl Maker {
         Ok(filter)
     }
 
+    pub fn key_format(&self) -> Result<KeyFormat> {
+        Ok(KeyFormat::of(&self.empty()?.info()?))
+    }
+
+    /// The keys that it takes to reach this fill, including any that will have expired.
+    pub fn keys_needed(&self, fill: f64) -> u64 {
+        self.live(self.count_at(fill)).end
+    }
+
     /// The keys that make this multiple of the capacity.
     pub fn count_at(&self, fill: f64) -> u64 {
         ((self.plan.capacity as f64 * fill).round() as u64).max(1)
     }
 
-    /// The places of the keys that a filter of `count` keys must report. A window gets some before
-    /// them: it is measured in steady traffic, just before a generation expires, when its rate is at
-    /// its highest. Past its capacity, it first has to grow to fit that traffic.
+    /// The indices of the keys that a filter of `count` keys must report. A window is given earlier
+    /// keys too, so that it is measured in steady traffic just before a generation expires, when its
+    /// rate is highest. Past its capacity it needs more of them, as it must first grow.
     pub fn live(&self, count: u64) -> Range<u64> {
         let earlier = match self.plan.kind {
             Kind::Window if count > self.plan.capacity => count / 4 * 3,
@@ -66,11 +82,11 @@ impl Maker {
 
     pub fn filled(&self, count: u64, keys: &Keys) -> Result<Filter> {
         let (filter, end) = (self.empty()?, self.live(count).end);
-        let insert = |keys: &[maybeset::KeyRef<'_>]| Ok(filter.insert_many(keys).map(drop)?);
+        let insert = |keys: &[maybeset::KeyRef<'_>]| filter.insert_many(keys).map(drop);
         match &filter {
             Filter::Static(empty) => {
                 let mut builder = empty.builder();
-                keys.each(0..end, |keys| Ok(builder.extend(keys)?))?;
+                keys.each(0..end, |keys| builder.extend(keys))?;
                 return Ok(Filter::Static(builder.finish()?));
             }
             Filter::Window(_) => {
