@@ -12,6 +12,7 @@ mod overlap;
 mod progress;
 mod reached;
 mod stored;
+mod sys;
 mod values;
 
 use std::ffi::OsString;
@@ -56,6 +57,6 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         messages::say(format_args!("{error:#}"));
         ExitCode::from(2)
     });
-    interrupt::pass_on();
+    interrupt::reraise();
     status
 }

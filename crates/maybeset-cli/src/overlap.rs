@@ -1,17 +1,17 @@
 //! Refusing to write to a file that the same command is reading.
 
-use std::fs::{File, Metadata};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::fs::Metadata;
 use std::path::Path;
+
+use crate::sys;
 
 /// A regular file, under whatever name. Terminals, pipes and `/dev/null` may be shared freely.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct FileId(u64, u64);
+pub struct FileId((u64, u64));
 
 impl FileId {
     pub fn of(metadata: &Metadata) -> Option<Self> {
-        metadata.is_file().then(|| Self(metadata.dev(), metadata.ino()))
+        metadata.is_file().then(|| Self(sys::file_identity(metadata)))
     }
 
     pub fn at(path: &Path) -> Option<Self> {
@@ -19,12 +19,11 @@ impl FileId {
     }
 
     pub fn of_standard_output() -> Option<Self> {
-        let file = File::from(std::io::stdout().as_fd().try_clone_to_owned().ok()?);
-        Self::of(&file.metadata().ok()?)
+        Self::of(&sys::unbuffered(std::io::stdout()).ok()?.metadata().ok()?)
     }
 }
 
-/// Fails if any two of the named files are one.
+/// Fails if any two of the names are for the same file.
 pub fn refuse(files: &[(&str, Option<FileId>)]) -> anyhow::Result<()> {
     for (index, (name, id)) in files.iter().enumerate() {
         if let Some((other, _)) = files[..index].iter().find(|other| id.is_some() && other.1 == *id)

@@ -9,7 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use crate::interrupt;
 
 /// Work that is over sooner than this shows no bar.
-const PATIENCE: Duration = Duration::from_millis(500);
+const SHOW_AFTER: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// Set once a bar has been shown.
@@ -19,12 +19,12 @@ static BARS: OnceLock<MultiProgress> = OnceLock::new();
 pub fn without_bar(action: impl FnOnce()) {
     let Some(bars) = BARS.get() else { return action() };
     bars.suspend(action);
-    park_cursor();
+    return_cursor();
 }
 
-/// A bar fills its row. From the end of that, the echo of Ctrl-C would wrap to the next row, which
-/// would then be erased in the bar's place.
-fn park_cursor() {
+/// Moves the cursor to the start of the bar's row. At the end of the row, the echo of Ctrl-C would
+/// wrap to the next one, and that row would be erased in place of the bar.
+fn return_cursor() {
     let _ = stderr().write_all(b"\r");
 }
 
@@ -44,29 +44,33 @@ impl Progress {
         };
         let style = ProgressStyle::with_template(template).expect("the templates are valid");
         let bar = ProgressBar::hidden().with_style(style).with_message(label);
-        total.into_iter().for_each(|total| bar.set_length(total));
-        let draw_at = stderr().is_terminal().then(|| Instant::now() + PATIENCE);
+        if let Some(total) = total {
+            bar.set_length(total);
+        }
+        let draw_at = stderr().is_terminal().then(|| Instant::now() + SHOW_AFTER);
         Self { bar, done: 0, shown: false, draw_at }
     }
 
-    /// For when the terminal is showing data, or taking it.
+    /// Never draws the bar. Use it when the terminal is the input or the output.
     pub fn hide(&mut self) {
         self.draw_at = None;
     }
 
     pub fn advance(&mut self, bytes: u64) {
         self.done += bytes;
-        if self.draw_at.take_if(|time| *time <= Instant::now()).is_none() {
+        if self.draw_at.is_none_or(|time| Instant::now() < time) {
             return;
         }
         if !self.shown {
-            // Better no bar than one that a signal would leave behind.
-            let Ok(()) = interrupt::listen() else { return };
+            // Show no bar unless it can be erased when a signal ends the process.
+            let Ok(()) = interrupt::around_exit(|exit| without_bar(exit)) else {
+                return self.hide();
+            };
             BARS.get_or_init(MultiProgress::new).add(self.bar.clone());
             self.shown = true;
         }
         self.bar.set_position(self.done);
-        park_cursor();
+        return_cursor();
         self.draw_at = Some(Instant::now() + REDRAW);
     }
 }

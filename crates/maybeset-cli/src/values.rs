@@ -1,4 +1,4 @@
-//! Counts, rates and times as people type them. Whether a value is in range is for the crate to say.
+//! Counts, rates, sizes and times as people type them. The core checks their ranges.
 
 use std::time::Duration;
 
@@ -39,6 +39,20 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// `4096`, `100M`, `100MB` or `1.5GiB`, in bytes.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let expected = "expected a size from 64 bytes to 16,000 PiB, such as 4096, 100MB or 1.5GiB";
+    let text = text.to_ascii_lowercase();
+    let number = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let unit = &text[number.len()..];
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000u64), |unit| (unit, 1024));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|&known| known == prefix);
+    let scale = base.pow(power.ok_or(expected)? as u32);
+    let bytes = number.trim().parse::<f64>().map_err(|_| expected)? * scale as f64;
+    if (0.0..u64::MAX as f64).contains(&bytes) { Ok(bytes.round() as u64) } else { Err(expected) }
+}
+
 /// A rate or an expectation, to three significant digits.
 pub fn brief(number: f64) -> String {
     format!("{:?}", format!("{number:.2e}").parse().unwrap_or(number))
@@ -55,6 +69,17 @@ mod tests {
         }
         for text in ["", "M", "-1", "1.5", "1,5M", "1e30", "ten", "NaN", "infM", "é"] {
             assert!(count(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_is_decimal_unless_its_unit_has_an_i() {
+        for text in ["1500000", "1.5e6", "1.5M", "1.5 MB", "1500kb", "1500000B"] {
+            assert_eq!(size(text), Ok(1_500_000), "{text}");
+        }
+        assert_eq!(size("1.5GiB"), Ok(3 << 29));
+        for text in ["", "MB", "-1", "1,5M", "1e30", "NaN", "inf", "3 bits", "é"] {
+            assert!(size(text).is_err(), "{text}");
         }
     }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use maybeset_server::{Config, Follow, Grade, Server};
 
-use super::plan::memory;
 use crate::{interrupt, values};
 
 const EXAMPLES: &str = "\
@@ -69,7 +68,7 @@ pub struct Args {
 #[derive(clap::Args)]
 struct Limits {
     /// The size of a request's body, other than a snapshot [default: 32MiB]
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_body: Option<u64>,
 
     /// The keys in a batch [default: 1M]
@@ -77,11 +76,11 @@ struct Limits {
     max_batch: Option<u64>,
 
     /// The size of one filter [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_filter_size: Option<u64>,
 
     /// The size of all filters [default: 4GiB]
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_total_size: Option<u64>,
 
     /// The number of filters [default: 1000]

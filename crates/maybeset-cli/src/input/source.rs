@@ -2,12 +2,12 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use crate::overlap::FileId;
+use crate::sys;
 
 pub struct Source {
     name: String,
@@ -18,15 +18,11 @@ pub struct Source {
     copy: Option<File>,
 }
 
-fn standard_input() -> io::Result<File> {
-    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
-}
-
 impl Source {
-    /// It is opened only when its turn comes, since there may be thousands.
+    /// Checks that the file exists. It is opened later, since there may be thousands.
     pub fn new(path: &Path) -> Result<Self> {
         let (name, path, metadata) = if path == Path::new("-") {
-            ("standard input".into(), None, standard_input().and_then(|file| file.metadata()))
+            ("standard input".into(), None, sys::unbuffered(io::stdin())?.metadata())
         } else {
             (path.display().to_string(), Some(path.into()), path.metadata())
         };
@@ -61,12 +57,11 @@ impl Source {
         let file = match (&self.copy, &self.path) {
             (Some(copy), _) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
             (None, Some(path)) => File::open(path),
-            (None, None) => standard_input(),
+            (None, None) => sys::unbuffered(io::stdin()),
         };
         let file = file.with_context(|| format!("{}: cannot open", self.name))?;
-        // A larger pipe means larger batches and fewer wake-ups. It fails on all but a pipe.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
+        // A larger pipe means larger batches and fewer wake-ups.
+        sys::pipe::enlarge(&file, 1 << 20);
         Ok(file)
     }
 
@@ -82,16 +77,17 @@ impl Source {
                 format!("{}: cannot hold a copy of {}", folder.display(), self.name)
             })?;
         self.copy = Some(copy.try_clone()?);
-        Ok(Box::new(Copying { from, copy }))
+        Ok(Box::new(Tee { from, copy }))
     }
 }
 
-struct Copying {
+/// Writes a copy of all that is read.
+struct Tee {
     from: File,
     copy: File,
 }
 
-impl Read for Copying {
+impl Read for Tee {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.from.read(buffer)?;
         self.copy.write_all(&buffer[..len]).map_err(|error| {

@@ -74,10 +74,10 @@ pub(super) fn advance(batch: &Batch, info: &Info, advance: &Advance) -> Result<u
     let step = |time: u64| time * STEPS / window.as_millis() as u64;
     let now = info.time.map_or(0, millis_since_1970).max(first);
     let near = batch.times().take_while(|&time| {
-        step(time) <= step(now) && u128::from(time.saturating_sub(now)) <= max_jump.as_millis()
+        step(time) <= step(now) && Duration::from_millis(time.saturating_sub(now)) <= max_jump
     });
     let (count, last) = near.fold((0, now), |(count, last), time| (count + 1, last.max(time)));
-    let is_late = |time| u128::from(now.saturating_sub(time)) > window.as_millis();
+    let is_late = |time| Duration::from_millis(now.saturating_sub(time)) > window;
     if let Some(late) = batch.times().take(count).position(is_late) {
         static ONCE: Once = Once::new();
         ONCE.call_once(|| {

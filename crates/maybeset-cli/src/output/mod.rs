@@ -1,19 +1,22 @@
 //! Where data goes. Nothing is held back between batches, so a slow pipe sees each line at once.
 
-mod pipe;
 mod whole_records;
 
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use maybeset_records::Batch;
 
+use crate::sys::{self, pipe};
 use whole_records::WholeRecords;
+
+/// This holds batches of a thousand URLs. It is no larger because the lines in a pipe whose reader
+/// exits have been recorded as seen, but are never read.
+const PIPE_SIZE: usize = 256 << 10;
 
 /// Whoever read standard output has stopped, as `head` does. It ends the command quietly.
 #[derive(Debug)]
@@ -37,8 +40,7 @@ pub struct Output {
 impl Output {
     /// Standard output, without the line buffer that the standard library puts on it.
     pub fn standard() -> Result<Self> {
-        let file = io::stdout().as_fd().try_clone_to_owned().context("standard output")?;
-        Ok(Self::new(file.into(), None))
+        Ok(Self::new(sys::unbuffered(io::stdout()).context("standard output")?, None))
     }
 
     pub fn create(path: &Path) -> Result<Self> {
@@ -54,12 +56,13 @@ impl Output {
 
     /// If it is a pipe, the size of a batch that can be written while the last is still being read.
     pub fn batch_limit(&mut self) -> Option<usize> {
-        self.pipe_size = pipe::enlarged_size(&self.writer.get_ref().file);
+        self.pipe_size = pipe::enlarge(&self.writer.get_ref().file, PIPE_SIZE);
         self.pipe_size.map(|size| size / 4)
     }
 
     /// Waits until all of `batch` could be written without blocking, or as much of it as ever could.
-    /// It gives up, with `false`, when `keep_waiting` does.
+    /// It returns `false` once `keep_waiting` does. Call it before taking a filter's lock: the pipe's
+    /// reader may be waiting for that lock, so a write that blocks under it would deadlock.
     pub fn wait_for_room(
         &self,
         batch: &Batch,
@@ -86,7 +89,9 @@ impl Output {
             && let Some(&terminator) = records.clone().next().and_then(<[u8]>::last)
         {
             self.has_records = true;
-            if self.writer.get_ref().appends_to_unfinished_record(terminator) {
+            // The file that is appended to may end in the middle of a record.
+            let last = sys::last_byte_if_appending(&self.writer.get_ref().file);
+            if last.is_some_and(|byte| byte != terminator) {
                 self.text([terminator])?;
             }
         }
@@ -97,18 +102,18 @@ impl Output {
         self.write(text.as_ref().split_inclusive(|&byte| byte == b'\n'))
     }
 
-    /// If it fails, the file is left with only whole ones of the `pieces`.
+    /// Writes and flushes the `pieces`. After a failure, it removes any piece that was partly written.
     fn write<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
         let before = self.writer.get_ref().written;
         let written = pieces.clone().try_for_each(|piece| self.writer.write_all(piece));
         let Err(error) = written.and_then(|()| self.writer.flush()) else { return Ok(()) };
-        let mut torn = self.writer.get_ref().written - before;
+        let mut partial = self.writer.get_ref().written - before;
         for piece in pieces {
-            let Some(rest) = torn.checked_sub(piece.len() as u64) else { break };
-            torn = rest;
+            let Some(rest) = partial.checked_sub(piece.len() as u64) else { break };
+            partial = rest;
         }
         // The failed write is the error to report.
-        let _ = self.writer.get_mut().cut(torn);
+        let _ = self.writer.get_mut().truncate_by(partial);
         Err(self.failure(&error))
     }
 

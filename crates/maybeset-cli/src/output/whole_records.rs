@@ -2,12 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 
-use rustix::fs::{OFlags, fcntl_getfl};
-
-/// A file that can take back the start of a record if it cannot take the rest.
+/// A file from which a partly written record can be removed after a write fails.
 pub struct WholeRecords {
     pub file: File,
     pub written: u64,
@@ -19,22 +15,8 @@ impl WholeRecords {
         Self { file, written: 0, failed: false }
     }
 
-    /// Whether it appends to a file that can be read, and whose last record has no ending.
-    pub fn appends_to_unfinished_record(&self, terminator: u8) -> bool {
-        let last_byte = || {
-            let metadata = self.file.metadata().ok().filter(|metadata| metadata.is_file())?;
-            let at = metadata.len().checked_sub(1)?;
-            // The descriptor itself is only for writing.
-            let readable = File::open(format!("/dev/fd/{}", self.file.as_raw_fd())).ok()?;
-            let mut byte = [0];
-            readable.read_exact_at(&mut byte, at).ok().map(|()| byte[0])
-        };
-        fcntl_getfl(&self.file).is_ok_and(|flags| flags.contains(OFlags::APPEND))
-            && last_byte().is_some_and(|byte| byte != terminator)
-    }
-
-    /// Takes back the last bytes that were written, unless anyone else's follow them.
-    pub fn cut(&mut self, bytes: u64) -> io::Result<()> {
+    /// Removes the last bytes that were written, unless another process has written after them.
+    pub fn truncate_by(&mut self, bytes: u64) -> io::Result<()> {
         let (end, metadata) = (self.file.stream_position()?, self.file.metadata()?);
         if bytes > 0 && metadata.is_file() && metadata.len() == end {
             let whole = end.saturating_sub(bytes);
@@ -47,7 +29,7 @@ impl WholeRecords {
 
 impl Write for WholeRecords {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // A buffer tries again when it is dropped, from the middle of the record that was cut.
+        // `BufWriter` retries when it is dropped, which would write the rest of the removed record.
         if self.failed {
             return Err(ErrorKind::Other.into());
         }

@@ -1,6 +1,5 @@
 //! `maybeset plan`
 
-pub(super) mod memory;
 mod report;
 
 use std::time::Duration;
@@ -9,6 +8,7 @@ use anyhow::{Result, ensure};
 use maybeset::prelude::*;
 use maybeset::{Needs, Plan};
 
+use crate::creating::set;
 use crate::output::Output;
 use crate::values;
 use report::Report;
@@ -34,7 +34,7 @@ pub struct Args {
     rate: Option<f64>,
 
     /// The most that the filter may take: 4096, 100MB or 1.5GiB
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse, allow_hyphen_values = true)]
+    #[arg(long, value_name = "SIZE", value_parser = values::size, allow_hyphen_values = true)]
     memory: Option<u64>,
 
     /// Make room for this many times the keys
@@ -79,22 +79,20 @@ struct NeedFlags {
 
 impl NeedFlags {
     fn needs(&self) -> Needs {
-        let flags = [
-            (self.deletes, Needs::deletes as fn(Needs) -> Needs),
-            (self.unknown_count, Needs::unknown_count),
-            (self.fixed_list, Needs::fixed_list),
-            (self.untrusted_keys, Needs::untrusted_keys),
-        ];
-        let needs = self.expiry.into_iter().fold(Needs::new(), Needs::expiry);
-        flags.into_iter().fold(needs, |needs, (set, add)| if set { add(needs) } else { needs })
+        let mut needs = Needs::new();
+        needs = if self.deletes { needs.deletes() } else { needs };
+        needs = if self.unknown_count { needs.unknown_count() } else { needs };
+        needs = if self.fixed_list { needs.fixed_list() } else { needs };
+        needs = if self.untrusted_keys { needs.untrusted_keys() } else { needs };
+        if let Some(time) = self.expiry { needs.expiry(time) } else { needs }
     }
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let options = args.capacity.into_iter().fold(Options::new(), Options::capacity);
-    let options = args.rate.into_iter().fold(options, Options::rate);
-    let options = args.headroom.into_iter().fold(options, Options::headroom);
-    let options = args.match_rule.into_iter().fold(options, Options::match_rule);
+    let options = set(Options::new(), args.capacity, Options::capacity);
+    let options = set(options, args.rate, Options::rate);
+    let options = set(options, args.headroom, Options::headroom);
+    let options = set(options, args.match_rule, Options::match_rule);
     options.validate()?;
     let advice = args.needs.needs().recommend(&options)?;
     ensure!(

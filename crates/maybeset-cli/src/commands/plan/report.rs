@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use crate::values::brief;
 
-/// How many times too low the count may turn out.
-const MISCOUNTS: [u64; 2] = [2, 10];
+/// The multiples of the expected count for which each plan shows a forecast.
+const OVERLOADS: [u64; 2] = [2, 10];
 
 pub struct Report {
     pub chosen: Plan,
@@ -16,8 +16,8 @@ pub struct Report {
     pub kinds: Vec<(Kind, maybeset::Result<Plan>)>,
 }
 
-fn miscounted(plan: &Plan) -> [Option<Forecast>; 2] {
-    MISCOUNTS.map(|times| plan.forecast(plan.expected_keys * times))
+fn overloaded(plan: &Plan) -> [Option<Forecast>; 2] {
+    OVERLOADS.map(|times| plan.forecast(plan.expected_keys * times))
 }
 
 fn bits_per_key(plan: &Plan) -> f64 {
@@ -75,17 +75,18 @@ impl Report {
         let head = ["kind", "keys", "rate", "memory", "bits/key", "2x the keys", "10x the keys"];
         let plans = self.kinds.iter().filter_map(|(_, plan)| plan.as_ref().ok());
         lines.extend(aligned(&[vec![head.map(String::from)], plans.map(row).collect()].concat()));
-        let failures =
-            self.kinds.iter().filter_map(|(kind, plan)| Some((kind, plan.as_ref().err()?)));
-        lines.extend(failures.map(|(kind, error)| format!("{kind:8}  {error}")));
-        let advice = format!("\nUse {}: {}.\n\n  {}\n", plan.kind, self.reason, self.command);
-        lines.push(advice);
+        for (kind, plan) in &self.kinds {
+            if let Err(error) = plan {
+                lines.push(format!("{kind:8}  {error}"));
+            }
+        }
+        lines.push(format!("\nUse {}: {}.\n\n  {}\n", plan.kind, self.reason, self.command));
         lines.join("\n")
     }
 }
 
 fn fields(plan: &Plan) -> Value {
-    let [twice, tenfold] = miscounted(plan)
+    let [twice, tenfold] = overloaded(plan)
         .map(|outcome| outcome.map(|then| json!({ "rate": then.rate, "bytes": then.bytes })));
     let mut fields = json!({
         "expected_keys": plan.expected_keys,
@@ -104,7 +105,7 @@ fn fields(plan: &Plan) -> Value {
 }
 
 fn row(plan: &Plan) -> [String; 7] {
-    let [twice, tenfold] = miscounted(plan).map(|outcome| match outcome {
+    let [twice, tenfold] = overloaded(plan).map(|outcome| match outcome {
         None => "refuses keys".into(),
         Some(then) if then.bytes == plan.bytes => brief(then.rate),
         Some(then) => format!("{} in {}", brief(then.rate), HumanBytes(then.bytes)),

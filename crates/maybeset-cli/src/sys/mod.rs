@@ -1,0 +1,35 @@
+//! Every call that the command makes to the operating system beyond portable Rust.
+
+pub mod pipe;
+pub mod signal;
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use rustix::fs::{OFlags, fcntl_getfl};
+
+/// Standard input or output as a file, without the standard library's buffer.
+pub fn unbuffered(stream: impl AsFd) -> io::Result<File> {
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+/// The numbers that identify a file under any of its names.
+pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// The last byte of a regular file that is open for appending, if it has one that can be read.
+pub fn last_byte_if_appending(file: &File) -> Option<u8> {
+    let metadata = file.metadata().ok()?;
+    if !metadata.is_file() || !fcntl_getfl(file).ok()?.contains(OFlags::APPEND) {
+        return None;
+    }
+    let at = metadata.len().checked_sub(1)?;
+    // The descriptor itself is only for writing.
+    let readable = File::open(format!("/dev/fd/{}", file.as_raw_fd())).ok()?;
+    let mut byte = [0];
+    readable.read_exact_at(&mut byte, at).ok()?;
+    Some(byte[0])
+}
