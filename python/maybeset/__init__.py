@@ -37,6 +37,7 @@ from ._kinds import (
 from ._mutable import MutableFilter
 from ._native import VERSION as _VERSION
 from ._plan import Forecast, Plan, plan
+from ._reader import InputWarning, read_keys
 
 __version__: str = _VERSION
 
@@ -55,6 +56,7 @@ __all__ = [
     "Guard",
     "GuardStats",
     "Info",
+    "InputWarning",
     "LostWritesWarning",
     "MutableFilter",
     "OverfullWarning",
@@ -66,6 +68,7 @@ __all__ = [
     "from_bytes",
     "load",
     "plan",
+    "read_keys",
 ]
 
 # Pickles and tracebacks then use the public names, which will not change.

@@ -13,6 +13,7 @@ mod key;
 mod opening;
 mod overfull;
 mod plan;
+mod reader;
 mod settings;
 mod single;
 
@@ -30,6 +31,7 @@ mod _native {
             without_password,
         },
         plan::Planned,
+        reader::KeyReader,
         settings::Settings,
         single::bind_add,
     };

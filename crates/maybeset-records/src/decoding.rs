@@ -16,27 +16,20 @@ const MAX_COMPRESSIONS: usize = 2;
 
 /// Decompresses and decodes a source. A byte-order mark outranks the `named` encoding. With neither,
 /// or with the mark of UTF-8, the bytes pass unchanged.
-pub fn open_text(
-    name: &str,
-    mut stream: Stream,
-    named: Option<&'static Encoding>,
-) -> Result<Stream> {
-    let failed = |error| Message::cannot_read(name, &error);
+pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result<Stream> {
     let mut compressions = 0;
     loop {
-        let (mark, rest) = marks::peek(stream).map_err(failed)?;
+        let (mark, rest) = marks::peek(stream).map_err(Message::new)?;
         stream = match (mark, named) {
             (Some(Mark::Compressed(compression)), _) if compressions < MAX_COMPRESSIONS => {
                 compressions += 1;
-                decompress(rest, compression).map_err(failed)?
+                decompress(rest, compression).map_err(Message::new)?
             }
             (Some(Mark::Utf8), _) | (None, None) => return Ok(rest),
             (Some(Mark::Utf16Le), _) => return Ok(decode(rest, UTF_16LE)),
             (Some(Mark::Utf16Be), _) => return Ok(decode(rest, UTF_16BE)),
             (None, Some(encoding)) => return Ok(decode(rest, encoding)),
-            (Some(mark), _) => {
-                return Err(mistakes::unreadable(mark).within("cannot read").within(name));
-            }
+            (Some(mark), _) => return Err(mistakes::unreadable(mark)),
         };
     }
 }

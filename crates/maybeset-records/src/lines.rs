@@ -36,7 +36,8 @@ impl Lines {
     pub fn new(name: Arc<str>, source: Stream, options: &ReadOptions) -> Result<Self> {
         let taken = Arc::default();
         let source = Metered { source, taken: Arc::clone(&taken) };
-        let reader = open_text(&name, Box::new(source), options.encoding)?;
+        let reader = open_text(Box::new(source), options.encoding)
+            .map_err(|error| error.within("cannot read").within(&name))?;
         Ok(Self {
             name,
             reader,
@@ -95,7 +96,9 @@ impl Lines {
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     return Err(Message::new(error).at(&self.name, self.next_line));
                 }
-                Err(error) => return Err(Message::cannot_read(&self.name, &error)),
+                Err(error) => {
+                    return Err(Message::new(error).within("cannot read").within(&self.name));
+                }
             };
             len = fresh.end;
             // Only the first line can be longer than one read.

@@ -1,7 +1,6 @@
 //! Errors and notes. Each says where, what happened, and what to do about it.
 
 use std::fmt::{self, Display};
-use std::io;
 
 use crate::advice::Advice;
 
@@ -13,8 +12,6 @@ pub type Result<T, E = Message> = std::result::Result<T, E>;
 pub struct Message {
     pub(crate) text: String,
     advice: Vec<Advice>,
-    /// The system's error number, if the source itself failed. Otherwise the input is at fault.
-    pub os_error: Option<i32>,
 }
 
 /// A message that does not stop the reading.
@@ -28,12 +25,7 @@ pub enum Note {
 
 impl Message {
     pub(crate) fn new(text: impl Display) -> Self {
-        Self { text: text.to_string(), advice: Vec::new(), os_error: None }
-    }
-
-    pub(crate) fn cannot_read(source: &str, error: &io::Error) -> Self {
-        let message = Self::new(format_args!("{source}: cannot read: {error}"));
-        Self { os_error: error.raw_os_error(), ..message }
+        Self { text: text.to_string(), advice: Vec::new() }
     }
 
     /// Puts the source's name, or some other context, before the text.

@@ -1,0 +1,79 @@
+"""Keys from any file that the command reads."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from . import _native
+from ._types import FilePath, KeyType, MatchRule
+
+
+class InputWarning(UserWarning):
+    """`read_keys` skipped some records, or made a guess about the file that may be wrong."""
+
+
+def read_keys(
+    path: FilePath,
+    *,
+    field: str | int | Sequence[str | int] | None = None,
+    input: Literal["lines", "csv", "tsv", "jsonl"] | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    no_quotes: bool = False,
+    bad_records: Literal["error", "skip"] = "error",
+    encoding: str | None = None,
+    zero_terminated: bool = False,
+    keys: KeyType = "bytes",
+    match: MatchRule = "exact",
+    phrase_length: int | None = None,
+) -> Iterator[bytes]:
+    """Yield the keys that `maybeset build` would store from a file, given the same options.
+
+    The file may be compressed with gzip, zstd, xz or bzip2. It is opened when the first key is
+    asked for and read a part at a time, so it need not fit in memory. Empty keys are left out.
+
+    By default each line is a key. `field` takes it from a column of CSV or TSV (a name, or a number
+    from 1) or from a path in JSON Lines, such as "user.id". Several fields make a compound key.
+    The file's extension or first record decides its type, unless `input` is given. `delimiter`
+    and `header` overrule what the first row suggests, and with `no_quotes` a quotation mark is an
+    ordinary character. With an `encoding`, such as "gbk", or a byte-order mark, keys are converted
+    to UTF-8. With `zero_terminated`, records end with NUL.
+
+    `keys`, `match` and `phrase_length` describe the filter that will store the keys, and a key that
+    it would refuse is a bad record. With `match="domain"` and no `field`, the file is a blocklist:
+    domains, hosts-file lines or Adblock rules. Leave `match` out to read keys for lookups.
+
+    A bad record raises `ValueError` after the keys before it, unless `bad_records` is "skip".
+    Skipped records and guesses about the file are reported with `InputWarning`.
+    """
+    if bad_records not in ("error", "skip"):
+        raise ValueError(f"invalid bad_records {bad_records!r}: expected error or skip")
+    arguments = {
+        "field": _fields(field),
+        "input": input,
+        "delimiter": delimiter,
+        "header": header,
+        "no_quotes": no_quotes,
+        "bad_records": bad_records,
+        "encoding": encoding,
+        "zero_terminated": zero_terminated,
+    }
+    settings = _native.Settings(capacity=1, keys=keys, match=match, phrase_length=phrase_length)
+    name = os.fsencode(path).decode(errors="replace")
+    with open(path, "rb", buffering=0) as file:
+        reader = _native.KeyReader(name, file, arguments, settings)
+        while (batch := reader.read(_warn)) is not None:
+            yield from batch
+
+
+def _fields(field: str | int | Sequence[str | int] | None) -> list[str]:
+    if field is None:
+        return []
+    if isinstance(field, str | int):
+        return [str(field)]
+    return [str(part) for part in field]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
