@@ -1,7 +1,7 @@
 //! Any bytes as the probes of the server module's commands, on strings of any lengths.
 #![no_main]
 
-use maybeset::sharding::{PROBE_BYTES, put, test};
+use maybeset::integration::sharded::{PROBE_BYTES, put, test};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&[per_key, room, a, b, c], probes)) = data.split_first_chunk() else { return };

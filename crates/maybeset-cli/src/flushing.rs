@@ -4,8 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-
-use crate::stored::Stored;
+use maybeset::Handle;
 
 /// A flush is due this long after the last change, or this long after the first.
 const IDLE: Duration = Duration::from_secs(1);
@@ -22,7 +21,7 @@ fn pause_after(flush: Duration) -> Duration {
 }
 
 pub struct Flusher<'a> {
-    file: &'a Stored,
+    filter: &'a Handle,
     /// The times of the first and the last change since the last flush.
     changes: Cell<Option<(Instant, Instant)>>,
     not_before: Cell<Instant>,
@@ -30,11 +29,16 @@ pub struct Flusher<'a> {
 
 impl<'a> Flusher<'a> {
     /// Runs `work`, and flushes at its end even if it failed.
-    pub fn during(file: &'a Stored, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let flusher = Self { file, changes: Cell::new(None), not_before: Instant::now().into() };
+    pub fn during(filter: &'a Handle, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let flusher = Self { filter, changes: Cell::new(None), not_before: Instant::now().into() };
         let result = work(&flusher);
-        file.flush()?;
+        flusher.flush()?;
         result
+    }
+
+    /// A server flushes on a period of its own.
+    fn flush(&self) -> maybeset::Result<()> {
+        if self.filter.properties().is_remote { Ok(()) } else { self.filter.flush() }
     }
 
     pub fn note_change(&self) {
@@ -52,7 +56,7 @@ impl<'a> Flusher<'a> {
     pub fn flush_if_due(&self) -> Result<()> {
         if self.due_in() == Some(Duration::ZERO) {
             let started = Instant::now();
-            self.file.flush()?;
+            self.flush()?;
             self.changes.set(None);
             self.not_before.set(Instant::now() + pause_after(started.elapsed()));
         }

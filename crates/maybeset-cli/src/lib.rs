@@ -7,6 +7,7 @@ mod input;
 mod interrupt;
 mod magic;
 mod messages;
+mod option_flags;
 mod output;
 mod overlap;
 mod progress;
@@ -42,12 +43,11 @@ struct Cli {
 /// Runs the command. The first argument is the program's name.
 ///
 /// Call it once, as the whole work of a process: it takes over signals, and may exit.
-#[doc(hidden)]
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
-    let command = Cli::parse_from(stored::passwords::hide(arguments)).command;
+    let command = stored::passwords::parse::<Cli>(&arguments).command;
     // A server's standard error is its log, and holds only JSON.
     if !matches!(command, commands::Command::Serve(_)) {
-        maybeset::on_wait(messages::waiting);
+        maybeset::integration::on_wait(messages::waiting);
     }
     let result = command.run();
     let status = result.unwrap_or_else(|error| {

@@ -1,12 +1,13 @@
-//! Saying how far a change got, where doing its keys a second time would do harm.
+//! Changing a filter by a batch, and saying how far the change got.
 
 use anyhow::{Result, anyhow};
-use maybeset::Error;
+use maybeset::{Change, Code, Handle, Stopped};
 
-use crate::input::Batch;
+use crate::input::{Batch, with_keys};
 use crate::interrupt;
 use crate::messages::say;
 
+/// How far a whole run got, for a change that would do harm if its keys were given a second time.
 #[derive(Default)]
 pub struct Reached {
     /// The place of the last key that is known to be done.
@@ -17,14 +18,14 @@ pub struct Reached {
 
 impl Reached {
     /// Notes the outcome of a batch that has keys.
-    pub fn note<T>(&mut self, batch: &Batch, outcome: &maybeset::Result<T>) {
+    pub fn note(&mut self, batch: &Batch, outcome: &Outcome) {
         let last = Some(batch.place(batch.len() - 1));
-        match outcome {
-            Ok(_) => self.done = last,
-            Err(Error::OtherHasher) => {}
+        match &outcome.stopped {
+            None => self.done = last,
+            Some(stopped) if stopped.in_doubt => self.doubtful = last,
             // The error itself will give the place.
-            Err(error) if stopped_at(error).is_some() => self.done = None,
-            Err(_) => self.doubtful = last,
+            Some(_) if outcome.stopped_at().is_some() => self.done = None,
+            Some(_) => {}
         }
     }
 
@@ -46,25 +47,39 @@ impl Reached {
     }
 }
 
-/// The key at which a change stopped, if the error tells.
-fn stopped_at(error: &Error) -> Option<usize> {
-    match error {
-        // What became of the request in flight is not known.
-        Error::Partial { cause, .. } if matches!(**cause, Error::Io { .. }) => None,
-        Error::Partial { answers, .. } => Some(answers.len()),
-        Error::Full { .. } | Error::Repeated => Some(0),
-        _ => None,
-    }
+/// What a change did to the keys of a batch.
+pub struct Outcome {
+    pub answers: Vec<bool>,
+    pub stopped: Option<Stopped>,
 }
 
-/// If a change stopped at one of the batch's keys, adds its place and the `outcome` to the error.
-pub fn locate(batch: &Batch, error: Error, outcome: &str) -> anyhow::Error {
-    let Some(index) = stopped_at(&error) else { return error.into() };
-    let outcome = match &error {
-        Error::Partial { cause, .. } if matches!(**cause, Error::Scattered { .. }) => {
-            &outcome.replace("and no others", "and so were those")
-        }
-        _ => outcome,
-    };
-    anyhow!("{}: {error}; {outcome}", batch.place(index))
+impl Outcome {
+    pub fn of(filter: &Handle, how: Change, batch: &Batch) -> Self {
+        let mut answers = vec![false; batch.len()];
+        let stopped = with_keys(batch, |keys| filter.change(how, keys, &mut answers)).err();
+        Self { answers, stopped }
+    }
+
+    /// The key at which it stopped, unless that is in doubt or the whole batch was refused.
+    fn stopped_at(&self) -> Option<usize> {
+        let Stopped { done, in_doubt, cause } = self.stopped.as_ref()?;
+        let has_begun = *done > 0 || cause.code() == Code::Full || self.answers.contains(&true);
+        (has_begun && !in_doubt).then(|| (*done).min(self.answers.len() - 1))
+    }
+
+    /// The answers, or else the error. If the change stopped at one of the keys, the error has its
+    /// place, and then `kept`, which says what became of the keys before it.
+    pub fn into_result(self, batch: &Batch, kept: &str) -> Result<Vec<bool>> {
+        let (index, Some(Stopped { cause, .. })) = (self.stopped_at(), self.stopped) else {
+            return Ok(self.answers);
+        };
+        let Some(index) = index else { return Err(cause.into()) };
+        let place = batch.place(index);
+        Err(match self.answers[index..].iter().filter(|&&new| new).count() {
+            0 => anyhow!("{place}: {cause}; {kept}"),
+            later => {
+                anyhow!("{place}: {cause}; {kept} but {later} later ones, which other shards took")
+            }
+        })
+    }
 }

@@ -1,36 +1,25 @@
-//! The handle, and the calls that only a filter on a server has.
+//! A filter on a server of any kind.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::path::Path;
+use std::sync::Arc;
 
-use maybeset::prelude::*;
-use maybeset::{Error, Key, Result};
+use maybeset::integration::{AsBackend, Backend};
+use maybeset::{
+    Code, Count, Expire, Filter, Handle, Insert, Key, Keys, Options, Query, Remove, Result,
+};
 use maybeset_valkey::ValkeyFilter;
 
 use crate::http::Http;
+use crate::place::Place;
+use crate::server::Server;
 
 /// A filter that a locator names: on a `maybeset serve` server, or on Valkey or Redis. Every call is a
 /// request, so batches are far faster than single keys.
 ///
-/// It takes the keys themselves, so it has no [`hasher`](Query::hasher). A large batch goes in several
-/// requests; if a later one fails, the error is [`Error::Partial`]. If the connection breaks for good,
+/// A large batch goes in several requests; if a later one fails, the error is
+/// [`Error::Partial`](maybeset::Error::Partial). If the connection breaks for good,
 /// the request in flight may or may not have taken effect.
-pub struct Remote(pub(crate) Backend);
-
-pub(crate) enum Backend {
-    Http(Http),
-    Valkey(ValkeyFilter),
-}
-
-/// Calls the method of that name on either backend.
-macro_rules! pass_on {
-    ($remote:ident.$method:ident($($argument:ident),*)) => {
-        match &$remote.0 {
-            Backend::Http(http) => http.$method($($argument),*),
-            Backend::Valkey(valkey) => valkey.$method($($argument),*),
-        }
-    };
-}
-pub(crate) use pass_on;
+pub struct Remote(Arc<dyn Server>);
 
 impl Remote {
     /// Whether text that names a filter is meant as a locator and not as a path.
@@ -44,137 +33,135 @@ impl Remote {
     /// `MAYBESET_TOKEN`, if any. For `redis://127.0.0.1:6379/seen`, see [`ValkeyFilter::at`].
     pub fn at(locator: &str) -> Result<Self> {
         Ok(Self(match ValkeyFilter::is_locator(locator) {
-            true => Backend::Valkey(ValkeyFilter::at(locator)?),
-            false => Backend::Http(Http::at(locator)?),
+            true => Arc::new(ValkeyFilter::at(locator)?),
+            false => Arc::new(Http::at(locator)?),
         }))
     }
 
     /// Uses this bearer token, or on Valkey this password.
     #[must_use]
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self(match self.0 {
-            Backend::Http(mut http) => {
-                http.connection.token = Some(token.into());
-                Backend::Http(http)
-            }
-            Backend::Valkey(valkey) => Backend::Valkey(valkey.password(token)),
-        })
+        Self(self.0.with_token(token.into()))
     }
 
     /// The locator that it was made with, without any password.
     pub fn locator(&self) -> &str {
-        pass_on!(self.locator())
+        self.0.name().to_str().unwrap_or_default()
     }
 
     /// The filter, if it is on Valkey or Redis.
     pub fn as_valkey(&self) -> Option<&ValkeyFilter> {
-        match &self.0 {
-            Backend::Valkey(valkey) => Some(valkey),
-            Backend::Http(_) => None,
-        }
-    }
-
-    /// The filter, for what only one on a `maybeset serve` server can do.
-    pub(crate) fn http(&self, action: &str) -> Result<&Http> {
-        match &self.0 {
-            Backend::Http(http) => Ok(http),
-            Backend::Valkey(_) => {
-                Err(self.refused(format!("a filter on Valkey or Redis cannot {action}")))
-            }
-        }
-    }
-
-    pub(crate) fn refused(&self, reason: String) -> Error {
-        Error::refused(self.locator(), "unsupported", reason, None)
+        self.0.as_valkey()
     }
 
     /// Makes the filter if there is none: by default a `scalable` one at rate 1e-9, which over HTTP is
     /// keyed. It never wipes one, and refuses one that differs from an option that is set.
     pub fn create(&self, options: &Options) -> Result<()> {
-        pass_on!(self.create(options))
+        self.0.create(options)
     }
 
     /// Puts a copy of `filter` there, in one step. Unless told to `replace` one that is there already,
-    /// it fails with [`Error::Exists`].
+    /// it fails with [`Error::Exists`](maybeset::Error::Exists).
     pub fn upload(&self, filter: &impl Query, replace: bool) -> Result<()> {
-        pass_on!(self.upload(filter, replace))
+        self.0.upload(&|writer| filter.write_to(writer), replace)
     }
 
     /// A copy of it, in memory.
     pub fn download(&self) -> Result<Filter> {
-        pass_on!(self.download())
+        self.0.to_memory()
     }
 
     /// Deletes it.
     pub fn delete(&self) -> Result<()> {
-        pass_on!(self.delete())
+        self.0.delete()
     }
 
     /// Has the server put it on disk. Valkey and Redis go by their own settings.
     pub fn flush(&self) -> Result<()> {
-        match &self.0 {
-            Backend::Http(http) => http.flush(),
-            Backend::Valkey(_) => Ok(()),
-        }
+        self.0.flush()
     }
 
     /// Tells an HTTP server of keys that it reported and that are known to be absent.
     pub fn report_false_positives<K: Key>(&self, keys: &[K]) -> Result<()> {
-        self.http("take reports")?.ask("/false-positives", keys, &mut Vec::new())
+        Keys::with(keys, |keys| self.0.report_false_positives(keys))
     }
 
     /// Whether the last answer was marked as degraded: reports show a rate well above the promise.
     pub fn is_degraded(&self) -> bool {
-        matches!(&self.0, Backend::Http(http) if http.connection.degraded.load(Relaxed))
+        self.0.is_degraded()
     }
 
-    /// Inserts the absent keys only after `act` has dealt with them, as
-    /// [`FilterFile::insert_after`] does, but without keeping others out: two clients may both act on
-    /// one key. `info` is the filter's.
-    #[doc(hidden)]
-    pub fn insert_after<K: Key, E: From<Error>>(
-        &self,
-        info: &maybeset::Info,
-        keys: &[K],
-        act: impl FnOnce(&[bool]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        if info.match_rule.covers() {
-            let expected = "exact or url, as a lookup cannot tell an entry from one that covers it; claim the keys first";
-            let value = info.match_rule.to_string();
-            return Err(
-                Error::Invalid { name: "match rule", value, expected: expected.into() }.into()
-            );
-        }
-        // A small filter that compares keys the same way finds the repeats within the batch.
-        let options = Options::new().keys(info.keys).match_rule(info.match_rule).keyed();
-        let options =
-            options.capacity(keys.len().max(1) as u64).rate((info.rate * 1e-3).max(1e-18));
-        let first = Bloom::from_options(&options)?.insert_many(keys)?;
-        let new: Vec<bool> = self
-            .contains_many(keys)?
-            .iter()
-            .zip(first)
-            .map(|(found, first)| first && !found)
-            .collect();
-        act(&new)?;
-        let keys: Vec<&K> =
-            keys.iter().zip(new).filter_map(|(key, new)| new.then_some(key)).collect();
-        match self.insert_many_if_absent(&keys) {
-            // The answers are for some of the keys only, and would be taken for the whole batch's.
-            Err(Error::Partial { cause, .. }) => Err((*cause).into()),
-            result => Ok(result.map(drop)?),
-        }
+    fn handle(&self) -> Handle {
+        Handle::shared(self.0.clone())
     }
 }
+
+impl Place for Remote {
+    fn name(&self) -> &Path {
+        self.0.name()
+    }
+
+    fn address(&self) -> Option<String> {
+        self.0.address()
+    }
+
+    fn exists(&self) -> Result<bool> {
+        match self.info() {
+            Err(error) if error.code() == Code::NotFound => Ok(false),
+            Err(error) if error.code() != Code::Damaged => Err(error),
+            _ => Ok(true),
+        }
+    }
+
+    fn open(&self, writable: bool) -> Result<Handle> {
+        self.info()?;
+        Ok(if writable { self.handle() } else { self.handle().read_only() })
+    }
+
+    fn open_or_create(&self, options: &Options) -> Result<Handle> {
+        self.create(options)?;
+        Ok(self.handle())
+    }
+
+    fn load(&self) -> Result<Filter> {
+        self.download()
+    }
+
+    fn prepare(&self, options: &Options) -> Result<Options> {
+        self.0.prepare(options)
+    }
+
+    fn put(&self, filter: &Handle, replace: bool) -> Result<()> {
+        if replace && filter.backend().address() == self.0.address() {
+            // A copy that was put over the original would lose what others add meanwhile.
+            return filter.backend_to_change().map_or(Ok(()), Backend::flush);
+        }
+        self.upload(filter, replace)
+    }
+
+    fn delete(&self) -> Result<()> {
+        self.0.delete()
+    }
+}
+
+impl AsBackend for Remote {
+    type Backend = dyn Backend;
+
+    fn backend(&self) -> &Self::Backend {
+        &*self.0
+    }
+}
+
+impl Query for Remote {}
+impl Insert for Remote {}
+impl Remove for Remote {}
+impl Count for Remote {}
+impl Expire for Remote {}
 
 /// Whether the locators are spellings of one. Two names of one host are not known to be.
 impl PartialEq for Remote {
     fn eq(&self, other: &Self) -> bool {
-        match (&self.0, &other.0) {
-            (Backend::Http(a), Backend::Http(b)) => a.connection.has_route_of(&b.connection),
-            (Backend::Valkey(a), Backend::Valkey(b)) => a == b,
-            _ => false,
-        }
+        self.0.address() == other.0.address()
     }
 }
 

@@ -1,9 +1,10 @@
 //! An array of bits, in the bytes that its file has.
 
-use maybeset::foreign::prefetch;
+use maybeset::integration::prefetch;
 use maybeset::{Error, Result};
-use memmap2::MmapMut;
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::sys;
 
 /// Where a format puts a position, as what to XOR it with to get that of [`Order::Plain`].
 #[derive(Clone, Copy)]
@@ -17,8 +18,7 @@ pub(crate) enum Order {
 }
 
 pub(crate) struct Bits {
-    /// Backed only as it is touched, and by huge pages where the system offers them.
-    map: MmapMut,
+    map: sys::Memory,
     bytes: usize,
     order: Order,
     pub(crate) ones: u64,
@@ -28,11 +28,7 @@ pub(crate) struct Bits {
 
 impl Bits {
     pub(crate) fn zeroed(bytes: u64, order: Order) -> Result<Self> {
-        let map =
-            MmapMut::map_anon(bytes.max(1) as usize).map_err(|_| Error::OutOfMemory { bytes })?;
-        // Only a hint.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
+        let map = sys::zeroed(bytes as usize).map_err(|_| Error::OutOfMemory { bytes })?;
         Ok(Self { map, bytes: bytes as usize, order, ones: 0, checksum: 0 })
     }
 

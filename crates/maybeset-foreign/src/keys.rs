@@ -1,15 +1,16 @@
 //! From a key to the bytes that another tool would hash.
 
-use maybeset::{Error, Key, KeyRef, KeyType, Result, foreign};
+use maybeset::integration::parse_integer;
+use maybeset::{Error, KeyRef, KeyType, Keys, Result};
 
 use crate::Format;
 
-enum Spelled<'a> {
+enum KeyBytes<'a> {
     AsGiven(&'a [u8]),
     Integer([u8; 20], u8),
 }
 
-impl Spelled<'_> {
+impl KeyBytes<'_> {
     fn of(bytes: &[u8]) -> Self {
         let mut own = [0; 20];
         own[..bytes.len()].copy_from_slice(bytes);
@@ -22,12 +23,12 @@ impl Spelled<'_> {
 }
 
 /// Passes on the bytes of each key, unless any is refused.
-pub(crate) fn spelled<K: Key, T>(
+pub(crate) fn with_key_bytes<T, E: From<Error>>(
     format: Format,
     key_type: KeyType,
-    keys: &[K],
-    then: impl FnOnce(&[&[u8]]) -> Result<T>,
-) -> Result<T> {
+    keys: Keys<'_>,
+    then: impl FnOnce(&[&[u8]]) -> Result<T, E>,
+) -> Result<T, E> {
     let is_int = key_type == KeyType::Int;
     // Java hashes an integer as its bytes. The other tools know only text.
     let width = match format {
@@ -37,22 +38,22 @@ pub(crate) fn spelled<K: Key, T>(
     };
     let mut all = Vec::with_capacity(keys.len());
     for (index, key) in keys.iter().enumerate() {
-        let key = match key.as_key() {
-            KeyRef::Bytes(text) if is_int => foreign::integer(index, text)?,
+        let key = match key {
+            KeyRef::Bytes(text) if is_int => parse_integer(index, text)?,
             key => key,
         };
         all.push(match key {
-            KeyRef::Bytes(bytes) => Spelled::AsGiven(bytes),
-            KeyRef::Signed(integer) if width > 0 => Spelled::of(&integer.to_le_bytes()[..width]),
-            KeyRef::Unsigned(integer) if width > 0 => Spelled::of(&integer.to_le_bytes()[..width]),
-            KeyRef::Signed(integer) => Spelled::decimal(integer),
-            KeyRef::Unsigned(integer) => Spelled::decimal(integer),
-            _ => return Err(Error::OtherHasher),
+            KeyRef::Bytes(bytes) => KeyBytes::AsGiven(bytes),
+            KeyRef::Signed(integer) if width > 0 => KeyBytes::of(&integer.to_le_bytes()[..width]),
+            KeyRef::Unsigned(integer) if width > 0 => KeyBytes::of(&integer.to_le_bytes()[..width]),
+            KeyRef::Signed(integer) => KeyBytes::decimal(integer),
+            KeyRef::Unsigned(integer) => KeyBytes::decimal(integer),
+            _ => return Err(Error::OtherHasher.into()),
         });
     }
-    let bytes = all.iter().map(|spelled| match spelled {
-        Spelled::AsGiven(bytes) => bytes,
-        Spelled::Integer(bytes, len) => &bytes[..usize::from(*len)],
+    let bytes = all.iter().map(|key| match key {
+        KeyBytes::AsGiven(bytes) => bytes,
+        KeyBytes::Integer(bytes, len) => &bytes[..usize::from(*len)],
     });
     then(&bytes.collect::<Vec<&[u8]>>())
 }

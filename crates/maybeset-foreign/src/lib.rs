@@ -11,13 +11,14 @@
 //! # Ok::<(), maybeset::Error>(())
 //! ```
 
+mod backend;
 mod bits;
 mod filter;
 mod formats;
 mod keys;
 mod layout;
-mod methods;
-mod source;
+mod settings;
+mod sys;
 
 pub use filter::ForeignFilter;
 pub use formats::Format;

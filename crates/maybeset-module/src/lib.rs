@@ -7,7 +7,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use maybeset::sharding;
+use maybeset::integration::sharded;
 use valkey_module::raw::{
     KeyType, ModuleOptions, VALKEYMODULE_OPTIONS_HANDLE_ATOMIC_SLOT_MIGRATION,
 };
@@ -35,7 +35,7 @@ fn test(context: &Context, arguments: &[ValkeyString]) -> ValkeyResult {
         false => key.read()?.ok_or(NOT_A_STRING),
     });
     let strings: Vec<&[u8]> = strings.collect::<Result<_, _>>()?;
-    sharding::test(&strings, probes).map(ValkeyValue::StringBuffer).ok_or(BAD_PROBES)
+    sharded::test(&strings, probes).map(ValkeyValue::StringBuffer).ok_or(BAD_PROBES)
 }
 
 /// `MAYBESET.PUT probes per_key room key...` answers as `set.lua` does.
@@ -54,9 +54,9 @@ fn put(context: &Context, arguments: &[ValkeyString]) -> ValkeyResult {
     });
     let mut strings: Vec<_> = strings.collect::<Result<_, _>>()?;
     let mut strings: Vec<&mut [u8]> = strings.iter_mut().map(|string| &mut **string).collect();
-    let answers = sharding::put(&mut strings, probes, per_key, room).ok_or(BAD_PROBES)?;
+    let answers = sharded::put(&mut strings, probes, per_key, room).ok_or(BAD_PROBES)?;
 
-    let keys = probes.chunks_exact(per_key * sharding::PROBE_BYTES).zip(&answers);
+    let keys = probes.chunks_exact(per_key * sharded::PROBE_BYTES).zip(&answers);
     let mut changed = Vec::with_capacity(probes.len());
     keys.filter(|&(_, &answer)| answer == b'1').for_each(|(key, _)| changed.extend_from_slice(key));
     if !changed.is_empty() {
@@ -66,7 +66,7 @@ fn put(context: &Context, arguments: &[ValkeyString]) -> ValkeyResult {
         replay.extend([&changed[..], per_key_text.as_slice()]);
         context.replicate("EVAL", &replay[..]);
     }
-    let count = changed.len() / (per_key * sharding::PROBE_BYTES);
+    let count = changed.len() / (per_key * sharded::PROBE_BYTES);
     Ok(ValkeyValue::Array(vec![ValkeyValue::StringBuffer(answers), count.into()]))
 }
 

@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use maybeset::Error;
+use maybeset::{Error, Keys};
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyList};
 
-use crate::column::{Column, Columns, Keys};
+use crate::column::{Column, Columns};
 use crate::errors::exception;
 
 /// The rows in one call of the engine.
 const STEP: usize = 8192;
 /// How long to work before looking for signals. Taking the GIL back may cost 5 ms.
-const SPELL: Duration = Duration::from_millis(50);
+const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
 
 /// Runs its argument without the GIL.
 pub type Detach<'a> = &'a dyn Fn(&mut (dyn FnMut() + Send));
@@ -66,7 +66,7 @@ pub fn run<A: Answer>(
     while done < column.len() {
         detach(&mut || {
             let started = Instant::now();
-            while done < column.len() && failure.is_none() && started.elapsed() < SPELL {
+            while done < column.len() && failure.is_none() && started.elapsed() < SIGNAL_PERIOD {
                 let rows = done..column.len().min(done + STEP);
                 done = rows.end;
                 column.read(rows, |keys, nulls| {
@@ -81,7 +81,7 @@ pub fn run<A: Answer>(
     Ok(())
 }
 
-/// The same, for work that has no answers.
+/// [`run`] for work that has no answers.
 pub fn each(
     py: Python<'_>,
     detach: Detach<'_>,

@@ -1,7 +1,9 @@
 //! The engine's errors as Python exceptions.
 
-use maybeset::Error;
-use pyo3::exceptions::{PyFileExistsError, PyMemoryError, PyOSError, PyTypeError, PyValueError};
+use maybeset::{Code, Error};
+use pyo3::exceptions::{
+    PyFileExistsError, PyMemoryError, PyOSError, PyPermissionError, PyTypeError, PyValueError,
+};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
@@ -25,20 +27,10 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Partial { cause, .. } | Error::Scattered { cause, .. } => exception(*cause),
-        Error::Unsupported { .. } | Error::Refused { code: "unsupported", .. } => {
-            PyTypeError::new_err(message)
-        }
-        Error::Full { .. } | Error::Repeated | Error::Refused { code: "full", .. } => {
-            FilterFullError::new_err(message)
-        }
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-        Error::NotAFilter { .. }
-        | Error::NotInFormat { .. }
-        | Error::Unknown { .. }
-        | Error::Damaged { .. } => FormatError::new_err(message),
         Error::ReadOnly { .. } => UnsupportedOperation::new_err(message),
         Error::Exists { path } => {
-            PyFileExistsError::new_err((libc::EEXIST, "File exists", path.into_os_string()))
+            PyFileExistsError::new_err((crate::sys::EEXIST, "File exists", path.into_os_string()))
         }
         Error::Io { path, action, source } => match source.raw_os_error() {
             // From its number, Python picks the subclass, such as `FileNotFoundError`.
@@ -48,6 +40,15 @@ pub fn exception(error: Error) -> PyErr {
             }
             None => PyErr::from(std::io::Error::new(source.kind(), message)),
         },
-        _ => PyValueError::new_err(message),
+        error => match error.code() {
+            Code::Unsupported => PyTypeError::new_err(message),
+            Code::Full => FilterFullError::new_err(message),
+            Code::Damaged => FormatError::new_err(message),
+            Code::Unauthorized | Code::Forbidden | Code::ReadOnly => {
+                PyPermissionError::new_err(message)
+            }
+            Code::Stale | Code::Internal => PyOSError::new_err(message),
+            _ => PyValueError::new_err(message),
+        },
     }
 }

@@ -3,7 +3,6 @@
 //! A forked child has none of its parent's other threads, so a lock that one of them held on a filter
 //! in memory would stay held for good. A fork therefore waits for such work to end. The thread that
 //! forks has the GIL, so no more can start.
-#![allow(unsafe_code)]
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -46,11 +45,7 @@ pub fn watch_forks() -> PyResult<()> {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, SeqCst);
     }
-    // SAFETY: the handlers live as long as the process, since Python never unloads an extension.
-    match unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) } {
-        0 => Ok(()),
-        number => Err(std::io::Error::from_raw_os_error(number).into()),
-    }
+    Ok(crate::sys::at_fork(before_fork, in_child)?)
 }
 
 /// Drops its contents without the GIL. Dropping a file flushes it, which waits for the disk and for

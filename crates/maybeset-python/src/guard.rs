@@ -7,16 +7,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use maybeset::{Alarm, Error, Rebuild};
-use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict};
 
 use crate::batch;
-use crate::column::any_keys;
 use crate::errors::{OrRaise, exception};
 use crate::gil::{DroppedDetached, forks};
 use crate::handle::Handle;
-use crate::held::InUse;
 use crate::key::with_key;
 
 /// What may go wrong in a call that runs both the engine and Python.
@@ -32,7 +30,7 @@ impl From<Error> for Raised {
 pub struct Guard {
     guard: DroppedDetached<maybeset::Guard>,
     /// An alarm that Python has not been told of yet.
-    news: Arc<Mutex<Option<Alarm>>>,
+    pending_alarm: Arc<Mutex<Option<Alarm>>>,
     made_at_fork: usize,
 }
 
@@ -56,29 +54,15 @@ impl Guard {
 impl Guard {
     #[new]
     fn new(filter: &Handle, audit: f64) -> PyResult<Self> {
-        let guard = match filter.held.in_use()? {
-            InUse::Memory(filter) => maybeset::Guard::new(filter.clone()),
-            InUse::File(file) => maybeset::Guard::shared(Arc::clone(&**file)),
-            InUse::Foreign { .. } => {
-                return Err(PyTypeError::new_err(
-                    "a Guard cannot rebuild a filter in another tool's format",
-                ));
-            }
-            InUse::Remote { .. } => {
-                return Err(PyTypeError::new_err(
-                    "a Guard needs a filter in memory or in a file; one on a maybeset server has its own \
-                     breaker, which report_false_positives feeds",
-                ));
-            }
-        };
-        let news = Arc::<Mutex<_>>::default();
+        let guard = maybeset::Guard::over(filter.held.in_use()?.clone());
+        let pending_alarm = Arc::<Mutex<_>>::default();
         let note = {
-            let news = news.clone();
-            move |alarm| *news.lock().unwrap_or_else(PoisonError::into_inner) = Some(alarm)
+            let pending_alarm = pending_alarm.clone();
+            move |alarm| *pending_alarm.lock().unwrap_or_else(PoisonError::into_inner) = Some(alarm)
         };
         let guard = guard.and_then(|guard| guard.audit(audit)).or_raise()?.on_open(note);
         filter.held.leave_to_guard();
-        Ok(Self { guard: DroppedDetached::new(guard), news, made_at_fork: forks() })
+        Ok(Self { guard: DroppedDetached::new(guard), pending_alarm, made_at_fork: forks() })
     }
 
     fn get<'py>(
@@ -92,8 +76,9 @@ impl Guard {
             |row: &Bound<'_, PyAny>| !row.is_none() && !row.is(PyBool::new(row.py(), false));
         let exact = || lookup.call1((key,)).map(|row| Some(row).filter(is_found)).map_err(Raised);
         let found = with_key(key, |key| guard.get(key, exact))?.map_err(|raised| raised.0)?;
-        let news = self.news.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(alarm) = news {
+        let pending_alarm =
+            self.pending_alarm.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(alarm) = pending_alarm {
             on_open.call1((name(alarm), alarm.to_string()))?;
         }
         Ok(found)
@@ -106,7 +91,7 @@ impl Guard {
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (keys.py(), self.here()?);
-        let added = batch::each_of(keys, |keys| any_keys!(keys, |keys| guard.add_many(keys)));
+        let added = batch::each_of(keys, |keys| guard.add_many(&keys.to_vec()));
         // A bad key, a failing iterator or Ctrl-C keeps the other keys from the engine.
         added.inspect_err(|_| _ = py.detach(|| guard.add_failed()))
     }
@@ -115,7 +100,7 @@ impl Guard {
         let (guard, source) = (self.here()?, source.as_unbound());
         let read = |py: Python<'_>, rebuild: &mut Rebuild| {
             let keys = source.bind(py).call0()?;
-            batch::each_of(&keys, |keys| any_keys!(keys, |keys| rebuild.add_many(keys)))
+            batch::each_of(&keys, |keys| rebuild.add_many(&keys.to_vec()))
         };
         let read = |rebuild: &mut Rebuild| Python::attach(|py| read(py, rebuild)).map_err(Raised);
         py.detach(|| guard.rebuild(read)).map_err(|raised| raised.0)

@@ -1,97 +1,51 @@
-//! Where a handle's filter is, and what each place means for the GIL.
+//! A Python object's hold on its filter, and what each place means for the GIL.
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use maybeset::prelude::*;
-use maybeset::{Error, Hasher, Info};
-use maybeset_client::Remote;
-use maybeset_foreign::ForeignFilter;
+use maybeset::integration::AsBackend;
+use maybeset::{Estimate, Filter, Handle, Info, Query};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::errors::{OrRaise, exception};
+use crate::errors::OrRaise;
 use crate::gil::{DroppedDetached, between_forks};
 
 pub enum Held {
-    Memory {
+    /// A filter in memory, which cannot be closed, so that a call reaches it without a lock.
+    Always {
         filter: Arc<Filter>,
+        handle: Handle,
         /// A guard has it. The guard would not learn of a direct add, and leaves this filter behind
         /// at a rebuild, so any other use could end in a false negative.
         guarded: AtomicBool,
     },
-    /// Empty once it is closed. The lock is only taken with the GIL held.
-    Shared(Mutex<Option<InUse<'static>>>),
+    /// Any other. The lock is only taken with the GIL held.
+    UntilClosed(Mutex<Option<Arc<DroppedDetached<Handle>>>>),
 }
 
-/// A filter for the length of one call.
-#[derive(Clone)]
+/// The filter for the length of one call.
 pub enum InUse<'a> {
-    Memory(&'a Arc<Filter>),
-    File(Arc<DroppedDetached<Arc<FilterFile>>>),
-    Remote {
-        remote: Arc<Remote>,
-        readonly: bool,
-    },
-    /// With its path if it is for lookups only.
-    Foreign {
-        filter: Arc<DroppedDetached<ForeignFilter>>,
-        readonly: Option<Arc<Path>>,
-    },
+    Borrowed(&'a Handle),
+    Kept(Arc<DroppedDetached<Handle>>),
 }
-
-/// Evaluates an expression for the filter, wherever it is.
-macro_rules! anywhere {
-    ($in_use:expr, |$filter:ident| $body:expr) => {
-        match &$in_use {
-            InUse::Memory(filter) => {
-                let $filter: &maybeset::Filter = filter;
-                $body
-            }
-            InUse::File(file) => {
-                let $filter: &maybeset::FilterFile = file;
-                $body
-            }
-            InUse::Foreign { filter, .. } => {
-                let $filter: &maybeset_foreign::ForeignFilter = filter;
-                $body
-            }
-            InUse::Remote { remote, .. } => {
-                let $filter: &maybeset_client::Remote = remote;
-                $body
-            }
-        }
-    };
-}
-pub(crate) use anywhere;
 
 impl Held {
-    pub fn memory(filter: Filter) -> Self {
-        Self::Memory { filter: Arc::new(filter), guarded: AtomicBool::new(false) }
+    pub fn in_memory(filter: Filter) -> Self {
+        let filter = Arc::new(filter);
+        Self::Always { handle: Handle::shared(filter.clone()), filter, guarded: false.into() }
     }
 
-    pub fn file(file: FilterFile) -> Self {
-        Self::Shared(Mutex::new(Some(InUse::File(Arc::new(DroppedDetached::new(Arc::new(file)))))))
-    }
-
-    pub fn remote(remote: Remote, readonly: bool) -> Self {
-        Self::Shared(Mutex::new(Some(InUse::Remote { remote: Arc::new(remote), readonly })))
-    }
-
-    pub fn foreign(filter: ForeignFilter, readonly: Option<Arc<Path>>) -> Self {
-        Self::Shared(Mutex::new(Some(InUse::Foreign {
-            filter: Arc::new(DroppedDetached::new(filter)),
-            readonly,
-        })))
+    pub fn until_closed(handle: Handle) -> Self {
+        Self::UntilClosed(Mutex::new(Some(Arc::new(DroppedDetached::new(handle)))))
     }
 
     /// The filter, if it is in memory and may be used.
     #[inline(always)]
-    pub fn at_hand(&self) -> Option<&Filter> {
+    pub fn as_memory(&self) -> Option<&Filter> {
         match self {
-            Self::Memory { filter, guarded } if !guarded.load(Relaxed) => Some(filter),
+            Self::Always { filter, guarded, .. } if !guarded.load(Relaxed) => Some(filter),
             _ => None,
         }
     }
@@ -99,119 +53,75 @@ impl Held {
     #[inline(always)]
     pub fn in_use(&self) -> PyResult<InUse<'_>> {
         match self {
-            Self::Memory { guarded, .. } if guarded.load(Relaxed) => Err(PyValueError::new_err(
+            Self::Always { guarded, .. } if guarded.load(Relaxed) => Err(PyValueError::new_err(
                 "the filter now belongs to a Guard; add and look up keys through that",
             )),
-            Self::Memory { filter, .. } => Ok(InUse::Memory(filter)),
-            Self::Shared(shared) => (shared.lock().unwrap_or_else(PoisonError::into_inner).clone())
-                .ok_or_else(|| PyValueError::new_err("the filter has been closed")),
-        }
-    }
-
-    /// The same, for a change. A file refuses one by itself.
-    pub fn to_change(&self) -> PyResult<InUse<'_>> {
-        match self.in_use()? {
-            InUse::Remote { remote, readonly: true } => {
-                Err(exception(Error::ReadOnly { path: remote.locator().into() }))
+            Self::Always { handle, .. } => Ok(InUse::Borrowed(handle)),
+            Self::UntilClosed(open) => {
+                let handle = open.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                handle
+                    .map(InUse::Kept)
+                    .ok_or_else(|| PyValueError::new_err("the filter has been closed"))
             }
-            InUse::Foreign { readonly: Some(path), .. } => {
-                Err(exception(Error::ReadOnly { path: path.to_path_buf() }))
-            }
-            it => Ok(it),
         }
     }
 
     /// Refuses any more use of a filter in memory. Guards follow a file, which so stays in use.
     pub fn leave_to_guard(&self) {
-        if let Self::Memory { guarded, .. } = self {
+        if let Self::Always { guarded, .. } = self {
             guarded.store(true, Relaxed);
         }
     }
 
-    /// Guards, and calls that other threads are in the middle of, keep the file until they end.
+    /// Guards, and calls that other threads are in the middle of, keep the filter until they end.
     pub fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Self::Shared(shared) = self else { return Ok(()) };
+        let (Self::UntilClosed(open), Ok(filter)) = (self, self.in_use()) else { return Ok(()) };
         // If this fails it stays open, and so keeps its keys.
-        if let Ok(it @ InUse::Foreign { filter, .. }) = &self.in_use() {
-            it.detach(py, || filter.flush()).or_raise()?;
+        filter.detach(py, || filter.backend().flush_own_changes()).or_raise()?;
+        // `filter` outlives the lock, as the last owner lets go of the GIL when it is dropped.
+        open.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Ok(())
+    }
+}
+
+impl Deref for InUse<'_> {
+    type Target = Handle;
+
+    #[inline(always)]
+    fn deref(&self) -> &Handle {
+        match self {
+            Self::Borrowed(handle) => handle,
+            Self::Kept(handle) => handle,
         }
-        let taken = shared.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let Some(InUse::File(handles)) = taken else { return Ok(()) };
-        let file = Arc::clone(&**handles);
-        drop(handles);
-        let close = || match Arc::try_unwrap(file) {
-            Ok(file) => file.close(),
-            Err(kept) => match kept.flush() {
-                Err(Error::ReadOnly { .. }) => Ok(()),
-                flushed => flushed,
-            },
-        };
-        py.detach(close).or_raise()
     }
 }
 
 impl InUse<'_> {
-    /// Runs `work` without the GIL. Only the locks of a filter that is held in memory are inherited, so
-    /// a fork need not wait for the others.
+    /// Runs `work` without the GIL. A fork waits for it if the child would inherit the filter's locks.
     pub fn detach<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
-        match self {
-            Self::Memory(_) | Self::Foreign { .. } => between_forks(py, work),
-            _ => py.detach(work),
-        }
+        if self.properties().in_process { between_forks(py, work) } else { py.detach(work) }
     }
 
-    /// The same for a change of one key, which is worth it only if the call may have to wait.
-    pub fn briefly<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
-        match self {
-            Self::Memory(_) => work(),
-            _ => self.detach(py, work),
-        }
+    /// Runs a change of one key. It keeps the GIL only in memory, where it never waits for long.
+    #[inline(always)]
+    pub fn small_change<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
+        if matches!(self, Self::Borrowed(_)) { work() } else { self.detach(py, work) }
     }
 
-    /// The same for a short look, which waits only for a server or for the flush of another tool's file.
-    pub fn glance<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
-        match self {
-            Self::Remote { .. } | Self::Foreign { .. } => self.detach(py, work),
-            _ => work(),
-        }
+    /// Runs a short read. It lets go of the GIL only if it may wait: for a server, or for a lock that
+    /// is held while the filter is written to its file.
+    #[inline(always)]
+    pub fn small_read<T: Send>(&self, py: Python<'_>, work: impl Send + FnOnce() -> T) -> T {
+        let may_wait = matches!(self, Self::Kept(_))
+            && (self.properties().is_remote || self.properties().in_process);
+        if may_wait { self.detach(py, work) } else { work() }
     }
 
-    pub fn info(&self, py: Python<'_>) -> PyResult<Info> {
-        self.glance(py, || anywhere!(self, |filter| filter.info())).or_raise()
+    pub fn read_info(&self, py: Python<'_>) -> PyResult<Info> {
+        self.small_read(py, || self.info()).or_raise()
     }
 
-    pub fn estimate(&self, py: Python<'_>) -> PyResult<maybeset::Estimate> {
-        self.glance(py, || anywhere!(self, |filter| filter.quick_estimate())).or_raise()
-    }
-
-    /// A hasher that refuses the same keys, or `None` if the filter takes any. A server keeps its own.
-    pub fn key_checker(&self, py: Python<'_>) -> PyResult<Option<Hasher>> {
-        self.info(py)?.key_checker().or_raise()
-    }
-
-    pub fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        let mut bytes = Fallible(Vec::new());
-        self.detach(py, || anywhere!(self, |filter| filter.write_to(&mut bytes))).or_raise()?;
-        Ok(bytes.0)
-    }
-
-    /// A copy in memory.
-    pub fn copy(&self, py: Python<'_>) -> PyResult<Filter> {
-        let bytes = self.to_bytes(py)?;
-        py.detach(|| Filter::from_bytes(&bytes)).or_raise()
-    }
-}
-
-/// Fails for lack of memory, where a plain `Vec` would end the process.
-struct Fallible(Vec<u8>);
-
-impl Write for Fallible {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.try_reserve(bytes.len())?;
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    pub fn read_estimate(&self, py: Python<'_>) -> PyResult<Estimate> {
+        self.small_read(py, || self.quick_estimate()).or_raise()
     }
 }

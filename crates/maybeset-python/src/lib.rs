@@ -16,6 +16,7 @@ mod plan;
 mod reader;
 mod settings;
 mod single;
+mod sys;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {

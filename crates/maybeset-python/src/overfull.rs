@@ -9,12 +9,12 @@ use crate::held::InUse;
 
 const WARNED: u64 = u64::MAX;
 
-/// The keys that may be stored before the next look. Only threads that hold the GIL use it.
+/// The keys that may be stored before the next check. Only threads that hold the GIL use it.
 #[derive(Default)]
 pub struct Overfull(AtomicU64);
 
 impl Overfull {
-    /// Counts a key, and says whether the next [`look`](Self::look) can wait.
+    /// Counts a key, and says whether the next [`check`](Self::check) can wait.
     #[inline(always)]
     pub fn has_room(&self) -> bool {
         let left = self.0.load(Relaxed);
@@ -22,12 +22,12 @@ impl Overfull {
         left > 0
     }
 
-    /// Looks after a batch, unless that would take a request and can wait.
+    /// Checks after a batch, unless that would take a request and can wait.
     pub fn count(&self, py: Python<'_>, filter: &InUse<'_>, keys: usize) -> PyResult<()> {
         let left = self.0.load(Relaxed).saturating_sub(keys as u64);
         self.0.store(left, Relaxed);
-        let can_wait = left > 0 && matches!(filter, InUse::Remote { .. });
-        if can_wait { Ok(()) } else { self.look(py, filter, 1) }
+        let can_wait = left > 0 && filter.properties().is_remote;
+        if can_wait { Ok(()) } else { self.check(py, filter, 1) }
     }
 
     pub fn reset(&self) {
@@ -35,22 +35,22 @@ impl Overfull {
     }
 
     /// `depth` is the number of Python frames of this package that the warning should skip.
-    pub fn look(&self, py: Python<'_>, filter: &InUse<'_>, depth: i32) -> PyResult<()> {
+    pub fn check(&self, py: Python<'_>, filter: &InUse<'_>, depth: i32) -> PyResult<()> {
         if self.0.load(Relaxed) > WARNED / 2 {
             return Ok(());
         }
-        let info = filter.info(py)?;
+        let info = filter.read_info(py)?;
         if info.kind.grows() {
             self.0.store(WARNED, Relaxed);
             return Ok(());
         }
-        let estimate = filter.estimate(py)?;
+        let estimate = filter.read_estimate(py)?;
         // Another thread may have warned while this one waited for a server.
         if self.0.load(Relaxed) > WARNED / 2 {
             return Ok(());
         }
         if !info.overfull {
-            // A filter that is just full may be given repeats for ever, and a look takes microseconds.
+            // A filter that is just full may be given repeats for ever, and a check takes microseconds.
             let room = ((info.capacity as f64 - estimate.keys) as u64).max(info.capacity / 256);
             // Other processes may fill a file meanwhile.
             let wait = if info.version.is_some() { room.min(4096) } else { room };

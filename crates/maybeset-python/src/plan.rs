@@ -18,8 +18,10 @@ pub struct Wanted<'py> {
 
 impl Wanted<'_> {
     fn needs(&self) -> PyResult<Needs> {
-        let expiry = self.expiry.as_ref().map(|time| duration("expiry", time)).transpose()?;
-        let mut needs = expiry.into_iter().fold(Needs::new(), Needs::expiry);
+        let mut needs = match &self.expiry {
+            Some(time) => Needs::new().expiry(duration("expiry", time)?),
+            None => Needs::new(),
+        };
         needs = if self.deletes { needs.deletes() } else { needs };
         needs = if self.unknown_count { needs.unknown_count() } else { needs };
         needs = if self.fixed_list { needs.fixed_list() } else { needs };

@@ -1,8 +1,9 @@
-//! Keyword arguments as the engine's options.
+//! Keyword arguments as the engine's options, and its reports as dictionaries.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use maybeset::Options;
+use maybeset::integration::{INFO_FIELDS, OPTIONS, Value, ValueType};
+use maybeset::{Estimate, Info, Options};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDelta, PyDict};
@@ -19,34 +20,47 @@ impl Settings {
     #[pyo3(signature = (**arguments))]
     fn new(arguments: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let mut options = Options::new();
-        for (name, value) in arguments.into_iter().flatten() {
-            options = set(options, name.extract()?, &value)?;
+        for (name, value) in arguments.into_iter().flatten().filter(|(_, value)| !value.is_none()) {
+            let name: &str = name.extract()?;
+            let Some(option) = OPTIONS.iter().find(|option| option.name == name) else {
+                return Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'")));
+            };
+            (option.set)(&mut options, read(name, option.value_type, &value)?).or_raise()?;
         }
         options.validate().or_raise()?;
         Ok(Self(options))
     }
 }
 
-fn set(options: Options, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Options> {
-    let text = || value.extract::<&str>();
-    Ok(match name {
-        _ if value.is_none() => options,
-        "kind" => options.kind(text()?.parse().or_raise()?),
-        "capacity" => options.capacity(whole(name, value, "1 to 10^13")?),
-        "rate" => options.rate(value.extract()?),
-        "headroom" => options.headroom(value.extract()?),
-        "keys" => options.keys(text()?.parse().or_raise()?),
-        "match" => options.match_rule(text()?.parse().or_raise()?),
-        "phrase_length" => options.phrase_length(whole(name, value, "1 to 48")?),
-        "seed" => options.seed(whole(name, value, "0 to 2^64 - 1")?),
-        "counter_bits" => options.counter_bits(whole(name, value, "4 or 8")?),
-        "shards" => options.shards(whole(name, value, "1 to 4096")?),
-        "window" => options.window(duration(name, value)?),
-        "keyed" => options.keyed_if(value.is_truthy()?),
-        "caller_time" if value.is_truthy()? => options.caller_time(),
-        "caller_time" => options,
-        _ => return Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'"))),
+fn read(name: &str, value_type: ValueType, value: &Bound<'_, PyAny>) -> PyResult<Value> {
+    Ok(match value_type {
+        ValueType::Flag => Value::Flag(value.is_truthy()?),
+        ValueType::Whole(range) => Value::Whole(whole(name, value, range)?),
+        ValueType::Number | ValueType::Rate => Value::Number(value.extract()?),
+        ValueType::Text | ValueType::Choice(_) => Value::Text(value.extract()?),
+        ValueType::Duration => Value::Duration(duration(name, value)?),
+        ValueType::Time => Value::Time(UNIX_EPOCH + duration(name, value)?),
     })
+}
+
+/// The fields of `maybeset info`, with times in seconds.
+pub fn info_fields(py: Python<'_>, report: (Info, Estimate)) -> PyResult<Bound<'_, PyDict>> {
+    let fields = PyDict::new(py);
+    for field in INFO_FIELDS {
+        match (field.get)(&report) {
+            None => fields.set_item(field.name, py.None()),
+            Some(Value::Flag(flag)) => fields.set_item(field.name, flag),
+            Some(Value::Whole(whole)) => fields.set_item(field.name, whole),
+            Some(Value::Number(number)) => fields.set_item(field.name, number),
+            Some(Value::Text(text)) => fields.set_item(field.name, text),
+            Some(Value::Duration(length)) => fields.set_item(field.name, length.as_secs_f64()),
+            Some(Value::Time(time)) => fields.set_item(
+                field.name,
+                time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+            ),
+        }?;
+    }
+    Ok(fields)
 }
 
 /// An integer, or a float such as `1e6` that equals one.
@@ -66,11 +80,9 @@ pub fn whole<T: TryFrom<i128>>(name: &str, value: &Bound<'_, PyAny>, range: &str
 pub fn duration(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Duration> {
     let is_delta = value.is_instance_of::<PyDelta>();
     let seconds = if is_delta { value.call_method0("total_seconds")? } else { value.clone() };
-    // To the microsecond, so that 0.1 is not a hair more than 100 ms.
-    let micros = (seconds.extract::<f64>()? * 1e6).round();
-    if !(0.0..1e19).contains(&micros) {
-        let message = format!("invalid {name} {value}: expected a number of seconds, from 0 up");
-        return Err(PyValueError::new_err(message));
-    }
-    Ok(Duration::from_micros(micros as u64))
+    Value::seconds(seconds.extract()?).ok_or_else(|| {
+        PyValueError::new_err(format!(
+            "invalid {name} {value}: expected a number of seconds, from 0 up"
+        ))
+    })
 }

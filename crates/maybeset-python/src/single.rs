@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use maybeset::{Filter, Insert, Query};
+use maybeset::{Change, Filter, Insert, Query};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -79,15 +79,15 @@ unsafe extern "C" fn add(this: *mut ffi::PyObject, key: *mut ffi::PyObject) -> *
     // SAFETY: Python calls a method so, having checked that `this` is of the class given to `bind_add`.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
-    let quick = match (handle.held.at_hand(), key::plain(&key)) {
+    let quick = match (handle.held.as_memory(), key::plain(&key)) {
         (Some(Filter::Bloom(bloom)), Some(key)) if handle.overfull.has_room() => {
             bloom.insert(key).ok()
         }
         (Some(filter), Some(key)) if handle.overfull.has_room() => filter.insert(key).ok(),
         _ => None,
     };
-    // A refused key has changed nothing, so the full way can try it again and raise the error.
-    let new = quick.or_else(|| in_full(|| handle.add(&key, false, 0)));
+    // A refused key has changed nothing, so the general path can try it again and raise the error.
+    let new = quick.or_else(|| general_path(|| handle.add(&key, Change::Insert, 0)));
     new.map_or(null_mut(), |new| PyBool::new(key.py(), new).to_owned().into_ptr())
 }
 
@@ -95,17 +95,17 @@ unsafe extern "C" fn contains(this: *mut ffi::PyObject, key: *mut ffi::PyObject)
     // SAFETY: Python calls a slot so, and only on an instance of the class that has it.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
-    let quick = match (handle.held.at_hand(), key::plain(&key)) {
+    let quick = match (handle.held.as_memory(), key::plain(&key)) {
         (Some(Filter::Bloom(bloom)), Some(key)) => bloom.contains(key).ok(),
         (Some(filter), Some(key)) => filter.contains(key).ok(),
         _ => None,
     };
-    quick.or_else(|| in_full(|| handle.contains(&key))).map_or(-1, c_int::from)
+    quick.or_else(|| general_path(|| handle.contains(&key))).map_or(-1, c_int::from)
 }
 
 /// Gives `None` with the exception set.
 #[inline(never)]
-fn in_full(call: impl FnOnce() -> PyResult<bool>) -> Option<bool> {
+fn general_path(call: impl FnOnce() -> PyResult<bool>) -> Option<bool> {
     // SAFETY: Python calls `add` and `contains` with this thread attached. It does so as it shuts down
     // too, when `attach` would panic.
     unsafe { Python::attach_unchecked(|py| call().map_err(|error| error.restore(py)).ok()) }

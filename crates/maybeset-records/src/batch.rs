@@ -279,7 +279,7 @@ impl Batch {
         flags: &[bool],
         wanted: bool,
     ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
-        let mut chosen = maybeset::flags::positions(flags, wanted).into_iter();
+        let mut chosen = maybeset::integration::positions(flags, wanted).into_iter();
         // A row without a key is shown with the record before it.
         let start = self.view.start;
         let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);

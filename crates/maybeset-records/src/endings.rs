@@ -53,7 +53,7 @@ fn matches(wanted: u8, block: &[u8; 64]) -> u64 {
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 fn matches(wanted: u8, block: &[u8; 64]) -> u64 {
-    maybeset::flags::pack(&block.map(|byte| byte == wanted))
+    maybeset::integration::pack(&block.map(|byte| byte == wanted))
 }
 
 #[cfg(test)]

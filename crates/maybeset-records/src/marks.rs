@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, Cursor, ErrorKind, Read};
 
-use maybeset::MAGIC;
+use maybeset::integration::MAGIC;
 
 pub(crate) const UTF_8_MARK: &[u8] = b"\xef\xbb\xbf";
 

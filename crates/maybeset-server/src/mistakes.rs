@@ -16,7 +16,10 @@ const SIGNATURES: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", UNPACK),
     (b"\xff\xfe", RECODE),
     (b"\xfe\xff", RECODE),
-    (&maybeset::MAGIC, "is a filter, not a list of keys; upload it to /filters/NAME/snapshot"),
+    (
+        &maybeset::integration::MAGIC,
+        "is a filter, not a list of keys; upload it to /filters/NAME/snapshot",
+    ),
 ];
 
 /// Refuses a body that is no text, by its first bytes.

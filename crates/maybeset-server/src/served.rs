@@ -59,7 +59,8 @@ fn version_of(info: &Info) -> HeaderValue {
 
 impl Standing {
     fn of(file: &FilterFile, earlier: Option<&Self>) -> Result<Self> {
-        let (identity, info, estimate) = (file.identity()?, file.info()?, file.quick_estimate()?);
+        let (identity, info, estimate) =
+            (file.snapshot()?.identity(), file.info()?, file.quick_estimate()?);
         let breaker = match earlier.filter(|earlier| earlier.identity == identity) {
             Some(earlier) => earlier.breaker.clone(),
             None => Arc::new(Breaker::new(file)?),

@@ -4,30 +4,30 @@ use std::fs::File;
 use std::path::Path;
 
 use maybeset::Kind;
-use maybeset::sharding::{Packer, STRING_BYTES};
+use maybeset::integration::sharded::{STRING_BYTES, StreamWriter};
 
 use crate::request::Request;
-use crate::session::{Fault, Session};
-use crate::survey::Spread;
+use crate::session::{Abort, Session};
+use crate::survey::SurveyedLayer;
 use crate::version::Version;
 
 /// The most bytes of strings that a copy has in flight.
 pub(crate) const IN_FLIGHT: u64 = 4 * STRING_BYTES;
 
 /// The fill for a file, which has one count for all shards and goes on adding keys to all alike.
-fn fill_for_file(version: &Version, spread: &Spread, next: Option<&Spread>) -> u64 {
-    let (layer, kind) = (spread.placed.layer, version.blueprint.kind());
-    if kind == Kind::Window && next.is_some_and(|next| next.placed.layer.role == layer.role) {
+fn fill_for_file(version: &Version, surveyed: &SurveyedLayer, next: Option<&SurveyedLayer>) -> u64 {
+    let (layer, kind) = (surveyed.indexed.layer, version.spec.kind());
+    if kind == Kind::Window && next.is_some_and(|next| next.indexed.layer.role == layer.role) {
         // A window in a file would put keys here without asking the later layer.
-        return spread.fill().max(layer.capacity());
+        return surveyed.fill().max(layer.capacity());
     }
     if kind == Kind::Bloom || next.is_some() {
-        return spread.fill();
+        return surveyed.fill();
     }
     // A shard that is ahead of the others by more than chance must not be filled past its share.
-    let fullest = spread.fills.iter().copied().max().unwrap_or(0);
+    let fullest = surveyed.fills.iter().copied().max().unwrap_or(0);
     let beyond_chance = fullest.saturating_sub(4 * fullest.isqrt() + 4);
-    spread.fill().max(beyond_chance.saturating_mul(version.blueprint.shards()))
+    surveyed.fill().max(beyond_chance.saturating_mul(version.spec.shards()))
 }
 
 impl Session {
@@ -37,12 +37,12 @@ impl Session {
         version: &Version,
         file: &File,
         name: &Path,
-    ) -> Result<(), Fault> {
-        let mut packer = Packer::new(file, name, version.blueprint)?;
+    ) -> Result<(), Abort> {
+        let mut writer = StreamWriter::new(file, name, version.spec)?;
         let mut layers = self.survey(version)?;
-        for Spread { placed, shards, .. } in &layers {
+        for SurveyedLayer { indexed, shards, .. } in &layers {
             let strings = (0..version.states.len()).flat_map(|shard| {
-                version.strings(shard, placed).map(move |(name, length)| (shard, name, length))
+                version.strings(shard, indexed).map(move |(name, length)| (shard, name, length))
             });
             let strings: Vec<_> = strings.collect();
             for group in strings.chunks((IN_FLIGHT / strings[0].2) as usize) {
@@ -59,17 +59,17 @@ impl Session {
                         .transpose()?
                         .flatten();
                     match bits.filter(|bits| bits.len() as u64 == *length) {
-                        Some(bits) => packer.bits(&bits)?,
+                        Some(bits) => writer.bits(&bits)?,
                         None => {
                             if has(shard) {
-                                self.excuse(version, *shard, *placed)?;
+                                self.expect_expired(version, *shard, *indexed)?;
                             }
-                            packer.bits(&vec![0; *length as usize])?;
+                            writer.bits(&vec![0; *length as usize])?;
                         }
                     }
                 }
             }
-            packer.end(&placed.layer)?;
+            writer.end(&indexed.layer)?;
         }
         // Read last, so that the counts and the lengths cover whatever was stored meanwhile.
         let mut contents = self.contents(version, &mut layers)?;
@@ -78,6 +78,6 @@ impl Session {
         for (index, (_, fill)) in contents.layers.iter_mut().enumerate() {
             *fill = fill_for_file(version, &layers[index], layers.get(index + 1));
         }
-        Ok(packer.finish(&contents)?)
+        Ok(writer.finish(&contents)?)
     }
 }

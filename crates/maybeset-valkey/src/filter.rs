@@ -1,14 +1,14 @@
 //! The handle, and the calls that only a filter on Valkey has.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use maybeset::prelude::*;
-use maybeset::sharding::{Blueprint, Unpacker};
-use maybeset::{Error, PerProcess, Result};
+use maybeset::integration::sharded::{ShardedSpec, StreamReader};
+use maybeset::integration::{Backend, PerProcess};
+use maybeset::{Error, Filter, Options, Query, Result};
 
 use crate::locator::{self, Locator};
-use crate::nodes::Known;
+use crate::nodes::KnownNodes;
 use crate::session::Session;
 
 /// A filter on a Valkey or Redis server or cluster: a `bloom`, a `scalable` or a `window`.
@@ -21,7 +21,7 @@ use crate::session::Session;
 /// [`Error::Scattered`] name every key that was stored as new.
 pub struct ValkeyFilter {
     pub(crate) locator: Arc<Locator>,
-    known: Known,
+    known: KnownNodes,
     /// The sessions that no call is using.
     idle: PerProcess<Mutex<Vec<Session>>>,
 }
@@ -45,7 +45,7 @@ impl ValkeyFilter {
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
         let locator = Arc::new(Locator::parse(locator)?);
-        Ok(Self { locator, known: Known::default(), idle: PerProcess::default() })
+        Ok(Self { locator, known: KnownNodes::default(), idle: PerProcess::default() })
     }
 
     /// Uses this password.
@@ -60,7 +60,10 @@ impl ValkeyFilter {
         &self.locator.shown
     }
 
-    pub(crate) fn session<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    pub(crate) fn session<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T, E>,
+    ) -> Result<T, E> {
         let pool = self.idle.get_or(Mutex::default);
         let idle = || pool.lock().unwrap_or_else(PoisonError::into_inner);
         let session = idle().pop();
@@ -77,8 +80,9 @@ impl ValkeyFilter {
             if session.current()?.is_some() {
                 return Err(self.locator.exists());
             }
-            let blueprint = Blueprint::new(&session.suited(&options.clone().or_growing())?)?;
-            session.publish((blueprint, blueprint.shards_asked()), &blueprint.blank()?, None, false)
+            let spec =
+                ShardedSpec::new(&session.with_default_shards(&options.clone().or_growing())?)?;
+            session.publish(spec, spec.shards_asked(), &spec.blank()?, None, false)
         });
         match made {
             Err(Error::Exists { .. }) => self.expect(options),
@@ -90,9 +94,9 @@ impl ValkeyFilter {
     /// shards for every primary, unless they name a count. It fails if the filter would be refused.
     pub fn prepare(&self, options: &Options) -> Result<Options> {
         self.session(|session| {
-            let options = session.suited(options)?;
-            let blueprint = Blueprint::new(&options)?;
-            session.plan(blueprint, blueprint.shards_asked(), &blueprint.blank()?).map(|_| options)
+            let options = session.with_default_shards(options)?;
+            let spec = ShardedSpec::new(&options)?;
+            session.plan(spec, spec.shards_asked(), &spec.blank()?).map(|_| options)
         })
     }
 
@@ -100,21 +104,37 @@ impl ValkeyFilter {
     /// new one. Unless told to `replace` one that is there already, it fails with [`Error::Exists`].
     ///
     /// A shard is at least one of the filter's segments of up to 1 MiB, so a small filter spreads over
-    /// a cluster only if it was made with [`Options::shards`].
+    /// a cluster only if it was made with [`Options::shards()`].
     pub fn upload(&self, filter: &impl Query, replace: bool) -> Result<()> {
-        let (mut reader, writer) =
+        self.upload_file(|writer| filter.write_to(writer), replace)
+    }
+
+    /// [`upload`](Self::upload) for the filter whose file `write` writes.
+    pub fn upload_file(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+        replace: bool,
+    ) -> Result<()> {
+        let (mut reader, mut writer) =
             std::io::pipe().map_err(|error| self.locator.failed("upload", error))?;
         let publish = move |session: &mut Session| {
             let reader: &mut dyn Read = &mut reader;
-            let (bits, blueprint, contents) = Unpacker::new(reader, self.locator.path())?;
-            session.publish((blueprint, blueprint.shards_asked()), &contents, Some(bits), replace)
+            let (bits, spec, contents) = StreamReader::new(reader, self.locator.path())?;
+            session.publish(spec, spec.shards_asked(), &contents, Some(bits), replace)
         };
         std::thread::scope(|scope| {
             let publisher = scope.spawn(|| self.session(publish));
-            let written = filter.write_to(writer);
-            match publisher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                // The source failed, and it knows why.
-                Err(Error::Io { action: "read", .. }) if written.is_err() => written,
+            let written = write(&mut writer);
+            drop(writer);
+            let published =
+                publisher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            match published {
+                // The stream ended early because the source failed, and the source knows why.
+                Err(Error::Io { source, .. })
+                    if source.kind() == ErrorKind::UnexpectedEof && written.is_err() =>
+                {
+                    written
+                }
                 published => published,
             }
         })
@@ -122,37 +142,30 @@ impl ValkeyFilter {
 
     /// A copy of it in memory, with every key that was stored when the call began.
     pub fn download(&self) -> Result<Filter> {
-        let file = self.spool()?;
-        Filter::load(file.path())
+        self.to_memory()
     }
 
     /// Deletes it whole, with whatever an interrupted copy has left.
     pub fn delete(&self) -> Result<()> {
         self.session(Session::delete)
     }
+}
 
-    /// Its file, under a temporary name. The header depends on all that follows it, so a file cannot
-    /// be written in order.
-    pub(crate) fn spool(&self) -> Result<tempfile::NamedTempFile> {
-        let file = tempfile::NamedTempFile::new()
-            .map_err(|error| self.locator.failed("hold a copy", error))?;
-        self.session(|session| {
-            session.on_current(|session, version| {
-                session.download(version, file.as_file(), file.path())
-            })
-        })?;
-        Ok(file)
+/// A clone makes connections of its own.
+impl Clone for ValkeyFilter {
+    fn clone(&self) -> Self {
+        Self {
+            locator: self.locator.clone(),
+            known: self.known.clone(),
+            idle: PerProcess::default(),
+        }
     }
 }
 
 /// Whether the locators are spellings of one. Two nodes of one cluster are not known to be.
 impl PartialEq for ValkeyFilter {
     fn eq(&self, other: &Self) -> bool {
-        let place = |Self { locator, .. }: &Self| {
-            let (host, port) = &locator.address;
-            (host.replace("localhost", "127.0.0.1"), *port, locator.database, locator.name.clone())
-        };
-        place(self) == place(other)
+        self.address() == other.address()
     }
 }
 

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use maybeset::Error;
-use maybeset::sharding::{Digest, Probes};
+use maybeset::integration::sharded::{Digest, Probes};
 use redis::Value;
 
-use crate::request::{Name, Request};
-use crate::session::{Fault, MOST_PROBES, Session};
-use crate::version::{Placed, Version};
+use crate::request::{KeyName, Request};
+use crate::session::{Abort, MOST_PROBES, Session};
+use crate::version::{IndexedLayer, Version};
 
-/// Which of some keys, given by their places in a batch, are in one shard of one layer?
-pub(crate) struct Question {
+/// A lookup of some keys, given by their places in a batch, in one shard of one layer.
+pub(crate) struct LayerLookup {
     pub(crate) shard: usize,
-    pub(crate) placed: Placed,
+    pub(crate) indexed: IndexedLayer,
     pub(crate) keys: Vec<usize>,
 }
 
@@ -22,7 +22,7 @@ pub(crate) struct Question {
 pub(crate) fn by_shard(version: &Version, digests: &[Digest]) -> BTreeMap<usize, Vec<usize>> {
     let mut shards = BTreeMap::<usize, Vec<usize>>::new();
     for (index, &digest) in digests.iter().enumerate() {
-        shards.entry(version.blueprint.shard_of(digest)).or_default().push(index);
+        shards.entry(version.spec.shard_of(digest)).or_default().push(index);
     }
     shards
 }
@@ -30,13 +30,13 @@ pub(crate) fn by_shard(version: &Version, digests: &[Digest]) -> BTreeMap<usize,
 /// The probes of some keys, and the strings that they fall in.
 pub(crate) fn probes(
     version: &Version,
-    (shard, placed): (usize, &Placed),
+    (shard, indexed): (usize, &IndexedLayer),
     digests: impl Iterator<Item = Digest>,
     numbers: Range<u64>,
-) -> (Probes, Vec<Name>) {
-    let probes = version.blueprint.probes(&placed.layer, digests, numbers);
+) -> (Probes, Vec<KeyName>) {
+    let probes = version.spec.probes(&indexed.layer, digests, numbers);
     let strings =
-        probes.strings.iter().map(|&number| version.string(shard, placed, number)).collect();
+        probes.strings.iter().map(|&number| version.string(shard, indexed, number)).collect();
     (probes, strings)
 }
 
@@ -46,58 +46,54 @@ impl Session {
         version: &Version,
         digests: &[Digest],
         found: &mut [bool],
-    ) -> Result<(), Fault> {
-        let (shards, blueprint) = (by_shard(version, digests), &version.blueprint);
+    ) -> Result<(), Abort> {
+        let (shards, spec) = (by_shard(version, digests), &version.spec);
         loop {
             // Every key that was stored before now is in a layer that this finds.
-            self.look_at(version, shards.keys().copied(), blueprint.kind().grows())?;
-            let mut questions = Vec::new();
+            self.read_shards(version, shards.keys().copied(), spec.kind().grows())?;
+            let mut lookups = Vec::new();
             for (&shard, keys) in &shards {
-                let ask = |placed| Question { shard, placed, keys: keys.clone() };
-                questions.extend(self.shard(shard).live(blueprint).map(ask));
+                let ask = |indexed| LayerLookup { shard, indexed, keys: keys.clone() };
+                lookups.extend(self.shard(shard).live(spec).map(ask));
             }
-            if self.answer(version, digests, &mut questions)? {
+            if self.answer(version, digests, &mut lookups)? {
                 found.fill(false);
-                questions
-                    .iter()
-                    .flat_map(|question| &question.keys)
-                    .for_each(|&key| found[key] = true);
+                lookups.iter().flat_map(|lookup| &lookup.keys).for_each(|&key| found[key] = true);
                 return Ok(());
             }
         }
     }
 
-    /// Leaves in each question the keys that are in its layer. It says `false`, and the questions must
-    /// be put anew, if a layer or the module went away meanwhile.
+    /// Leaves in each lookup the keys that are in its layer. It says `false`, and the lookups must
+    /// be made again, if a layer or the module went away meanwhile.
     pub(crate) fn answer(
         &mut self,
         version: &Version,
         digests: &[Digest],
-        questions: &mut [Question],
-    ) -> Result<bool, Fault> {
+        lookups: &mut [LayerLookup],
+    ) -> Result<bool, Abort> {
         // The first probe turns away nearly every absent key.
-        Ok(self.narrow(version, digests, questions, |_| 0..1)?
-            && self.narrow(version, digests, questions, |all| 1..all)?)
+        Ok(self.test_probes(version, digests, lookups, |_| 0..1)?
+            && self.test_probes(version, digests, lookups, |all| 1..all)?)
     }
 
-    fn narrow(
+    fn test_probes(
         &mut self,
         version: &Version,
         digests: &[Digest],
-        questions: &mut [Question],
+        lookups: &mut [LayerLookup],
         numbers: fn(u64) -> Range<u64>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, Abort> {
         let by_module = self.has_module()?;
-        let per_key = |question: &Question| numbers(question.placed.layer.probes()).count();
+        let per_key = |lookup: &LayerLookup| numbers(lookup.indexed.layer.probes()).count();
         let (mut requests, mut calls) = (Vec::new(), Vec::new());
-        for (index, question) in
-            questions.iter().enumerate().filter(|(_, question)| per_key(question) > 0)
+        for (index, lookup) in lookups.iter().enumerate().filter(|(_, lookup)| per_key(lookup) > 0)
         {
-            let Question { shard, placed, keys } = question;
-            for keys in keys.chunks(MOST_PROBES / per_key(question)) {
+            let LayerLookup { shard, indexed, keys } = lookup;
+            for keys in keys.chunks(MOST_PROBES / per_key(lookup)) {
                 let digests = keys.iter().map(|&key| digests[key]);
                 let (probes, strings) =
-                    probes(version, (*shard, placed), digests, numbers(placed.layer.probes()));
+                    probes(version, (*shard, indexed), digests, numbers(indexed.layer.probes()));
                 if by_module {
                     requests.push(
                         Request::at(strings[0].slot, "MAYBESET.TEST")
@@ -119,10 +115,10 @@ impl Session {
         }
         let mut replies = match self.round(requests) {
             // A server that lacks a command quotes its arguments, and the reply is then not even text.
-            Err(Fault::Error(Error::Refused { .. })) if by_module => Vec::new().into_iter(),
+            Err(Abort::Error(Error::Refused { .. })) if by_module => Vec::new().into_iter(),
             replies => replies?.into_iter(),
         };
-        let mut passes = vec![Vec::new(); questions.len()];
+        let mut passes = vec![Vec::new(); lookups.len()];
         for (index, probes) in calls {
             if by_module {
                 match replies.next() {
@@ -138,17 +134,17 @@ impl Session {
             for (probe, reply) in probes.iter().zip(&mut replies) {
                 let Some(passed) = probe.is_in(&self.nodes.read::<Vec<u8>>(reply)?) else {
                     return self
-                        .excuse(version, questions[index].shard, questions[index].placed)
+                        .expect_expired(version, lookups[index].shard, lookups[index].indexed)
                         .map(|()| false);
                 };
                 passes[index].push(passed);
             }
         }
-        for (question, passes) in
-            questions.iter_mut().zip(passes).filter(|(_, passes)| !passes.is_empty())
+        for (lookup, passes) in
+            lookups.iter_mut().zip(passes).filter(|(_, passes)| !passes.is_empty())
         {
-            let mut passes = passes.chunks(per_key(question));
-            question.keys.retain(|_| passes.next().is_some_and(|key| !key.contains(&false)));
+            let mut passes = passes.chunks(per_key(lookup));
+            lookup.keys.retain(|_| passes.next().is_some_and(|key| !key.contains(&false)));
         }
         Ok(true)
     }

@@ -10,12 +10,12 @@
 //! # Ok::<(), maybeset::Error>(())
 //! ```
 
+mod backend;
 mod download;
 mod filter;
 mod find;
 mod locator;
 mod memory;
-mod methods;
 mod nodes;
 mod publish;
 mod put;
@@ -26,8 +26,8 @@ mod shard;
 mod slots;
 mod survey;
 mod sweep;
+mod sys;
 mod version;
 
 pub use filter::ValkeyFilter;
-#[doc(hidden)]
 pub use locator::without_password;

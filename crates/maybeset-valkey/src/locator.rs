@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
-use maybeset::{Error, Result};
+use maybeset::{Code, Error, Result};
 use percent_encoding::percent_decode_str;
 use redis::{Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, RedisResult};
 use redis::{RedisConnectionInfo, TlsCertificates, io::tcp::TcpSettings};
@@ -177,11 +177,15 @@ impl Locator {
 
     /// For one of the nodes.
     pub(crate) fn client(&self, (host, port): Address) -> RedisResult<Client> {
-        let login = RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
-        let login = self.user.iter().fold(login, RedisConnectionInfo::set_username);
-        // A user that needs no password must still log in.
-        let password = self.password.as_deref().or(self.user.as_ref().map(|_| ""));
-        let login = password.iter().fold(login, RedisConnectionInfo::set_password);
+        let mut login =
+            RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
+        if let Some(user) = &self.user {
+            // A user that needs no password must still log in.
+            login = login.set_username(user).set_password("");
+        }
+        if let Some(password) = &self.password {
+            login = login.set_password(password);
+        }
         let address = match self.tls {
             Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
             None => ConnectionAddr::Tcp(host, port),
@@ -205,7 +209,7 @@ impl Locator {
     }
 
     pub(crate) fn refused(&self, reason: impl Display) -> Error {
-        Error::refused(&self.shown, "refused", reason.to_string(), None)
+        Error::refused(&self.shown, Code::Refused, reason, None)
     }
 
     pub(crate) fn damaged(&self, detail: impl Display) -> Error {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maybeset::Result;
-use maybeset::sharding::Layer;
+use maybeset::integration::sharded::Layer;
 use redis::{FromRedisValue, InfoDict};
 
 use crate::request::Request;

@@ -6,16 +6,18 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use maybeset::sharding::{Blueprint, Contents, Layer, MAX_SHARDS, Unpacker, random_id};
+use maybeset::integration::sharded::{
+    Contents, Layer, MAX_SHARDS, ShardedSpec, StreamReader, random_id,
+};
 use maybeset::{Kind, Options, Result};
 
 use crate::download::IN_FLIGHT;
-use crate::request::{Name, Request};
+use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::Session;
 use crate::shard::{LAYERS, list};
 use crate::slots::spread;
-use crate::version::{Placed, RETIRED, VERSION, Version};
+use crate::version::{IndexedLayer, RETIRED, VERSION, Version};
 
 const LEASE: Duration = Duration::from_secs(60);
 const LEASE_MILLIS: u64 = LEASE.as_millis() as u64;
@@ -30,7 +32,7 @@ struct Staging<'a> {
     session: &'a mut Session,
     version: &'a Version,
     /// Its keys so far, each with the time at which it is to expire in the end.
-    keys: Vec<(Name, Option<u64>)>,
+    keys: Vec<(KeyName, Option<u64>)>,
     unsent: Vec<Request>,
     unsent_bytes: u64,
     renewed: Instant,
@@ -51,42 +53,40 @@ impl Session {
     }
 
     /// The layers that a filter with these contents will have at once.
-    fn planned(blueprint: &Blueprint, contents: &Contents) -> Result<Vec<Layer>> {
+    fn planned(spec: &ShardedSpec, contents: &Contents) -> Result<Vec<Layer>> {
         let mut layers: Vec<Layer> = contents.layers.iter().map(|&(layer, _)| layer).collect();
-        if blueprint.kind() == Kind::Window {
+        if spec.kind() == Kind::Window {
             // Five live generations, and one that is about to be freed.
-            let head = blueprint.next_layer(1, &[])?;
+            let head = spec.next_layer(1, &[])?;
             layers.resize(layers.len().max(6), head);
         }
         Ok(layers)
     }
 
     /// The options with a count of shards that suits the servers, unless they name one.
-    pub(crate) fn suited(&mut self, options: &Options) -> Result<Options> {
-        let blueprint = Blueprint::new(options)?;
-        let planned = Self::planned(&blueprint, &blueprint.blank()?)?;
-        let shards = blueprint
-            .shards_asked()
-            .map_or_else(|| self.default_shards(blueprint.kind(), &planned), Ok)?;
+    pub(crate) fn with_default_shards(&mut self, options: &Options) -> Result<Options> {
+        let spec = ShardedSpec::new(options)?;
+        let planned = Self::planned(&spec, &spec.blank()?)?;
+        let shards =
+            spec.shards_asked().map_or_else(|| self.default_shards(spec.kind(), &planned), Ok)?;
         Ok(options.clone().shards(shards as u32))
     }
 
     /// A version for these contents, if the servers have room for it.
     pub(crate) fn plan(
         &mut self,
-        blueprint: Blueprint,
+        spec: ShardedSpec,
         shards: Option<u64>,
         contents: &Contents,
     ) -> Result<Version> {
-        let planned = Self::planned(&blueprint, contents)?;
-        let wanted = shards.map_or_else(|| self.default_shards(blueprint.kind(), &planned), Ok)?;
+        let planned = Self::planned(&spec, contents)?;
+        let wanted = shards.map_or_else(|| self.default_shards(spec.kind(), &planned), Ok)?;
         let shards =
             contents.layers.iter().map(|(layer, _)| layer.most_shards()).fold(wanted, u64::min);
         let id = random_id()?[..16].to_owned();
         let start = usize::from_str_radix(&id[..4], 16).unwrap_or(0);
         let tags = spread(&self.nodes.primaries()?, shards as usize, start);
-        let version =
-            Version::new(&self.locator, id, blueprint, contents.may_have_lost_writes, tags);
+        let version = Version::new(&self.locator, id, spec, contents.may_have_lost_writes, tags);
         let needs =
             (0..shards as usize).flat_map(|shard| planned.iter().map(move |&layer| (shard, layer)));
         self.expect_room(&version, &needs.collect::<Vec<_>>())?;
@@ -96,9 +96,10 @@ impl Session {
     /// Publishes a filter with these contents, and with the `bits` or else none set.
     pub(crate) fn publish(
         &mut self,
-        (blueprint, shards): (Blueprint, Option<u64>),
+        spec: ShardedSpec,
+        shards: Option<u64>,
         contents: &Contents,
-        bits: Option<Unpacker<'_, &mut dyn Read>>,
+        bits: Option<StreamReader<'_, &mut dyn Read>>,
         replace: bool,
     ) -> Result<()> {
         let refuse_if_there = |session: &mut Self| match !replace && session.current()?.is_some() {
@@ -108,7 +109,7 @@ impl Session {
         refuse_if_there(self)?;
         // A client that was stopped may have left an old version in the room that this one needs.
         self.sweep()?;
-        let published = self.plan(blueprint, shards, contents).and_then(|version| {
+        let published = self.plan(spec, shards, contents).and_then(|version| {
             let mut staging = Staging {
                 session: self,
                 version: &version,
@@ -138,10 +139,10 @@ impl Staging<'_> {
     fn write(
         &mut self,
         contents: &Contents,
-        mut bits: Option<Unpacker<'_, &mut dyn Read>>,
+        mut bits: Option<StreamReader<'_, &mut dyn Read>>,
     ) -> Result<()> {
         let version = self.version;
-        let lease = |key: &Name, command: &str| {
+        let lease = |key: &KeyName, command: &str| {
             Request::script(scripts::LEASE, key, &[]).arg(LEASE_MILLIS).arg(command)
         };
         let record = lease(&self.session.meta, "HSET").arg(format!("{VERSION}{}", version.id));
@@ -149,32 +150,29 @@ impl Staging<'_> {
 
         // A window's file has its layers in any order. The one with room is its generation's last.
         let mut order: Vec<usize> = (0..contents.layers.len()).collect();
-        if version.blueprint.kind() == Kind::Window {
+        if version.spec.kind() == Kind::Window {
             let layers = &contents.layers;
             order.sort_by_key(|&index| {
                 (layers[index].0.role, layers[index].1 < layers[index].0.capacity())
             });
         }
         let layers: Vec<Layer> = order.iter().map(|&index| contents.layers[index].0).collect();
-        let mut placed: Vec<(usize, Placed)> =
-            order.into_iter().zip(Placed::all(&layers)).collect();
-        placed.sort_by_key(|&(index, _)| index);
+        let mut indexed: Vec<(usize, IndexedLayer)> =
+            order.into_iter().zip(IndexedLayer::all(&layers)).collect();
+        indexed.sort_by_key(|&(index, _)| index);
 
         for (shard, state) in (0..).zip(&version.states) {
             let request = lease(state, "HSET").arg(LAYERS).arg(list(layers.iter().copied()));
-            let fills = placed.iter().map(|&(index, placed)| {
-                (
-                    placed.fill_field(),
-                    (contents.layers[index].1 + shard) / version.blueprint.shards(),
-                )
+            let fills = indexed.iter().map(|&(index, indexed)| {
+                (indexed.fill_field(), (contents.layers[index].1 + shard) / version.spec.shards())
             });
             self.add(state.clone(), None, 0, fills.fold(request, Request::arg))?;
         }
         // The states go first, since they are how another client would find the strings to delete.
         self.send()?;
-        for (_, placed) in &placed {
+        for (_, indexed) in &indexed {
             for (name, length) in
-                (0..version.states.len()).flat_map(|shard| version.strings(shard, placed))
+                (0..version.states.len()).flat_map(|shard| version.strings(shard, indexed))
             {
                 let mut buffer = Vec::new();
                 if let Some(bits) = &mut bits {
@@ -186,14 +184,22 @@ impl Staging<'_> {
                 } else {
                     Request::write("SET", &name).arg(buffer).arg("NX").arg("PX").arg(LEASE_MILLIS)
                 };
-                self.add(name, version.expiry(&placed.layer), length, request)?;
+                self.add(name, version.expiry(&indexed.layer), length, request)?;
             }
-            bits.iter_mut().try_for_each(|bits| bits.end(&placed.layer))?;
+            if let Some(bits) = &mut bits {
+                bits.end(&indexed.layer)?;
+            }
         }
         self.send()
     }
 
-    fn add(&mut self, key: Name, expiry: Option<u64>, bytes: u64, request: Request) -> Result<()> {
+    fn add(
+        &mut self,
+        key: KeyName,
+        expiry: Option<u64>,
+        bytes: u64,
+        request: Request,
+    ) -> Result<()> {
         if self.unsent_bytes + bytes > IN_FLIGHT {
             self.send()?;
         }
@@ -218,7 +224,7 @@ impl Staging<'_> {
         let Session { nodes, meta, locator, .. } = &mut *self.session;
         // From here on, only the metadata can lead another client to these keys.
         nodes.ask_one::<()>(Request::write("PERSIST", meta))?;
-        let keep = |(key, expiry): &(Name, Option<u64>)| {
+        let keep = |(key, expiry): &(KeyName, Option<u64>)| {
             let request = Request::script(scripts::KEEP, key, &[]);
             request.arg(expiry.map_or_else(String::new, |time| time.to_string()))
         };

@@ -1,29 +1,29 @@
 //! Inserts, and the growth and rotation that they cause.
 
-use maybeset::sharding::{Digest, Layer, STRING_BYTES};
-use maybeset::{Key, Kind};
+use maybeset::integration::sharded::{Digest, Layer, STRING_BYTES};
+use maybeset::{Error, Keys, Kind};
 use redis::Value;
 
-use crate::find::{Question, by_shard, probes};
+use crate::find::{LayerLookup, by_shard, probes};
 use crate::request::Request;
 use crate::scripts;
-use crate::session::{Fault, MOST_PROBES, Session};
+use crate::session::{Abort, MOST_PROBES, Session};
 use crate::shard::list;
-use crate::version::{Placed, Version};
+use crate::version::{IndexedLayer, Version};
 
 /// One shard's keys that have no answer yet.
 #[derive(Default)]
-struct Share {
+struct ShardBatch {
     shard: usize,
     keys: Vec<usize>,
     /// The layers that can no longer change and that have been asked about those keys.
-    asked: Vec<Placed>,
+    asked: Vec<IndexedLayer>,
     /// A layer that had no room for the first of them.
-    full: Option<Placed>,
+    full: Option<IndexedLayer>,
     /// No layer of an earlier role may take them.
     role: u64,
     /// The shard must be sent a call even if no keys are left.
-    owes_call: bool,
+    needs_request: bool,
     /// The keys that were found in earlier layers, which count as stored once that call is answered.
     found: Vec<usize>,
 }
@@ -32,32 +32,34 @@ impl Session {
     /// Stores the keys, and says which were new. A window stores one that an earlier generation holds
     /// only if told to `renew` it. After a failure, `answers` has those of the keys that are known to be
     /// stored.
-    pub(crate) fn put<K: Key>(
+    pub(crate) fn put(
         &mut self,
         version: &Version,
-        keys: &[K],
+        keys: Keys<'_>,
         renew: bool,
         answers: &mut Vec<Option<bool>>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Abort> {
         answers.clear();
-        let (digests, lengths) = version.blueprint.digests(keys)?;
+        let (digests, lengths) = version.spec.digests(keys)?;
         self.add_lengths(version, lengths)?;
         // A key that is found may be another client's, which the replicas do not have yet.
-        let owes_call = self.locator.wait > 0;
-        let share = |(shard, keys)| Share { shard, keys, owes_call, ..Share::default() };
-        let mut shares: Vec<Share> = by_shard(version, &digests).into_iter().map(share).collect();
+        let needs_request = self.locator.wait > 0;
+        let share =
+            |(shard, keys)| ShardBatch { shard, keys, needs_request, ..ShardBatch::default() };
+        let mut shares: Vec<ShardBatch> =
+            by_shard(version, &digests).into_iter().map(share).collect();
         let mut new = vec![true; digests.len()];
         let mut store = || {
             while !shares.is_empty() {
-                let is_window = version.blueprint.kind() == Kind::Window;
-                self.look_at(version, shares.iter().map(|share| share.shard), is_window)?;
+                let is_window = version.spec.kind() == Kind::Window;
+                self.read_shards(version, shares.iter().map(|share| share.shard), is_window)?;
                 // Time may pass while the layer is made, and the keys need not wait for yet another.
                 shares.iter_mut().for_each(|share| share.role = self.shard(share.shard).role);
                 self.grow(version, &shares)?;
                 if self.ask_earlier_layers(version, &digests, &mut shares, &mut new, renew)? {
                     self.put_in_last_layers(version, &digests, &mut shares, &mut new)?;
                 }
-                shares.retain(|share| share.owes_call || !share.keys.is_empty());
+                shares.retain(|share| share.needs_request || !share.keys.is_empty());
             }
             Ok(())
         };
@@ -71,7 +73,7 @@ impl Session {
     }
 
     /// Must precede the storing of entries that have these lengths.
-    fn add_lengths(&mut self, version: &Version, lengths: u64) -> Result<(), Fault> {
+    fn add_lengths(&mut self, version: &Version, lengths: u64) -> Result<(), Abort> {
         if lengths == 0 {
             return Ok(());
         }
@@ -83,37 +85,38 @@ impl Session {
             self.lengths = self
                 .nodes
                 .ask_one::<Option<u64>>(request.arg(self.lengths).arg(self.lengths | lengths))?
-                .ok_or(Fault::Replaced)?;
+                .ok_or(Abort::Replaced)?;
         }
         Ok(())
     }
 
     /// Gives a new last layer to each shard that needs one, unless another client is quicker.
-    fn grow(&mut self, version: &Version, shares: &[Share]) -> Result<(), Fault> {
+    fn grow(&mut self, version: &Version, shares: &[ShardBatch]) -> Result<(), Abort> {
         let (mut requests, mut needs, mut before) = (Vec::new(), Vec::new(), Vec::new());
         for share in shares {
-            let (shard, blueprint) = (self.shard(share.shard), &version.blueprint);
+            let (shard, spec) = (self.shard(share.shard), &version.spec);
             if shard.last().is_some() && shard.last() != share.full {
                 continue;
             }
-            let live = || shard.live(blueprint).map(|placed| placed.layer);
+            let live = || shard.live(spec).map(|indexed| indexed.layer);
             let own: Vec<Layer> = live().filter(|layer| layer.role == shard.role).collect();
-            let placed =
-                Placed { layer: blueprint.next_layer(shard.role, &own)?, index: own.len() };
+            let indexed =
+                IndexedLayer { layer: spec.next_layer(shard.role, &own)?, index: own.len() };
             let (strings, lengths): (Vec<_>, Vec<_>) =
-                version.strings(share.shard, &placed).unzip();
-            let expired =
-                shard.layers.iter().filter(|old| !blueprint.is_live(&old.layer, shard.role));
+                version.strings(share.shard, &indexed).unzip();
+            let expired = shard.layers.iter().filter(|old| !spec.is_live(&old.layer, shard.role));
             let request = Request::script(scripts::GROW, &version.states[share.shard], &strings)
                 .arg(&shard.listed)
-                .arg(list(live().chain([placed.layer])))
+                .arg(list(live().chain([indexed.layer])))
                 .arg(STRING_BYTES)
                 .arg(lengths.last())
                 .arg(
-                    version.expiry(&placed.layer).map_or_else(String::new, |time| time.to_string()),
+                    version
+                        .expiry(&indexed.layer)
+                        .map_or_else(String::new, |time| time.to_string()),
                 );
             requests.push(expired.fold(request, |request, old| request.arg(old.fill_field())));
-            needs.push((share.shard, placed.layer));
+            needs.push((share.shard, indexed.layer));
             before.push(shard.listed.clone());
         }
         if needs.is_empty() {
@@ -121,10 +124,10 @@ impl Session {
         }
         let grown =
             self.expect_room(version, &needs).and_then(|()| self.nodes.ask::<()>(&requests));
-        if let Err(error @ maybeset::Error::Io { .. }) = grown {
+        if let Err(error @ Error::Io { .. }) = grown {
             return Err(error.into());
         }
-        self.look_at(version, needs.iter().map(|&(shard, _)| shard), true)?;
+        self.read_shards(version, needs.iter().map(|&(shard, _)| shard), true)?;
         // The room that was lacking may have gone to another client's making of these very layers.
         if needs.iter().zip(before).all(|(&(shard, _), before)| self.shard(shard).listed == before)
         {
@@ -138,31 +141,32 @@ impl Session {
         &mut self,
         version: &Version,
         digests: &[Digest],
-        shares: &mut [Share],
+        shares: &mut [ShardBatch],
         new: &mut [bool],
         renew: bool,
-    ) -> Result<bool, Fault> {
-        let (mut questions, mut owners) = (Vec::new(), Vec::new());
-        for (owner, Share { shard, keys, asked, .. }) in shares.iter().enumerate() {
+    ) -> Result<bool, Abort> {
+        let (mut lookups, mut owners) = (Vec::new(), Vec::new());
+        for (owner, ShardBatch { shard, keys, asked, .. }) in shares.iter().enumerate() {
             let seen = self.shard(*shard);
-            let is_earlier =
-                |placed: &Placed| Some(placed) != seen.layers.last() && !asked.contains(placed);
-            for placed in seen.live(&version.blueprint).filter(is_earlier) {
-                questions.push(Question { shard: *shard, placed, keys: keys.clone() });
+            let is_earlier = |indexed: &IndexedLayer| {
+                Some(indexed) != seen.layers.last() && !asked.contains(indexed)
+            };
+            for indexed in seen.live(&version.spec).filter(is_earlier) {
+                lookups.push(LayerLookup { shard: *shard, indexed, keys: keys.clone() });
                 owners.push(owner);
             }
         }
-        if !self.answer(version, digests, &mut questions)? {
+        if !self.answer(version, digests, &mut lookups)? {
             return Ok(false);
         }
-        for (Question { placed, keys, .. }, owner) in questions.into_iter().zip(owners) {
+        for (LayerLookup { indexed, keys, .. }, owner) in lookups.into_iter().zip(owners) {
             keys.iter().for_each(|&key| new[key] = false);
             let share = &mut shares[owner];
-            if !renew || placed.layer.role >= share.role {
+            if !renew || indexed.layer.role >= share.role {
                 let found = share.keys.extract_if(.., |key| keys.binary_search(key).is_ok());
-                share.found.extend(found.filter(|_| share.owes_call));
+                share.found.extend(found.filter(|_| share.needs_request));
             }
-            share.asked.push(placed);
+            share.asked.push(indexed);
         }
         Ok(true)
     }
@@ -171,13 +175,14 @@ impl Session {
         &mut self,
         version: &Version,
         digests: &[Digest],
-        shares: &mut [Share],
+        shares: &mut [ShardBatch],
         new: &mut [bool],
-    ) -> Result<(), Fault> {
-        let (by_module, blueprint) = (self.has_module()?, &version.blueprint);
+    ) -> Result<(), Abort> {
+        let (by_module, spec) = (self.has_module()?, &version.spec);
         self.calls += 1;
         let (mut requests, mut calls) = (Vec::new(), Vec::new());
-        for share in shares.iter_mut().filter(|share| share.owes_call || !share.keys.is_empty()) {
+        for share in shares.iter_mut().filter(|share| share.needs_request || !share.keys.is_empty())
+        {
             let shard = self.shard(share.shard);
             let Some(&last) = shard.layers.last().filter(|last| last.layer.role >= share.role)
             else {
@@ -187,8 +192,8 @@ impl Session {
             let count = share.keys.len().min(MOST_PROBES / per_key as usize);
             let digests = share.keys[..count].iter().map(|&key| digests[key]);
             let (probes, strings) = probes(version, (share.shard, &last), digests, 0..per_key);
-            let limit = if blueprint.kind().grows() {
-                last.layer.capacity().div_ceil(blueprint.shards())
+            let limit = if spec.kind().grows() {
+                last.layer.capacity().div_ceil(spec.shards())
             } else {
                 u64::MAX
             };
@@ -209,8 +214,10 @@ impl Session {
             requests.push(request);
             calls.push((share, last, count));
         }
+        let replies = self.round(requests);
+        self.in_doubt = matches!(replies, Err(Abort::Error(Error::Io { .. })));
         let (mut stale, mut failed) = (Vec::new(), Vec::new());
-        for ((share, last, count), reply) in calls.into_iter().zip(self.round(requests)?) {
+        for ((share, last, count), reply) in calls.into_iter().zip(replies?) {
             match reply {
                 Value::Int(0) => {
                     stale.push(share.shard);
@@ -223,7 +230,7 @@ impl Session {
                 }
                 Value::BulkString(answers) if answers.len() <= count => {
                     share.full = (answers.len() < count).then_some(last);
-                    (share.owes_call, share.found) = (false, Vec::new());
+                    (share.needs_request, share.found) = (false, Vec::new());
                     for (key, answer) in share.keys.drain(..answers.len()).zip(answers) {
                         new[key] &= answer == b'1';
                     }
@@ -233,8 +240,8 @@ impl Session {
         }
         for (reply, shard, last) in failed {
             self.nodes.read::<i8>(reply)?;
-            self.excuse(version, shard, last)?;
+            self.expect_expired(version, shard, last)?;
         }
-        self.look_at(version, stale.into_iter(), true)
+        self.read_shards(version, stale.into_iter(), true)
     }
 }

@@ -6,12 +6,12 @@ use crate::slots::slot_of;
 
 /// A key's name, and its slot.
 #[derive(Clone)]
-pub(crate) struct Name {
+pub(crate) struct KeyName {
     pub(crate) text: String,
     pub(crate) slot: u16,
 }
 
-impl Name {
+impl KeyName {
     pub(crate) fn new(text: String) -> Self {
         let tag = text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
         Self { slot: slot_of(tag.map_or(&text, |(tag, _)| tag)), text }
@@ -31,20 +31,25 @@ impl Request {
         Self { slot, command: redis::cmd(command), writes: false }
     }
 
-    pub(crate) fn read(command: &str, key: &Name) -> Self {
+    pub(crate) fn read(command: &str, key: &KeyName) -> Self {
         Self::at(key.slot, command).arg(&key.text)
     }
 
-    pub(crate) fn write(command: &str, key: &Name) -> Self {
+    pub(crate) fn write(command: &str, key: &KeyName) -> Self {
         Self { writes: true, ..Self::read(command, key) }
     }
 
     /// Runs a script on keys of one slot.
-    pub(crate) fn script(script: &str, first: &Name, others: &[Name]) -> Self {
+    pub(crate) fn script(script: &str, first: &KeyName, others: &[KeyName]) -> Self {
         Self::script_by("EVAL", script, first, others)
     }
 
-    pub(crate) fn script_by(command: &str, script: &str, first: &Name, others: &[Name]) -> Self {
+    pub(crate) fn script_by(
+        command: &str,
+        script: &str,
+        first: &KeyName,
+        others: &[KeyName],
+    ) -> Self {
         let request = Self { writes: true, ..Self::at(first.slot, command) };
         request.arg(script).arg(1 + others.len()).arg(&first.text).keys(others)
     }
@@ -54,7 +59,7 @@ impl Request {
         self
     }
 
-    pub(crate) fn keys(self, keys: &[Name]) -> Self {
+    pub(crate) fn keys(self, keys: &[KeyName]) -> Self {
         keys.iter().fold(self, |request, key| request.arg(&key.text))
     }
 }

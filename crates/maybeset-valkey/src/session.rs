@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use maybeset::sharding::random_id;
+use maybeset::integration::sharded::random_id;
 use maybeset::{Error, Kind, Result};
 use redis::Value;
 
 use crate::locator::Locator;
-use crate::nodes::{Known, Nodes};
-use crate::request::{Name, Request};
+use crate::nodes::{KnownNodes, Nodes};
+use crate::request::{KeyName, Request};
 use crate::shard::{LAYERS, Shard};
-use crate::version::{CURRENT, LENGTHS, Placed, VERSION, Version};
+use crate::version::{CURRENT, IndexedLayer, LENGTHS, VERSION, Version};
 
 /// How soon a module that was loaded is noticed. One that was unloaded is noticed at once.
 const LOOK_FOR_MODULE: Duration = Duration::from_secs(5);
@@ -20,13 +20,13 @@ const LOOK_FOR_MODULE: Duration = Duration::from_secs(5);
 pub(crate) const MOST_PROBES: usize = 4096;
 
 /// Why work on a version stopped.
-pub(crate) enum Fault {
+pub(crate) enum Abort {
     /// It is no longer the current one, and the work must start again.
     Replaced,
     Error(Error),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for Abort {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
@@ -35,10 +35,12 @@ impl From<Error> for Fault {
 pub(crate) struct Session {
     pub(crate) nodes: Nodes,
     pub(crate) locator: Arc<Locator>,
-    pub(crate) meta: Name,
+    pub(crate) meta: KeyName,
     /// With the number of a call, this names the call on the server, which so can tell a repeat.
     pub(crate) id: String,
     pub(crate) calls: u64,
+    /// Keys were sent to be stored, and their answers never came.
+    pub(crate) in_doubt: bool,
     version: Option<Arc<Version>>,
     /// The work in hand has not yet been seen to be on the current version.
     unchecked: bool,
@@ -50,13 +52,14 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(locator: &Arc<Locator>, known: &Known) -> Result<Self> {
+    pub(crate) fn new(locator: &Arc<Locator>, known: &KnownNodes) -> Result<Self> {
         Ok(Self {
             nodes: Nodes::new(locator.clone(), known.clone()),
             locator: locator.clone(),
-            meta: Name::new(locator.key()),
+            meta: KeyName::new(locator.key()),
             id: random_id()?,
             calls: 0,
+            in_doubt: false,
             version: None,
             unchecked: true,
             lengths: 0,
@@ -90,26 +93,26 @@ impl Session {
     /// Does `work` on a version that was the current one at some time during the call.
     pub(crate) fn on_current<T>(
         &mut self,
-        mut work: impl FnMut(&mut Self, &Version) -> Result<T, Fault>,
+        mut work: impl FnMut(&mut Self, &Version) -> Result<T, Abort>,
     ) -> Result<T> {
         loop {
             let version = self.version.clone().map_or_else(|| self.load(), Ok)?;
             self.unchecked = true;
             // Keys that an old version refuses may suit the current one.
             let result = match work(self, &version) {
-                Err(Fault::Error(error @ Error::Io { .. })) => return Err(error),
+                Err(Abort::Error(error @ Error::Io { .. })) => return Err(error),
                 result => self.check().and(result),
             };
             match result {
                 Ok(value) => return Ok(value),
-                Err(Fault::Replaced) => self.version = None,
-                Err(Fault::Error(error)) => return Err(error),
+                Err(Abort::Replaced) => self.version = None,
+                Err(Abort::Error(error)) => return Err(error),
             }
         }
     }
 
     /// Exchanges requests about the version in hand. The first round also checks that it is current.
-    pub(crate) fn round(&mut self, mut requests: Vec<Request>) -> Result<Vec<Value>, Fault> {
+    pub(crate) fn round(&mut self, mut requests: Vec<Request>) -> Result<Vec<Value>, Abort> {
         if !self.unchecked {
             return Ok(self.nodes.exchange(&requests)?);
         }
@@ -119,40 +122,40 @@ impl Session {
             self.nodes.read(replies.pop().unwrap_or_default())?;
         self.unchecked = false;
         if id.as_ref() != self.version.as_ref().map(|version| &version.id) {
-            return Err(Fault::Replaced);
+            return Err(Abort::Replaced);
         }
         self.lengths = lengths.ok_or_else(|| self.locator.damaged("its metadata is incomplete"))?;
         Ok(replies)
     }
 
     /// Makes the check of the first round now.
-    pub(crate) fn check(&mut self) -> Result<(), Fault> {
+    pub(crate) fn check(&mut self) -> Result<(), Abort> {
         self.round(Vec::new()).map(drop)
     }
 
-    pub(crate) fn check_again(&mut self) -> Result<(), Fault> {
+    pub(crate) fn check_again(&mut self) -> Result<(), Abort> {
         self.unchecked = true;
         self.check()
     }
 
-    /// A shard that [`Self::look_at`] has been asked for.
+    /// A shard that [`Self::read_shards`] has been asked for.
     pub(crate) fn shard(&self, shard: usize) -> &Shard {
         self.shards[shard].as_ref().expect("shards are looked at before they are used")
     }
 
-    /// Reads the state of those shards that have not been seen yet, or of all if `afresh`.
-    pub(crate) fn look_at(
+    /// Reads the state of those shards that have not been seen yet, or of all if `refresh`.
+    pub(crate) fn read_shards(
         &mut self,
         version: &Version,
         shards: impl Iterator<Item = usize>,
-        afresh: bool,
-    ) -> Result<(), Fault> {
+        refresh: bool,
+    ) -> Result<(), Abort> {
         let shards: Vec<usize> =
-            shards.filter(|&shard| afresh || self.shards[shard].is_none()).collect();
+            shards.filter(|&shard| refresh || self.shards[shard].is_none()).collect();
         if shards.is_empty() {
             return Ok(());
         }
-        let is_window = version.blueprint.kind() == Kind::Window;
+        let is_window = version.spec.kind() == Kind::Window;
         let requests = shards.iter().map(|&shard| &version.states[shard]).flat_map(|state| {
             let time = is_window.then(|| Request::at(state.slot, "TIME"));
             [Request::read("HGET", state).arg(LAYERS)].into_iter().chain(time)
@@ -168,7 +171,7 @@ impl Session {
             });
             let state = &version.states[shard];
             let Some(listed) = listed else { return Err(self.missing(state)) };
-            let read = Shard::read(&version.blueprint, listed, time);
+            let read = Shard::read(&version.spec, listed, time);
             self.shards[shard] = Some(read.ok_or_else(|| {
                 self.locator.damaged(format!("the key {} makes no sense", state.text))
             })?);
@@ -176,8 +179,8 @@ impl Session {
         Ok(())
     }
 
-    /// For a key that is gone, which is in order only if its version is.
-    fn missing(&mut self, key: &Name) -> Fault {
+    /// The failure for a key that is gone: its version was replaced, or else the filter is damaged.
+    fn missing(&mut self, key: &KeyName) -> Abort {
         self.check_again().err().unwrap_or_else(|| {
             let detail = format!(
                 "the key {} is missing or cut short, as if it was evicted or deleted",
@@ -187,18 +190,18 @@ impl Session {
         })
     }
 
-    /// For a string that was not there. It succeeds only if the shard no longer needs that layer.
-    pub(crate) fn excuse(
+    /// Handles a string that was not there. That is damage, unless the shard's layer has expired.
+    pub(crate) fn expect_expired(
         &mut self,
         version: &Version,
         shard: usize,
-        placed: Placed,
-    ) -> Result<(), Fault> {
-        self.look_at(version, [shard].into_iter(), true)?;
-        if !self.shard(shard).live(&version.blueprint).any(|live| live == placed) {
+        indexed: IndexedLayer,
+    ) -> Result<(), Abort> {
+        self.read_shards(version, [shard].into_iter(), true)?;
+        if !self.shard(shard).live(&version.spec).any(|live| live == indexed) {
             return Ok(());
         }
-        let strings: Vec<_> = version.strings(shard, &placed).collect();
+        let strings: Vec<_> = version.strings(shard, &indexed).collect();
         let requests: Vec<_> =
             strings.iter().map(|(name, _)| Request::read("STRLEN", name)).collect();
         let lengths: Vec<u64> = self.nodes.ask(&requests)?;

@@ -3,9 +3,9 @@
 //! Each shard grows and rotates by itself. Only its last layer takes keys, and only from a client that
 //! has seen all its layers. The others never change, so they are asked outside of any script.
 
-use maybeset::sharding::{Blueprint, Layer};
+use maybeset::integration::sharded::{Layer, ShardedSpec};
 
-use crate::version::Placed;
+use crate::version::IndexedLayer;
 
 /// The field of a shard's state that lists its layers.
 pub(crate) const LAYERS: &str = "layers";
@@ -15,7 +15,7 @@ pub(crate) struct Shard {
     /// The list as it is stored, which a script compares with the one that it finds.
     pub(crate) listed: Vec<u8>,
     /// In the order in which they were added.
-    pub(crate) layers: Vec<Placed>,
+    pub(crate) layers: Vec<IndexedLayer>,
     /// The role of the layers that take keys now. It never goes back, though a clock may.
     pub(crate) role: u64,
     /// In milliseconds since 1970. Only a window's is read.
@@ -28,7 +28,7 @@ pub(crate) fn list(layers: impl Iterator<Item = Layer>) -> Vec<u8> {
 
 impl Shard {
     /// Gives nothing if the list makes no sense.
-    pub(crate) fn read(blueprint: &Blueprint, listed: Vec<u8>, time: u64) -> Option<Self> {
+    pub(crate) fn read(spec: &ShardedSpec, listed: Vec<u8>, time: u64) -> Option<Self> {
         let words: Vec<u64> =
             listed.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let layers: Vec<Layer> = words
@@ -37,17 +37,17 @@ impl Shard {
             .iter()
             .map(|&words| Layer::from_words(words))
             .collect::<Option<_>>()?;
-        let role = blueprint.role_at(time).max(layers.last().map_or(0, |last| last.role));
-        let valid = list(layers.iter().copied()) == listed && blueprint.accepts(&layers);
-        valid.then(|| Self { listed, layers: Placed::all(&layers), role, time })
+        let role = spec.role_at(time).max(layers.last().map_or(0, |last| last.role));
+        let valid = list(layers.iter().copied()) == listed && spec.accepts(&layers);
+        valid.then(|| Self { listed, layers: IndexedLayer::all(&layers), role, time })
     }
 
-    pub(crate) fn live(&self, blueprint: &Blueprint) -> impl Iterator<Item = Placed> {
-        self.layers.iter().copied().filter(|placed| blueprint.is_live(&placed.layer, self.role))
+    pub(crate) fn live(&self, spec: &ShardedSpec) -> impl Iterator<Item = IndexedLayer> {
+        self.layers.iter().copied().filter(|indexed| spec.is_live(&indexed.layer, self.role))
     }
 
     /// The layer that takes keys, unless a generation has begun that has none yet.
-    pub(crate) fn last(&self) -> Option<Placed> {
+    pub(crate) fn last(&self) -> Option<IndexedLayer> {
         self.layers.last().copied().filter(|last| last.layer.role == self.role)
     }
 }

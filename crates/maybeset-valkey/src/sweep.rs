@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maybeset::Result;
 
-use crate::request::{Name, Request};
+use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::Session;
 use crate::shard::{LAYERS, Shard};
@@ -18,7 +18,7 @@ impl Session {
         let switch = Request::script(scripts::SWITCH, &self.meta, &[]).arg("");
         self.nodes.ask_one::<()>(switch.arg(current.as_deref().unwrap_or("")).arg(0))?;
         self.sweep()?;
-        self.scavenge()?;
+        self.delete_orphans()?;
         current.map(drop).ok_or_else(|| self.locator.not_found())
     }
 
@@ -30,7 +30,7 @@ impl Session {
             let Some(id) = field.strip_prefix(RETIRED) else { continue };
             let version = Version::from_record(&self.locator, id, &record).ok();
             if !version.map_or(Ok(false), |version| self.drop_shards(&version))? {
-                self.scavenge()?;
+                self.delete_orphans()?;
             }
             self.nodes.ask_one::<()>(Request::write("HDEL", &self.meta).arg(field))?;
         }
@@ -50,13 +50,14 @@ impl Session {
                 .exchange(&requests)?
                 .into_iter()
                 .map(|reply| self.nodes.read::<Option<Vec<u8>>>(reply).ok().flatten());
-            let seen = lists.map(|listed| Shard::read(&version.blueprint, listed?, 0));
+            let seen = lists.map(|listed| Shard::read(&version.spec, listed?, 0));
             let seen: Vec<(usize, Shard)> =
                 shards.iter().zip(seen).filter_map(|(&shard, seen)| Some((shard, seen?))).collect();
             whole &= seen.len() == shards.len();
             let drop = |(shard, seen): &(usize, Shard)| {
-                let strings = seen.layers.iter().flat_map(|placed| version.strings(*shard, placed));
-                let strings: Vec<Name> = strings.map(|(name, _)| name).collect();
+                let strings =
+                    seen.layers.iter().flat_map(|indexed| version.strings(*shard, indexed));
+                let strings: Vec<KeyName> = strings.map(|(name, _)| name).collect();
                 Request::script(scripts::DROP, &version.states[*shard], &strings).arg(&seen.listed)
             };
             let dropped = self.nodes.ask::<bool>(&seen.iter().map(drop).collect::<Vec<_>>())?;
@@ -72,7 +73,7 @@ impl Session {
 
     /// Finds the keys of versions that are gone by reading every key's name, which is slow on a large
     /// database. A version is entered in the metadata before its keys are made, so a new one is safe.
-    fn scavenge(&mut self) -> Result<()> {
+    fn delete_orphans(&mut self) -> Result<()> {
         let mut keys = Vec::new();
         for slots in self.nodes.primaries()? {
             let mut cursor = 0;
@@ -92,7 +93,7 @@ impl Session {
             Version::id_in(key).is_some_and(|id| !fields.contains(&format!("{VERSION}{id}")))
         });
         let requests: Vec<_> =
-            keys.into_iter().map(|key| Request::write("UNLINK", &Name::new(key))).collect();
+            keys.into_iter().map(|key| Request::write("UNLINK", &KeyName::new(key))).collect();
         self.nodes.ask::<()>(&requests).map(drop)
     }
 }

@@ -1,10 +1,10 @@
 //! One version of a filter: its settings, and the names of its keys. `docs/format.md` has the map.
 
-use maybeset::sharding::{Blueprint, Layer, MAX_SHARDS, STRING_BYTES};
+use maybeset::integration::sharded::{Layer, MAX_SHARDS, STRING_BYTES, ShardedSpec};
 use maybeset::{Error, Result};
 
 use crate::locator::Locator;
-use crate::request::Name;
+use crate::request::KeyName;
 
 /// The version of the layout on a server.
 const LAYOUT: u8 = 1;
@@ -22,21 +22,21 @@ const GRACE: u64 = 1000;
 
 pub(crate) struct Version {
     pub(crate) id: String,
-    pub(crate) blueprint: Blueprint,
+    pub(crate) spec: ShardedSpec,
     pub(crate) may_have_lost_writes: bool,
     tags: Vec<String>,
     /// Each shard's state key, with which the names of its strings start.
-    pub(crate) states: Vec<Name>,
+    pub(crate) states: Vec<KeyName>,
 }
 
 /// A layer, and its place among those of its role.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Placed {
+pub(crate) struct IndexedLayer {
     pub(crate) layer: Layer,
     pub(crate) index: usize,
 }
 
-impl Placed {
+impl IndexedLayer {
     /// Numbers layers that are in the order of their roles.
     pub(crate) fn all(layers: &[Layer]) -> Vec<Self> {
         let roles = layers.chunk_by(|a, b| a.role == b.role);
@@ -55,19 +55,14 @@ impl Version {
     pub(crate) fn new(
         locator: &Locator,
         id: String,
-        blueprint: Blueprint,
+        spec: ShardedSpec,
         may_have_lost_writes: bool,
         tags: Vec<String>,
     ) -> Self {
-        let state = |(shard, tag)| Name::new(format!("{}:{{{tag}}}:{id}:{shard}", locator.key()));
+        let state =
+            |(shard, tag)| KeyName::new(format!("{}:{{{tag}}}:{id}:{shard}", locator.key()));
         let states = tags.iter().enumerate().map(state).collect();
-        Self {
-            blueprint: blueprint.in_shards(tags.len() as u64),
-            id,
-            may_have_lost_writes,
-            tags,
-            states,
-        }
+        Self { spec: spec.in_shards(tags.len() as u64), id, may_have_lost_writes, tags, states }
     }
 
     /// The id in the name of any of a version's keys.
@@ -77,7 +72,7 @@ impl Version {
 
     pub(crate) fn to_record(&self) -> Result<Vec<u8>> {
         let start = [LAYOUT, self.may_have_lost_writes.into()];
-        Ok([&start[..], &self.blueprint.to_bytes()?, self.tags.join(",").as_bytes()].concat())
+        Ok([&start[..], &self.spec.to_bytes()?, self.tags.join(",").as_bytes()].concat())
     }
 
     pub(crate) fn from_record(locator: &Locator, id: &str, record: &[u8]) -> Result<Self> {
@@ -91,7 +86,7 @@ impl Version {
             });
         }
         let (settings, tags) = rest.split_at_checked(SETTINGS_BYTES).ok_or_else(damaged)?;
-        let blueprint = Blueprint::from_bytes(settings, locator.path())?;
+        let spec = ShardedSpec::from_bytes(settings, locator.path())?;
         let tags: Vec<String> =
             String::from_utf8_lossy(tags).split(',').map(String::from).collect();
         let is_number = |tag: &String| tag.parse::<u32>().is_ok();
@@ -101,21 +96,21 @@ impl Version {
         {
             return Err(damaged());
         }
-        Ok(Self::new(locator, id.into(), blueprint, *lost != 0, tags))
+        Ok(Self::new(locator, id.into(), spec, *lost != 0, tags))
     }
 
     /// The name of one of a shard's strings in a layer.
-    pub(crate) fn string(&self, shard: usize, placed: &Placed, number: u64) -> Name {
-        let Name { text, slot } = &self.states[shard];
-        Name {
-            text: format!("{text}:{}.{}:{number}", placed.layer.role, placed.index),
+    pub(crate) fn string(&self, shard: usize, indexed: &IndexedLayer, number: u64) -> KeyName {
+        let KeyName { text, slot } = &self.states[shard];
+        KeyName {
+            text: format!("{text}:{}.{}:{number}", indexed.layer.role, indexed.index),
             slot: *slot,
         }
     }
 
     /// The lengths of each shard's strings in a layer.
     pub(crate) fn lengths(&self, layer: &Layer) -> impl Iterator<Item = u64> + use<> {
-        let bytes = layer.bytes() / self.blueprint.shards();
+        let bytes = layer.bytes() / self.spec.shards();
         (0..bytes.div_ceil(STRING_BYTES))
             .map(move |number| STRING_BYTES.min(bytes - number * STRING_BYTES))
     }
@@ -124,15 +119,15 @@ impl Version {
     pub(crate) fn strings(
         &self,
         shard: usize,
-        placed: &Placed,
-    ) -> impl Iterator<Item = (Name, u64)> {
+        indexed: &IndexedLayer,
+    ) -> impl Iterator<Item = (KeyName, u64)> {
         (0..)
-            .zip(self.lengths(&placed.layer))
-            .map(move |(number, length)| (self.string(shard, placed, number), length))
+            .zip(self.lengths(&indexed.layer))
+            .map(move |(number, length)| (self.string(shard, indexed, number), length))
     }
 
     /// When a layer's strings expire, in milliseconds since 1970, if they do.
     pub(crate) fn expiry(&self, layer: &Layer) -> Option<u64> {
-        self.blueprint.end_of(layer).map(|end| end.saturating_add(GRACE).min(i64::MAX as u64))
+        self.spec.end_of(layer).map(|end| end.saturating_add(GRACE).min(i64::MAX as u64))
     }
 }

@@ -26,6 +26,7 @@
 //! | [`Static`] | the list is fixed, and space matters most |
 //! | [`Filter`] | the kind is chosen at run time |
 //! | [`FilterFile`] | the filter lives in a file, which other processes may share |
+//! | [`Handle`] | the place is chosen at run time too |
 //! | [`Guard`] | it stands in front of a database |
 //!
 //! Their methods come from traits such as [`Query`] and [`Insert`], which the [`prelude`] imports.
@@ -34,65 +35,65 @@
 //!
 //! The feature `matching` adds the `url`, `domain` and `phrase` [rules](MatchRule), and with them the
 //! Unicode tables that they need. Without it, such a filter can be neither made nor opened.
+//!
+//! The default feature `os` adds all that needs files, mappings or threads: `save`, `load`,
+//! `insert_parallel`, [`FilterFile`] and [`Guard`]. Without it, filters live on the heap and travel as
+//! bytes.
 
-#[cfg(not(all(unix, target_pointer_width = "64", target_endian = "little")))]
-compile_error!("maybeset needs a 64-bit, little-endian Unix system");
+#[cfg(not(target_endian = "little"))]
+compile_error!("maybeset needs a little-endian processor");
+#[cfg(all(feature = "os", not(all(unix, target_pointer_width = "64"))))]
+compile_error!("maybeset's feature `os` needs a 64-bit Unix system");
 
-mod blocks;
-mod engine;
-mod error;
-mod file;
-mod filter;
-#[doc(hidden)]
-pub mod flags;
-#[doc(hidden)]
-pub mod foreign;
+// Each module imports only those that are listed after it. `docs/design.md` has the picture.
+pub mod integration;
+
+mod confirm;
+#[cfg(feature = "os")]
 mod guard;
-mod hash;
-mod hasher;
-mod info;
-#[cfg(all(test, target_arch = "x86_64"))]
-mod interleaving;
 #[cfg(feature = "json")]
 mod json;
-mod key;
-mod kinds;
-mod merge;
-mod options;
-mod per_process;
-mod pipeline;
 mod plan;
-mod repeats;
-mod rules;
-#[doc(hidden)]
-pub mod sharding;
-mod store;
-mod traits;
 
+mod places;
+
+mod backend;
+
+mod kinds;
+
+mod blocks;
+#[cfg(feature = "os")]
+mod files;
+
+mod store;
+
+mod keys;
+
+mod batch;
+mod types;
+
+mod sys;
+
+pub use backend::{Count, Expire, Handle, Insert, Load, Merge, Query, Remove};
 pub use blocks::kernel_name;
-pub use error::{Error, Result};
-pub use file::{FilterFile, Verified};
-pub use filter::Filter;
+pub use confirm::Confirmation;
+#[cfg(feature = "os")]
 pub use guard::{Alarm, Breaker, Guard, GuardStats, Observed, Rebuild, Schedule};
-pub use hasher::{HashedKey, Hasher};
-pub use info::{Estimate, Info};
-pub use key::{Key, KeyRef, KeyType};
-pub use kinds::{Bloom, Classic, Counting, Cuckoo, Kind, Scalable, Static, StaticBuilder, Window};
-pub use options::Options;
-pub use plan::{Forecast, Needs, Plan, Recommendation, Textbook};
-pub use rules::{Confirmation, MatchRule};
-pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};
-// For the other maybeset crates.
-#[doc(hidden)]
-pub use {
-    file::on_wait, file::save_with, per_process::PerProcess, store::header::MAGIC, traits::Sealed,
+pub use keys::{HashedKey, Hasher, Key, KeyRef, Keys};
+pub use kinds::{
+    Bloom, Classic, Counting, Cuckoo, Filter, Scalable, Static, StaticBuilder, Window,
 };
+#[cfg(feature = "os")]
+pub use places::file::{FilterFile, Snapshot};
+pub use plan::{Needs, Plan, Recommendation, Textbook};
+pub use types::{Ability, Change, Code, Error, Estimate, Forecast, Info, KeyType, Kind, MatchRule};
+pub use types::{Options, Result, Stopped, Verified};
 
 /// The filters, their options, and the traits that hold their methods.
 pub mod prelude {
-    pub use crate::{
-        Bloom, Classic, Counting, Cuckoo, Filter, FilterFile, Scalable, Static, Window,
-    };
+    #[cfg(feature = "os")]
+    pub use crate::FilterFile;
+    pub use crate::{Bloom, Classic, Counting, Cuckoo, Filter, Scalable, Static, Window};
     pub use crate::{Count, Expire, Insert, Load, Merge, Query, Remove};
     pub use crate::{KeyType, Kind, MatchRule, Options};
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use maybeset::prelude::*;
+use maybeset::{Ability, Change, Handle};
 
 use crate::flushing::Flusher;
-use crate::input::{Input, NO_KEYS, Purpose, Reading, Timing, awaits_time, with_keys};
+use crate::input::{Input, Purpose, Reading, Timing};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
-use crate::reached::{Reached, locate};
-use crate::stored::{Foreign, Stored, naming};
+use crate::reached::{Outcome, Reached};
+use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
 The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
@@ -41,12 +42,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = Stored::open_as(&args.filter, &args.foreign, Stored::open)?;
+    let filter = stored::open_as(&args.filter, &args.foreign, stored::open)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    naming(&args.filter, filter.require(Ability::Insert))?;
     let info = filter.info()?;
-    if !awaits_time(&info) {
-        naming(&args.filter, filter.insert_many(NO_KEYS))?;
-    }
     let mut reached = Reached::default();
     let result = Flusher::during(&filter, |flusher| {
         let input = input.until_interrupted().flushing(flusher);
@@ -62,16 +61,18 @@ pub fn run(args: &Args) -> Result<()> {
 /// `if_refused` tells the user what has been kept, should the filter refuse a key.
 pub fn insert_all(
     input: Input,
-    filter: &impl Insert,
+    filter: &Handle,
     mut reached: Option<&mut Reached>,
     if_refused: &str,
 ) -> Result<()> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
         if !batch.is_empty() {
-            let outcome = with_keys!(batch, |keys| filter.insert_many(keys));
-            reached.iter_mut().for_each(|reached| reached.note(batch, &outcome));
-            outcome.map_err(|error| locate(batch, error, if_refused))?;
+            let outcome = Outcome::of(filter, Change::Insert, batch);
+            if let Some(reached) = &mut reached {
+                reached.note(batch, &outcome);
+            }
+            outcome.into_result(batch, if_refused)?;
         }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))

@@ -4,11 +4,12 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use maybeset::Handle;
 use maybeset::prelude::*;
 use maybeset_foreign::{ForeignFilter, Format};
 
 use super::add::insert_all;
-use crate::creating::Creating;
+use crate::creating::{self, Creating};
 use crate::input::{Input, Purpose, Reading, Timing, with_keys};
 use crate::overlap::FileId;
 use crate::stored::Destination;
@@ -63,20 +64,23 @@ pub fn run(args: &Args) -> Result<()> {
     let destination = Destination::new(&args.filter, args.force)?;
     let mut input =
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let filter = match args.creating.model_for(&options)? {
+    let filter = match args.creating.model(&options)? {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
-                options =
-                    options.sized_for(input.count(&destination.folder(), args.creating.rule())?);
+                let rule = options.chosen_rule().unwrap_or_default();
+                options = options.sized_for(input.count(&destination.folder(), rule)?);
             }
-            args.creating.make_for(options, Some(&args.filter))?
+            creating::expect_complete(&options)?;
+            Filter::from_options(&destination.place.prepare(&options)?)?
         }
     };
-    let input = input.timed(&args.timing, &filter)?;
     if let Filter::Static(empty) = &filter {
-        return destination.save(&solve(input, empty)?);
+        let solved = solve(input.timed(&args.timing, &filter)?, empty)?;
+        return destination.save(&Handle::new(solved));
     }
+    let filter = Handle::new(filter);
+    let input = input.timed(&args.timing, &filter)?;
     insert_all(input, &filter, None, "no filter was written")?;
     destination.save(&filter)
 }
@@ -97,17 +101,17 @@ fn build_foreign(args: &Args, format: Format) -> Result<()> {
     if options.needs_capacity() {
         options = options.sized_for(input.count(&destination.folder(), MatchRule::Exact)?);
     }
-    let filter = make(&options)?;
+    let filter = Handle::new(make(&options)?);
     insert_all(input.timed(&args.timing, &filter)?, &filter, None, "no filter was written")?;
     destination.save(&filter)
 }
 
 /// A static filter takes all its keys at once.
-fn solve(input: Input, empty: &Static) -> Result<Static> {
+fn solve(input: Input, empty: &Static) -> Result<Filter> {
     let mut builder = empty.builder();
     input.for_each(empty, |batch| {
-        with_keys!(batch, |keys| builder.extend(keys))?;
+        with_keys(batch, |keys| builder.extend(keys.iter()))?;
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(builder.finish()?)
+    Ok(Filter::Static(builder.finish()?))
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::stored::{self, Destination, Stored};
+use crate::stored::{self, Destination};
 
 const EXAMPLES: &str = "\
-The copy is whole and sealed even if others are writing to the filter, which `cp` cannot promise.
+The copy is whole and checksummed even if others are writing to the filter, which `cp` cannot promise.
 
 Examples:
   maybeset copy seen.mbs backup.mbs
@@ -32,8 +32,5 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let destination = Destination::new(&args.to, args.force)?;
-    // From Valkey it goes a few strings at a time, and need not fit in memory.
-    let from_valkey = stored::remote(&args.from)?.is_some_and(|from| from.as_valkey().is_some());
-    let open = if from_valkey { Stored::open_for_reading } else { Stored::open_whole };
-    destination.save(&open(&args.from)?)
+    destination.save(&stored::open_for_reading(&args.from)?)
 }

@@ -6,20 +6,19 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::HumanBytes;
-use maybeset::Error;
 use maybeset::prelude::*;
-use maybeset_client::Remote;
+use maybeset::{Ability, Change, Error, Handle, Info, Stopped};
 
-use crate::creating::Creating;
+use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, awaits_time, with_keys};
+use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
 use crate::interrupt;
 use crate::magic::{self, Contents};
 use crate::messages::{Overfull, say};
 use crate::output::Output;
 use crate::overlap::{self, FileId};
-use crate::reached::locate;
-use crate::stored::{self, Stored, naming};
+use crate::reached::Outcome;
+use crate::stored::{self, naming};
 use crate::values::brief;
 
 const EXAMPLES: &str = "\
@@ -82,144 +81,149 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let given = args.creating.timed_options(&args.timing)?;
-    let (options, model) = (given.clone().or_growing(), args.creating.model_for(&given)?);
-    let exists = args.state.as_deref().map_or(Ok(false), stored::exists)?;
-    ensure!(
-        !options.needs_capacity() || model.is_some() || exists,
-        "give --capacity: a bloom, classic, counting or cuckoo filter does not grow"
-    );
-    let make = || -> Result<Filter> {
-        let filter = match &model {
-            Some(model) => model.empty_like()?,
-            None => args.creating.make_for(options.clone(), args.state.as_deref())?,
-        };
-        ensure!(
-            !matches!(filter, Filter::Static(_)),
-            "dedup adds keys as it goes, which a static filter cannot take; use another kind"
-        );
-        Ok(filter)
-    };
     let Some(path) = &args.state else {
-        let filter = make()?;
+        let filter = Handle::new(match new_filter(args, &given)? {
+            New::Like(filter) => filter,
+            New::With(options) => Filter::from_options(&options)?,
+        });
         let input = input.timed(&args.timing, &filter)?;
         return dedup(args, input, &filter, None, started, |batch, write| {
             claim_first(&filter, batch, write)
         });
     };
-    let remote = stored::remote(path)?;
-    let on_server = remote.is_some();
-    let valkey = remote.as_ref().and_then(Remote::as_valkey);
-    let expect_order = |rule: MatchRule| {
-        ensure!(
-            args.claim_first || !on_server || !rule.covers(),
-            "{}: a server cannot tell an entry of a {rule} filter from one that covers it until the \
-             entry is recorded; give --claim-first",
-            path.display()
-        );
-        Ok(())
-    };
-    let state = if exists {
-        Stored::open(path)?
-    } else if let Some(valkey) = valkey.filter(|_| model.is_none() && args.timing.time.is_none()) {
-        // It may be larger than this machine's memory.
-        expect_order(args.creating.rule())?;
-        valkey.create(&options)?;
-        Stored::open(path)?
-    } else {
-        let filter = make()?;
-        expect_order(filter.info()?.match_rule)?;
-        args.timing.prepare(&filter)?;
-        Stored::open_or_put(path, filter)?
-    };
+    let state = open_state(args, path, &given)?;
     let info = state.info()?;
-    if !awaits_time(&info) {
-        naming(path, state.insert_many_if_absent(NO_KEYS))?;
-    }
-    naming(path, args.creating.expect_options(&state, &given))?;
-    expect_order(info.match_rule)?;
+    naming(path, state.require(Ability::Insert))?;
+    naming(path, args.creating.expect(&state, &given))?;
+    expect_order(args, path, info.match_rule)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
         let input = naming(path, input.flushing(flusher).timed(&args.timing, &state))?;
-        let takes_lock = matches!(state, Stored::File(_)) && !args.claim_first;
-        let flusher = takes_lock.then_some(flusher);
-        dedup(args, input, &state, flusher, started, |batch, write| match &state {
-            Stored::File(file) if takes_lock => write_first(file, batch, write, |write| {
-                with_keys!(batch, |keys| file.insert_after(keys, write))
-            }),
-            Stored::Server(remote) if !args.claim_first => {
-                write_first(remote, batch, write, |write| {
-                    with_keys!(batch, |keys| remote.insert_after(&info, keys, write))
-                })
-            }
-            _ => claim_first(&state, batch, write),
-        })
+        let takes_lock = !state.properties().is_remote && !args.claim_first;
+        dedup(
+            args,
+            input,
+            &state,
+            takes_lock.then_some(flusher),
+            started,
+            |batch, write| match args.claim_first {
+                true => claim_first(&state, batch, write),
+                false => write_first(&state, &info, batch, write),
+            },
+        )
     })
+}
+
+/// What a new filter is made from.
+#[allow(clippy::large_enum_variant)] // A run has one.
+enum New {
+    Like(Filter),
+    With(Options),
+}
+
+fn new_filter(args: &Args, given: &Options) -> Result<New> {
+    let (model, options) = (args.creating.model(given)?, given.clone().or_growing());
+    let kind = match &model {
+        Some(model) => Some(model.info()?.kind),
+        None => options.kind,
+    };
+    ensure!(
+        kind != Some(Kind::Static),
+        "dedup adds keys as it goes, which a static filter cannot take; use another kind"
+    );
+    if let Some(model) = model {
+        return Ok(New::Like(model.empty_like()?));
+    }
+    ensure!(
+        !options.needs_capacity(),
+        "give --capacity: a bloom, classic, counting or cuckoo filter does not grow"
+    );
+    creating::expect_complete(&options)?;
+    Ok(New::With(options))
+}
+
+/// Opens the state, after making it if there is none. Nothing is made that this run would refuse.
+fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
+    let place = stored::locate(path)?;
+    if place.exists()? {
+        return stored::open(path);
+    }
+    let filter = match new_filter(args, given)? {
+        // It is made in place, as it may be larger than this machine's memory.
+        New::With(options) if args.timing.time.is_none() => {
+            expect_order(args, path, options.chosen_rule().unwrap_or_default())?;
+            return stored::with_warnings(naming(path, place.open_or_create(given))?);
+        }
+        New::With(options) => Filter::from_options(&place.prepare(&options)?)?,
+        New::Like(filter) => filter,
+    };
+    expect_order(args, path, filter.info()?.match_rule)?;
+    args.timing.prepare(&filter)?;
+    match place.put(&Handle::new(filter), false) {
+        // Another process may have been quicker.
+        Ok(()) | Err(Error::Exists { .. }) => stored::open(path),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Refuses to print before recording where the state cannot tell which lines are new.
+fn expect_order(args: &Args, path: &Path, rule: MatchRule) -> Result<()> {
+    ensure!(
+        args.claim_first || !rule.covers() || !stored::is_remote(path)?,
+        "{}: a server cannot tell an entry of a {rule} filter from one that covers it until the \
+         entry is recorded; give --claim-first",
+        path.display()
+    );
+    Ok(())
 }
 
 /// Writes out the lines of a batch, or of the start of one, given which are new.
 type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<()>;
 
-fn claim_first(filter: &impl Insert, batch: &Batch, write: Write) -> Result<()> {
-    match with_keys!(batch, |keys| filter.insert_many_if_absent(keys)) {
-        Ok(new) => write(&new),
-        Err(error) => {
-            if let Error::Partial { answers, cause } = &error {
-                let mut answers = answers.clone();
-                if let Error::Scattered { new, .. } = &**cause {
-                    answers.resize(new.last().map_or(0, |last| last + 1), false);
-                    new.iter().for_each(|&line| answers[line] = true);
-                }
-                write(&answers)?;
-            }
-            if let Some(first) = in_doubt_from(&error) {
-                let (first, last) = (batch.place(first), batch.place(batch.len() - 1));
-                bail!(
-                    "{error}; lines from {first} to {last} may have been recorded and not printed"
-                );
-            }
-            Err(locate(batch, error, "the new lines before this one were printed, and no others"))
-        }
-    }
-}
-
-/// The first key of a batch that a server may have stored without its answer arriving.
-fn in_doubt_from(error: &Error) -> Option<usize> {
-    match error {
-        Error::Io { .. } => Some(0),
-        Error::Scattered { cause, .. } => in_doubt_from(cause),
-        Error::Partial { answers, cause } => in_doubt_from(cause).map(|_| answers.len()),
-        _ => None,
-    }
-}
-
-/// `insert_after` records the batch's new keys once it has had them written.
-fn write_first(
-    state: &impl Query,
-    batch: &Batch,
-    write: Write,
-    insert_after: impl FnOnce(Write) -> Result<()>,
-) -> Result<()> {
-    let mut printed = false;
-    let result = insert_after(&mut |new| write(new).map(|()| printed = true));
-    let Err(error) = result else { return Ok(()) };
-    if !printed {
-        return Err(error);
-    }
-    let Ok(recorded) = with_keys!(batch, |keys| state.contains_many(keys)) else {
-        let (first, last) = (batch.place(0), batch.place(batch.len() - 1));
-        return Err(anyhow!(
-            "{error}; the new lines from {first} to {last} were printed, and a later run may print \
-             them again"
-        ));
+/// Records a batch's keys, and then has its new lines written.
+fn claim_first(filter: &Handle, batch: &Batch, write: Write) -> Result<()> {
+    let outcome = Outcome::of(filter, Change::InsertIfAbsent, batch);
+    let Some(Stopped { done, in_doubt, cause }) = &outcome.stopped else {
+        return write(&outcome.answers);
     };
-    let Some(refused) = recorded.iter().position(|recorded| !recorded) else { return Err(error) };
-    Err(anyhow!(
-        "{}: {error}; the lines before this one are recorded; the new ones from here to {} were \
-         printed but not recorded, so a later run prints them again",
-        batch.place(refused),
-        batch.place(recorded.len() - 1)
-    ))
+    // On Valkey, other shards may have taken later keys.
+    let answered =
+        outcome.answers.iter().rposition(|&new| new).map_or(0, |last| last + 1).max(*done);
+    if answered > 0 {
+        write(&outcome.answers[..answered])?;
+    }
+    if *in_doubt {
+        let (first, last) = (batch.place(*done), batch.place(batch.len() - 1));
+        bail!("{cause}; lines from {first} to {last} may have been recorded and not printed");
+    }
+    outcome
+        .into_result(batch, "the new lines before this one were printed, and no others")
+        .map(drop)
+}
+
+/// Has a batch's new lines written, and then records their keys.
+fn write_first(state: &Handle, info: &Info, batch: &Batch, write: Write) -> Result<()> {
+    let mut written = None;
+    let recorded = with_keys(batch, |keys| {
+        state.insert_after(info, keys, |new| written.insert(write(new)).is_ok())
+    });
+    let was_written = written.transpose()?.is_some();
+    let Err(Stopped { done, in_doubt, cause }) = recorded else { return Ok(()) };
+    if !was_written || done == batch.len() {
+        return Err(cause.into());
+    }
+    let (first, last) = (batch.place(done), batch.place(batch.len() - 1));
+    Err(match in_doubt {
+        true => anyhow!(
+            "{cause}; the new lines from {first} to {last} were printed, and a later run may print \
+             them again"
+        ),
+        false => anyhow!(
+            "{first}: {cause}; the lines before this one are recorded; the new ones from here to {last} \
+             were printed but not recorded, so a later run prints them again"
+        ),
+    })
 }
 
 fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
@@ -236,7 +240,7 @@ fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
 fn dedup(
     args: &Args,
     input: Input,
-    filter: &impl Query,
+    filter: &Handle,
     flusher: Option<&Flusher>,
     started: Instant,
     claim: impl Fn(&Batch, Write) -> Result<()>,
@@ -272,7 +276,9 @@ fn dedup(
         };
         // A header may come before a window has a time.
         if batch.is_empty() { write(&[]) } else { claim(batch, &mut write) }?;
-        stats.as_mut().map_or(Ok(()), |stats| stats.count(batch.len(), kept, filter))?;
+        if let Some(stats) = &mut stats {
+            stats.count(batch.len(), kept, filter)?;
+        }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })?;
@@ -288,12 +294,12 @@ struct Stats {
 }
 
 impl Stats {
-    fn new(filter: &impl Query) -> Result<Self> {
+    fn new(filter: &Handle) -> Result<Self> {
         Ok(Self { lines: 0, kept: 0, wrongly_dropped: 0.0, rate: filter.quick_estimate()?.rate })
     }
 
     /// At rate p, each kept line stands for p / (1 - p) distinct ones that were dropped.
-    fn count(&mut self, lines: usize, kept: usize, filter: &impl Query) -> Result<()> {
+    fn count(&mut self, lines: usize, kept: usize, filter: &Handle) -> Result<()> {
         let before = std::mem::replace(&mut self.rate, filter.quick_estimate()?.rate);
         let rate = f64::midpoint(before, self.rate);
         self.wrongly_dropped += (kept as f64 * rate / (1.0 - rate)).min((lines - kept) as f64);
@@ -302,7 +308,7 @@ impl Stats {
         Ok(())
     }
 
-    fn report(self, filter: &impl Query, started: Instant) -> Result<()> {
+    fn report(self, filter: &Handle, started: Instant) -> Result<()> {
         say(format_args!(
             "{} lines, {} kept, {} duplicates, {:.2} s, {} of filter memory, {} expected to be \
              wrongly dropped",

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
+use maybeset::Code;
 
-use crate::magic::{self, Contents};
 use crate::stored;
 
 const EXAMPLES: &str = "\
@@ -24,14 +24,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if let Some(remote) = stored::remote(&args.filter)? {
-        return Ok(remote.delete()?);
+    match stored::locate(&args.filter)?.delete() {
+        Err(error) if error.code() == Code::NotFound => {
+            bail!("{}: no such filter", args.filter.display())
+        }
+        deleted => Ok(deleted?),
     }
-    let name = args.filter.display();
-    ensure!(stored::exists(&args.filter)?, "{name}: no such filter");
-    ensure!(
-        magic::contents(&args.filter)? == Contents::Filter,
-        "{name}: not a maybeset filter, so it is left alone"
-    );
-    std::fs::remove_file(&args.filter).with_context(|| format!("{name}: cannot delete"))
 }

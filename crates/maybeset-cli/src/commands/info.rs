@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::messages::Overfull;
 use crate::output::Output;
-use crate::stored::{Foreign, Stored};
+use crate::stored::{self, Foreign};
 use crate::values::brief;
 
 /// Up to this size the estimates come from reading the bits, and above it from the fill counter.
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = Stored::open_as(&args.filter, &args.foreign, Stored::open_for_reading)?;
+    let filter = stored::open_as(&args.filter, &args.foreign, stored::open_for_reading)?;
     Overfull::report(&filter)?;
     let info = filter.info()?;
     let estimate =

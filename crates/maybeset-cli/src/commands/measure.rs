@@ -14,7 +14,7 @@ use crate::creating::Creating;
 use crate::input::{Input, Purpose, Reading};
 use crate::output::{Output, ReaderGone};
 use crate::overlap::{self, FileId};
-use crate::stored::Stored;
+use crate::stored;
 use crate::values::{self, brief};
 
 const EXAMPLES: &str = "\
@@ -99,15 +99,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn measure(args: &Args, input: Option<Input>) -> Result<Report> {
     let threads = args.threads.iter().filter_map(|&count| NonZero::new(count.into())).collect();
     let measurement = Measurement { samples: args.samples, threads, plot: args.plot.is_some() };
+    let given = args.creating.options()?;
     if let Some(path) = &args.filter {
-        let filter = Stored::open_whole(path)?;
-        args.creating.expect(&filter).with_context(|| path.display().to_string())?;
+        let filter = stored::open_whole(path)?;
+        args.creating.expect(&filter, &given).with_context(|| path.display().to_string())?;
         let keys = input.map(|input| read(input, measurement.list_for_existing(&filter.info()?)?));
         return Ok(measurement.of_existing(&filter, keys.transpose()?)?);
     }
-    let options = match args.creating.model()? {
+    let options = match args.creating.model(&given)? {
         Some(model) => options_of(&model.info()?),
-        None => args.creating.options()?,
+        None => given,
     };
     let keys = input.map(|input| read(input, measurement.list_for_new(&options, args.fill)?));
     match measurement.of_new(&options, args.fill, keys.transpose()?) {

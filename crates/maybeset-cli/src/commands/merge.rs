@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use maybeset::Handle;
 use maybeset::prelude::*;
 
-use crate::messages::{self, Overfull};
+use crate::messages::Overfull;
 use crate::overlap::FileId;
 use crate::progress::Progress;
-use crate::stored::{self, Destination, Stored};
+use crate::stored::{self, Destination};
 
 const EXAMPLES: &str = "\
 The filters must be bloom or classic, with the same settings: build them with the same --capacity,
@@ -41,10 +42,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     // Keys that were added between the download and the upload would be lost.
-    let remotes: Vec<_> =
-        args.filters.iter().map(|name| stored::remote(name)).collect::<Result<_>>()?;
+    let address = |name: &PathBuf| Ok(stored::locate(name)?.address());
+    let addresses = args.filters.iter().map(address).collect::<Result<Vec<_>>>()?;
     ensure!(
-        stored::remote(&args.out)?.is_none_or(|out| !remotes.contains(&Some(out))),
+        address(&args.out)?.is_none_or(|out| !addresses.contains(&Some(out))),
         "{}: a filter on a server cannot be merged in place; add the keys, or for `maybeset \
          serve` merge into the file in its folder",
         args.out.display()
@@ -68,13 +69,12 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let Some((merged, first)) = merged else {
         // OUT is its own only input, which leaves nothing to do if it is a filter.
-        return Stored::open_for_reading(&args.out).map(drop);
+        return stored::open_for_reading(&args.out).map(drop);
     };
     if own.is_empty() {
-        return destination.save(&merged);
+        return destination.save(&Handle::new(merged));
     }
-    let file = FilterFile::open(&args.out)?;
-    messages::warn_of_state(&file, &args.out)?;
+    let file = stored::open(&args.out)?;
     combine(args, (&file, &args.out), (&merged, first))?;
     file.flush()?;
     Overfull::report(&file)

@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use maybeset::prelude::*;
+use maybeset::{Ability, Change, Query};
 
 use crate::flushing::Flusher;
-use crate::input::{NO_KEYS, Purpose, Reading, with_keys};
+use crate::input::{Purpose, Reading};
 use crate::messages::say;
 use crate::overlap::FileId;
-use crate::reached::{Reached, locate};
-use crate::stored::{Stored, naming};
+use crate::reached::{Outcome, Reached};
+use crate::stored::{self, naming};
 
 const EXAMPLES: &str = "\
 Each line undoes one add of its key. Remove only keys that you added: any other may be a false
@@ -34,20 +34,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = Stored::open(&args.filter)?;
+    let filter = stored::open(&args.filter)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    naming(&args.filter, filter.remove_many(NO_KEYS))?;
+    naming(&args.filter, filter.require(Ability::Remove))?;
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
     let result = Flusher::during(&filter, |flusher| {
         input.until_interrupted().flushing(flusher).for_each(&filter, |batch| {
             if batch.is_empty() {
                 return Ok(ControlFlow::Continue(()));
             }
-            let removed = with_keys!(batch, |keys| filter.remove_many(keys));
-            reached.note(batch, &removed);
-            let removed = removed.map_err(|error| {
-                locate(batch, error, "the keys before it were removed, and no others")
-            })?;
+            let outcome = Outcome::of(&filter, Change::Remove, batch);
+            reached.note(batch, &outcome);
+            let removed =
+                outcome.into_result(batch, "the keys before it were removed, and no others")?;
             absent += removed.iter().filter(|&&removed| !removed).count();
             if first_absent.is_none() {
                 first_absent =

@@ -7,7 +7,7 @@ use maybeset::prelude::*;
 
 use crate::output::Output;
 use crate::progress::Progress;
-use crate::stored::{self, Stored};
+use crate::stored::{self};
 
 const EXAMPLES: &str = "\
 Other commands do this whenever they open a file of up to 256 MiB. Of a larger one they check only
@@ -25,27 +25,19 @@ pub struct Args {
     /// The filter to check
     filter: PathBuf,
 
-    /// Take the file as it is after a power loss: seal it, and stop warning that keys may be missing
+    /// Take the file as it is after a power loss: checksum it, and stop warning that keys may be missing
     #[arg(long)]
     accept_lost_writes: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     if args.accept_lost_writes {
-        ensure!(
-            stored::remote(&args.filter)?.is_none(),
-            "--accept-lost-writes changes a file; run it on the one that the server's filter is kept in or was copied from"
-        );
-        FilterFile::open(&args.filter)?.accept_lost_writes()?;
+        stored::locate(&args.filter)?.open(true)?.accept_lost_writes()?;
     }
-    let filter = Stored::open_whole(&args.filter)?;
-    let verified = match &filter {
-        Stored::File(file) => {
-            let mut progress = Progress::new("verifying", Some(file.info()?.bytes));
-            Some(file.verify(|bytes| progress.advance(bytes))?)
-        }
-        // A download is verified as it is read.
-        _ => None,
+    let filter = stored::open_for_reading(&args.filter)?;
+    let verified = {
+        let mut progress = Progress::new("verifying", Some(filter.info()?.bytes));
+        filter.verify(|bytes| progress.advance(bytes))?
     };
     ensure!(
         !filter.info()?.may_have_lost_writes,
@@ -53,9 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
         args.filter.display()
     );
     let verdict = match verified.filter(|verified| verified.dirty_chunks > 0) {
-        None if stored::remote(&args.filter)?
-            .is_some_and(|remote| remote.as_valkey().is_some()) =>
-        {
+        None if !filter.properties().has_checksums => {
             "every part is there, though bits on Valkey or Redis have no checksums".into()
         }
         None => "ok".into(),

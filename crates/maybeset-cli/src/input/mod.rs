@@ -11,14 +11,15 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use anyhow::{Result, bail, ensure};
+use maybeset::integration::Backend;
 use maybeset::prelude::*;
-use maybeset::{Error, HashedKey};
+use maybeset::{Code, Error, KeyRef, Keys};
 use maybeset_records::{BadRecords, Hashing, Note, ReadOptions, Reader};
 pub use maybeset_records::{Batch, Purpose, Row};
 
 pub use flags::Reading;
 use source::Source;
-pub use time::{Timing, awaits_time};
+pub use time::Timing;
 
 use crate::flushing::Flusher;
 use crate::interrupt;
@@ -29,22 +30,13 @@ use crate::progress::Progress;
 /// The batches in flight between the threads. More only cost memory.
 const BATCHES: usize = 4;
 
-/// A filter refuses an empty batch as it would any other, so this finds a refusal before any input.
-pub const NO_KEYS: &[HashedKey] = &[];
-
-/// Evaluates an expression for a batch's keys, as a slice in the form that its filter takes.
-macro_rules! with_keys {
-    ($batch:expr, |$keys:ident| $body:expr) => {
-        match $batch.hashed() {
-            Some($keys) => $body,
-            None => {
-                let $keys = &$batch.texts().collect::<Vec<_>>()[..];
-                $body
-            }
-        }
-    };
+/// Passes on a batch's keys, in the form that its filter takes.
+pub fn with_keys<T>(batch: &Batch, use_keys: impl FnOnce(Keys<'_>) -> T) -> T {
+    match batch.hashed() {
+        Some(hashed) => use_keys(Keys::Hashed(hashed)),
+        None => use_keys(Keys::Any(&batch.texts().map(KeyRef::Bytes).collect::<Vec<_>>())),
+    }
 }
-pub(crate) use with_keys;
 
 /// The files to read, known to exist.
 pub struct Input<'a> {
@@ -145,13 +137,13 @@ impl<'a> Input<'a> {
         if matches!(self.purpose, Purpose::Lookup { .. }) && info.match_rule.covers() {
             return Ok(Hashing::None);
         }
-        match filter.hasher() {
-            // A server keeps its hash to itself, and another tool's filter has none of ours.
-            Err(Error::Refused { .. } | Error::Unsupported { .. }) => {
-                Ok(info.key_checker()?.map_or(Hashing::None, Hashing::Check))
-            }
-            hasher => Ok(Hashing::Hash(hasher?)),
-        }
+        // A filter on a server may be replaced between two requests of one batch, so it gets the text.
+        let backend = filter.backend();
+        let hasher = if backend.properties().is_remote { None } else { backend.key_hasher()? };
+        Ok(match hasher {
+            Some(hasher) => Hashing::Hash(hasher),
+            None => info.key_checker()?.map_or(Hashing::None, Hashing::Check),
+        })
     }
 
     /// Counts the keys for a filter with this rule. What cannot be read twice is first copied to an
@@ -264,8 +256,8 @@ impl<'a> Input<'a> {
                 }
                 Err(error) => match error.downcast_ref() {
                     Some(Error::OtherHasher) => batch.hash(&self.hashing(filter)?),
-                    Some(Error::Unsupported { .. } | Error::Refused { .. })
-                        if awaits_time(&filter.info()?) =>
+                    Some(cause)
+                        if cause.code() == Code::Unsupported && filter.info()?.awaits_time() =>
                     {
                         bail!(
                             "this window takes its time from the records, and has none yet; give \

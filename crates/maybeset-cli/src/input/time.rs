@@ -52,11 +52,6 @@ impl Timing {
     }
 }
 
-/// Whether it is a window that can take no key until `--time` has given it a time.
-pub fn awaits_time(info: &Info) -> bool {
-    info.max_jump.is_some() && info.time.is_none()
-}
-
 fn millis_since_1970(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

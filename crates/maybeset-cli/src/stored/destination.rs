@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use maybeset::prelude::*;
-use maybeset_client::Remote;
+use maybeset::{Handle, Options};
+use maybeset_client::Place;
 use maybeset_foreign::{ForeignFilter, Format};
 
+use super::locating::locate;
 use crate::magic::{self, Contents};
 use crate::messages::Overfull;
 
 pub struct Destination<'a> {
     name: &'a Path,
-    remote: Option<Remote>,
+    pub place: Box<dyn Place>,
     force: bool,
     /// The format of the new filter and its options, if it is another tool's.
     foreign: Option<(Format, Options)>,
@@ -31,9 +32,9 @@ impl<'a> Destination<'a> {
         if foreign.is_some() {
             super::foreign::expect_file(name)?;
         }
-        let destination = Self { name, remote: super::remote(name)?, force, foreign };
-        let exists = if destination.remote.is_some() {
-            super::exists(name)?
+        let destination = Self { name, place: locate(name)?, force, foreign };
+        let exists = if destination.is_remote() {
+            destination.place.exists()?
         } else {
             let folder = destination.folder();
             if name.is_dir() {
@@ -53,21 +54,21 @@ impl<'a> Destination<'a> {
 
     /// A folder for temporary files.
     pub fn folder(&self) -> PathBuf {
-        if self.remote.is_some() {
+        if self.is_remote() {
             return std::env::temp_dir();
         }
         self.name.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref()).into()
     }
 
-    pub fn save(&self, filter: &impl Query) -> Result<()> {
-        if let Some(remote) = &self.remote {
-            remote.upload(filter, self.force)?;
-        } else if self.force {
+    fn is_remote(&self) -> bool {
+        self.place.address().is_some()
+    }
+
+    pub fn save(&self, filter: &Handle) -> Result<()> {
+        if self.force && !self.is_remote() {
             self.refuse_other_data()?;
-            filter.save(self.name)?;
-        } else {
-            filter.save_new(self.name)?;
         }
+        self.place.put(filter, self.force)?;
         Overfull::report(filter)
     }
 

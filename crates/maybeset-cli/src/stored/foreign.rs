@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use maybeset::prelude::*;
-use maybeset_foreign::{ForeignFilter, Format};
+use maybeset_client::ForeignFile;
+use maybeset_foreign::Format;
 
-use crate::creating::{key_types, set};
+use super::locating::is_remote;
 use crate::values;
 
 const FORMAT_HELP: &str = "\
@@ -17,6 +18,11 @@ wrong choice misses nearly every member: check a key that you know is there. Do 
 
 pub fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()))
+        .try_map(|name| name.parse())
+}
+
+fn key_types() -> impl TypedValueParser<Value = KeyType> {
+    PossibleValuesParser::new(KeyType::ALL.iter().map(|keys| keys.name()))
         .try_map(|name| name.parse())
 }
 
@@ -40,18 +46,17 @@ pub struct Foreign {
 }
 
 pub fn expect_file(name: &Path) -> Result<()> {
-    ensure!(super::remote(name)?.is_none(), "{}: --format is for a file", name.display());
+    ensure!(!is_remote(name)?, "{}: --format is for a file", name.display());
     Ok(())
 }
 
 impl Foreign {
-    /// The filter, if the flags name a format.
-    pub(super) fn open(&self, name: &Path) -> Result<Option<ForeignFilter>> {
+    /// The file's place, if the flags name a format.
+    pub(super) fn place(&self, name: &Path) -> Result<Option<ForeignFile>> {
         let Some(format) = self.format else { return Ok(None) };
         expect_file(name)?;
-        super::refuse_as_output(name)?;
-        let options = set(Options::new(), self.keys, Options::keys);
-        let options = set(set(options, self.capacity, Options::capacity), self.rate, Options::rate);
-        super::naming(name, ForeignFilter::open(name, format, &options)).map(Some)
+        let mut options = Options::new();
+        (options.keys, options.capacity, options.rate) = (self.keys, self.capacity, self.rate);
+        Ok(Some(ForeignFile { path: name.into(), format, options }))
     }
 }

@@ -1,32 +1,50 @@
 //! Keeping the passwords in locators out of every message.
 //!
-//! They are taken out of the arguments before anything else sees those, and put back only to connect.
+//! Any argument that names a filter or a file may be a locator, if only by mistake. Its password is
+//! taken out as it is parsed, and put back only to connect. Other arguments are left as they are.
 
+use std::any::TypeId;
 use std::ffi::OsString;
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{Arg, Parser};
 use maybeset_client::without_password;
 
 /// Each argument that held a password, without it and with it.
-static HIDDEN: OnceLock<Vec<(String, String)>> = OnceLock::new();
+static HIDDEN: Mutex<Vec<(String, String)>> = Mutex::new(Vec::new());
 
-pub fn hide(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let mut hidden = Vec::new();
-    for argument in &mut arguments {
-        let whole = argument.to_string_lossy().into_owned();
-        let shown = without_password(&whole);
-        if shown != whole {
-            *argument = shown.clone().into();
-            hidden.push((shown, whole));
-        }
+fn hide(path: PathBuf) -> PathBuf {
+    let whole = path.to_string_lossy().into_owned();
+    let shown = without_password(&whole);
+    if shown == whole || path.exists() {
+        return path;
     }
-    HIDDEN.get_or_init(|| hidden);
-    arguments
+    HIDDEN.lock().unwrap_or_else(PoisonError::into_inner).push((shown.clone(), whole));
+    shown.into()
 }
 
-/// The locator as it was given. In its argument it may follow a flag and `=`.
-pub(super) fn restore(locator: &str) -> &str {
-    let mut hidden = HIDDEN.get().into_iter().flatten();
-    let found = hidden.find_map(|(shown, whole)| whole.get(shown.strip_suffix(locator)?.len()..));
-    found.unwrap_or(locator)
+fn hide_in_paths(argument: Arg) -> Arg {
+    match argument.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
+        true => argument.value_parser(PathBufValueParser::new().map(hide)),
+        false => argument,
+    }
+}
+
+/// Parses the arguments, or exits with a usage error that shows no password.
+pub fn parse<P: Parser>(arguments: &[OsString]) -> P {
+    let command = P::command().mut_subcommands(|command| command.mut_args(hide_in_paths));
+    let parsed =
+        command.try_get_matches_from(arguments).and_then(|matches| P::from_arg_matches(&matches));
+    parsed.unwrap_or_else(|error| {
+        let shown = arguments.iter().map(|argument| without_password(&argument.to_string_lossy()));
+        P::try_parse_from(shown).err().unwrap_or(error).exit()
+    })
+}
+
+/// The locator as it was given.
+pub(super) fn restore(locator: &str) -> String {
+    let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
+    hidden.iter().find(|(shown, _)| shown == locator).map_or(locator, |(_, whole)| whole).into()
 }

@@ -54,7 +54,7 @@ fn a_save_leaves_the_old_file_or_the_new_one() {
         let (old, new) = (sandbox.read("old"), sandbox.read("f"));
         // Word 33 tells its users to look at the path again, and is no part of the filter.
         let is_old = |mut bytes: Vec<u8>| {
-            if old.starts_with(maybeset::MAGIC.as_slice()) {
+            if old.starts_with(maybeset::integration::MAGIC.as_slice()) {
                 bytes[REPLACED].copy_from_slice(&old[REPLACED]);
             }
             bytes == old

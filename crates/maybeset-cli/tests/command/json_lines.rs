@@ -84,3 +84,12 @@ fn a_bad_record_keeps_its_place_and_line_in_either_half_of_a_long_batch() {
         passed.exits(0).says(&["passed 1 bad", &place]).prints(lines(1001));
     }
 }
+
+#[test]
+fn a_field_that_looks_like_a_locator_with_a_password_is_left_as_it_is() {
+    let records = "{\"https://example.com/@id\": 1}\n{\"https://example.com/@id\": 2}\n";
+    for flag in ["--field ", "--field="] {
+        let command = format!("dedup --input jsonl {flag}https://example.com/@id");
+        Sandbox::new().feed(&command, records.repeat(2)).succeeds().prints(records);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod sandbox;
 
+mod backends;
 mod building;
 mod checking;
 mod compressed;

@@ -79,5 +79,5 @@ fn a_setting_of_one_kind_is_refused_for_another() {
     assert_refused("--counter-bits 5", &["counter bits", "4 or 8"]);
     assert_refused("--kind cuckoo --counter-bits 8", &["cuckoo", "counting"]);
     assert_refused("--kind bloom --window 1m", &["bloom", "window"]);
-    assert_refused("--kind static --capacity 5", &["capacity", "static"]);
+    Sandbox::new().run("build f.mbs --kind static --capacity 5").fails(&["capacity", "static"]);
 }

@@ -55,6 +55,6 @@ fn a_filter_that_arrives_in_pieces_is_refused_and_a_near_miss_is_not() {
     sandbox.run("build f.mbs --keyed").succeeds();
     let pieces = "{ head -c 3 f.mbs; sleep 0.2; tail -c +4 f.mbs; } | maybeset dedup";
     sandbox.bash(pieces).fails(&["is a filter"]).prints("");
-    let near_miss = [&maybeset::MAGIC[..7], b"!\n"].concat();
+    let near_miss = [&maybeset::integration::MAGIC[..7], b"!\n"].concat();
     sandbox.feed("dedup", &near_miss).succeeds().prints(&near_miss);
 }

@@ -2,7 +2,7 @@
 
 #[allow(dead_code)] // The tests of maybeset-valkey use the rest.
 #[path = "../../../maybeset-valkey/tests/servers/servers.rs"]
-mod servers;
+pub mod servers;
 
 use rustix::process::Signal;
 use servers::{Server, free_port};

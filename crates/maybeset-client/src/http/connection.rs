@@ -1,83 +1,43 @@
 //! Requests about one filter, and what their failures mean.
 
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
-use maybeset::{Error, Result};
+use maybeset::integration::PerProcess;
+use maybeset::{Code, Error, Result};
 use serde_json::Value;
 use ureq::http::{Method, Request, Response, request};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody, Body, Proxy};
-use url::{Host, Position, Url};
+use ureq::{Agent, AsSendBody, Body, Timeout};
+use url::{Position, Url};
 
-/// An HTTP client for the server at `url`. It trusts the system's certificates, follows no redirect
-/// and never repeats a request: a repeated add would turn "new" into "seen".
-pub fn agent(url: &str) -> Agent {
-    // To a proxy, loopback is its own machine, and it would be sent the token for nothing.
-    let is_local = Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    });
-    #[allow(deprecated)] // For lack of post-quantum key exchange; see the workspace's manifest.
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider);
-    Agent::config_builder()
-        .proxy(Proxy::try_from_env().filter(|_| !is_local))
-        .tls_config(tls.build())
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_connect(Some(Duration::from_secs(10)))
-        .timeout_per_read(Some(Duration::from_secs(120)))
-        .timeout_per_write(Some(Duration::from_secs(120)))
-        .build()
-        .new_agent()
-}
+use super::agent::{agent, explained};
 
-/// Why a request failed, with advice where the cause is a certificate.
-pub fn explained(error: ureq::Error) -> io::Error {
-    use rustls::Error::InvalidCertificate;
-    if matches!(error, ureq::Error::Timeout(_)) {
-        return io::Error::new(ErrorKind::TimedOut, error);
-    }
-    let error = error.into_io();
-    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(InvalidCertificate(why)) => io::Error::other(format!(
-            "its certificate is not trusted ({:.120}); if it is self-signed, make it with CA:FALSE \
-             and name it in SSL_CERT_FILE",
-            why.to_string().split(" {").next().unwrap_or_default()
-        )),
-        _ => error,
-    }
-}
+/// The most keys in one request.
+const MOST_KEYS: usize = 65_536;
 
-pub(crate) struct Connection {
+pub(crate) struct Http {
     pub(crate) locator: String,
     /// The filter's own route.
-    route: String,
-    pub(crate) token: Option<String>,
-    agent: maybeset::PerProcess<Agent>,
+    pub(super) route: String,
+    token: Option<String>,
+    agent: PerProcess<Agent>,
     pub(crate) degraded: AtomicBool,
     /// The keys to send at once, which falls if the server refuses that many.
     pub(crate) most_keys: AtomicUsize,
 }
 
-/// The codes that fault the request, and not the server or the access to it.
-const REFUSALS: [&str; 6] = ["invalid", "bad_key", "mismatch", "unsupported", "full", "too_large"];
-
-/// A refusal, with the body that explains it.
+/// A request that failed.
 pub(crate) struct Failure {
     pub(crate) error: Error,
+    /// The server's refusal, if it sent one.
     pub(crate) body: Value,
+    /// The request may have taken effect, beyond what the body says.
+    pub(crate) in_doubt: bool,
 }
 
-impl From<Error> for Box<Failure> {
-    fn from(error: Error) -> Self {
-        Box::new(Failure { error, body: Value::Null })
+impl Failure {
+    fn new(error: Error, in_doubt: bool) -> Box<Self> {
+        Box::new(Self { error, body: Value::Null, in_doubt })
     }
 }
 
@@ -87,12 +47,17 @@ impl From<Box<Failure>> for Error {
     }
 }
 
-impl Connection {
-    pub(crate) fn new(locator: &str) -> Result<Self> {
+impl Http {
+    pub(crate) fn is_locator(name: &str) -> bool {
+        let scheme = name.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        matches!(scheme.as_deref(), Some("http" | "https"))
+    }
+
+    pub(crate) fn at(locator: &str) -> Result<Self> {
         let invalid = |expected: &str| {
             // It may hold a password.
             let shown = if locator.contains('@') { "(not shown)" } else { locator };
-            Error::Invalid { name: "locator", value: shown.into(), expected: expected.into() }
+            Error::invalid("locator", shown, expected)
         };
         let form =
             || invalid("one that ends in the filter's name, as in http://127.0.0.1:8080/seen");
@@ -105,19 +70,20 @@ impl Connection {
         if !is_http || name.is_empty() || !url[Position::AfterPath..].is_empty() {
             return Err(form());
         }
-        Ok(Self {
-            locator: locator.into(),
-            route: format!("{}/filters/{name}", folder.strip_suffix("/filters").unwrap_or(folder)),
-            token: std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty()),
-            agent: Default::default(),
-            degraded: AtomicBool::new(false),
-            most_keys: AtomicUsize::new(super::batch::MOST_KEYS),
-        })
+        let route = format!("{}/filters/{name}", folder.strip_suffix("/filters").unwrap_or(folder));
+        let token = std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty());
+        Ok(Self::new(locator.into(), route, token))
     }
 
-    pub(crate) fn has_route_of(&self, other: &Self) -> bool {
-        let plain = |route: &str| route.replacen("://localhost", "://127.0.0.1", 1);
-        plain(&self.route) == plain(&other.route)
+    pub(super) fn new(locator: String, route: String, token: Option<String>) -> Self {
+        Self {
+            locator,
+            route,
+            token,
+            agent: PerProcess::default(),
+            degraded: false.into(),
+            most_keys: MOST_KEYS.into(),
+        }
     }
 
     /// `rest` follows the filter's route.
@@ -159,7 +125,7 @@ impl Connection {
         if text.is_empty() {
             Ok(Value::Null)
         } else {
-            serde_json::from_slice(&text).map_err(|_| self.strange())
+            serde_json::from_slice(&text).map_err(|_| self.unreadable().error)
         }
     }
 
@@ -167,12 +133,19 @@ impl Connection {
         Error::Io { path: self.locator.clone().into(), action, source }
     }
 
-    pub(crate) fn broken(&self, error: ureq::Error) -> Error {
-        self.failed("reach the server", explained(error))
+    pub(crate) fn broken(&self, error: ureq::Error) -> Box<Failure> {
+        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout as TimedOut};
+        let was_never_sent = match &error {
+            HostNotFound | ConnectionFailed | TimedOut(Timeout::Resolve | Timeout::Connect) => true,
+            Io(error) => error.kind() == ErrorKind::ConnectionRefused,
+            _ => false,
+        };
+        Failure::new(self.failed("reach the server", explained(error)), !was_never_sent)
     }
 
-    pub(crate) fn strange(&self) -> Error {
-        self.failed("read the answer", io::Error::other("it is not that of a maybeset server"))
+    pub(crate) fn unreadable(&self) -> Box<Failure> {
+        let cause = io::Error::other("it is not that of a maybeset server");
+        Failure::new(self.failed("read the answer", cause), true)
     }
 
     fn refusal(&self, mut response: Response<Body>) -> Box<Failure> {
@@ -181,23 +154,21 @@ impl Connection {
         let status = || format!("the server answered {}", response.status());
         let reason = body["error"].as_str().map_or_else(status, Into::into);
         let failed = |kind, reason| self.failed("use the filter", io::Error::new(kind, reason));
-        let code = body["code"].as_str().unwrap_or_default();
-        let error = match code {
-            "exists" => Error::Exists { path: self.locator.clone().into() },
-            "not_found" => failed(ErrorKind::NotFound, reason),
-            "unauthorized" => {
-                failed(ErrorKind::PermissionDenied, format!("{reason} (set MAYBESET_TOKEN)"))
+        let index = body["index"].as_u64().map(|index| index as usize);
+        let refused = |code, reason| Error::refused(&self.locator, code, reason, index);
+        let error = match body["code"].as_str().and_then(Code::from_name) {
+            Some(Code::Exists) => Error::Exists { path: self.locator.clone().into() },
+            Some(Code::NotFound) => failed(ErrorKind::NotFound, reason),
+            Some(code @ Code::Unauthorized) => {
+                refused(code, format!("{reason} (set MAYBESET_TOKEN)"))
             }
-            "forbidden" | "read_only" => failed(ErrorKind::PermissionDenied, reason),
-            _ => match REFUSALS.into_iter().find(|&known| known == code) {
-                Some(code) => {
-                    let index = body["index"].as_u64().map(|index| index as usize);
-                    Error::refused(&self.locator, code, reason, index)
-                }
-                None => failed(ErrorKind::Other, reason),
-            },
+            Some(Code::Internal) | None => failed(ErrorKind::Other, reason),
+            Some(code) => refused(code, reason),
         };
-        Box::new(Failure { error, body })
+        // A server, or a proxy in front of it, may fail after the change was made.
+        let in_doubt = response.status().is_server_error()
+            && matches!(error.code(), Code::Internal | Code::Damaged);
+        Box::new(Failure { error, body, in_doubt })
     }
 }
 
@@ -206,23 +177,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refused_certificate_comes_with_advice() {
-        let cause = rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer);
-        let message = explained(io::Error::other(cause).into()).to_string();
-        assert!(
-            message.contains("UnknownIssuer") && message.contains("SSL_CERT_FILE"),
-            "{message}"
-        );
-    }
-
-    #[test]
     fn a_locator_names_its_route() {
         for (locator, route) in [
             ("http://127.0.0.1:8080/seen", "http://127.0.0.1:8080/filters/seen"),
             ("http://127.0.0.1:8080/filters/seen", "http://127.0.0.1:8080/filters/seen"),
             ("HTTPS://example.test/a/b/seen", "https://example.test/a/b/filters/seen"),
         ] {
-            assert_eq!(Connection::new(locator).unwrap().route, route);
+            assert_eq!(Http::at(locator).unwrap().route, route);
         }
         for locator in [
             "http://a.test",
@@ -231,7 +192,7 @@ mod tests {
             "http://:hush@a.test/b",
             "ftp://a/b",
         ] {
-            let message = Connection::new(locator).err().unwrap().to_string();
+            let message = Http::at(locator).err().unwrap().to_string();
             assert!(
                 message.starts_with("invalid locator") && !message.contains("hush"),
                 "{message}"

@@ -7,8 +7,8 @@ use maybeset::{Info, Result};
 
 use super::{Format, MAX_BITS, MAX_HASHES};
 use crate::bits::{Bits, Modulus, Order};
+use crate::formats::source::Source;
 use crate::layout::{Plain, Scheme, Stage};
-use crate::source::Source;
 
 const MAX_PAYLOAD: u64 = 256 << 20;
 

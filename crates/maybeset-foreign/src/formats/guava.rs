@@ -6,8 +6,8 @@ use maybeset::{Info, Result};
 
 use super::{Format, java};
 use crate::bits::Modulus;
+use crate::formats::source::Source;
 use crate::layout::{Plain, Scheme, Stage};
-use crate::source::Source;
 
 /// The strategy of old files, which uses half of the hash.
 const MITZ_32: u8 = 0;

@@ -7,8 +7,8 @@ use maybeset::Result;
 
 use super::Format;
 use crate::bits::{Bits, Modulus, Order};
+use crate::formats::source::Source;
 use crate::layout::Stage;
-use crate::source::Source;
 
 /// An empty stage, with at most `most_hashes` positions for a key.
 pub(super) fn create(format: Format, capacity: u64, rate: f64, most_hashes: u64) -> Result<Stage> {

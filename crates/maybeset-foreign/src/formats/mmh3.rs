@@ -3,20 +3,20 @@
 use std::f64::consts::LN_2;
 use std::io::{self, Write};
 
-use maybeset::foreign::Asked;
+use crate::settings::Settings;
 use maybeset::{Info, Result};
 
 use super::Format;
 use crate::bits::{Bits, Order};
+use crate::formats::source::Source;
 use crate::layout::{Plain, Scheme, Stage};
-use crate::source::Source;
 
 pub(super) struct Mmh3 {
     positions: i64,
 }
 
 /// The file records neither, so a default or a count of the input would make it unreadable.
-pub(super) fn settings(asked: &Asked) -> Result<(u64, f64)> {
+pub(super) fn settings(settings: &Settings) -> Result<(u64, f64)> {
     let missing = |name| {
         Format::Mmh3.invalid(
             name,
@@ -25,8 +25,8 @@ pub(super) fn settings(asked: &Asked) -> Result<(u64, f64)> {
         )
     };
     Ok((
-        asked.given_capacity.ok_or_else(|| missing("capacity"))?,
-        asked.given_rate.ok_or_else(|| missing("rate"))?,
+        settings.given_capacity.ok_or_else(|| missing("capacity"))?,
+        settings.given_rate.ok_or_else(|| missing("rate"))?,
     ))
 }
 

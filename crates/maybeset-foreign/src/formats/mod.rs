@@ -6,17 +6,19 @@ mod java;
 mod mmh3;
 mod pybloom;
 mod pybloom_scalable;
+pub(crate) mod source;
 mod spark;
 
 use std::f64::consts::LN_2;
 use std::fmt;
 use std::str::FromStr;
 
-use maybeset::foreign::{Asked, by_name};
+use crate::settings::Settings;
+use maybeset::integration::by_name;
 use maybeset::{Error, KeyType, Kind, Options, Result};
 
+use crate::formats::source::Source;
 use crate::layout::Layout;
-use crate::source::Source;
 
 /// The most bits in a filter, which take 1 TiB.
 const MAX_BITS: u64 = 1 << 43;
@@ -75,29 +77,29 @@ impl Format {
         }
     }
 
-    pub(crate) fn asked(self, options: &Options) -> Result<Asked> {
+    pub(crate) fn settings(self, options: &Options) -> Result<Settings> {
         match self {
-            Self::GuavaInt32 => Asked::from_options(&options.clone().keys(KeyType::Int)),
-            _ => Asked::from_options(options),
+            Self::GuavaInt32 => Settings::from_options(&options.clone().keys(KeyType::Int)),
+            _ => Settings::from_options(options),
         }
     }
 
-    pub(crate) fn read(self, source: &mut Source<'_>, asked: &Asked) -> Result<Boxed> {
+    pub(crate) fn read(self, source: &mut Source<'_>, settings: &Settings) -> Result<Boxed> {
         Ok(match self {
             Self::Guava | Self::GuavaInt32 => Box::new(guava::read(source)?),
             Self::Spark | Self::SparkV1 => Box::new(spark::read(source)?),
             Self::Dcso => Box::new(dcso::read(source)?),
             Self::Pybloom | Self::Pybloom3 => pybloom_scalable::read_either(source)?,
-            Self::Mmh3 => Box::new(mmh3::read(source, mmh3::settings(asked)?)?),
+            Self::Mmh3 => Box::new(mmh3::read(source, mmh3::settings(settings)?)?),
         })
     }
 
-    pub(crate) fn create(self, asked: &Asked) -> Result<Boxed> {
+    pub(crate) fn create(self, settings: &Settings) -> Result<Boxed> {
         if self == Self::Mmh3 {
-            mmh3::settings(asked)?;
+            mmh3::settings(settings)?;
         }
-        let (capacity, rate) = (asked.capacity()?, asked.rate());
-        Ok(match (self, asked.kind) {
+        let (capacity, rate) = (settings.capacity()?, settings.rate());
+        Ok(match (self, settings.kind) {
             (Self::Pybloom | Self::Pybloom3, Some(Kind::Scalable)) => {
                 Box::new(pybloom_scalable::Scalable::new(self, capacity, rate))
             }

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Format, MAX_BITS, MAX_HASHES, is_rate};
 use crate::bits::{Bits, Modulus, Order};
+use crate::formats::source::Source;
 use crate::layout::{Plain, Scheme, Stage};
-use crate::source::Source;
 
 pub(super) const HEADER_BYTES: u64 = 40;
 

@@ -6,8 +6,8 @@ use maybeset::{Info, Kind, Result};
 
 use super::pybloom::{self, HEADER_BYTES, Pybloom};
 use super::{Format, is_rate};
+use crate::formats::source::Source;
 use crate::layout::{Layout, Plain, Stage};
-use crate::source::Source;
 
 /// With the least growth that the tool offers, 64 would hold 2^64 keys.
 const MAX_STAGES: u32 = 4096;

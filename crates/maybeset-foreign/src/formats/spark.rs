@@ -6,8 +6,8 @@ use maybeset::{Info, Result};
 
 use super::{Format, MAX_HASHES, java};
 use crate::bits::Modulus;
+use crate::formats::source::Source;
 use crate::layout::{Plain, Scheme, Stage};
-use crate::source::Source;
 
 pub(super) struct Spark {
     version: i32,

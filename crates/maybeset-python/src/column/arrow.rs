@@ -9,12 +9,12 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayAccessor, downcast_integer_array, make_array};
 use arrow_schema::{ArrowError, DataType};
-use maybeset::KeyRef;
+use maybeset::{KeyRef, Keys};
 use pyo3::exceptions::{PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::{Column, Keys, Sifted};
+use super::{Column, Sifted};
 
 pub fn a_table() -> PyErr {
     PyTypeError::new_err("expected one column of keys, not a table; pick it, as in df[\"url\"]")

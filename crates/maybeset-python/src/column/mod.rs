@@ -7,7 +7,7 @@ mod objects;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use maybeset::KeyRef;
+use maybeset::{KeyRef, Keys};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -22,26 +22,6 @@ pub enum Column {
     Signed(PyBuffer<i64>),
     Unsigned(PyBuffer<u64>),
 }
-
-/// Keys for one call of the engine, whose loops are faster on plain integers.
-#[derive(Clone, Copy)]
-pub enum Keys<'a> {
-    Any(&'a [KeyRef<'a>]),
-    Signed(&'a [i64]),
-    Unsigned(&'a [u64]),
-}
-
-/// Evaluates an expression for whichever slice the keys are.
-macro_rules! any_keys {
-    ($keys:expr, |$slice:ident| $body:expr) => {
-        match $keys {
-            $crate::column::Keys::Any($slice) => $body,
-            $crate::column::Keys::Signed($slice) => $body,
-            $crate::column::Keys::Unsigned($slice) => $body,
-        }
-    };
-}
-pub(crate) use any_keys;
 
 impl Column {
     pub fn len(&self) -> usize {

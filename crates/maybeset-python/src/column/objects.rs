@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use maybeset::KeyRef;
+use maybeset::{KeyRef, Keys};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
 use super::numpy::Padded;
-use super::{Column, Keys, Sifted};
+use super::{Column, Sifted};
 use crate::key::{is_null, plain, with_key};
 
 /// The most rows and bytes in a column. Other threads wait while one is filled, for about a

@@ -32,7 +32,7 @@ pub fn follow(service: &Arc<Service>) -> io::Result<Sender<()>> {
         let follower = Follower {
             edge,
             folder: &service.folder,
-            agent: maybeset_client::agent(&edge.follow.origin),
+            agent: maybeset_client::http::agent(&edge.follow.origin),
         };
         loop {
             follower.sync();
@@ -156,7 +156,7 @@ impl Follower<'_> {
             request = request.header(IF_NONE_MATCH, format!("\"{version}\""));
         }
         let response = request.call().map_err(|error| {
-            failure(format!("cannot reach the origin: {}", maybeset_client::explained(error)))
+            failure(format!("cannot reach the origin: {}", maybeset_client::http::explained(error)))
         })?;
         match response.status() {
             StatusCode::OK | StatusCode::NOT_MODIFIED => Ok(response),

@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 use maybeset::{Error, Result};
 use redis::{FromRedisValue, RedisResult, Value};
 
-use super::{Nodes, PASSING};
+use super::{Nodes, TRANSIENT};
 use crate::request::Request;
 use crate::scripts;
 
 /// The refusals after which a node's name may lead elsewhere, or other nodes may know better.
-const DEPOSED: [&str; 3] = ["READONLY", "CLUSTERDOWN", "MASTERDOWN"];
+const FAILOVER: [&str; 3] = ["READONLY", "CLUSTERDOWN", "MASTERDOWN"];
 
 /// Why requests must be sent again.
-enum Setback {
+enum Retry {
     /// They now know where to go.
     Redirected,
-    Passing(io::Error),
+    Transient(io::Error),
 }
 
 /// A request that has no reply yet, and the node that it was asked to try once.
@@ -36,33 +36,33 @@ impl Nodes {
         let mut pending: Vec<Pending> = (0..requests.len()).map(|index| (index, None)).collect();
         let (mut pause, mut stale) = (Duration::ZERO, self.owners.is_empty());
         loop {
-            let deferred = super::signals::Deferred::begin();
+            let blocked = crate::sys::BlockedSignals::begin();
             let unreachable = if stale { self.locate()? } else { None };
-            let setback = match unreachable {
+            let retry = match unreachable {
                 // A server that was never there is a mistake, and not a failover.
                 Some(error)
                     if self.known.load().is_empty() && error.kind() != ErrorKind::ResourceBusy =>
                 {
                     return Err(self.locator.failed("connect", error));
                 }
-                Some(error) => Some(Setback::Passing(error)),
+                Some(error) => Some(Retry::Transient(error)),
                 None => self.attempt(requests, &mut pending, &mut replies)?,
             };
-            drop(deferred);
-            let Some(setback) = setback else { return Ok(replies) };
+            drop(blocked);
+            let Some(retry) = retry else { return Ok(replies) };
             std::thread::sleep(pause);
             if Instant::now() > deadline {
-                return Err(self.gave_up(setback));
+                return Err(self.gave_up(retry));
             }
             pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(200));
-            stale = matches!(setback, Setback::Passing(_));
+            stale = matches!(retry, Retry::Transient(_));
         }
     }
 
-    fn gave_up(&self, setback: Setback) -> Error {
-        let cause = match setback {
-            Setback::Redirected => io::Error::other("its nodes do not agree on their slots"),
-            Setback::Passing(error) => error,
+    fn gave_up(&self, retry: Retry) -> Error {
+        let cause = match retry {
+            Retry::Redirected => io::Error::other("its nodes do not agree on their slots"),
+            Retry::Transient(error) => error,
         };
         let tried = humantime::format_duration(self.locator.timeout);
         self.locator
@@ -74,7 +74,7 @@ impl Nodes {
         requests: &[Request],
         pending: &mut Vec<Pending>,
         replies: &mut [Value],
-    ) -> Result<Option<Setback>> {
+    ) -> Result<Option<Retry>> {
         let mut shares = BTreeMap::<usize, Vec<Pending>>::new();
         for (index, asked) in pending.drain(..) {
             let node = asked.unwrap_or(self.owners[usize::from(requests[index].slot)]);
@@ -96,12 +96,12 @@ impl Nodes {
                 received.map_err(|error| self.lost(node, &error))
             })
             .collect();
-        let mut trouble = None;
+        let mut failure = None;
         for ((node, share), received) in shares.into_iter().zip(received) {
             let (values, replicated) = match received {
                 Ok(received) => received,
                 Err(error) => {
-                    trouble = Some(error?);
+                    failure = Some(error?);
                     pending.extend(share.into_iter().map(|(index, _)| (index, None)));
                     continue;
                 }
@@ -109,7 +109,7 @@ impl Nodes {
             for ((index, _), value) in share.into_iter().zip(values) {
                 let (host, port) = &self.nodes[node].address;
                 let mut busy = |reason: String| {
-                    trouble = Some(io::Error::new(
+                    failure = Some(io::Error::new(
                         ErrorKind::ResourceBusy,
                         format!("{host}:{port}: {reason}"),
                     ));
@@ -121,13 +121,13 @@ impl Nodes {
                         if error.code() == "READONLY" && !self.has_written =>
                     {
                         let reason = format!("{host}:{port} is a replica; name its primary");
-                        self.nodes[node].give_up();
+                        self.nodes[node].disconnect();
                         return Err(self.locator.refused(reason));
                     }
-                    Value::ServerError(error) if PASSING.contains(&error.code()) => {
+                    Value::ServerError(error) if TRANSIENT.contains(&error.code()) => {
                         busy(error.to_string());
-                        if DEPOSED.contains(&error.code()) {
-                            self.nodes[node].give_up();
+                        if FAILOVER.contains(&error.code()) {
+                            self.nodes[node].disconnect();
                         }
                     }
                     Value::ServerError(error) => {
@@ -149,7 +149,7 @@ impl Nodes {
                 }
             }
         }
-        Ok(trouble.map(Setback::Passing).or((!pending.is_empty()).then_some(Setback::Redirected)))
+        Ok(failure.map(Retry::Transient).or((!pending.is_empty()).then_some(Retry::Redirected)))
     }
 
     fn send(
@@ -167,7 +167,7 @@ impl Nodes {
             requests[index].command.write_packed_command(&mut packed);
         }
         if let Some(replicas) = wait {
-            let millis = self.patience().as_millis() as u64 / 2;
+            let millis = self.node_timeout().as_millis() as u64 / 2;
             redis::cmd("WAIT").arg(replicas).arg(millis).write_packed_command(&mut packed);
         }
         self.connection(node)?.send_packed_command(&packed)

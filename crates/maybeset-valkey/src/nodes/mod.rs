@@ -1,7 +1,6 @@
 //! Connections to the nodes, and which of them has each slot.
 
 mod exchange;
-mod signals;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -9,14 +8,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use maybeset::Result;
+use maybeset::{Code, Error, Result};
 use redis::{Connection, FromRedisValue, RedisError, RedisResult, Value};
 
 use crate::locator::{Address, Locator};
 use crate::slots::SLOTS;
 
-/// The refusals that pass: during a slot's move, a failover, a restart or a long script.
-const PASSING: [&str; 8] = [
+/// The refusals that end by themselves: during a slot's move, a failover, a restart or a long script.
+const TRANSIENT: [&str; 8] = [
     "TRYAGAIN",
     "CLUSTERDOWN",
     "LOADING",
@@ -28,7 +27,7 @@ const PASSING: [&str; 8] = [
 ];
 
 /// The nodes that any of a handle's connections has learnt of, once one has reached a server.
-pub(crate) type Known = Arc<ArcSwap<Vec<Address>>>;
+pub(crate) type KnownNodes = Arc<ArcSwap<Vec<Address>>>;
 
 struct Node {
     address: Address,
@@ -38,7 +37,7 @@ struct Node {
 }
 
 impl Node {
-    fn give_up(&mut self) {
+    fn disconnect(&mut self) {
         (self.connection, self.failed) = (None, Some(Instant::now()));
     }
 }
@@ -46,7 +45,7 @@ impl Node {
 pub(crate) struct Nodes {
     pub(crate) locator: Arc<Locator>,
     nodes: Vec<Node>,
-    known: Known,
+    known: KnownNodes,
     /// The node of each slot. Empty until a server has been reached.
     owners: Vec<usize>,
     pub(crate) is_cluster: bool,
@@ -54,7 +53,7 @@ pub(crate) struct Nodes {
 }
 
 impl Nodes {
-    pub(crate) fn new(locator: Arc<Locator>, known: Known) -> Self {
+    pub(crate) fn new(locator: Arc<Locator>, known: KnownNodes) -> Self {
         let mut addresses = known.load().to_vec();
         addresses.insert(0, locator.address.clone());
         let mut nodes = Self {
@@ -83,29 +82,35 @@ impl Nodes {
     }
 
     /// How long a node may be silent before it is given up and the others are asked about it.
-    fn patience(&self) -> Duration {
+    fn node_timeout(&self) -> Duration {
         (self.locator.timeout / 6).max(Duration::from_secs(1))
     }
 
     fn connection(&mut self, node: usize) -> RedisResult<&mut Connection> {
-        let patience = self.patience();
+        let node_timeout = self.node_timeout();
         let Node { address, connection, .. } = &mut self.nodes[node];
         if let Some(connection) = connection {
             return Ok(connection);
         }
-        let new = self.locator.client(address.clone())?.get_connection_with_timeout(patience)?;
-        new.set_read_timeout(Some(patience))?;
-        new.set_write_timeout(Some(patience))?;
+        let new =
+            self.locator.client(address.clone())?.get_connection_with_timeout(node_timeout)?;
+        new.set_read_timeout(Some(node_timeout))?;
+        new.set_write_timeout(Some(node_timeout))?;
         Ok(connection.insert(new))
     }
 
     /// Gives up a node's connection. The error is for a failure that no retry would mend.
     fn lost(&mut self, node: usize, error: &RedisError) -> Result<io::Error> {
         use redis::ErrorKind::{AuthenticationFailed, InvalidClientConfig, Io, Parse};
-        self.nodes[node].give_up();
+        self.nodes[node].disconnect();
         let (host, port) = &self.nodes[node].address;
         let denied = |reason| {
-            self.locator.failed("log in", io::Error::new(ErrorKind::PermissionDenied, reason))
+            Error::refused(
+                &self.locator.shown,
+                Code::Unauthorized,
+                format!("cannot log in: {reason}"),
+                None,
+            )
         };
         let kind = match (error.kind(), error.code()) {
             (AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
@@ -125,7 +130,7 @@ impl Nodes {
             (Io, _) if error.is_timeout() => ErrorKind::TimedOut,
             (Io, _) if error.is_connection_refusal() => ErrorKind::ConnectionRefused,
             (Io, _) => ErrorKind::ConnectionReset,
-            (_, code) if code.is_some_and(|code| PASSING.contains(&code)) => {
+            (_, code) if code.is_some_and(|code| TRANSIENT.contains(&code)) => {
                 ErrorKind::ResourceBusy
             }
             _ => return Err(self.locator.refused(error)),
@@ -139,7 +144,7 @@ impl Nodes {
     fn locate(&mut self) -> Result<Option<io::Error>> {
         let mut order: Vec<usize> = (0..self.nodes.len()).collect();
         order.sort_by_key(|&node| (self.nodes[node].failed, self.nodes[node].connection.is_none()));
-        let mut trouble = None;
+        let mut failure = None;
         for node in order {
             let slots = redis::cmd("CLUSTER").arg("SLOTS").clone();
             match self
@@ -148,8 +153,8 @@ impl Nodes {
             {
                 Ok(ranges) if ranges.is_empty() => {
                     let (host, port) = &self.nodes[node].address;
-                    trouble = Some(io::Error::other(format!("{host}:{port} knows of no slots")));
-                    self.nodes[node].give_up();
+                    failure = Some(io::Error::other(format!("{host}:{port} knows of no slots")));
+                    self.nodes[node].disconnect();
                     continue;
                 }
                 Ok(ranges) => self.take_ranges(node, &ranges),
@@ -161,7 +166,7 @@ impl Nodes {
                     self.owners.resize(SLOTS, node);
                 }
                 Err(error) => {
-                    trouble = Some(self.lost(node, &error)?);
+                    failure = Some(self.lost(node, &error)?);
                     continue;
                 }
             }
@@ -169,7 +174,7 @@ impl Nodes {
             self.known.store(Arc::new(addresses));
             return Ok(None);
         }
-        Ok(trouble)
+        Ok(failure)
     }
 
     fn take_ranges(&mut self, from: usize, ranges: &[Vec<Value>]) {

@@ -5,106 +5,23 @@
 //! number of equal *segments*, and all of a key's probes fall in one. A segment is therefore the
 //! unit of locking, and of sharding.
 
+mod geometry;
 mod kernel;
 pub(crate) mod model;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use geometry::{BLOCK_BYTES, Geometry, MAX_PROBES};
 pub use kernel::kernel_name;
 use kernel::{Insert, Operation, Spot, Test};
 pub(crate) use kernel::{Kernel, Vector};
 
-use crate::flags::{positions, retain_where};
-use crate::hash::{Digest, scale};
-use crate::pipeline::prefetch;
+use crate::batch::flags::{positions, retain_where};
+use crate::batch::pipeline::prefetch;
+use crate::keys::Digest;
 use crate::store::words::{LINE_WORDS, Line, Lines, copy_out};
-use crate::store::{Layer, Locks, MAX_STRIPES, Shape, Store};
-use crate::{Estimate, Result};
-
-pub(crate) const BLOCK_BYTES: u64 = size_of::<Line>() as u64;
-pub(crate) const MAX_PROBES: u64 = 12;
-
-/// The meaning of a [`Shape`]'s geometry.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Geometry {
-    pub(crate) blocks: u64,
-    pub(crate) probes: u64,
-    /// The base-2 logarithm of the number of segments.
-    pub(crate) segment_bits: u64,
-}
-
-impl Geometry {
-    #[inline(always)]
-    pub(crate) fn of(shape: &Shape) -> Self {
-        let [probes, segment_bits, ..] = shape.geometry;
-        Self { blocks: shape.bytes / BLOCK_BYTES, probes, segment_bits }
-    }
-
-    pub(crate) fn shape(self, capacity: u64) -> Shape {
-        let geometry = [self.probes, self.segment_bits, 0, 0];
-        Shape { bytes: self.blocks * BLOCK_BYTES, capacity, geometry }
-    }
-
-    pub(crate) fn accepts(shape: &Shape) -> bool {
-        let geometry = Self::of(shape);
-        (1..=MAX_PROBES).contains(&geometry.probes)
-            && geometry.segment_bits <= geometry.blocks.trailing_zeros().into()
-            // Else a forged capacity would decide the size of the next layer.
-            && shape.capacity / 64 <= shape.bytes
-            && geometry.shape(shape.capacity) == *shape
-    }
-
-    /// A stripe is whole segments, so that keys in different stripes share no block.
-    pub(crate) fn stripes(self) -> u64 {
-        MAX_STRIPES.min(1 << self.segment_bits)
-    }
-
-    /// The keys that leave this many bits set.
-    pub(crate) fn keys_for(self, ones: u64) -> f64 {
-        Estimate::keys_from_bits(ones, self.blocks * BLOCK_BYTES * 8, self.probes * 8)
-    }
-
-    /// From the set bits of each lane, the key count and the exact chance that a random digest passes.
-    pub(crate) fn scan(self, mut lanes: impl Iterator<Item = u64>) -> Estimate {
-        let (segments, blocks) = (1u64 << self.segment_bits, self.blocks >> self.segment_bits);
-        let (mut ones, mut rate) = (0, 0.0);
-        for _ in 0..segments {
-            let mut passes = 0u128;
-            for _ in 0..blocks {
-                let block: [u64; LINE_WORDS] = std::array::from_fn(|_| lanes.next().unwrap_or(0));
-                ones += block.iter().sum::<u64>();
-                passes += u128::from(block.iter().product::<u64>());
-            }
-            let one_probe = passes as f64 / blocks as f64 / (1u64 << 48) as f64;
-            rate += libm::pow(one_probe, self.probes as f64) / segments as f64;
-        }
-        Estimate { keys: self.keys_for(ones), rate }
-    }
-
-    /// The estimate from a fill counter.
-    pub(crate) fn tally(self, fill: u64) -> Estimate {
-        Estimate::from_fill(fill, |keys| model::rate(self, keys))
-    }
-
-    /// The block and the pattern of a key's probe number `probe`.
-    #[inline(always)]
-    pub(crate) fn locate(self, digest: Digest, probe: u64) -> (usize, u64) {
-        let Digest { place, pattern } = self.of_probe(digest, probe);
-        (scale(place, self.blocks) as usize, pattern)
-    }
-
-    /// Scaling keeps order, so every probe lands in the segment that the top bits of `place` name.
-    #[inline(always)]
-    fn of_probe(self, digest: Digest, probe: u64) -> Digest {
-        if probe == 0 { digest } else { digest.further(probe, self.within_segment()) }
-    }
-
-    /// The bits of `place` below those that name the segment.
-    #[inline(always)]
-    fn within_segment(self) -> u64 {
-        u64::MAX >> self.segment_bits
-    }
-}
+use crate::store::{Layer, Locks, Store};
+use crate::types::{Estimate, Result};
 
 /// A block as it stands in a file, at any alignment.
 pub(crate) type Bytes = [u8; BLOCK_BYTES as usize];
@@ -264,11 +181,11 @@ impl<'a> Blocks<'a> {
         }
     }
 
-    /// Tells the store of the blocks that [`Self::put`] will change.
-    pub(crate) fn announce(self, store: &Store, digests: &[Digest]) -> Result<()> {
+    /// Marks the blocks that [`Self::put`] will change as dirty.
+    pub(crate) fn mark_dirty(self, store: &Store, digests: &[Digest]) -> Result<()> {
         (0..self.geometry.probes).try_for_each(|probe| {
             let word = |&digest| self.geometry.locate(digest, probe).0 * LINE_WORDS;
-            store.announce(self.layer, digests.iter().map(word))
+            store.mark_dirty(self.layer, digests.iter().map(word))
         })
     }
 
@@ -285,15 +202,15 @@ impl<'a> Blocks<'a> {
             _ => {
                 let _held = locks.map(Locks::all);
                 self.layer.counted(new, |new| {
-                    new.iter_mut()
-                        .zip(digests)
-                        .for_each(|(new, &digest)| *new = self.insert(digest));
+                    for (new, &digest) in new.iter_mut().zip(digests) {
+                        *new = self.insert(digest);
+                    }
                 });
             }
         }
     }
 
-    /// The same where there are `PROBES` probes, hashing each input on the way.
+    /// [`Self::put`] for a layer that has `PROBES` probes, hashing each input on the way.
     #[inline(always)]
     pub(crate) fn put_probes<I, const PROBES: usize>(
         self,
@@ -303,8 +220,8 @@ impl<'a> Blocks<'a> {
         digest: impl Fn(&I) -> Digest,
     ) {
         let kernel = Kernel::current();
-        self.layer.counted(new, |new| match locks.map(|locks| locks.all_for(inputs.len())) {
-            Some(Err(stripes)) => kernel.many_locked::<Insert, _, PROBES, _>(
+        self.layer.counted(new, |new| match locks.and_then(|locks| locks.by_key(inputs.len())) {
+            Some(stripes) => kernel.many_locked::<Insert, _, PROBES, _>(
                 inputs,
                 new,
                 #[inline(always)]
@@ -313,12 +230,15 @@ impl<'a> Blocks<'a> {
                     (self.spots(digest), stripes.of(digest))
                 },
             ),
-            _held => kernel.many::<Insert, _, PROBES>(
-                inputs,
-                new,
-                #[inline(always)]
-                move |input| self.spots(digest(input)),
-            ),
+            None => {
+                let _held = locks.map(Locks::all);
+                kernel.many::<Insert, _, PROBES>(
+                    inputs,
+                    new,
+                    #[inline(always)]
+                    move |input| self.spots(digest(input)),
+                );
+            }
         });
     }
 

@@ -12,9 +12,9 @@
 
 use libm::{exp, lgamma, log, pow, sqrt};
 
-use super::{BLOCK_BYTES, Geometry, MAX_PROBES};
-use crate::Forecast;
+use super::geometry::{BLOCK_BYTES, Geometry, MAX_PROBES};
 use crate::store::Shape;
+use crate::types::{Estimate, Forecast};
 
 /// Small enough that a filter of a few megabytes has several to lock or to shard, and large enough
 /// that their uneven loads raise the rate by 1% at most.
@@ -88,6 +88,11 @@ fn rate_with_margin(geometry: Geometry, keys: f64, margin: f64) -> f64 {
 /// The expected rate with `keys` stored.
 pub(crate) fn rate(geometry: Geometry, keys: f64) -> f64 {
     rate_with_margin(geometry, keys, 0.0)
+}
+
+/// The estimate from a layer's fill counter.
+pub(crate) fn estimate(geometry: Geometry, fill: u64) -> Estimate {
+    Estimate::from_fill(fill, |keys| rate(geometry, keys))
 }
 
 /// The size of a layer, and its expected rate with `keys` stored.

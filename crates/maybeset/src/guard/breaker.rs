@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::recent::Recent;
-use crate::{Hasher, Key, KeyRef, Query, Result};
+use super::lru::LruMap;
+use crate::backend::Query;
+use crate::keys::{Hasher, Key, KeyRef};
+use crate::types::Result;
 
 /// A rate up to this multiple of the promise is never held against a filter.
 const TOLERANCE: f64 = 1.25;
@@ -35,7 +37,7 @@ pub struct Breaker {
 }
 
 struct Record {
-    counted: Recent<()>,
+    counted: LruMap<()>,
     false_positives: u64,
     /// The totals when the last period began, and this one.
     marks: [Observed; 2],
@@ -77,7 +79,7 @@ impl Breaker {
     pub fn new(filter: &impl Query) -> Result<Self> {
         let rate = filter.info()?.rate;
         let record = Record {
-            counted: Recent::default(),
+            counted: LruMap::default(),
             false_positives: 0,
             marks: Default::default(),
             period_began: Instant::now(),
@@ -99,9 +101,9 @@ impl Breaker {
     }
 
     /// Counts a key that the filter reports and that is known to be absent, and says whether that is
-    /// news. The last 50,000 keys or more are remembered, and are not counted again.
+    /// news. The last 50,000 keys or more are cache, and are not counted again.
     pub fn false_positive(&self, key: impl Key) -> Result<bool> {
-        Ok(self.count(self.name_of(key.as_key())?, Instant::now()))
+        Ok(self.count(self.id_of(key.as_key())?, Instant::now()))
     }
 
     /// Whether the rate has been significantly above the promise.
@@ -117,7 +119,7 @@ impl Breaker {
     }
 
     /// A number for the key, which is the same for all its spellings and which nobody can foresee.
-    pub(super) fn name_of(&self, key: KeyRef<'_>) -> Result<u64> {
+    pub(super) fn id_of(&self, key: KeyRef<'_>) -> Result<u64> {
         if self.hasher.rule.name.covers() {
             return self.hasher.as_text(0, key, |text| self.secret.hash_one(text));
         }
@@ -125,12 +127,12 @@ impl Breaker {
         Ok(self.secret.hash_one([digest.place, digest.pattern]))
     }
 
-    pub(super) fn count(&self, name: u64, now: Instant) -> bool {
+    pub(super) fn count(&self, id: u64, now: Instant) -> bool {
         let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
-        if record.counted.get(name).is_some() {
+        if record.counted.get(id).is_some() {
             return false;
         }
-        record.counted.insert(name, ());
+        record.counted.insert(id, ());
         record.false_positives += 1;
         let total = Observed::new(self.absent.load(Relaxed), record.false_positives);
         let [both, this] = record.marks.map(|mark| {
@@ -162,11 +164,11 @@ mod tests {
     #[test]
     fn a_long_good_record_does_not_hide_a_bad_turn() {
         let breaker = Breaker::new(&crate::Bloom::new(1000, 0.01).unwrap()).unwrap();
-        let (start, mut names) = (Instant::now(), 0..);
+        let (start, mut ids) = (Instant::now(), 0..);
         let mut minute = |minute: u64, false_positives: usize| {
             breaker.absent(10_000);
             let now = start + Duration::from_secs(60 * minute);
-            names.by_ref().take(false_positives).for_each(|name| _ = breaker.count(name, now));
+            ids.by_ref().take(false_positives).for_each(|id| _ = breaker.count(id, now));
             breaker.is_open()
         };
         assert!(!(0..1000).any(|at| minute(at, 100)));

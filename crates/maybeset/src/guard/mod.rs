@@ -1,9 +1,9 @@
 //! A filter in front of an exact lookup, which keeps watch on the filter.
 
 mod breaker;
+mod cache;
+mod lru;
 mod rebuild;
-mod recent;
-mod remembered;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,18 +11,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arc_swap::ArcSwap;
 
 pub use breaker::{Breaker, Observed};
-use rebuild::Underway;
+use cache::FalsePositiveCache;
+use rebuild::RunningRebuild;
 pub use rebuild::{Rebuild, Schedule};
-use remembered::Remembered;
 
-use crate::hash::{GOLDEN, ROOT_3, fold};
-use crate::{Error, Filter, FilterFile, Insert, Key, Query, Result};
+use crate::backend::{AsBackend, GuardState, Handle, Insert, Query};
+use crate::keys::Key;
+use crate::keys::digest::{GOLDEN, ROOT_3, fold};
+use crate::kinds::Filter;
+use crate::places::file::FilterFile;
+use crate::types::{Error, Result};
 
 const DEFAULT_AUDIT: f64 = 0.001;
 
 /// Spares a database the lookups of keys that it does not hold.
 ///
-/// "Absent" skips the exact lookup and "maybe" runs it. A false positive is remembered, so it costs one
+/// "Absent" skips the exact lookup and "maybe" runs it. A false positive is cache, so it costs one
 /// lookup however often it is asked for. If there are too many, or an audit finds a key that the filter
 /// lacks, the breaker opens and every lookup is run, until a [`rebuild`](Self::rebuild).
 ///
@@ -39,28 +43,24 @@ const DEFAULT_AUDIT: f64 = 0.001;
 /// # Ok::<(), maybeset::Error>(())
 /// ```
 pub struct Guard {
-    term: ArcSwap<Term>,
+    active: ArcSwap<ActiveFilter>,
     /// Taken by each add to a filter in memory, and for the swap.
-    underway: Mutex<Option<Underway>>,
+    running: Mutex<Option<RunningRebuild>>,
     one_rebuild: Mutex<()>,
     audit: f64,
     on_open: Option<Box<dyn Fn(Alarm) + Send + Sync>>,
     counts: Counts,
 }
 
-/// One filter's time in service, and what has been learnt of it.
-struct Term {
-    place: Place,
+/// The filter that is in service, and what has been learnt of it.
+struct ActiveFilter {
+    filter: Handle,
+    /// That of a shared filter when it came into service.
+    identity: Option<u64>,
     breaker: Breaker,
-    remembered: Remembered,
+    cache: FalsePositiveCache,
     bypassed: AtomicBool,
-    announced: AtomicBool,
-}
-
-enum Place {
-    Memory(Arc<Filter>),
-    /// With the identity of the filter that was in it.
-    File(Arc<FilterFile>, u64),
+    notified: AtomicBool,
 }
 
 #[derive(Default)]
@@ -112,52 +112,49 @@ pub struct GuardStats {
     pub alarm: Option<Alarm>,
 }
 
-impl Term {
-    fn new(place: Place) -> Result<Self> {
-        let (breaker, info) = match &place {
-            Place::Memory(filter) => (Breaker::new(&**filter)?, filter.info()?),
-            Place::File(file, _) => (Breaker::new(&**file)?, file.info()?),
-        };
-        let (bypassed, announced) = (info.may_have_lost_writes.into(), false.into());
-        Ok(Self { place, breaker, remembered: Remembered::new()?, bypassed, announced })
+impl ActiveFilter {
+    fn new(filter: Handle) -> Result<Self> {
+        Ok(Self {
+            identity: filter.backend().guard_state().map(GuardState::identity).transpose()?,
+            breaker: Breaker::new(&filter)?,
+            cache: FalsePositiveCache::new()?,
+            bypassed: filter.info()?.may_have_lost_writes.into(),
+            notified: false.into(),
+            filter,
+        })
     }
 
-    fn contains(&self, key: impl Key) -> Result<bool> {
-        match &self.place {
-            Place::Memory(filter) => filter.contains(key),
-            Place::File(file, _) => file.contains(key),
-        }
+    /// What the guards in all processes share, unless the filter is in memory.
+    fn shared(&self) -> Option<&dyn GuardState> {
+        self.filter.backend().guard_state()
     }
 
     fn add<K: Key>(&self, keys: &[K]) -> Result<()> {
-        let stored = match &self.place {
-            Place::Memory(filter) => filter.insert_many(keys),
-            Place::File(file, _) => file.insert_many(keys),
-        };
+        let stored = self.filter.insert_many(keys);
         // Even after a failure, as the keys are in the database all the same.
-        let forgotten = self.remembered.forget(&self.breaker, keys);
+        let forgotten = self.cache.forget(&self.breaker, keys);
         stored.and(forgotten)
     }
 
     fn stamp(&self) -> Result<u64> {
-        match &self.place {
-            Place::Memory(_) => Ok(0),
-            Place::File(file, _) => file.repeats(),
-        }
+        self.shared().map_or(Ok(0), GuardState::repeats)
     }
 
     fn alarm(&self) -> Result<Option<Alarm>> {
-        let bypassed = self.bypassed.load(Relaxed)
-            || matches!(&self.place, Place::File(file, _) if file.is_bypassed()?);
-        Ok(bypassed.then_some(Alarm::Bypassed).or(self.breaker.is_open().then_some(Alarm::Rate)))
+        if self.bypassed.load(Relaxed)
+            || self.shared().map_or(Ok(false), GuardState::is_bypassed)?
+        {
+            return Ok(Some(Alarm::Bypassed));
+        }
+        Ok(self.breaker.is_open().then_some(Alarm::Rate))
     }
 
     /// Opens the breaker of every guard of the filter. With a file, it waits for a turn to write.
     fn mark_bypassed(&self) {
         self.bypassed.store(true, Relaxed);
-        if let Place::File(file, _) = &self.place {
+        if let Some(shared) = self.shared() {
             // The caller is already being told of a failure, which may have the same cause.
-            let _ = file.mark_bypassed();
+            let _ = shared.mark_bypassed();
         }
     }
 }
@@ -166,20 +163,25 @@ impl Guard {
     /// Guards with a filter in memory, which holds every key of the database. Only this process may
     /// write to the database, and from now on it adds keys through the guard.
     pub fn new(filter: impl Into<Arc<Filter>>) -> Result<Self> {
-        Self::around(Place::Memory(filter.into()))
+        Self::over(Handle::shared(filter.into()))
     }
 
     /// Guards with a filter in a file, which all the processes that write to the database add to.
     pub fn shared(file: impl Into<Arc<FilterFile>>) -> Result<Self> {
-        let file = file.into();
-        let identity = file.identity()?;
-        Self::around(Place::File(file, identity))
+        Self::over(Handle::shared(file.into()))
     }
 
-    fn around(place: Place) -> Result<Self> {
+    /// Guards with a filter in memory, as [`new`](Self::new) does, or in a file, as
+    /// [`shared`](Self::shared) does. A filter in any other place is refused.
+    pub fn over(filter: Handle) -> Result<Self> {
+        let backend = filter.backend();
+        if backend.as_memory().is_none() && backend.guard_state().is_none() {
+            return Err(backend
+                .unsupported("serve a Guard, which needs one in memory or in a maybeset file"));
+        }
         Ok(Self {
-            term: ArcSwap::from_pointee(Term::new(place)?),
-            underway: Mutex::default(),
+            active: ArcSwap::from_pointee(ActiveFilter::new(filter)?),
+            running: Mutex::default(),
             one_rebuild: Mutex::default(),
             audit: DEFAULT_AUDIT,
             on_open: None,
@@ -208,7 +210,7 @@ impl Guard {
         key: impl Key,
         exact: impl FnOnce() -> Result<Option<V>, E>,
     ) -> Result<Option<V>, E> {
-        let (term, key) = (self.term()?, key.as_key());
+        let (active, key) = (self.active()?, key.as_key());
         let run = || {
             self.counts.run.fetch_add(1, Relaxed);
             exact()
@@ -217,19 +219,20 @@ impl Guard {
             self.counts.saved.fetch_add(1, Relaxed);
             Ok(None)
         };
-        let found = if term.alarm()?.is_some() {
+        let found = if active.alarm()?.is_some() {
             run()?
-        } else if term.contains(key)? {
-            let Some(doubt) = term.remembered.doubt(&term.breaker, key, term.stamp()?)? else {
+        } else if active.filter.contains(key)? {
+            let Some(lookup) = active.cache.begin_lookup(&active.breaker, key, active.stamp()?)?
+            else {
                 return skip();
             };
             let found = run()?;
             if found.is_none() {
-                term.remembered.settle(&term.breaker, doubt)?;
+                active.cache.confirm_absent(&active.breaker, lookup)?;
             }
             found
         } else {
-            term.breaker.absent(1);
+            active.breaker.absent(1);
             let draw = fold(self.counts.absent.fetch_add(1, Relaxed) ^ ROOT_3, GOLDEN);
             if (draw.wrapping_mul(GOLDEN) >> 11) as f64 >= self.audit * (1u64 << 53) as f64 {
                 return skip();
@@ -237,14 +240,14 @@ impl Guard {
             self.counts.audits.fetch_add(1, Relaxed);
             let found = run()?;
             // It may have been written and added during the lookup.
-            if found.is_some() && !self.term()?.contains(key)? {
+            if found.is_some() && !self.active()?.filter.contains(key)? {
                 self.counts.missed.fetch_add(1, Relaxed);
-                term.bypassed.store(true, Relaxed);
+                active.bypassed.store(true, Relaxed);
             }
             found
         };
-        if let (Some(alarm), Some(notify)) = (term.alarm()?, &self.on_open)
-            && !term.announced.swap(true, Relaxed)
+        if let (Some(alarm), Some(notify)) = (active.alarm()?, &self.on_open)
+            && !active.notified.swap(true, Relaxed)
         {
             notify(alarm);
         }
@@ -262,62 +265,59 @@ impl Guard {
     /// To close that gap, call it before the commit as well. Calling it *only* before is not enough,
     /// since a rebuild that starts between the two would miss the keys. If it fails, the breaker opens.
     pub fn add_many<K: Key>(&self, keys: &[K]) -> Result<()> {
-        let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
-        let term = self.term()?;
-        let noted = underway.as_mut().map_or(Ok(()), |rebuild| rebuild.note(keys));
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let active = self.active()?;
+        let noted = running.as_mut().map_or(Ok(()), |rebuild| rebuild.note(keys));
         if noted.is_err() {
-            drop(underway);
+            drop(running);
             return self.add_failed().and(noted);
         }
-        if matches!(term.place, Place::File(..)) {
+        if active.shared().is_some() {
             // The file's own lock makes this wait for a rebuild, which needs ours to finish.
-            drop(underway);
+            drop(running);
         }
-        term.add(keys).inspect_err(|_| term.mark_bypassed())
+        active.add(keys).inspect_err(|_| active.mark_bypassed())
     }
 
     /// Opens the breaker, for a caller that has committed keys and cannot give them to
     /// [`add`](Self::add). A rebuild that is under way does not close it.
-    #[doc(hidden)]
     pub fn add_failed(&self) -> Result<()> {
-        let mut underway = self.underway.lock().unwrap_or_else(PoisonError::into_inner);
-        let term = self.term()?;
-        let must_not_wait = underway.as_mut().is_some_and(Underway::spoil);
-        drop(underway);
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let active = self.active()?;
+        let must_not_wait = running.as_mut().is_some_and(RunningRebuild::invalidate);
+        drop(running);
         if must_not_wait {
-            term.bypassed.store(true, Relaxed)
+            active.bypassed.store(true, Relaxed)
         } else {
-            term.mark_bypassed()
+            active.mark_bypassed()
         }
         Ok(())
     }
 
     /// Why the breaker is open, if it is.
     pub fn alarm(&self) -> Result<Option<Alarm>> {
-        self.term()?.alarm()
+        self.active()?.alarm()
     }
 
     /// What it has done so far.
     pub fn stats(&self) -> Result<GuardStats> {
-        let (term, Counts { saved, run, audits, missed, rebuilds, .. }) =
-            (self.term()?, &self.counts);
+        let (active, Counts { saved, run, audits, missed, rebuilds, .. }) =
+            (self.active()?, &self.counts);
         let [saved, run, audits, missed, rebuilds] =
             [saved, run, audits, missed, rebuilds].map(|count| count.load(Relaxed));
-        let (observed, alarm) = (term.breaker.observed(), term.alarm()?);
+        let (observed, alarm) = (active.breaker.observed(), active.alarm()?);
         Ok(GuardStats { saved, run, audits, missed, rebuilds, observed, alarm })
     }
 
-    /// A new term begins when anyone replaces the file.
-    fn term(&self) -> Result<arc_swap::Guard<Arc<Term>>> {
+    /// The filter in service, which changes when anyone replaces a shared one.
+    fn active(&self) -> Result<arc_swap::Guard<Arc<ActiveFilter>>> {
         loop {
-            let term = self.term.load();
-            let Place::File(file, known) = &term.place else { return Ok(term) };
-            let identity = file.identity()?;
-            if identity == *known {
-                return Ok(term);
+            let active = self.active.load();
+            if active.shared().map(GuardState::identity).transpose()? == active.identity {
+                return Ok(active);
             }
-            let next = Term::new(Place::File(file.clone(), identity))?;
-            self.term.compare_and_swap(&term, Arc::new(next));
+            let next = ActiveFilter::new(active.filter.clone())?;
+            self.active.compare_and_swap(&active, Arc::new(next));
         }
     }
 }

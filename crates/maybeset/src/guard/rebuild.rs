@@ -8,11 +8,15 @@ use std::sync::{Arc, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use super::{Guard, Place, Term};
-use crate::engine::{Engine, STRIP};
-use crate::hash::{Function, random};
-use crate::store::Spec;
-use crate::{Error, Filter, HashedKey, Hasher, Insert, Key, Kind, Options, Result, Static};
+use super::{ActiveFilter, Guard};
+use crate::backend::{Handle, Insert, Query};
+use crate::keys::digest::random;
+use crate::keys::{HashedKey, Hasher, Key};
+use crate::kinds::engine::STRIP;
+use crate::kinds::{Filter, Static};
+use crate::sys;
+use crate::types::options::Secret;
+use crate::types::{Error, Info, Kind, Options, Result};
 
 /// Takes the database's keys during [`Guard::rebuild`].
 ///
@@ -26,13 +30,13 @@ pub struct Rebuild {
 }
 
 /// A rebuild, as adds see it.
-pub(super) struct Underway {
+pub(super) struct RunningRebuild {
     hasher: Hasher,
     thread: ThreadId,
     /// The keys added meanwhile. `None` for a file, whose lock holds adds back instead.
     added: Option<Vec<HashedKey>>,
-    /// Some could not be noted.
-    spoilt: bool,
+    /// Some keys could not be noted, so the new filter lacks them.
+    is_invalid: bool,
 }
 
 /// Rebuilds go on until this is dropped. See [`Guard::rebuild_every`].
@@ -46,10 +50,10 @@ fn spool_failed(error: std::io::Error) -> Error {
     Error::io("hold the keys of a rebuild", &std::env::temp_dir())(error)
 }
 
-impl Underway {
+impl RunningRebuild {
     /// Notes that keys are missing, and says whether this thread is the one that rebuilds.
-    pub(super) fn spoil(&mut self) -> bool {
-        self.spoilt = true;
+    pub(super) fn invalidate(&mut self) -> bool {
+        self.is_invalid = true;
         self.thread == thread::current().id()
     }
 
@@ -80,8 +84,8 @@ impl Rebuild {
         Ok(())
     }
 
-    /// A filter like the old one, with room for a fifth more than these keys if that is larger.
-    fn finish(self, old: &Spec) -> Result<Filter> {
+    /// A filter with these options, with room for a fifth more than these keys if that is larger.
+    fn finish(self, mut options: Options) -> Result<Filter> {
         let mut spool =
             self.spool.into_inner().map_err(|error| spool_failed(error.into_error()))?;
         spool.rewind().map_err(spool_failed)?;
@@ -95,26 +99,25 @@ impl Rebuild {
                 take(&bytes.into_iter().map(HashedKey::from_bytes).collect::<Vec<_>>())
             })
         };
-        let options = Options::like(old, self.hasher);
-        if old.kind == Kind::Static {
+        if options.kind == Some(Kind::Static) {
             let mut builder = Static::from_options([""; 0], &options)?.builder();
             replay(&mut |keys| builder.extend(keys))?;
             return builder.finish().map(Filter::Static);
         }
-        let needed = Options::new().sized_for(self.count).capacity_for(Kind::Bloom);
-        let filter =
-            Filter::from_options(&options.capacity(old.capacity.max(needed.unwrap_or(1))))?;
+        let needed = Options::new().sized_for(self.count).planned_capacity();
+        options.capacity = options.capacity.max(needed);
+        let filter = Filter::from_options(&options)?;
         replay(&mut |keys| filter.insert_many(keys).map(drop))?;
         Ok(filter)
     }
 }
 
 /// Ends the noting of adds, however the rebuild ends.
-struct Ending<'a>(&'a Guard);
+struct EndOfRebuild<'a>(&'a Guard);
 
-impl Drop for Ending<'_> {
+impl Drop for EndOfRebuild<'_> {
     fn drop(&mut self) {
-        *self.0.underway.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.0.running.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }
 
@@ -129,35 +132,40 @@ impl Guard {
         &self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
     ) -> Result<(), E> {
-        let underway = || self.underway.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = || self.running.lock().unwrap_or_else(PoisonError::into_inner);
         let thread = thread::current().id();
-        if underway().as_ref().is_some_and(|underway| underway.thread == thread) {
+        if running().as_ref().is_some_and(|running| running.thread == thread) {
             return Err(from_inside("rebuild").into());
         }
         let _alone = self.one_rebuild.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ending = Ending(self);
-        let build = |old: &Filter, added: Option<Vec<HashedKey>>| -> Result<Filter, E> {
-            let old = old.store().spec();
-            let hasher = Hasher::new(old.hasher.keys, old.hasher.rule, Function::Keyed, random()?);
-            *underway() = Some(Underway { hasher, thread, added, spoilt: false });
-            let spool = BufWriter::new(tempfile::tempfile().map_err(spool_failed)?);
+        let _ending = EndOfRebuild(self);
+        let build = |old: &Info, added: Option<Vec<HashedKey>>| -> Result<Filter, E> {
+            let options =
+                Options { seed: None, secret: Some(Secret(random()?)), ..old.options().keyed() };
+            let hasher = options.definition().spec(&options)?.hasher;
+            *running() = Some(RunningRebuild { hasher, thread, added, is_invalid: false });
+            let spool = BufWriter::new(sys::file::scratch().map_err(spool_failed)?);
             let mut rebuild = Rebuild { hasher, spool, count: 0 };
             keys(&mut rebuild)?;
-            Ok(rebuild.finish(old)?)
+            Ok(rebuild.finish(options)?)
         };
-        match &self.term.load_full().place {
-            Place::File(file, _) => file.replace_with(|old| build(old, None))?,
-            Place::Memory(old) => {
-                let filter = Arc::new(build(old, Some(Vec::new()))?);
-                let term = Term::new(Place::Memory(filter.clone()))?;
-                let mut underway = underway();
-                term.bypassed.store(underway.as_ref().is_some_and(|it| it.spoilt), Relaxed);
-                let added = underway.take().and_then(|underway| underway.added).unwrap_or_default();
-                if !added.is_empty() {
-                    filter.insert_many(&added)?;
-                }
-                self.term.store(Arc::new(term));
+        let old = self.active.load_full();
+        if let Some(shared) = old.shared() {
+            let (mut build, mut failure) = (Some(build), None);
+            shared.replace_with(&mut |old| {
+                build.take()?(old, None).map_err(|error| failure = Some(error)).ok()
+            })?;
+            failure.map_or(Ok(()), Err)?;
+        } else {
+            let new =
+                ActiveFilter::new(Handle::new(build(&old.filter.info()?, Some(Vec::new()))?))?;
+            // Adds wait from here until the swap.
+            let mut running = running();
+            if let Some(RunningRebuild { added, is_invalid, .. }) = running.take() {
+                new.bypassed.store(is_invalid, Relaxed);
+                new.filter.insert_many(&added.unwrap_or_default())?;
             }
+            self.active.store(Arc::new(new));
         }
         self.counts.rebuilds.fetch_add(1, Relaxed);
         Ok(())

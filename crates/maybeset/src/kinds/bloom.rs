@@ -1,11 +1,36 @@
 //! The default kind: one layer of [blocks](crate::blocks), sized in advance.
 
-use crate::blocks::{Blocks, Kernel, Vector, model};
-use crate::engine::{Engine, EngineMut, Mode, STRIP, Stopped, in_strips};
-use crate::hash::Digest;
-use crate::hasher::Route;
-use crate::store::{Layer, Shape, Spec, Store};
-use crate::{Estimate, Forecast, Key, KeyRef, Kind, Options, Result};
+use super::engine::{Engine, Mode, STRIP, in_strips};
+use super::series;
+use crate::blocks::{Blocks, Geometry, Kernel, Vector, model};
+use crate::keys::{Digest, HashPath, Key, KeyRef};
+use crate::store::{Definition, Layer, Shape, Spec, Store};
+use crate::types::{Abilities, Estimate, Forecast, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Bloom,
+    abilities: Abilities {
+        insert: true,
+        remove: false,
+        count: false,
+        clear: true,
+        merge: true,
+        set_time: false,
+    },
+    forgets: false,
+    has_shards: true,
+    max_layers: 1,
+    keeps_a_layer: true,
+    default_capacity: None,
+    most_keys: None,
+    parameters: |_| Ok([0; 2]),
+    accepts_parameters: |parameters| parameters == [0; 2],
+    first_shape: |spec| Some(shape(spec)),
+    accepts_shape: |_, shape| Geometry::accepts(shape),
+    stripes: |shape| Geometry::of(shape).stripes(),
+    fill_from_bits: series::fill_from_bits,
+    forecast: |spec, keys| Some(forecast(spec, keys)),
+};
 
 /// The fastest filter, for a key count that is known in advance.
 ///
@@ -21,22 +46,22 @@ use crate::{Estimate, Forecast, Key, KeyRef, Kind, Options, Result};
 pub struct Bloom {
     store: Store,
     layer: Layer,
-    shortcut: Shortcut,
+    fast_path: FastPath,
 }
 
 /// The cases in which a single call is a few dozen instructions, inlined behind one test: one probe,
 /// the cheapest hash, and the vector kernel.
 #[derive(Clone, Copy, Debug)]
-enum Shortcut {
+enum FastPath {
     Int(Vector),
     Bytes(Vector),
     None,
 }
 
-/// The way without a shortcut, kept out of the caller's loop.
+/// Keeps the general case out of the caller's loop.
 #[cold]
 #[inline(never)]
-fn in_full(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
+fn slow_path(call: impl FnOnce() -> Result<bool>) -> Result<bool> {
     call()
 }
 
@@ -69,31 +94,30 @@ impl Bloom {
 
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let spec = options.spec(Kind::Bloom)?;
-        Self::from_store(Store::new(spec, shape(&spec))?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     /// [`insert`](crate::Insert::insert) without the lock, for a filter that is not shared.
     #[inline(always)]
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
-        let new = match self.shortcut(key.as_key()) {
+        let new = match self.fast_path(key.as_key()) {
             Some((vector, digest)) => self.blocks().insert_first(vector, digest),
-            None => in_full(|| Ok(self.blocks().insert(self.store.admit_one(key)?)))?,
+            None => slow_path(|| Ok(self.blocks().insert(self.store.prepare_key(key)?)))?,
         };
         self.store.locks.count_alone(new);
         Ok(new)
     }
 
     #[inline(always)]
-    fn shortcut(&self, key: KeyRef<'_>) -> Option<(Vector, Digest)> {
-        let (vector, route) = match (key, self.shortcut) {
-            (KeyRef::Signed(_) | KeyRef::Unsigned(_), Shortcut::Int(vector)) => {
-                (vector, Route::Int64)
+    fn fast_path(&self, key: KeyRef<'_>) -> Option<(Vector, Digest)> {
+        let (vector, path) = match (key, self.fast_path) {
+            (KeyRef::Signed(_) | KeyRef::Unsigned(_), FastPath::Int(vector)) => {
+                (vector, HashPath::Int64)
             }
-            (KeyRef::Bytes(_), Shortcut::Bytes(vector)) => (vector, Route::Bytes64),
+            (KeyRef::Bytes(_), FastPath::Bytes(vector)) => (vector, HashPath::Bytes64),
             _ => return None,
         };
-        Some((vector, self.store.hasher().digest_by(route, key)))
+        Some((vector, self.store.hasher().digest_by(path, key)))
     }
 
     #[inline(always)]
@@ -101,10 +125,10 @@ impl Bloom {
         Blocks::of(&self.layer)
     }
 
-    /// The hash and the probes. For the commonest, the batch loop itself hashes, so that hashing
-    /// overlaps the cache misses.
-    fn route(&self) -> (Route, u64) {
-        (self.store.hasher().route, self.blocks().geometry.probes)
+    /// Its way of hashing and its number of probes. For the commonest pairs the batch loop does the
+    /// hashing itself, so that hashing overlaps the cache misses.
+    fn path(&self) -> (HashPath, u64) {
+        (self.store.hasher().path, self.blocks().geometry.probes)
     }
 
     /// Inserts with hashing inside the loop.
@@ -124,11 +148,11 @@ impl Bloom {
 impl Engine for Bloom {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Bloom)?;
-        let mut bloom = Self { layer: store.layer(0)?.clone(), store, shortcut: Shortcut::None };
-        bloom.shortcut = match (bloom.route(), Kernel::current().0) {
-            ((Route::Int64, 1), Some(vector)) => Shortcut::Int(vector),
-            ((Route::Bytes64, 1), Some(vector)) => Shortcut::Bytes(vector),
-            _ => Shortcut::None,
+        let mut bloom = Self { layer: store.layer(0)?.clone(), store, fast_path: FastPath::None };
+        bloom.fast_path = match (bloom.path(), Kernel::current().0) {
+            ((HashPath::Int64, 1), Some(vector)) => FastPath::Int(vector),
+            ((HashPath::Bytes64, 1), Some(vector)) => FastPath::Bytes(vector),
+            _ => FastPath::None,
         };
         Ok(bloom)
     }
@@ -138,65 +162,65 @@ impl Engine for Bloom {
         &self.store
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         self.blocks().find(digests, found);
         Ok(())
     }
 
-    fn scan(&self) -> Result<Estimate> {
+    fn estimate_from_bits(&self) -> Result<Estimate> {
         Ok(self.blocks().scan())
     }
 
-    fn tally(&self) -> Result<Estimate> {
-        Ok(self.blocks().geometry.tally(self.store.fill()?))
+    fn estimate_from_fill(&self) -> Result<Estimate> {
+        Ok(model::estimate(self.blocks().geometry, self.store.fill()?))
     }
 
     #[inline(always)]
-    fn find_one(&self, digest: Digest) -> Result<bool> {
+    fn find_digest(&self, digest: Digest) -> Result<bool> {
         Ok(self.blocks().contains(digest))
     }
 
     #[inline(always)]
     fn find_key(&self, key: impl Key) -> Result<bool> {
-        match self.shortcut(key.as_key()) {
+        match self.fast_path(key.as_key()) {
             Some((vector, digest)) => Ok(self.blocks().contains_first(vector, digest)),
-            None => Ok(in_full(move || self.hash_and_find(key))?),
+            None => Ok(slow_path(move || self.hash_and_find(key))?),
         }
     }
 
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
         let (hasher, blocks) = (*self.store.hasher(), self.blocks());
-        match self.route() {
-            (Route::Int64, _) if is_int(keys) => {
+        match self.path() {
+            (HashPath::Int64, _) if is_int(keys) => {
                 for (keys, found) in keys.chunks(4 * STRIP).zip(found.chunks_mut(4 * STRIP)) {
                     blocks.find_by(keys, found, move |key| {
-                        hasher.digest_by(Route::Int64, key.as_key())
+                        hasher.digest_by(HashPath::Int64, key.as_key())
                     });
                 }
             }
-            (Route::Bytes64, 1) if is_bytes(keys) => {
+            (HashPath::Bytes64, 1) if is_bytes(keys) => {
                 blocks.find_first(keys, found, move |key| {
-                    hasher.digest_by(Route::Bytes64, key.as_key())
+                    hasher.digest_by(HashPath::Bytes64, key.as_key())
                 });
             }
             _ => {
-                in_strips(&hasher, keys, found, |digests, found| Ok(self.find(digests, found)?))?;
+                in_strips(&hasher, keys, found, |digests, found| {
+                    Ok(self.find_digests(digests, found)?)
+                })?;
             }
         }
         Ok(())
     }
-}
 
-impl EngineMut for Bloom {
-    fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
         let blocks = self.blocks();
-        blocks.announce(&self.store, digests)?;
+        blocks.mark_dirty(&self.store, digests)?;
         blocks.put(Some(&self.store.locks), digests, new);
         Ok(())
     }
 
     #[inline(always)]
-    fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
+    fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
         match self.store.locks.one(
             digest,
             #[inline(always)]
@@ -209,7 +233,7 @@ impl EngineMut for Bloom {
 
     #[inline(always)]
     fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
-        if let Some((vector, digest)) = self.shortcut(key.as_key()) {
+        if let Some((vector, digest)) = self.fast_path(key.as_key()) {
             self.blocks().prefetch_first(digest);
             if let Some(new) = self.store.locks.one(
                 digest,
@@ -219,23 +243,27 @@ impl EngineMut for Bloom {
                 return Ok(new);
             }
         }
-        in_full(move || self.put_one(self.store.admit_one(key)?, mode))
+        slow_path(move || self.put_digest(self.store.prepare_key(key)?, mode))
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
         let hasher = *self.store.hasher();
-        let int = move |key: &K| hasher.digest_by(Route::Int64, key.as_key());
-        let bytes = move |key: &K| hasher.digest_by(Route::Bytes64, key.as_key());
-        match Some(self.route()).filter(|_| !self.store.must_announce(&self.layer)) {
-            Some((Route::Int64, 1)) if is_int(keys) => self.put_directly::<_, 1>(keys, new, int),
-            Some((Route::Int64, 2)) if is_int(keys) => self.put_directly::<_, 2>(keys, new, int),
-            Some((Route::Bytes64, 1)) if is_bytes(keys) => {
+        let int = move |key: &K| hasher.digest_by(HashPath::Int64, key.as_key());
+        let bytes = move |key: &K| hasher.digest_by(HashPath::Bytes64, key.as_key());
+        // Marking chunks dirty needs the digests in advance.
+        let path = (!self.store.must_mark_dirty(&self.layer)).then(|| self.path());
+        match path {
+            Some((HashPath::Int64, 1)) if is_int(keys) => self.put_directly::<_, 1>(keys, new, int),
+            Some((HashPath::Int64, 2)) if is_int(keys) => self.put_directly::<_, 2>(keys, new, int),
+            Some((HashPath::Bytes64, 1)) if is_bytes(keys) => {
                 self.put_directly::<_, 1>(keys, new, bytes);
             }
-            Some((Route::Bytes64, 2)) if is_bytes(keys) => {
+            Some((HashPath::Bytes64, 2)) if is_bytes(keys) => {
                 self.put_directly::<_, 2>(keys, new, bytes);
             }
-            _ => in_strips(&hasher, keys, new, |digests, new| self.put(digests, new, mode))?,
+            _ => {
+                in_strips(&hasher, keys, new, |digests, new| self.put_digests(digests, new, mode))?
+            }
         }
         Ok(())
     }

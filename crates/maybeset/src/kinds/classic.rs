@@ -7,14 +7,41 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use libm::{expm1, log1p, log2, pow};
 
-use crate::engine::{Engine, EngineMut, Mode, Stopped};
-use crate::flags::retain_where;
-use crate::hash::{Digest, fold, scale};
-use crate::options::{MAX_CAPACITY, MIN_RATE};
-use crate::pipeline::{ahead, prefetch};
-use crate::rules::Lengths;
-use crate::store::{Layer, Shape, Spec, Store, words};
-use crate::{Error, Estimate, Forecast, Kind, Options, Result};
+use super::engine::{Engine, Mode};
+use super::resolve;
+use crate::batch::flags::retain_where;
+use crate::batch::pipeline::{ahead, prefetch};
+use crate::keys::Digest;
+use crate::keys::digest::{fold, scale};
+use crate::keys::rules::Lengths;
+use crate::store::{Definition, Layer, Shape, Spec, Store, words};
+use crate::types::options::{MAX_CAPACITY, MIN_RATE};
+use crate::types::{Abilities, Error, Estimate, Forecast, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Classic,
+    abilities: Abilities {
+        insert: true,
+        remove: false,
+        count: false,
+        clear: true,
+        merge: true,
+        set_time: false,
+    },
+    forgets: false,
+    has_shards: false,
+    max_layers: 1,
+    keeps_a_layer: true,
+    default_capacity: None,
+    most_keys: None,
+    parameters: |_| Ok([0; 2]),
+    accepts_parameters: |parameters| parameters == [0; 2],
+    first_shape: |spec| Some(shape_for(spec)),
+    accepts_shape: |_, shape| accepts(shape),
+    stripes: |_| 1,
+    fill_from_bits: |_, layer| scan(layer).keys.round() as u64,
+    forecast: |spec, keys| Some(forecast(spec, keys)),
+};
 
 const MAX_BITS: u64 = 1 << 50;
 const MAX_HASHES: u32 = 128;
@@ -41,7 +68,7 @@ fn shape(bits: u64, hashes: u64, capacity: u64) -> Shape {
     Shape { bytes: bits.next_multiple_of(512) / 8, capacity, geometry: [bits, hashes, 0, 0] }
 }
 
-pub(super) fn accepts(found: &Shape) -> bool {
+fn accepts(found: &Shape) -> bool {
     let [bits, hashes, ..] = found.geometry;
     (1..=MAX_BITS).contains(&bits)
         && (1..=MAX_HASHES.into()).contains(&hashes)
@@ -69,17 +96,19 @@ pub(crate) fn size(capacity: u64, rate: f64) -> (u64, u64) {
     }
 }
 
-pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
+fn shape_for(spec: &Spec) -> Shape {
     let (bits, hashes) = size(spec.capacity, spec.probe_rate());
-    let bytes = shape(bits, hashes, spec.capacity).bytes;
+    shape(bits, hashes, spec.capacity)
+}
+
+fn forecast(spec: &Spec, keys: u64) -> Forecast {
+    let Shape { bytes, geometry: [bits, hashes, ..], .. } = shape_for(spec);
     Forecast { bytes, rate: rate_at(bits, hashes, keys as f64) }
 }
 
-pub(super) fn scan(layer: &Layer) -> Estimate {
+fn scan(layer: &Layer) -> Estimate {
     let [bits, hashes, ..] = layer.shape.geometry;
-    let ones = words::ones(&layer.data).min(bits);
-    let rate = pow(ones as f64 / bits as f64, hashes as f64);
-    Estimate { keys: Estimate::keys_from_bits(ones, bits, hashes), rate }
+    Estimate::of_classic(words::ones(&layer.data), bits, hashes)
 }
 
 impl Classic {
@@ -90,9 +119,7 @@ impl Classic {
 
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let spec = options.spec(Kind::Classic)?;
-        let (bits, hashes) = size(spec.capacity, spec.probe_rate());
-        Self::from_store(Store::new(spec, shape(bits, hashes, spec.capacity))?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     /// A filter of exactly `bits` bits (1 to 2^50) and `hashes` positions a key (1 to 128).
@@ -110,14 +137,14 @@ impl Classic {
             return Err(Error::invalid("rate", rate, "none, as the bits and hashes decide it"));
         }
         let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
-        let capacity = options.capacity_for(Kind::Classic).unwrap_or(best.clamp(1, MAX_CAPACITY));
-        options.validate()?;
-        let probes = f64::from(options.rule()?.probes(Lengths::ALL));
+        let capacity = DEFINITION.capacity_for(options).unwrap_or(best.clamp(1, MAX_CAPACITY));
+        DEFINITION.validate(options)?;
+        let probes = f64::from(resolve::rule(options)?.probes(Lengths::ALL));
         let rate = rate_at(bits, hashes.into(), capacity as f64).max(MIN_RATE) * probes;
         let settled =
             options.clone().capacity(capacity).headroom(1.0).rate(rate.min(1f64.next_down()));
-        let spec = settled.spec(Kind::Classic)?;
-        Self::from_store(Store::new(spec, shape(bits, hashes.into(), capacity))?)
+        let spec = DEFINITION.spec(&settled)?;
+        Self::from_store(Store::new(spec, Some(shape(bits, hashes.into(), capacity)))?)
     }
 
     /// Its size, m.
@@ -156,7 +183,7 @@ impl Engine for Classic {
     }
 
     /// One position at a time over the whole batch; each round halves the absent keys that are left.
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         let mut hits: Vec<u32> = (0..digests.len() as u32).collect();
         for index in 0..self.hashes() {
             let locate = |&hit: &u32| {
@@ -174,28 +201,26 @@ impl Engine for Classic {
         Ok(())
     }
 
-    fn find_one(&self, digest: Digest) -> Result<bool> {
+    fn find_digest(&self, digest: Digest) -> Result<bool> {
         let mut bits = (0..self.hashes()).map(|index| self.bit(digest, index));
         Ok(bits.all(|(word, mask)| word.load(Relaxed) & mask != 0))
     }
 
-    fn scan(&self) -> Result<Estimate> {
+    fn estimate_from_bits(&self) -> Result<Estimate> {
         Ok(scan(&self.layer))
     }
 
-    fn tally(&self) -> Result<Estimate> {
+    fn estimate_from_fill(&self) -> Result<Estimate> {
         let model = |keys| rate_at(self.bits(), self.hashes().into(), keys);
         Ok(Estimate::from_fill(self.store.fill()?, model))
     }
-}
 
-impl EngineMut for Classic {
-    fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
         for index in 0..self.hashes() {
             let words = digests.iter().map(|&digest| self.position(digest, index) / 64);
-            self.store.announce(&self.layer, words)?;
+            self.store.mark_dirty(&self.layer, words)?;
         }
-        let _guard = self.store.locks.all();
+        let _held = self.store.locks.all();
         let locate = |&digest: &Digest| {
             (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
             digest

@@ -7,19 +7,44 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::bloom;
+use super::engine::{Engine, Mode};
+use crate::batch::pipeline::ahead;
 use crate::blocks::{Geometry, model};
-use crate::engine::{Engine, EngineMut, EngineRemove, Mode, Stopped, by_candidates, in_strips};
-use crate::hash::Digest;
-use crate::pipeline::ahead;
-use crate::store::{Layer, Packed, Shape, Spec, Store};
-use crate::{Count, Estimate, Forecast, Info, Key, Kind, Options, Result};
+use crate::keys::Digest;
+use crate::store::{Definition, Layer, Packed, Shape, Spec, Store};
+use crate::types::{Abilities, Estimate, Forecast, Info, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Counting,
+    abilities: Abilities {
+        insert: true,
+        remove: true,
+        count: true,
+        clear: true,
+        merge: false,
+        set_time: false,
+    },
+    forgets: true,
+    has_shards: false,
+    max_layers: 1,
+    keeps_a_layer: true,
+    default_capacity: None,
+    most_keys: None,
+    parameters: |options| Ok([options.counter_bits.unwrap_or(4).into(), 0]),
+    accepts_parameters: |parameters| matches!(parameters, [4 | 8, 0]),
+    first_shape: |spec| Some(shape(spec)),
+    accepts_shape: accepts,
+    stripes: |_| 1,
+    fill_from_bits: |spec, layer| lanes(layer, width(spec)).sum(),
+    forecast: |spec, keys| Some(forecast(spec, keys)),
+};
 
 const BLOCK_COUNTERS: u64 = 512;
 
 /// A filter that can remove keys, and estimate how often each was added.
 ///
 /// It takes four times the space of a [`Bloom`](crate::Bloom), or eight with
-/// [8-bit counters](Options::counter_bits). A counter that reaches its top, 15 or 255, sticks there:
+/// [8-bit counters](Options::counter_bits()). A counter that reaches its top, 15 or 255, sticks there:
 /// it never wraps, and never lets a key be lost, but keys that use it may linger after removal.
 ///
 /// ```
@@ -47,7 +72,12 @@ fn in_bits(spec: &Spec, shape: &Shape) -> Shape {
     Shape { bytes: shape.bytes / width(spec), ..*shape }
 }
 
-pub(super) fn accepts(spec: &Spec, shape: &Shape) -> bool {
+fn shape(spec: &Spec) -> Shape {
+    let bits = bloom::shape(spec);
+    Shape { bytes: bits.bytes * width(spec), ..bits }
+}
+
+fn accepts(spec: &Spec, shape: &Shape) -> bool {
     shape.bytes.is_multiple_of(64 * width(spec)) && Geometry::accepts(&in_bits(spec, shape))
 }
 
@@ -60,11 +90,7 @@ fn lanes(layer: &Layer, width: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-pub(super) fn fill(spec: &Spec, layer: &Layer) -> u64 {
-    lanes(layer, width(spec)).sum()
-}
-
-pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
+fn forecast(spec: &Spec, keys: u64) -> Forecast {
     let bits = bloom::forecast(spec, keys);
     Forecast { bytes: bits.bytes * width(spec), ..bits }
 }
@@ -78,9 +104,7 @@ impl Counting {
 
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let spec = options.spec(Kind::Counting)?;
-        let bits = bloom::shape(&spec);
-        Self::from_store(Store::new(spec, Shape { bytes: bits.bytes * width(&spec), ..bits })?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     #[inline(always)]
@@ -125,7 +149,7 @@ impl Counting {
     /// high for this key, and right for every other.
     fn step(&self, digest: Digest, up: bool) {
         let (counters, top) = (self.counters(), self.top());
-        let (mut fill, mut stuck) = (self.layer.fill(), self.layer.note());
+        let (mut fill, mut stuck) = (self.layer.fill(), self.layer.extra());
         self.for_counters(digest, |index| {
             let old = counters.get(index);
             let new = if up || old == top { top.min(old + 1) } else { old.saturating_sub(1) };
@@ -134,10 +158,10 @@ impl Counting {
             stuck = stuck.saturating_add(u64::from(new == top && old != top));
         });
         self.layer.set_fill(fill);
-        self.layer.set_note(stuck);
+        self.layer.set_extra(stuck);
     }
 
-    fn change(
+    fn change_each(
         &self,
         digests: &[Digest],
         answers: &mut [bool],
@@ -148,7 +172,7 @@ impl Counting {
             // A block never straddles two chunks.
             let first = |&digest| self.geometry.locate(digest, probe).0 as u64 * BLOCK_COUNTERS;
             let words = digests.iter().map(|digest| self.counters().word_of(first(digest)));
-            self.store.announce(&self.layer, words)?;
+            self.store.mark_dirty(&self.layer, words)?;
         }
         self.each(digests, answers, answer);
         Ok(())
@@ -166,31 +190,29 @@ impl Engine for Counting {
         &self.store
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         self.each(digests, found, |digest| self.least(digest) > 0);
         Ok(())
     }
 
-    fn scan(&self) -> Result<Estimate> {
+    fn estimate_from_bits(&self) -> Result<Estimate> {
         Ok(self.geometry.scan(lanes(&self.layer, width(self.store.spec()))))
     }
 
-    fn tally(&self) -> Result<Estimate> {
+    fn estimate_from_fill(&self) -> Result<Estimate> {
         let keys = self.geometry.keys_for(self.layer.fill());
         Ok(Estimate { keys, rate: model::rate(self.geometry, keys) })
     }
 
     fn describe(&self, info: &mut Info) -> Result<()> {
-        info.overfull = self.tally()?.rate > self.store.spec().probe_rate();
+        info.overfull = self.estimate_from_fill()?.rate > self.store.spec().probe_rate();
         info.counter_bits = Some(width(self.store.spec()) as u32);
-        info.stuck_counters = Some(self.layer.note());
+        info.stuck_counters = Some(self.layer.extra());
         Ok(())
     }
-}
 
-impl EngineMut for Counting {
-    fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
-        self.change(digests, new, |digest| {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        self.change_each(digests, new, |digest| {
             let new = self.least(digest) == 0;
             if new || mode == Mode::Always {
                 self.step(digest, true);
@@ -198,11 +220,9 @@ impl EngineMut for Counting {
             new
         })
     }
-}
 
-impl EngineRemove for Counting {
-    fn take(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
-        self.change(digests, removed, |digest| {
+    fn remove_digests(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
+        self.change_each(digests, removed, |digest| {
             let present = self.least(digest) > 0;
             if present {
                 self.step(digest, false);
@@ -210,23 +230,9 @@ impl EngineRemove for Counting {
             present
         })
     }
-}
 
-impl Count for Counting {
-    fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>> {
-        let count = |digests: &[Digest], counts: &mut [u32]| {
-            self.each(digests, counts, |digest| self.least(digest) as u32);
-            Ok(())
-        };
-        if self.store.hasher().rule.name.covers() {
-            return by_candidates(&self.store, keys, count);
-        }
-        self.store.hasher().check_all(keys)?;
-        let mut counts = vec![0; keys.len()];
-        in_strips(self.store.hasher(), keys, &mut counts, |digests, counts| {
-            Ok(count(digests, counts)?)
-        })
-        .map_err(|stopped| stopped.cause)?;
-        Ok(counts)
+    fn count_digests(&self, digests: &[Digest], counts: &mut [u32]) -> Result<()> {
+        self.each(digests, counts, |digest| self.least(digest) as u32);
+        Ok(())
     }
 }

@@ -5,16 +5,41 @@
 
 use libm::pow;
 
+use super::engine::{Engine, Mode};
 use super::series;
-use crate::blocks::{Blocks, model};
-use crate::engine::{Engine, EngineMut, Mode, Stopped};
-use crate::hash::Digest;
-use crate::store::header::Live;
-use crate::store::{FREE, IN_USE, Layer, Shape, Spec, Store};
-use crate::{Estimate, Forecast, Kind, Options, Result};
+use crate::blocks::{Blocks, Geometry, model};
+use crate::keys::Digest;
+use crate::store::header::HeaderWord;
+use crate::store::{Definition, FREE, IN_USE, Layer, Shape, Spec, Store};
+use crate::types::{Abilities, Estimate, Forecast, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Scalable,
+    abilities: Abilities {
+        insert: true,
+        remove: false,
+        count: false,
+        clear: true,
+        merge: false,
+        set_time: false,
+    },
+    forgets: false,
+    has_shards: true,
+    max_layers: MAX_LAYERS,
+    keeps_a_layer: true,
+    default_capacity: Some(series::DEFAULT_CAPACITY),
+    most_keys: Some(u64::MAX),
+    parameters: |_| Ok([0; 2]),
+    accepts_parameters: |parameters| parameters == [0; 2],
+    first_shape: |spec| Some(next_shape(spec, 0, None)),
+    accepts_shape: |_, shape| Geometry::accepts(shape),
+    stripes: |_| 1,
+    fill_from_bits: series::fill_from_bits,
+    forecast,
+};
 
 /// Enough to grow from one key to 2^47.
-pub(super) const MAX_LAYERS: usize = 48;
+const MAX_LAYERS: usize = 48;
 
 /// The r above. The last layers hold most of the keys, and 0.9 leaves the most for the tenth.
 const TIGHTENING: f64 = 0.9;
@@ -49,7 +74,7 @@ pub(crate) fn next_shape(spec: &Spec, index: usize, before: Option<&Shape>) -> S
     shape(spec, index, before.map_or(spec.capacity, |before| next_capacity(before.capacity)))
 }
 
-pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
     let (mut sum, mut left, mut capacity) = (Forecast { bytes: 0, rate: 0.0 }, keys, spec.capacity);
     for index in 0..MAX_LAYERS {
         let held = left.min(capacity);
@@ -70,8 +95,7 @@ impl Scalable {
 
     /// A filter with the given options. A capacity is that of the first layer.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let spec = options.spec(Kind::Scalable)?;
-        Self::from_store(Store::new(spec, next_shape(&spec, 0, None))?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     /// The index of the layer that takes keys. Only a cleared filter has free layers after it.
@@ -117,11 +141,11 @@ impl Scalable {
         // Full layers never change, so they are asked before the lock is taken, unless the filter
         // is cleared meanwhile.
         let mut found = vec![false; digests.len()];
-        let epoch = self.store.header().get(Live::Epoch);
+        let epoch = self.store.header().get(HeaderWord::Epoch);
         let mut asked = self.last()?;
         self.find_pending(0..asked, digests, pending, &mut found)?;
-        let _guard = self.store.locks.all();
-        if self.store.header().get(Live::Epoch) != epoch {
+        let _held = self.store.locks.all();
+        if self.store.header().get(HeaderWord::Epoch) != epoch {
             asked = 0;
         }
         let mut last = self.last()?;
@@ -152,13 +176,13 @@ impl Engine for Scalable {
         &self.store
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         found.fill(false);
         let mut pending = (0..digests.len() as u32).collect();
         self.find_pending(0..self.last()? + 1, digests, &mut pending, found)
     }
 
-    fn find_one(&self, digest: Digest) -> Result<bool> {
+    fn find_digest(&self, digest: Digest) -> Result<bool> {
         for index in (0..=self.last()?).rev() {
             if Blocks::of(self.store.layer(index)?).contains(digest) {
                 return Ok(true);
@@ -167,27 +191,25 @@ impl Engine for Scalable {
         Ok(false)
     }
 
-    fn scan(&self) -> Result<Estimate> {
-        self.sum(series::scan)
+    fn estimate_from_bits(&self) -> Result<Estimate> {
+        self.sum(series::estimate_from_bits)
     }
 
-    fn tally(&self) -> Result<Estimate> {
-        self.sum(series::tally)
+    fn estimate_from_fill(&self) -> Result<Estimate> {
+        self.sum(series::estimate_from_fill)
     }
-}
 
-impl EngineMut for Scalable {
-    fn put(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
         new.fill(false);
         let mut pending = (0..digests.len() as u32).collect();
         self.put_pending(digests, &mut pending, new)
             .map_err(|cause| series::stopped(cause, &pending, digests.len()))
     }
 
-    fn put_one(&self, digest: Digest, mode: Mode) -> Result<bool> {
+    fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
         if self.store.file().is_none() {
-            let _guard = self.store.locks.all();
-            if self.find_one(digest)? {
+            let _held = self.store.locks.all();
+            if self.find_digest(digest)? {
                 return Ok(false);
             }
             let layer = self.store.layer(self.last()?)?;
@@ -199,12 +221,24 @@ impl EngineMut for Scalable {
         self.put_as_batch(digest, mode)
     }
 
-    fn wipe(&self) -> Result<()> {
-        let _guard = self.store.locks.all();
+    fn growth(&self, keys: u64) -> Result<u64> {
+        let mut index = self.last()?;
+        let last = self.store.layer(index)?;
+        let (mut shape, mut room, mut bytes) = (last.shape, series::room(last) as u64, 0);
+        while room < keys {
+            index += 1;
+            shape = next_shape(self.store.spec(), index, Some(&shape));
+            (room, bytes) = (room + shape.capacity, bytes + shape.bytes);
+        }
+        Ok(bytes)
+    }
+
+    fn clear_layers(&self) -> Result<()> {
+        let _held = self.store.locks.all();
         for index in (1..=self.last()?).rev() {
             self.store.free_layer(self.store.layer(index)?)?;
         }
-        self.store.wipe(self.store.layer(0)?);
+        self.store.clear_layer(self.store.layer(0)?);
         Ok(())
     }
 }

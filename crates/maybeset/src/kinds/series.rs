@@ -2,10 +2,9 @@
 //! and no further.
 
 use crate::blocks::{Blocks, model};
-use crate::engine::Stopped;
-use crate::hash::Digest;
+use crate::keys::Digest;
 use crate::store::{Layer, Shape, Spec, Store};
-use crate::{Error, Estimate, Result};
+use crate::types::{Error, Estimate, Result, Stopped};
 
 /// Every layer costs an absent key one cache miss, so the first is not small: about 7 MB at 1e-9.
 pub(super) const DEFAULT_CAPACITY: u64 = 1_000_000;
@@ -44,24 +43,27 @@ pub(super) fn put_what_fits(
         }
         let batch: Vec<Digest> = taken.iter().map(|&index| digests[index as usize]).collect();
         let mut answers = vec![false; batch.len()];
-        blocks.announce(store, &batch)?;
+        blocks.mark_dirty(store, &batch)?;
         blocks.put(None, &batch, &mut answers);
-        pending
-            .drain(..batch.len())
-            .zip(answers)
-            .for_each(|(index, answer)| new[index as usize] = answer);
+        for (index, answer) in pending.drain(..batch.len()).zip(answers) {
+            new[index as usize] = answer;
+        }
     }
 }
 
 /// A failure in a batch of `len` keys, of which all before the first `pending` one were answered.
 pub(super) fn stopped(cause: Error, pending: &[u32], len: usize) -> Stopped {
-    Stopped { done: pending.first().map_or(len, |&index| index as usize), cause }
+    Stopped::from(cause).after(pending.first().map_or(len, |&index| index as usize))
 }
 
-pub(super) fn scan(layer: &Layer) -> Estimate {
+pub(super) fn estimate_from_bits(layer: &Layer) -> Estimate {
     Blocks::of(layer).scan()
 }
 
-pub(super) fn tally(layer: &Layer) -> Estimate {
-    Blocks::of(layer).geometry.tally(layer.fill())
+pub(super) fn estimate_from_fill(layer: &Layer) -> Estimate {
+    model::estimate(Blocks::of(layer).geometry, layer.fill())
+}
+
+pub(super) fn fill_from_bits(_: &Spec, layer: &Layer) -> u64 {
+    estimate_from_bits(layer).keys.round() as u64
 }

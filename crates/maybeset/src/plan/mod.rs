@@ -9,10 +9,10 @@ use std::time::Duration;
 pub use needs::{Needs, Recommendation};
 
 use crate::blocks::model::textbook_bits;
+use crate::keys::rules::Lengths;
 use crate::kinds::{classic, fuse};
-use crate::rules::Lengths;
 use crate::store::Spec;
-use crate::{Error, Estimate, Kind, Options, Result};
+use crate::types::{Error, Estimate, Forecast, Kind, Options, Result};
 
 /// What a filter made with some options would take and deliver.
 ///
@@ -45,16 +45,6 @@ pub struct Plan {
     spec: Spec,
 }
 
-/// A planned filter once it holds some number of keys.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Forecast {
-    /// The size of its bits.
-    pub bytes: u64,
-    /// The expected chance that it reports an absent key.
-    pub rate: f64,
-}
-
 /// The Bloom filter of the textbooks, for n keys at rate p.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -73,7 +63,8 @@ impl Plan {
     /// So that one set of options can be tried with each kind, a `window` needs no length here, and a
     /// `static` filter takes the capacity for its key count and ignores headroom.
     pub fn new(options: &Options) -> Result<Self> {
-        let kind = options.chosen_kind().unwrap_or_default();
+        let definition = options.definition();
+        let kind = definition.kind;
         let mut options = options.clone();
         match kind {
             Kind::Window => _ = options.window.get_or_insert(Duration::from_secs(1)),
@@ -83,7 +74,7 @@ impl Plan {
                 let refuse = |count: String| {
                     Error::invalid("capacity", count, "up to 3 x 10^9 keys for a static filter")
                 };
-                options = match options.capacity {
+                options = match options.expected_keys() {
                     Some(keys @ ..=fuse::layout::MAX_KEYS) => options.sized_for(keys),
                     Some(keys) => return Err(refuse(keys.to_string())),
                     None => return Err(refuse("(none)".into())),
@@ -91,10 +82,11 @@ impl Plan {
             }
             _ => {}
         }
-        let spec = options.spec(kind)?;
+        let spec = definition.spec(&options)?;
         let Spec { capacity, rate, .. } = spec;
-        let full = kind.forecast(&spec, capacity).ok_or(Error::Full { capacity })?;
-        let expected_keys = options.capacity.or(kind.default_capacity()).unwrap_or(capacity);
+        let full = (definition.forecast)(&spec, capacity).ok_or(Error::Full { capacity })?;
+        let expected_keys =
+            options.expected_keys().or(definition.default_capacity).unwrap_or(capacity);
         let hashes =
             (kind == Kind::Classic).then(|| classic::size(capacity, spec.probe_rate()).1 as u32);
         Ok(Self { kind, expected_keys, capacity, rate, bytes: full.bytes, hashes, spec })
@@ -105,7 +97,7 @@ impl Plan {
     /// Without a capacity in `options`, it has the most keys that keep the rate. With a capacity and
     /// no rate, it has the lowest rate, to three digits. With both, it fails unless they fit.
     pub fn within(bytes: u64, options: &Options) -> Result<Self> {
-        match (options.capacity, options.rate) {
+        match (options.expected_keys(), options.rate) {
             (None, _) => solve::most_keys(bytes, options),
             (Some(_), None) => solve::lowest_rate(bytes, options),
             (Some(_), Some(_)) => solve::fitting(bytes, options),
@@ -117,7 +109,7 @@ impl Plan {
     ///
     /// Under the `domain` and `phrase` rules it is the worst case, with entries of every length.
     pub fn forecast(&self, keys: u64) -> Option<Forecast> {
-        let Forecast { bytes, rate } = self.kind.forecast(&self.spec, keys)?;
+        let Forecast { bytes, rate } = (self.spec.definition.forecast)(&self.spec, keys)?;
         let whole = self.spec.for_a_key(Estimate { keys: keys as f64, rate }, Lengths::ALL);
         Some(Forecast { bytes, rate: whole.rate })
     }
@@ -129,14 +121,6 @@ impl Plan {
         let bits = textbook_bits(keys, self.spec.probe_rate()).ceil() as u64;
         let hashes = (bits as f64 / keys * LN_2).round().max(1.0) as u32;
         Textbook { bits, hashes, rate: classic::rate_at(bits, hashes.into(), keys) }
-    }
-}
-
-impl Forecast {
-    /// The forecast for two layers that are both asked.
-    pub(crate) fn plus(self, other: Self) -> Self {
-        let rate = self.rate + other.rate - self.rate * other.rate;
-        Self { bytes: self.bytes + other.bytes, rate }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::kinds::fuse;
-use crate::{Error, Kind, Options, Result};
+use crate::types::{Error, Kind, Options, Result};
 
 /// What a filter must do, beyond holding a known number of keys.
 ///
@@ -70,7 +70,7 @@ impl Needs {
     /// Chooses a kind, in place of any in `options`. It fails if no kind meets all the needs.
     pub fn recommend(&self, options: &Options) -> Result<Recommendation> {
         self.refuse_conflicts()?;
-        let too_long = options.capacity.is_some_and(|keys| keys > fuse::layout::MAX_KEYS);
+        let too_long = options.expected_keys().is_some_and(|keys| keys > fuse::layout::MAX_KEYS);
         let (kind, reason) = match self {
             Self { expiry: Some(_), .. } => {
                 (Kind::Window, "it forgets keys after a time, and keeps its rate through a burst")
@@ -91,7 +91,8 @@ impl Needs {
             }
             _ => (Kind::Bloom, "it is the fastest kind, for a count that is known"),
         };
-        let mut options = self.expiry.into_iter().fold(options.clone().kind(kind), Options::window);
+        let mut options = options.clone().kind(kind);
+        options.window = self.expiry.or(options.window);
         if self.untrusted_keys {
             options = options.keyed();
         }

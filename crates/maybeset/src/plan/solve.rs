@@ -2,8 +2,8 @@
 
 use super::Plan;
 use crate::blocks::model::least;
-use crate::options::MAX_CAPACITY;
-use crate::{Error, Options, Result};
+use crate::types::options::MAX_CAPACITY;
+use crate::types::{Error, Options, Result};
 
 /// The rates of three digits in each power of ten, and all of them from 1e-18 to 0.999.
 const DECADE: u64 = 900;

@@ -4,10 +4,13 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::header::checksum;
-use super::seals::CHUNK;
-use super::words::{Line, Words};
-use super::{PAGE, guarded, step};
+use super::checked_word;
+use super::step::step;
+use super::words::{Line, PAGE, Words, checksum};
+
+/// Bytes under one checksum. One added key costs a read of this much. The checksums of a 1 GB filter,
+/// which each batch consults until all are dirty, take 512 KiB.
+pub(crate) const CHUNK: usize = 16 << 10;
 
 /// The largest layer, 2^52 bytes. Sizes and offsets up to here cannot overflow.
 const MAX_BYTES: u64 = 1 << 52;
@@ -17,7 +20,7 @@ const FIXED_WORDS: usize = 8;
 const ROLE: usize = 8;
 const FILL: usize = 9;
 const DIRTY_CHUNKS: usize = 10;
-const NOTE: usize = 11;
+const EXTRA: usize = 11;
 
 /// The role of a layer that holds no keys, and whose space may be used again.
 pub(crate) const FREE: u64 = 0;
@@ -40,7 +43,7 @@ impl Shape {
         (self.bytes as usize).div_ceil(CHUNK)
     }
 
-    /// The space in a file: the bits, a seal for each chunk, and zeros to the end of the page.
+    /// The space in a file: the bits, a checksum for each chunk, and zeros to the end of the page.
     pub(crate) fn extent(&self) -> usize {
         (self.bytes as usize + 8 * self.chunks()).next_multiple_of(PAGE)
     }
@@ -61,7 +64,7 @@ impl Shape {
         let [offset, bytes, capacity, geometry @ ..] = words;
         let shape = Self { bytes, capacity, geometry };
         let valid = checksum(words) == stored
-            && guarded::is_intact(&entry[ROLE])
+            && checked_word::is_intact(&entry[ROLE])
             && offset <= MAX_BYTES << 8
             && offset.is_multiple_of(PAGE as u64)
             && shape.is_in_range();
@@ -77,7 +80,7 @@ impl Shape {
 
 #[inline]
 pub(super) fn role_in(entry: &[AtomicU64]) -> u64 {
-    guarded::load(&entry[ROLE])
+    checked_word::load(&entry[ROLE])
 }
 
 /// The role and the fill in an entry.
@@ -86,11 +89,11 @@ pub(crate) fn read_state(entry: &[AtomicU64]) -> (u64, u64) {
 }
 
 /// Sets the words of an entry that change.
-pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64, note: u64) {
+pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64, extra: u64) {
     entry[FILL].store(fill, Relaxed);
-    entry[NOTE].store(note, Relaxed);
+    entry[EXTRA].store(extra, Relaxed);
     entry[DIRTY_CHUNKS].store(0, Relaxed);
-    guarded::store(&entry[ROLE], role);
+    checked_word::store(&entry[ROLE], role);
 }
 
 #[derive(Clone)]
@@ -100,7 +103,7 @@ pub(crate) struct Layer {
     pub(crate) offset: u64,
     /// The bits.
     pub(crate) data: Words,
-    /// The bits, the seals and the padding.
+    /// The bits, their checksums and the padding.
     pub(super) extent: Words,
     pub(super) entry: Words,
 }
@@ -122,7 +125,7 @@ impl Layer {
     }
 
     pub(crate) fn set_role(&self, role: u64) {
-        guarded::store(&self.entry[ROLE], role);
+        checked_word::store(&self.entry[ROLE], role);
     }
 
     /// The keys that were new when they were put here, unless the kind counts something else.
@@ -135,13 +138,13 @@ impl Layer {
         self.entry[FILL].store(fill, Relaxed);
     }
 
-    /// A second counter, for the kind's own use.
-    pub(crate) fn note(&self) -> u64 {
-        self.entry[NOTE].load(Relaxed)
+    /// An extra counter, for the kind's own use.
+    pub(crate) fn extra(&self) -> u64 {
+        self.entry[EXTRA].load(Relaxed)
     }
 
-    pub(crate) fn set_note(&self, note: u64) {
-        self.entry[NOTE].store(note, Relaxed);
+    pub(crate) fn set_extra(&self, extra: u64) {
+        self.entry[EXTRA].store(extra, Relaxed);
     }
 
     pub(crate) fn add_fill(&self, keys: u64) {

@@ -1,40 +1,40 @@
 //! Locks among the threads that write to one filter in memory. Lookups take none.
 //!
-//! "I changed a bit" would let two racers both win, each on another word, so a key is tested and
-//! set under the lock of its stripe. That also allows plain vector stores, which are three times
-//! as fast as eight atomic ORs.
+//! A key is tested and set under the lock of its stripe. Without that, two threads that race for one
+//! key could each set a different bit of it, and both would answer "new". The lock also allows plain
+//! vector stores, which are three times as fast as eight atomic ORs.
 //!
-//! A lone writer takes every stripe once for thousands of keys. Writers in company take a stripe for
-//! each key, in the shadow of its cache miss. Sorting a batch by stripe, or taking the misses first
-//! and then one lock, each cost about as much as a second thread gained.
+//! A writer that is alone locks every stripe once for thousands of keys. Under contention it locks one
+//! stripe for each key, and the lock's cost overlaps the key's cache miss. Sorting a batch by stripe, or
+//! taking the misses first and then one lock, each cost about as much as a second thread gained.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
-use super::step;
-use crate::hash::{Digest, scale};
-use crate::pipeline::prefetch_to_write;
+use super::step::step;
+use crate::batch::pipeline::prefetch_to_write;
+use crate::keys::digest::{Digest, scale};
+use crate::sys;
 
 /// More stripes mean fewer collisions, and more for a lone writer to take.
 pub(crate) const MAX_STRIPES: u64 = 256;
 
-/// With fewer stripes than this, writers in company do better to take turns by batch.
+/// With fewer stripes than this, contending writers do better to take turns by batch.
 const FEW_STRIPES: usize = 64;
 
-/// The batches that still lock by key after two writers last met.
-const WARINESS: u64 = 4;
+/// The batches that still lock by key after contention was last seen.
+const CONTENDED_BATCHES: u64 = 4;
 
 /// A spin lock, which takes one atomic operation where a `Mutex` takes two.
 #[derive(Default)]
 #[repr(align(64))]
 pub(crate) struct Stripe {
     locked: AtomicBool,
-    /// Someone had to wait for it. It tells the next batch that it has company.
+    /// Someone had to wait for it. It tells the next batch that there is contention.
     contended: AtomicBool,
     /// New keys from single inserts that are not yet in the layer's fill counter, which all
     /// threads would otherwise fight over.
-    unsettled: AtomicU64,
+    pending_fill: AtomicU64,
 }
 
 impl Stripe {
@@ -46,28 +46,28 @@ impl Stripe {
         }
     }
 
-    /// Spins for a key's insert, yields for a batch, and sleeps for a save.
     #[cold]
     fn wait(&self) {
         self.contended.store(true, Relaxed);
         for attempt in 0u64.. {
-            match attempt {
-                _ if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) => return,
-                #[cfg(all(test, target_arch = "x86_64"))]
-                _ if step() => shuttle::thread::yield_now(),
-                0..100 => std::hint::spin_loop(),
-                100..1000 => std::thread::yield_now(),
-                _ => std::thread::sleep(Duration::from_micros(100)),
+            if !self.locked.load(Relaxed) && !self.locked.swap(true, Acquire) {
+                return;
             }
+            #[cfg(all(test, target_arch = "x86_64"))]
+            if step() {
+                shuttle::thread::yield_now();
+                continue;
+            }
+            sys::back_off(attempt);
         }
     }
 }
 
 /// Holds some stripes until it is dropped.
 #[must_use]
-pub(crate) struct Held<'a>(&'a [Stripe]);
+pub(crate) struct HeldLocks<'a>(&'a [Stripe]);
 
-impl Drop for Held<'_> {
+impl Drop for HeldLocks<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         step();
@@ -98,7 +98,7 @@ impl KeyLock for &Stripe {
     #[inline(always)]
     fn hold(self) -> impl Sized {
         self.acquire();
-        Held(std::slice::from_ref(self))
+        HeldLocks(std::slice::from_ref(self))
     }
 }
 
@@ -118,8 +118,9 @@ impl<'a> Stripes<'a> {
 #[derive(Default)]
 pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
-    wary: AtomicU64,
-    /// The unsettled keys of inserts that took no lock.
+    /// The coming batches that will lock by key.
+    contended_batches: AtomicU64,
+    /// The pending fill of inserts that took no lock.
     alone: AtomicU64,
 }
 
@@ -130,35 +131,35 @@ impl Locks {
 
     /// Keeps out every other writer.
     #[inline]
-    pub(crate) fn all(&self) -> Held<'_> {
+    pub(crate) fn all(&self) -> HeldLocks<'_> {
         self.stripes.iter().for_each(Stripe::acquire);
-        Held(&self.stripes)
+        HeldLocks(&self.stripes)
     }
 
-    /// Every stripe, held; or the stripes to lock key by key, if that suits this batch better.
-    pub(crate) fn all_for(&self, keys: usize) -> Result<Held<'_>, Stripes<'_>> {
+    /// The stripes to lock key by key, if that suits a batch of this size better than locking them all.
+    pub(crate) fn by_key(&self, keys: usize) -> Option<Stripes<'_>> {
         let count = self.stripes.len();
-        let by_key = keys < 2 * count || count >= FEW_STRIPES && self.in_company();
-        if by_key { Err(Stripes(&self.stripes)) } else { Ok(self.all()) }
+        let by_key = keys < 2 * count || count >= FEW_STRIPES && self.is_contended();
+        by_key.then_some(Stripes(&self.stripes))
     }
 
-    fn in_company(&self) -> bool {
-        let mut wary = self.wary.load(Relaxed).saturating_sub(1);
+    fn is_contended(&self) -> bool {
+        let mut batches = self.contended_batches.load(Relaxed).saturating_sub(1);
         for stripe in self.stripes.iter().filter(|stripe| stripe.contended.load(Relaxed)) {
             stripe.contended.store(false, Relaxed);
-            wary = WARINESS;
+            batches = CONTENDED_BATCHES;
         }
-        self.wary.store(wary, Relaxed);
-        wary > 0
+        self.contended_batches.store(batches, Relaxed);
+        batches > 0
     }
 
-    /// Runs the insert of one key under its stripe and counts it if new. `None` in a file.
+    /// Runs the insert of one key under its stripe and counts it if new. In a file it does nothing.
     #[inline(always)]
     pub(crate) fn one(&self, digest: Digest, insert: impl FnOnce() -> bool) -> Option<bool> {
         let stripe = self.stripes.get(scale(digest.place, self.stripes.len() as u64) as usize)?;
         let _held = stripe.hold();
         let new = insert();
-        stripe.unsettled.store(stripe.unsettled.load(Relaxed) + u64::from(new), Relaxed);
+        stripe.pending_fill.store(stripe.pending_fill.load(Relaxed) + u64::from(new), Relaxed);
         Some(new)
     }
 
@@ -169,15 +170,15 @@ impl Locks {
     }
 
     fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
-        self.stripes.iter().map(|stripe| &stripe.unsettled).chain([&self.alone])
+        self.stripes.iter().map(|stripe| &stripe.pending_fill).chain([&self.alone])
     }
 
-    pub(crate) fn unsettled(&self) -> u64 {
+    pub(crate) fn pending_fill(&self) -> u64 {
         self.counters().map(|counter| counter.load(Relaxed)).sum()
     }
 
-    /// Takes the unsettled count, for a holder of every stripe.
-    pub(crate) fn settle(&self) -> u64 {
+    /// Takes the pending fill, leaving zero. The caller holds every stripe.
+    pub(crate) fn take_pending_fill(&self) -> u64 {
         self.counters().map(|counter| counter.swap(0, Relaxed)).sum()
     }
 }

@@ -3,50 +3,38 @@
 //! A layer, once in the table, keeps its shape and stays mapped until the store is dropped. So a
 //! lookup needs no lock and no reference count, even while layers are added and freed.
 
-pub(crate) mod guarded;
+mod checked_word;
+pub(crate) mod chunks;
 pub(crate) mod header;
 mod layer;
 mod locks;
 mod open;
 mod packed;
 mod recovery;
-pub(crate) mod seals;
+pub(crate) mod snapshot;
 mod space;
 mod spec;
+pub(crate) mod step;
 pub(crate) mod words;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use header::{Header, Live};
-pub(crate) use layer::{FREE, IN_USE, Layer, Shape, read_state, write_state};
-pub(crate) use locks::{Held, KeyLock, Locks, MAX_STRIPES};
+use chunks::Chunks;
+use header::{Header, HeaderWord};
+pub(crate) use layer::{CHUNK, FREE, IN_USE, Layer, Shape, read_state, write_state};
+pub(crate) use locks::{HeldLocks, KeyLock, Locks, MAX_STRIPES};
 pub(crate) use packed::Packed;
-use seals::Chunks;
-pub(crate) use spec::{MAX_SHARD_BITS, Spec};
+pub(crate) use spec::{Definition, Definitions, Spec};
 
-use crate::hash::Digest;
-use crate::{Error, Estimate, Hasher, Info, Key, Kind, Result};
-
-/// Headers and layers start on multiples of this.
-pub(crate) const PAGE: usize = 4096;
-
-/// Marks an access to what threads share. It is nothing, but under the model checks another thread
-/// may run here. Says whether they are on.
-#[inline(always)]
-pub(crate) fn step() -> bool {
-    #[cfg(all(test, target_arch = "x86_64"))]
-    if crate::interleaving::is_on() {
-        shuttle::thread::sleep(std::time::Duration::ZERO);
-        return true;
-    }
-    false
-}
+use crate::keys::rules::Lengths;
+use crate::keys::{Digest, Hasher, Key};
+use crate::sys::Storage;
+use crate::types::{Ability, Error, Estimate, Info, Kind, Result};
 
 /// The file behind a mapped store.
 struct Backing {
-    file: File,
+    file: Box<dyn Storage>,
     writable: bool,
 }
 
@@ -57,25 +45,29 @@ pub struct Store {
     layers: Box<[OnceLock<Layer>]>,
     pub(crate) locks: Locks,
     backing: Option<Backing>,
-    /// For messages.
+    /// What messages call it.
     path: PathBuf,
 }
 
 impl Store {
-    /// A store in memory with one empty layer.
-    pub(crate) fn new(spec: Spec, first: Shape) -> Result<Self> {
-        let mut store = Self::without_layers(spec)?;
-        store.locks = Locks::new(spec.kind.stripes(Some(store.add_layer(first, IN_USE)?)));
+    /// A store in memory with one empty layer, or with none.
+    pub(crate) fn new(spec: Spec, first: Option<Shape>) -> Result<Self> {
+        let mut store = Self::around(spec, Header::new(&spec)?, None, "(memory)".as_ref());
+        if let Some(shape) = first {
+            store.add_layer(shape, IN_USE)?;
+        }
+        store.make_locks();
         Ok(store)
     }
 
-    pub(crate) fn without_layers(spec: Spec) -> Result<Self> {
-        let store = Self::around(spec, Header::new(&spec)?, None, "(memory)".as_ref());
-        Ok(Self { locks: Locks::new(1), ..store })
+    /// Gives a store in memory its locks, once it has its first layer.
+    fn make_locks(&mut self) {
+        let stripes = |first: &Layer| (self.spec.definition.stripes)(&first.shape);
+        self.locks = Locks::new(self.layers[0].get().map_or(1, stripes));
     }
 
     fn around(spec: Spec, header: Header, backing: Option<Backing>, path: &Path) -> Self {
-        let layers = (0..spec.kind.max_layers()).map(|_| OnceLock::new()).collect();
+        let layers = (0..spec.definition.max_layers).map(|_| OnceLock::new()).collect();
         Self { spec, header, layers, locks: Locks::new(0), backing, path: path.into() }
     }
 
@@ -98,18 +90,24 @@ impl Store {
         &self.path
     }
 
-    pub(crate) fn file(&self) -> Option<&File> {
-        self.backing.as_ref().map(|backing| &backing.file)
+    pub(crate) fn file(&self) -> Option<&dyn Storage> {
+        self.backing.as_ref().map(|backing| &*backing.file)
     }
 
     pub(crate) fn expect_kind(&self, kind: Kind) -> Result<()> {
-        Error::unless_equal("kind", self.spec.kind, kind)
+        Error::unless_equal("kind", self.spec.kind(), kind)
+    }
+
+    /// Fails unless its kind has this ability.
+    #[inline]
+    pub(crate) fn require(&self, ability: Ability) -> Result<()> {
+        self.spec.definition.abilities.require(ability, self.spec.kind())
     }
 
     /// The entries in the table, free ones included.
     #[inline]
     pub(crate) fn layer_count(&self) -> usize {
-        (self.header.guarded(Live::Layers) as usize).min(self.layers.len())
+        (self.header.checked(HeaderWord::Layers) as usize).min(self.layers.len())
     }
 
     /// The layer at an index below [`Self::layer_count`].
@@ -134,75 +132,79 @@ impl Store {
     }
 
     /// Keeps out the other writers of a store in memory, and makes its fill counters exact.
-    pub(crate) fn exclusive(&self) -> Result<Held<'_>> {
-        let guards = self.locks.all();
-        match self.locks.settle() {
+    pub(crate) fn exclusive(&self) -> Result<HeldLocks<'_>> {
+        let held = self.locks.all();
+        match self.locks.take_pending_fill() {
             0 => {}
             keys => self.layer(0)?.add_fill(keys),
         }
-        Ok(guards)
+        Ok(held)
     }
 
     /// The fill counter of a kind that has one layer.
     pub(crate) fn fill(&self) -> Result<u64> {
-        Ok(self.layer(0)?.fill().saturating_add(self.locks.unsettled()))
+        Ok(self.layer(0)?.fill().saturating_add(self.locks.pending_fill()))
     }
 
     /// Checks keys that are about to be inserted, and records their lengths.
     #[inline(always)]
-    pub(crate) fn admit<K: Key>(&self, keys: &[K]) -> Result<()> {
-        let lengths = self.hasher().check_all(keys)?;
-        // A static filter is about to refuse them.
-        if self.spec.kind != Kind::Static {
-            self.header.add_lengths(lengths);
-        }
+    pub(crate) fn prepare_keys<K: Key>(&self, keys: &[K]) -> Result<()> {
+        self.require(Ability::Insert)?;
+        self.header.add_lengths(self.hasher().check_all(keys)?);
         Ok(())
     }
 
-    /// The same for one key, whose digest it gives.
+    /// Hashes one key that is about to be inserted, and records its length.
     #[inline(always)]
-    pub(crate) fn admit_one(&self, key: impl Key) -> Result<Digest> {
+    pub(crate) fn prepare_key(&self, key: impl Key) -> Result<Digest> {
         let entry = self.hasher().hash(key)?;
-        self.header.add_lengths(entry.lengths());
+        if entry.lengths() != Lengths::default() {
+            self.require(Ability::Insert)?;
+            self.header.add_lengths(entry.lengths());
+        }
         Ok(entry.digest())
     }
 
-    /// Must precede every change to a layer's bits, and name the index of each word that may
-    /// change. It does nothing in memory.
+    /// Marks the chunks that hold these words as dirty. Call it before every change to a layer's bits,
+    /// with the index of each word that may change. It does nothing in memory.
     #[inline]
-    pub(crate) fn announce(&self, layer: &Layer, words: impl Iterator<Item = usize>) -> Result<()> {
-        if self.must_announce(layer) { Chunks::of(layer).mark(words, &self.path) } else { Ok(()) }
+    pub(crate) fn mark_dirty(
+        &self,
+        layer: &Layer,
+        words: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        if self.must_mark_dirty(layer) { Chunks::of(layer).mark(words, &self.path) } else { Ok(()) }
     }
 
-    /// Whether [`Self::announce`] has anything to do.
+    /// Whether [`Self::mark_dirty`] has anything to do.
     #[inline]
-    pub(crate) fn must_announce(&self, layer: &Layer) -> bool {
+    pub(crate) fn must_mark_dirty(&self, layer: &Layer) -> bool {
         self.backing.is_some() && !Chunks::of(layer).all_dirty()
     }
 
     /// Empties a layer, for a caller that excludes other writers.
-    pub(crate) fn wipe(&self, layer: &Layer) {
+    pub(crate) fn clear_layer(&self, layer: &Layer) {
         if self.backing.is_some() {
             Chunks::of(layer).mark_all();
         }
         words::zero(&layer.data);
         layer.set_fill(0);
-        layer.set_note(0);
+        layer.set_extra(0);
     }
 
-    /// From the estimate for one digest to that for a key, whose digest may equal another's, and which
-    /// may have several candidates.
+    /// Turns the estimate for one digest into that for a key, whose digest may equal another's, and
+    /// which may have several candidates.
     pub(crate) fn for_a_key(&self, estimate: Estimate) -> Estimate {
         self.spec.for_a_key(estimate, self.header.lengths())
     }
 
-    /// All but what is particular to the kind.
+    /// Its report, without what is particular to the kind.
     pub(crate) fn info(&self) -> Result<Info> {
         let layers = self.layers_in_use()?;
         Ok(Info {
             bytes: layers.iter().map(|layer| layer.shape.bytes).sum(),
             layers: layers.len(),
-            version: self.backing.as_ref().map(|_| self.header.get(Live::Version)),
+            version: self.backing.as_ref().map(|_| self.header.get(HeaderWord::Version)),
             may_have_lost_writes: self.may_have_lost_writes(),
             ..self.spec.info()
         })

@@ -1,35 +1,44 @@
 //! Making a store from a file, and checking it. No size is believed before the file's length has
 //! confirmed it.
 
-use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::chunks::Chunks;
 use super::header::{FIXED_BYTES, Header};
 use super::layer::role_in;
-use super::seals::Chunks;
-use super::words::{Words, copy_out};
-use super::{Backing, FREE, Layer, Locks, Shape, Store};
-use crate::{Error, Result};
+use super::words::Words;
+use super::{Backing, Definitions, FREE, Layer, Shape, Store};
+use crate::types::{Error, Result};
 
 impl Store {
     /// Maps a file's header. Call [`Self::check_structure`] before anything else.
-    pub(crate) fn map(file: File, writable: bool, path: &Path) -> Result<Self> {
-        let len = file.metadata().map_err(Error::io("read", path))?.len();
+    #[cfg(feature = "os")]
+    pub(crate) fn map(
+        file: Box<dyn crate::sys::Storage>,
+        writable: bool,
+        path: &Path,
+        kinds: Definitions,
+    ) -> Result<Self> {
+        let len = file.len().map_err(Error::io("read", path))?;
         let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
-        file.read_exact_at(&mut start, 0).map_err(Error::io("read", path))?;
-        let spec = Header::spec(&start, len, path)?;
-        let words = Words::map(&file, 0, Header::bytes(&spec), writable);
+        file.read_at(&mut start, 0).map_err(Error::io("read", path))?;
+        let spec = Header::spec(&start, len, path, kinds)?;
+        let words = Words::map(&*file, 0, Header::bytes(&spec), writable);
         let header = Header::from_words(words.map_err(Error::io("map", path))?);
         Ok(Self::around(spec, header, Some(Backing { file, writable }), path))
     }
 
     /// Reads and verifies a file of `len` bytes that nobody is changing.
-    pub(crate) fn read(reader: &mut dyn Read, len: u64, path: &Path) -> Result<Self> {
+    pub(crate) fn read(
+        reader: &mut dyn Read,
+        len: u64,
+        path: &Path,
+        kinds: Definitions,
+    ) -> Result<Self> {
         let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
         reader.read_exact(&mut start).map_err(Error::io("read", path))?;
-        let spec = Header::spec(&start, len, path)?;
+        let spec = Header::spec(&start, len, path, kinds)?;
         let mut reader = start.chain(reader);
         let mut next = |bytes| Words::read(bytes, &mut reader)?.map_err(Error::io("read", path));
         let header = Header::from_words(next(Header::bytes(&spec))?);
@@ -40,9 +49,9 @@ impl Store {
             let layer = Layer::new(shape, offset, next(shape.extent())?, store.header.entry(index));
             let _ = store.layers[index].set(layer);
         }
-        store.locks = Locks::new(spec.kind.stripes(store.layers[0].get()));
+        store.make_locks();
         store.verify(&mut |_| {})?;
-        if store.was_cut_off() {
+        if store.was_open_at_reboot() {
             store.recover()?;
         }
         store.header.seal();
@@ -50,10 +59,10 @@ impl Store {
     }
 
     /// Checks the fixed part of the header again.
-    pub(crate) fn check_settings(&self) -> Result<()> {
+    pub(crate) fn check_settings(&self, kinds: Definitions) -> Result<()> {
         let mut buffer = [0; FIXED_BYTES];
-        let start = copy_out(&self.header.words()[..FIXED_BYTES / 8], &mut buffer);
-        Header::spec(start, u64::MAX, &self.path).map(drop)
+        let start = super::words::copy_out(&self.header.words()[..FIXED_BYTES / 8], &mut buffer);
+        Header::spec(start, u64::MAX, &self.path, kinds).map(drop)
     }
 
     /// Whether the file still has the layers that were mapped from it. Its length is checked first,
@@ -79,7 +88,7 @@ impl Store {
             }
             end += shape.extent() as u64;
         }
-        if self.spec.kind.keeps_a_layer() && role_in(&self.header.entry(0)) == FREE {
+        if self.spec.definition.keeps_a_layer && role_in(&self.header.entry(0)) == FREE {
             return Err(Error::damaged(&self.path, "its first layer is not in use"));
         }
         // A writer may have been stopped between making room for a layer and entering it.
@@ -91,7 +100,7 @@ impl Store {
 
     fn entry(&self, index: usize, len: u64) -> Result<(Shape, u64)> {
         let (shape, offset) = Shape::read_entry(&self.header.entry(index))
-            .filter(|(shape, _)| self.spec.kind.accepts(&self.spec, shape))
+            .filter(|(shape, _)| (self.spec.definition.accepts_shape)(&self.spec, shape))
             .ok_or_else(|| Error::damaged(&self.path, format!("layer {index} is impossible")))?;
         let end = offset + shape.extent() as u64;
         if end > len {
@@ -102,8 +111,7 @@ impl Store {
     }
 
     pub(crate) fn file_len(&self) -> Result<u64> {
-        let metadata = self.file().map(File::metadata).transpose();
-        Ok(metadata.map_err(Error::io("read", &self.path))?.map_or(0, |metadata| metadata.len()))
+        self.file().map_or(Ok(0), |file| file.len()).map_err(Error::io("read", &self.path))
     }
 
     /// Maps a layer for the first time. Another process may have added it.
@@ -116,17 +124,19 @@ impl Store {
 
     pub(super) fn make_layer(&self, index: usize, shape: Shape, offset: u64) -> Result<Layer> {
         let extent = match &self.backing {
-            Some(Backing { file, writable }) => Words::map(file, offset, shape.extent(), *writable)
-                .map_err(Error::io("map", &self.path))?,
+            Some(Backing { file, writable }) => {
+                Words::map(&**file, offset, shape.extent(), *writable)
+                    .map_err(Error::io("map", &self.path))?
+            }
             None => Words::zeroed(shape.extent())?,
         };
         Ok(Layer::new(shape, offset, extent, self.header.entry(index)))
     }
 
-    /// Checks every sealed chunk, and counts the chunks that cannot be checked.
+    /// Checks every chunk that has a checksum, and counts the chunks that cannot be checked.
     pub(crate) fn verify(&self, progress: &mut dyn FnMut(u64)) -> Result<u64> {
         let layers = self.layers_in_use()?;
-        if self.was_cut_off() {
+        if self.was_open_at_reboot() {
             // The disk may have taken a chunk's new bits but not the mark that came before them.
             return Ok(layers.iter().map(|layer| layer.shape.chunks() as u64).sum());
         }

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::pipeline::prefetch;
+use crate::batch::pipeline::prefetch;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Packed<'a> {
@@ -46,8 +46,8 @@ impl<'a> Packed<'a> {
         (low >> shift | high << 1 << (63 - shift)) & self.mask
     }
 
-    /// ORs the values, which fit the width, into the fields from the first on. For words that
-    /// nobody else uses yet.
+    /// ORs the values, which fit the width, into the fields from the first on. Nobody else
+    /// may be using the words yet.
     pub(crate) fn overlay(self, values: impl Iterator<Item = u64>) {
         let mut words = self.words.iter();
         let mut put = |bits: u64| {
@@ -68,7 +68,7 @@ impl<'a> Packed<'a> {
         put(pending);
     }
 
-    /// For a caller that excludes other writers. `value` fits the width.
+    /// Sets a field to a value that fits the width. The caller excludes other writers.
     #[inline(always)]
     pub(crate) fn set(self, index: u64, value: u64) {
         let (word, shift) = (self.word_of(index), index * self.width % 64);

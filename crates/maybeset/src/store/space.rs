@@ -3,48 +3,22 @@
 //! Each step is on disk before the next refers to it, so neither a kill nor a power loss leaves the
 //! table pointing at space that is not there.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-#[cfg(target_os = "linux")]
-use rustix::fs::{FallocateFlags, fallocate};
-
-use super::header::Live;
-use super::seals::Chunks;
+use super::chunks::Chunks;
+use super::header::HeaderWord;
 use super::{FREE, Layer, Shape, Store, words, write_state};
-use crate::{Error, Result};
-
-/// Has the file system set aside the blocks of `span`, and says whether it can do that. A write to
-/// a mapped hole on a full disk raises SIGBUS.
-#[cfg(target_os = "linux")]
-pub(super) fn reserve(file: &File, span: Range<u64>) -> io::Result<bool> {
-    use rustix::io::Errno;
-    loop {
-        return match fallocate(file, FallocateFlags::empty(), span.start, span.end - span.start) {
-            Ok(()) => Ok(true),
-            Err(Errno::INTR) => continue,
-            Err(Errno::OPNOTSUPP) => Ok(false),
-            Err(error) => Err(error.into()),
-        };
-    }
-}
-
-/// Only Linux's `fallocate` never shortens a file. On macOS, rustix ends it by setting the file's
-/// length to the end of the span, which would cut off every later layer.
-#[cfg(not(target_os = "linux"))]
-pub(super) fn reserve(_: &File, _: Range<u64>) -> io::Result<bool> {
-    Ok(false)
-}
+use crate::sys::Storage;
+use crate::types::{Error, Result};
 
 /// Reserves a span that holds nothing of value, by writing zeros where there is no better way.
-fn reserve_blank(file: &File, span: Range<u64>) -> io::Result<()> {
+fn reserve_blank(file: &dyn Storage, span: Range<u64>) -> io::Result<()> {
     const STEP: usize = 1 << 20;
-    if !reserve(file, span.clone())? {
+    if !file.reserve(span.clone())? {
         let zeros = vec![0; STEP];
         for start in span.clone().step_by(STEP) {
-            file.write_all_at(&zeros[..STEP.min((span.end - start) as usize)], start)?;
+            file.write_at(&zeros[..STEP.min((span.end - start) as usize)], start)?;
         }
     }
     Ok(())
@@ -67,7 +41,7 @@ impl Store {
             reserve_blank(file, layer.span()).map_err(Error::io("grow", &self.path))?;
         }
         words::zero(&layer.extent);
-        self.seal_blank(layer)?;
+        self.checksum_blank(layer)?;
         write_state(&layer.entry, role, 0, 0);
         Ok(())
     }
@@ -86,15 +60,15 @@ impl Store {
         let layer = self.make_layer(index, shape, offset)?;
         shape.write_entry(&layer.entry, offset);
         write_state(&layer.entry, role, 0, 0);
-        self.seal_blank(&layer)?;
+        self.checksum_blank(&layer)?;
         let layer = slot.get_or_init(|| layer);
-        self.header.set_guarded(Live::Layers, index as u64 + 1);
+        self.header.set_checked(HeaderWord::Layers, index as u64 + 1);
         Ok(layer)
     }
 
-    fn seal_blank(&self, layer: &Layer) -> Result<()> {
+    fn checksum_blank(&self, layer: &Layer) -> Result<()> {
         if self.backing.is_some() {
-            Chunks::of(layer).seal_zeros();
+            Chunks::of(layer).checksum_zeros();
             self.sync_words(&layer.extent)?;
             self.sync_words(self.header.words())?;
         }
@@ -104,30 +78,13 @@ impl Store {
     /// Stops using a layer, and gives its memory or disk space back.
     pub(crate) fn free_layer(&self, layer: &Layer) -> Result<()> {
         layer.set_role(FREE);
-        self.header.set(Live::Epoch, self.header.get(Live::Epoch).wrapping_add(1));
+        self.header.set(HeaderWord::Epoch, self.header.get(HeaderWord::Epoch).wrapping_add(1));
         self.sync_words(self.header.words())?;
         layer.extent.release();
-        #[cfg(target_os = "linux")]
         if let Some(file) = self.file() {
-            // Only an economy: a layer is zeroed again before it is reused.
-            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            let _ = fallocate(file, hole, layer.offset, layer.shape.extent() as u64);
+            // This only saves space: a layer is zeroed again before it is reused.
+            file.punch_hole(layer.span());
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reserving_the_start_of_a_file_keeps_its_length_and_its_bytes() {
-        let file = tempfile::tempfile().unwrap();
-        file.write_all_at(b"last layer", 1 << 20).unwrap();
-        reserve(&file, 0..4096).unwrap();
-        let mut end = [0; 10];
-        file.read_exact_at(&mut end, 1 << 20).unwrap();
-        assert_eq!(&end, b"last layer");
     }
 }

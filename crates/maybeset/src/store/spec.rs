@@ -1,12 +1,18 @@
-//! The settings that are fixed when a filter is made, and their words in the header.
+//! The settings that are fixed when a filter is made, with the definition of its kind.
 
 use std::path::Path;
 
-use super::header::FORMAT;
-use crate::hash::Function;
-use crate::options::MAX_CAPACITY;
-use crate::rules::{Lengths, Rule};
-use crate::{Error, Estimate, Hasher, Info, KeyType, Kind, MatchRule, Result};
+use super::layer::{Layer, Shape};
+use crate::keys::Hasher;
+use crate::keys::rules::{Lengths, Rule};
+use crate::types::options::{MAX_CAPACITY, MAX_SHARD_BITS};
+use crate::types::{
+    Abilities, Error, Estimate, Forecast, HashFunction, Info, KeyType, Kind, MatchRule, Options,
+    Result,
+};
+
+/// The version of the file format.
+pub(crate) const FORMAT: u32 = 1;
 
 /// The words that [`Spec::encode`] fills.
 pub(crate) const SPEC_WORDS: usize = 29;
@@ -14,12 +20,53 @@ pub(crate) const SPEC_WORDS: usize = 29;
 /// Each kind has one layout so far.
 const LAYOUT: u64 = 1;
 
-/// The top bits of a digest that may pick its shard.
-pub(crate) const MAX_SHARD_BITS: u64 = 12;
+/// All that the rest of the crate needs to know of a kind. Each kind has one, in its own module.
+pub(crate) struct Definition {
+    pub(crate) kind: Kind,
+    pub(crate) abilities: Abilities,
+    /// Keys can leave it one by one, so storing a key that it reports is still a change.
+    pub(crate) forgets: bool,
+    /// Its layers are plain blocks, which can be cut into shards.
+    pub(crate) has_shards: bool,
+    /// The entries that its header has room for. A kind with more than one grows.
+    pub(crate) max_layers: usize,
+    /// Its first layer is always there, and in use.
+    pub(crate) keeps_a_layer: bool,
+    /// The capacity that it has unless one is given. Without this, one must be.
+    pub(crate) default_capacity: Option<u64>,
+    /// The most keys that its hash must tell apart, if that is not its capacity. A filter cannot hash
+    /// its keys again, so one that grows starts with the wide hash.
+    pub(crate) most_keys: Option<u64>,
+    /// The first two of [`Spec::parameters`], for a new filter.
+    pub(crate) parameters: fn(&Options) -> Result<[u64; 2]>,
+    /// Whether those make sense, as read from a file.
+    pub(crate) accepts_parameters: fn([u64; 2]) -> bool,
+    /// The layer that a new filter starts with, if any.
+    pub(crate) first_shape: fn(&Spec) -> Option<Shape>,
+    /// Whether a layer makes sense, as read from a file. It must refuse every shape that would make a
+    /// probe go out of bounds.
+    pub(crate) accepts_shape: fn(&Spec, &Shape) -> bool,
+    /// The number of locks among its writers in memory, given its first layer.
+    pub(crate) stripes: fn(&Shape) -> u64,
+    /// What a layer's fill counter should be, going by its bits.
+    pub(crate) fill_from_bits: fn(&Spec, &Layer) -> u64,
+    /// The size of a new filter once it holds so many keys, and its rate for one digest. It is `None`
+    /// if the filter would refuse some.
+    pub(crate) forecast: fn(&Spec, u64) -> Option<Forecast>,
+}
+
+impl Definition {
+    pub(crate) fn grows(&self) -> bool {
+        self.max_layers > 1
+    }
+}
+
+/// Finds the definition of the kind that a file names.
+pub(crate) type Definitions = fn(Kind) -> &'static Definition;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {
-    pub(crate) kind: Kind,
+    pub(crate) definition: &'static Definition,
     pub(crate) hasher: Hasher,
     pub(crate) capacity: u64,
     pub(crate) rate: f64,
@@ -28,12 +75,17 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    #[inline]
+    pub(crate) fn kind(&self) -> Kind {
+        self.definition.kind
+    }
+
     /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
     pub(crate) fn probe_rate(&self) -> f64 {
         self.rate / f64::from(self.hasher.rule.probes(Lengths::ALL))
     }
 
-    /// From the estimate for one digest to that for a key, in a filter whose entries have these lengths.
+    /// Turns the estimate for one digest into that for a key, in a filter whose entries have these lengths.
     pub(crate) fn for_a_key(&self, estimate: Estimate, held: Lengths) -> Estimate {
         let Hasher { function, rule, .. } = self.hasher;
         let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
@@ -50,7 +102,8 @@ impl Spec {
         self
     }
 
-    /// For a kind whose fill counts its new keys. `rate` gives the estimate for one digest.
+    /// Whether a kind whose fill counts its new keys is past its capacity. `rate` gives the estimate
+    /// for one digest.
     pub(crate) fn is_overfull(
         &self,
         fill: u64,
@@ -59,41 +112,31 @@ impl Spec {
         // At a high rate the counter misses so many keys that it may never reach the capacity.
         let promised = self.probe_rate();
         let ceiling = promised * (1.0 + 0.05 * (1.0 - promised));
-        Ok(!self.kind.grows() && (fill > self.capacity || promised > 0.01 && rate()? > ceiling))
+        Ok(!self.definition.grows()
+            && (fill > self.capacity || promised > 0.01 && rate()? > ceiling))
     }
 
     /// What the settings alone say of a filter.
     pub(crate) fn info(&self) -> Info {
-        let Self { kind, hasher, capacity, rate, .. } = *self;
+        let Self { hasher, capacity, rate, .. } = *self;
         Info {
-            kind,
+            kind: self.kind(),
             keys: hasher.keys,
             match_rule: hasher.rule.name,
             phrase_length: hasher.rule.phrase_length(),
             capacity,
             rate,
-            bytes: 0,
-            layers: 0,
             shards: self.shard_bits().map(|bits| 1 << bits),
             hash: hasher.function.name(),
             seed: self.seed(),
             format: FORMAT,
-            foreign_format: None,
-            version: None,
-            overfull: false,
-            may_have_lost_writes: false,
-            counter_bits: None,
-            stuck_counters: None,
-            fingerprint_bits: None,
-            window: None,
-            time: None,
-            max_jump: None,
+            ..Info::default()
         }
     }
 
     /// The seed, unless it is a secret.
     pub(crate) fn seed(&self) -> Option<u64> {
-        (self.hasher.function != Function::Keyed).then_some(self.hasher.seed[0])
+        (self.hasher.function != HashFunction::Keyed).then_some(self.hasher.seed[0])
     }
 
     pub(crate) fn seed_text(&self) -> String {
@@ -103,7 +146,7 @@ impl Spec {
     pub(crate) fn encode(&self) -> [u64; SPEC_WORDS] {
         let Hasher { keys, rule, function, seed, .. } = self.hasher;
         let mut words = [0; SPEC_WORDS];
-        words[..4].copy_from_slice(&[self.kind as u64, LAYOUT, keys as u64, function as u64]);
+        words[..4].copy_from_slice(&[self.kind() as u64, LAYOUT, keys as u64, function as u64]);
         words[4..6].copy_from_slice(&seed);
         words[6..8].copy_from_slice(&[self.capacity, self.rate.to_bits()]);
         words[8..12].copy_from_slice(&self.parameters);
@@ -112,39 +155,38 @@ impl Spec {
     }
 
     /// Refuses every id that it does not know: guessing would give wrong answers.
-    pub(crate) fn decode(words: [u64; SPEC_WORDS], path: &Path) -> Result<Self> {
+    pub(crate) fn decode(
+        words: [u64; SPEC_WORDS],
+        path: &Path,
+        kinds: Definitions,
+    ) -> Result<Self> {
         let unknown = |name, id| Error::Unknown { path: path.into(), name, id };
         let [kind, layout, keys, function, seed, more, capacity, rate, rest @ ..] = words;
         let [a, b, c, d, rule, version, parameter, reserved @ ..] = rest;
-        let kind =
-            *Kind::ALL.iter().find(|&&known| known as u64 == kind).ok_or(unknown("kind", kind))?;
-        let keys = KeyType::ALL
-            .into_iter()
-            .find(|&known| known as u64 == keys)
-            .ok_or(unknown("key type", keys))?;
-        let function = Function::ALL
-            .into_iter()
-            .find(|&known| known as u64 == function)
-            .ok_or(unknown("hash", function))?;
+        let definition = kinds(Kind::from_id(kind).ok_or(unknown("kind", kind))?);
+        let keys = KeyType::from_id(keys).ok_or(unknown("key type", keys))?;
+        let function = HashFunction::from_id(function).ok_or(unknown("hash", function))?;
         let rule =
             Rule::decode([rule, version, parameter]).map_err(|(name, id)| unknown(name, id))?;
         rule.expect_built_in()?;
         if keys == KeyType::Int && rule.name != MatchRule::Exact {
             return Err(unknown("match rule for integers", rule.name as u64));
         }
-        let fixed = [("layout", layout, LAYOUT)];
-        let reserved = reserved.map(|word| ("setting", word, 0));
-        if let Some(&(name, id, _)) = fixed.iter().chain(&reserved).find(|(_, id, ok)| id != ok) {
-            return Err(unknown(name, id));
+        if layout != LAYOUT {
+            return Err(unknown("layout", layout));
+        }
+        if let Some(word) = reserved.into_iter().find(|&word| word != 0) {
+            return Err(unknown("setting", word));
         }
         let rate = f64::from_bits(rate);
         if !(1..=MAX_CAPACITY).contains(&capacity) || !(1e-300..1.0).contains(&rate) {
             return Err(Error::damaged(path, "its capacity or rate is out of range"));
         }
-        if !kind.accepts_parameters([a, b, c, d]) {
+        let most_shards = if definition.has_shards { MAX_SHARD_BITS + 1 } else { 0 };
+        if !(definition.accepts_parameters)([a, b]) || c > most_shards || d != 0 {
             return Err(unknown("parameters, starting with", a));
         }
         let hasher = Hasher::new(keys, rule, function, [seed, more]);
-        Ok(Self { kind, hasher, capacity, rate, parameters: [a, b, c, d] })
+        Ok(Self { definition, hasher, capacity, rate, parameters: [a, b, c, d] })
     }
 }

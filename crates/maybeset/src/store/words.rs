@@ -1,23 +1,26 @@
 //! The one storage type: cache-line-aligned atomic words, on the heap or in a mapping.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::marker::PhantomData;
 use std::num::NonZero;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, fence};
 
-use memmap2::{MmapOptions, MmapRaw};
+use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::hash::scale;
-use crate::{Error, Result};
+use super::step::step;
+use crate::keys::digest::scale;
+use crate::sys::{Mapping, Storage};
+use crate::types::{Error, Result};
 
 /// The words of one cache line.
 pub(crate) const LINE_WORDS: usize = 8;
-const HUGE_PAGE: usize = 2 << 20;
+/// Headers and layers start on multiples of this.
+pub(crate) const PAGE: usize = 4096;
 
 /// One cache line.
 #[derive(Default)]
@@ -80,9 +83,12 @@ impl Frozen<'_> {
 }
 
 enum Owner {
-    Heap { _lines: Vec<Line> },
-    Anonymous(MmapRaw),
-    File(MmapRaw),
+    Heap {
+        _lines: Vec<Line>,
+    },
+    #[cfg(feature = "os")]
+    Anonymous(Box<dyn Mapping>),
+    File(Box<dyn Mapping>),
 }
 
 /// One or more whole cache lines. Clones and parts share the memory, which lives as long as any does.
@@ -92,7 +98,7 @@ enum Owner {
 #[derive(Clone)]
 pub(crate) struct Words {
     start: NonNull<Line>,
-    /// In bytes, which is what a probe scales its hash to.
+    /// The length in bytes, which is what a probe scales its hash to.
     len: NonZero<usize>,
     owner: Arc<Owner>,
 }
@@ -103,22 +109,19 @@ unsafe impl Send for Words {}
 unsafe impl Sync for Words {}
 
 impl Words {
-    /// Private zeroed memory. Large runs are backed only as they are touched, by huge pages where
-    /// the system offers them, which makes probes of a big filter about 1.6 times as fast.
+    /// Private zeroed memory. A large run is mapped, so that it is backed only as it is touched.
     pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
-        let count = bytes / size_of::<Line>();
-        if bytes < HUGE_PAGE / 8 {
-            let lines: Vec<Line> = std::iter::repeat_with(Line::default).take(count).collect();
-            let start = NonNull::from(&lines[..]).cast();
-            return Ok(Self::new(start, count, Arc::new(Owner::Heap { _lines: lines })));
+        let out_of_memory = || Error::OutOfMemory { bytes: bytes as u64 };
+        #[cfg(feature = "os")]
+        if bytes >= 256 << 10 {
+            let map = crate::sys::map_anonymous(bytes).map_err(|_| out_of_memory())?;
+            return Ok(Self::mapped(map.start(), bytes, Owner::Anonymous(map)));
         }
-        let map = MmapOptions::new().len(bytes + HUGE_PAGE).map_anon();
-        let map = MmapRaw::from(map.map_err(|_| Error::OutOfMemory { bytes: bytes as u64 })?);
-        let skip = map.as_ptr().align_offset(HUGE_PAGE);
-        // Only a hint. It stops at `bytes`, so that the tail does not occupy a whole huge page.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, skip, bytes);
-        Ok(Self::mapped(map.as_mut_ptr().wrapping_add(skip), bytes, Owner::Anonymous(map)))
+        let (count, mut lines) = (bytes / size_of::<Line>(), Vec::new());
+        lines.try_reserve_exact(count).map_err(|_| out_of_memory())?;
+        lines.resize_with(count, Line::default);
+        let start = NonNull::from(&lines[..]).cast();
+        Ok(Self::new(start, count, Arc::new(Owner::Heap { _lines: lines })))
     }
 
     /// Private memory filled from `reader`. The outer error is the allocation's.
@@ -134,11 +137,14 @@ impl Words {
 
     /// Part of a file, shared with every process that maps it. The caller has checked that the
     /// file is long enough.
-    pub(crate) fn map(file: &File, offset: u64, bytes: usize, writable: bool) -> io::Result<Self> {
-        let mut options = MmapOptions::new();
-        options.offset(offset).len(bytes);
-        let map = if writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
-        Ok(Self::mapped(map.as_mut_ptr(), bytes, Owner::File(map)))
+    pub(crate) fn map(
+        file: &dyn Storage,
+        offset: u64,
+        bytes: usize,
+        writable: bool,
+    ) -> io::Result<Self> {
+        let map = file.map(offset..offset + bytes as u64, writable)?;
+        Ok(Self::mapped(map.start(), bytes, Owner::File(map)))
     }
 
     fn mapped(start: *mut u8, bytes: usize, owner: Owner) -> Self {
@@ -182,7 +188,7 @@ impl Words {
     /// Waits until a file's mapping is on disk.
     pub(crate) fn sync(&self) -> io::Result<()> {
         match &*self.owner {
-            Owner::File(map) => map.flush(),
+            Owner::File(map) => map.sync(),
             _ => Ok(()),
         }
     }
@@ -190,10 +196,16 @@ impl Words {
     /// Offers the whole of a large private allocation back to the system. It stays readable, and
     /// each word then holds zero or its old value.
     pub(crate) fn release(&self) {
+        #[cfg(feature = "os")]
         if let Owner::Anonymous(map) = &*self.owner {
-            // SAFETY: dropping the pages acts as a store of zero to each word, which atomics allow
-            // at any time. It is only a hint, so failure does no harm.
-            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+            map.release();
+        }
+    }
+
+    /// Hints that these bytes of a file's whole mapping are about to get a small change.
+    pub(crate) fn expect_small_change(&self, bytes: Range<usize>) {
+        if let Owner::File(map) = &*self.owner {
+            map.expect_small_change(bytes);
         }
     }
 }
@@ -224,23 +236,27 @@ pub(crate) fn zero(words: &[AtomicU64]) {
     }
 }
 
-/// Readies mapped words, which start on a page and have just been read, for a small change.
-///
-/// Linux caches a file in pieces of up to 2 MiB, and writes a whole piece back for one changed bit.
-/// Calling part of a piece cold splits it into pages, unless another process has it mapped.
-pub(crate) fn split_pages(words: &[AtomicU64]) {
-    // SAFETY: this advice changes no memory and unmaps none. It is only a hint, so failure does no harm.
-    #[cfg(target_os = "linux")]
-    let _ = unsafe {
-        let start = words.as_ptr().cast_mut().cast();
-        rustix::mm::madvise(start, size_of_val(words), rustix::mm::Advice::LinuxCold)
-    };
-    let _ = words;
+/// An acquiring load that is also allowed on a read-only mapping.
+#[inline]
+pub(crate) fn acquire(word: &AtomicU64) -> u64 {
+    step();
+    let value = word.load(Relaxed);
+    fence(Acquire);
+    value
+}
+
+/// The checksum of a few words.
+pub(crate) fn checksum(words: impl IntoIterator<Item = u64>) -> u64 {
+    let mut hash = Xxh3Default::new();
+    for word in words {
+        hash.update(&word.to_le_bytes());
+    }
+    hash.digest()
 }
 
 /// Writes to each page of the words, which start on one, and changes nothing.
 pub(crate) fn touch(words: &[AtomicU64]) {
-    for word in words.iter().step_by(super::PAGE / 8) {
+    for word in words.iter().step_by(PAGE / 8) {
         let _ = word.fetch_update(Relaxed, Relaxed, Some);
     }
 }

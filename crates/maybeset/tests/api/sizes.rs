@@ -4,8 +4,8 @@ use std::f64::consts::LN_2;
 use std::io::{self, Write};
 
 use maybeset::Error;
+use maybeset::integration::sharded::{STRING_BYTES, ShardedSpec};
 use maybeset::prelude::*;
-use maybeset::sharding::{Blueprint, STRING_BYTES};
 
 use crate::case::*;
 
@@ -200,16 +200,16 @@ fn fingerprints_spread_over_more_than_2_to_the_33_bits() {
     assert_both_halves_are_used(Case::of(Kind::Cuckoo).filter(830_000_000, 0.01));
 }
 
-/// A blueprint tells where the probes fall without any memory for the bits.
+/// A sharded spec tells where the probes fall without any memory for the bits.
 #[test]
 fn every_probe_spreads_over_the_blocks_of_a_trillion_keys() {
     let options = Options::new().capacity(1_000_000_000_000).rate(1e-6);
-    let blueprint = Blueprint::new(&options).unwrap();
-    let layer = blueprint.blank().unwrap().layers[0].0;
-    let (digests, _) = blueprint.digests(&ints(0..2000)).unwrap();
+    let spec = ShardedSpec::new(&options).unwrap();
+    let layer = spec.blank().unwrap().layers[0].0;
+    let (digests, _) = spec.digests(maybeset::Keys::Unsigned(&ints(0..2000))).unwrap();
     assert!(layer.probes() > 1);
     for number in 0..layer.probes() {
-        let probes = blueprint.probes(&layer, digests.iter().copied(), number..number + 1);
+        let probes = spec.probes(&layer, digests.iter().copied(), number..number + 1);
         let mut quarters = [0.0; 4];
         for probe in probes.iter() {
             let byte = probes.strings[probe.string] * STRING_BYTES + probe.offset as u64;
@@ -222,7 +222,7 @@ fn every_probe_spreads_over_the_blocks_of_a_trillion_keys() {
 #[test]
 fn an_estimate_from_more_than_2_to_the_33_set_bits_is_in_range() {
     let (bits, hashes) = (1 << 44, 7);
-    let estimate = maybeset::foreign::estimate([[bits / 2, bits, hashes]].into_iter());
+    let estimate = maybeset::Estimate::of_classic(bits / 2, bits, hashes);
     assert_near(estimate.keys, bits as f64 * LN_2 / hashes as f64, 1e-9);
     assert_near(estimate.rate, 1.0 / 128.0, 1e-9);
 }

@@ -26,7 +26,9 @@ pub fn hold(filter: &FilterFile, link: &mut Link, key: u64) {
 
 /// Gives the keys that were new. If it has to wait, it leaves a file that says so.
 pub fn insert(worker: &Worker, keys: &[u64]) -> Vec<u64> {
-    maybeset::on_wait(|path| std::fs::write(path.with_extension("waiting"), "").unwrap());
+    maybeset::integration::on_wait(|path| {
+        std::fs::write(path.with_extension("waiting"), "").unwrap()
+    });
     if worker.case == Case::Window {
         worker.filter().advance_to(UNIX_EPOCH).unwrap();
     }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use maybeset::Confirmation;
 use maybeset::prelude::*;
+use maybeset::{Confirmation, Handle};
 use tempfile::SpooledTempFile;
 
 use super::{Args, contains};
@@ -23,7 +23,7 @@ const NO_ROOM: &str =
     "cannot keep the records in a temporary file; set TMPDIR to a folder with room";
 
 /// Gives the number of records that were selected.
-pub fn run(args: &Args, list: &Path, input: Input, filter: &impl Query) -> Result<usize> {
+pub fn run(args: &Args, list: &Path, input: Input, filter: &Handle) -> Result<usize> {
     let outputs = [("standard output", FileId::of_standard_output())];
     let entries = Reading::plain(list).open(Purpose::List, &outputs)?;
     ensure!(
@@ -48,7 +48,9 @@ pub fn run(args: &Args, list: &Path, input: Input, filter: &impl Query) -> Resul
                 Row::Keyed(index) if found[index] => Some(texts[index]),
                 _ => None,
             };
-            suspect.map_or(Ok(()), |key| exact.suspect(key))?;
+            if let Some(key) = suspect {
+                exact.suspect(key)?;
+            }
             hold(&mut held, suspect, if args.prints() { record } else { &[] }).context(NO_ROOM)?;
         }
         Ok(ControlFlow::Continue(()))
@@ -81,11 +83,11 @@ pub fn run(args: &Args, list: &Path, input: Input, filter: &impl Query) -> Resul
 }
 
 /// A list that is not the filter's would turn true matches down, so that is looked out for.
-fn read_list<Q: Query>(
+fn read_list(
     list: &Path,
     entries: Input,
-    filter: &Q,
-    exact: &mut Confirmation<Q>,
+    filter: &Handle,
+    exact: &mut Confirmation<Handle>,
 ) -> Result<()> {
     let (mut total, mut strangers) = (0, 0);
     entries.for_each(filter, |batch| {

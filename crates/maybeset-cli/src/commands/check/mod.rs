@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use maybeset::prelude::*;
+use maybeset::{Ability, Handle};
 
-use crate::input::{Batch, Input, NO_KEYS, Purpose, Reading, Row, Timing, with_keys};
+use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
 use crate::messages::Overfull;
 use crate::output::{Output, ReaderGone};
 use crate::overlap::FileId;
-use crate::stored::{Foreign, Stored, naming};
+use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
 Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
@@ -75,18 +75,18 @@ impl Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let open = if args.timing.time.is_some() {
         // Time passes in a copy, so that the filter itself forgets nothing.
-        Stored::open_copy
+        stored::open_copy
     } else if args.confirm.is_some() {
-        Stored::open_whole
+        stored::open_whole
     } else {
-        Stored::open_for_reading
+        stored::open_for_reading
     };
-    let filter = Stored::open_as(&args.filter, &args.foreign, open)?;
+    let filter = stored::open_as(&args.filter, &args.foreign, open)?;
     Overfull::report(&filter)?;
     let outputs = [("standard output", FileId::of_standard_output())];
     let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
     if args.counts {
-        naming(&args.filter, filter.count_many(NO_KEYS))?;
+        naming(&args.filter, filter.require(Ability::Count))?;
     }
     let selected = if let Some(list) = &args.confirm {
         confirm::run(args, list, input, &filter)?
@@ -106,12 +106,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(selected == 0)))
 }
 
-fn contains(filter: &impl Query, batch: &Batch) -> maybeset::Result<Vec<bool>> {
-    with_keys!(batch, |keys| filter.contains_many(keys))
+fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
+    with_keys(batch, |keys| filter.find(keys))
 }
 
 /// Gives the number of records that were selected.
-fn select(args: &Args, input: Input, filter: &impl Query) -> Result<usize> {
+fn select(args: &Args, input: Input, filter: &Handle) -> Result<usize> {
     let mut output = Output::standard()?;
     let (wanted, mut selected) = (!args.invert_match, 0);
     input.for_each(filter, |batch| {
@@ -129,10 +129,10 @@ fn select(args: &Args, input: Input, filter: &impl Query) -> Result<usize> {
     Ok(selected)
 }
 
-fn print_counts(input: Input, filter: &impl Count) -> Result<usize> {
+fn print_counts(input: Input, filter: &Handle) -> Result<usize> {
     let (mut output, mut selected) = (Output::standard()?, 0);
     input.for_each(filter, |batch| {
-        let counts = with_keys!(batch, |keys| filter.count_many(keys))?;
+        let counts = with_keys(batch, |keys| filter.counts(keys))?;
         let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
         selected += found.iter().filter(|&&found| found).count();
         let (mut text, mut places) = (Vec::new(), Vec::new());

@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use maybeset::prelude::*;
 use maybeset::{Needs, Plan};
 
-use crate::creating::set;
 use crate::output::Output;
 use crate::values;
 use report::Report;
@@ -89,10 +88,9 @@ impl NeedFlags {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let options = set(Options::new(), args.capacity, Options::capacity);
-    let options = set(options, args.rate, Options::rate);
-    let options = set(options, args.headroom, Options::headroom);
-    let options = set(options, args.match_rule, Options::match_rule);
+    let mut options = Options::new();
+    (options.capacity, options.headroom) = (args.capacity, args.headroom);
+    (options.rate, options.match_rule) = (args.rate, args.match_rule);
     options.validate()?;
     let advice = args.needs.needs().recommend(&options)?;
     ensure!(

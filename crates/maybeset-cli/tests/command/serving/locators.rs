@@ -182,3 +182,30 @@ fn a_degraded_filter_is_warned_of() {
     server.post("/filters/f/false-positives", urls(0..50)).is(200);
     sandbox.feed(&format!("check {f}"), urls(0..1)).exits(0).says(&["degraded"]);
 }
+
+#[test]
+fn a_filter_that_is_deleted_during_a_run_leaves_no_line_in_doubt() {
+    let (sandbox, server, f) = served();
+    let mut dedup = sandbox.start(&format!("dedup --claim-first --state {f}"));
+    dedup.echo("a\n");
+    server.send("DELETE /filters/f", &[], "");
+    dedup.send("b\n");
+    let outcome = dedup.wait();
+    outcome.fails(&[&f]).prints("a\n");
+    assert!(!outcome.stderr.contains("may have been"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_token_that_cannot_add_is_refused_before_a_line_is_printed() {
+    let sandbox = Sandbox::new();
+    let tokens = [("MAYBESET_ADMIN_TOKEN", "hush"), ("MAYBESET_QUERY_TOKEN", "ask")];
+    let server = Server::with_variables(&sandbox, "d", &tokens);
+    let run = |token: &str, command: &str| {
+        sandbox
+            .bash(&format!("echo a | MAYBESET_TOKEN={token} maybeset {command} {}/f", server.url()))
+    };
+    run("hush", "dedup --state").succeeds();
+    let outcome = sandbox
+        .bash(&format!("echo b | MAYBESET_TOKEN=ask maybeset dedup --state {}/f", server.url()));
+    outcome.fails(&["token"]).prints("");
+}

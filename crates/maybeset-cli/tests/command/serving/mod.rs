@@ -1,6 +1,6 @@
 //! `maybeset serve`, as a process that is asked over loopback.
 
-mod server;
+pub mod server;
 
 mod access;
 mod batches;

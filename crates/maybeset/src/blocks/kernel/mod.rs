@@ -21,8 +21,8 @@ mod scalar;
 use scalar as vector;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::hash::Digest;
-use crate::pipeline::{ahead_with_notice, prefetch};
+use crate::batch::pipeline::{ahead_with_late_prefetch, prefetch};
+use crate::keys::Digest;
 use crate::store::KeyLock;
 use crate::store::words::{Line, Lines};
 
@@ -113,7 +113,7 @@ impl Kernel {
     #[inline(always)]
     pub(crate) fn current() -> Self {
         // The model checks need a step for each lane.
-        if crate::store::step() {
+        if crate::store::step::step() {
             return Self(None);
         }
         Self((CHOICE.load(Relaxed) >= VECTOR || Self::decide()).then_some(Vector(())))
@@ -160,8 +160,8 @@ impl Kernel {
         self.many_locked::<O, I, PROBES, ()>(inputs, answers, locate);
     }
 
-    /// The same, where `locate` also gives a lock to hold for that input. The lock takes longer than
-    /// AVX-512 would save.
+    /// Like [`Self::many`], but `locate` also gives a lock to hold for that input. It does not use
+    /// AVX-512, as the lock takes longer than that would save.
     #[inline(always)]
     pub(super) fn many_locked<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
         self,
@@ -215,7 +215,7 @@ fn sweep<'a, I, const PROBES: usize, L: KeyLock>(
     locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
     apply: impl Fn(&[Spot<'a>; PROBES]) -> bool,
 ) {
-    ahead_with_notice(
+    ahead_with_late_prefetch(
         inputs,
         answers,
         #[inline(always)]
@@ -236,7 +236,7 @@ fn sweep<'a, I, const PROBES: usize, L: KeyLock>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hash::fold;
+    use crate::keys::digest::fold;
 
     #[test]
     #[cfg(target_arch = "aarch64")]

@@ -20,7 +20,7 @@ pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {
     let mut missing = 0;
     for (lane, bit) in spot.line.0.iter().zip((spot.pattern & COUNTS).to_le_bytes()) {
         let (word, mask) = (lane.load(Relaxed), (1u64 << 63) >> bit);
-        crate::store::step();
+        crate::store::step::step();
         missing |= mask & !word;
         if O::INSERTS {
             lane.store(word | mask, Relaxed);

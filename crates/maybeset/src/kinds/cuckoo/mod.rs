@@ -7,19 +7,44 @@
 //! is repeated if the counter moved meanwhile. It never waits for a writer.
 
 mod path;
-pub(super) mod table;
+mod table;
 
 use std::sync::atomic::{Ordering::Acquire, Ordering::Release, fence};
 
 use path::Search;
 use table::{Entry, Table};
 
-use crate::engine::{Engine, EngineMut, EngineRemove, Mode, Stopped};
-use crate::hash::Digest;
-use crate::pipeline::ahead;
-use crate::store::header::Live;
-use crate::store::{Layer, Store};
-use crate::{Error, Estimate, Info, Kind, Options, Result};
+use super::engine::{Engine, Mode};
+use crate::batch::pipeline::ahead;
+use crate::keys::Digest;
+use crate::store::header::HeaderWord;
+use crate::store::{Definition, Layer, Store};
+use crate::types::{Abilities, Error, Estimate, Info, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Cuckoo,
+    abilities: Abilities {
+        insert: true,
+        remove: true,
+        count: false,
+        clear: true,
+        merge: false,
+        set_time: false,
+    },
+    forgets: true,
+    has_shards: false,
+    max_layers: 1,
+    keeps_a_layer: true,
+    default_capacity: None,
+    most_keys: None,
+    parameters: |_| Ok([0; 2]),
+    accepts_parameters: |parameters| parameters == [0; 2],
+    first_shape: |spec| Some(table::shape(spec.capacity, spec.probe_rate())),
+    accepts_shape: |_, shape| table::accepts(shape),
+    stripes: |_| 1,
+    fill_from_bits: |_, layer| table::fill(layer),
+    forecast: table::forecast,
+};
 
 /// A filter that can remove keys, in a third of the space of a [`Counting`](crate::Counting) one.
 ///
@@ -52,15 +77,14 @@ impl Cuckoo {
 
     /// A filter with the given options, which must include a capacity.
     pub fn from_options(options: &Options) -> Result<Self> {
-        let spec = options.spec(Kind::Cuckoo)?;
-        Self::from_store(Store::new(spec, table::shape(spec.capacity, spec.probe_rate()))?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     /// The moves so far. Reads of the table are ordered against it on both sides.
     #[inline]
     fn moves(&self) -> u64 {
         fence(Acquire);
-        self.store.header().get(Live::Epoch)
+        self.store.header().get(HeaderWord::Epoch)
     }
 
     /// Answers for each digest in turn, with its buckets prefetched.
@@ -86,8 +110,8 @@ impl Cuckoo {
         );
     }
 
-    /// The same under the lock, stopping at the first failure.
-    fn change(
+    /// Answers for each digest in turn under the lock, and stops at the first failure.
+    fn change_each(
         &self,
         digests: &[Digest],
         answers: &mut [bool],
@@ -99,17 +123,24 @@ impl Cuckoo {
             if failure.is_some() {
                 return false;
             }
-            let result = answer(entry);
-            done += usize::from(result.is_ok());
-            result.map_err(|error| failure = Some(error)).unwrap_or(false)
+            match answer(entry) {
+                Ok(answer) => {
+                    done += 1;
+                    answer
+                }
+                Err(error) => {
+                    failure = Some(error);
+                    false
+                }
+            }
         });
-        failure.map_or(Ok(()), |cause| Err(Stopped { done, cause }))
+        failure.map_or(Ok(()), |cause| Err(Stopped::from(cause).after(done)))
     }
 
-    fn announce(&self, table: Table<'_>, slots: &[u64]) -> Result<()> {
+    fn mark_dirty(&self, table: Table<'_>, slots: &[u64]) -> Result<()> {
         let last = self.layer.data.len() - 1;
         let words = |&slot: &u64| [slot, slot + 1].map(|slot| table.slots.word_of(slot).min(last));
-        self.store.announce(&self.layer, slots.iter().flat_map(words))
+        self.store.mark_dirty(&self.layer, slots.iter().flat_map(words))
     }
 
     fn place(&self, table: Table<'_>, entry: Entry, search: &mut Search) -> Result<()> {
@@ -118,11 +149,11 @@ impl Cuckoo {
             Some(slot) => std::slice::from_ref(slot),
             None => search.path(table, entry).ok_or_else(|| self.refusal())?,
         };
-        self.announce(table, path)?;
+        self.mark_dirty(table, path)?;
         self.layer.set_fill(self.layer.fill().saturating_add(1));
         for pair in path.windows(2) {
             table.slots.set(pair[0], table.slots.get(pair[1]));
-            self.store.header().set(Live::Epoch, self.moves().wrapping_add(1));
+            self.store.header().set(HeaderWord::Epoch, self.moves().wrapping_add(1));
             fence(Release);
         }
         table.slots.set(path[path.len() - 1], entry.fingerprint);
@@ -149,7 +180,7 @@ impl Engine for Cuckoo {
         &self.store
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         let (table, before) = (Table::of(&self.layer), self.moves());
         self.each(
             digests,
@@ -159,14 +190,14 @@ impl Engine for Cuckoo {
         );
         if self.moves() != before {
             for (&digest, found) in digests.iter().zip(found).filter(|(_, found)| !**found) {
-                *found = self.find_one(digest)?;
+                *found = self.find_digest(digest)?;
             }
         }
         Ok(())
     }
 
     #[inline]
-    fn find_one(&self, digest: Digest) -> Result<bool> {
+    fn find_digest(&self, digest: Digest) -> Result<bool> {
         let table = Table::of(&self.layer);
         let entry = table.entry(digest);
         loop {
@@ -178,11 +209,11 @@ impl Engine for Cuckoo {
         }
     }
 
-    fn scan(&self) -> Result<Estimate> {
+    fn estimate_from_bits(&self) -> Result<Estimate> {
         Ok(self.estimate_for(table::fill(&self.layer)))
     }
 
-    fn tally(&self) -> Result<Estimate> {
+    fn estimate_from_fill(&self) -> Result<Estimate> {
         Ok(self.estimate_for(self.layer.fill()))
     }
 
@@ -191,12 +222,10 @@ impl Engine for Cuckoo {
         info.fingerprint_bits = Some(self.layer.shape.geometry[1] as u32);
         Ok(())
     }
-}
 
-impl EngineMut for Cuckoo {
-    fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
         let (table, mut search) = (Table::of(&self.layer), Search::default());
-        self.change(digests, new, |entry| {
+        self.change_each(digests, new, |entry| {
             let new = !table.holds(entry);
             if new || mode == Mode::Always {
                 self.place(table, entry, &mut search)?;
@@ -204,20 +233,18 @@ impl EngineMut for Cuckoo {
             Ok(new)
         })
     }
-}
 
-impl EngineRemove for Cuckoo {
-    fn take(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
+    fn remove_digests(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
         let table = Table::of(&self.layer);
-        self.change(digests, removed, |Entry { fingerprint, buckets }| {
+        self.change_each(digests, removed, |Entry { fingerprint, buckets }| {
             let Some(slot) =
                 buckets.into_iter().find_map(|bucket| table.slot_with(bucket, fingerprint))
             else {
                 return Ok(false);
             };
-            self.announce(table, &[slot])?;
+            self.mark_dirty(table, &[slot])?;
             // Another key may have the same fingerprint, stored since a lookup read the other bucket.
-            self.store.header().set(Live::Epoch, self.moves().wrapping_add(1));
+            self.store.header().set(HeaderWord::Epoch, self.moves().wrapping_add(1));
             fence(Release);
             table.slots.set(slot, 0);
             self.layer.set_fill(self.layer.fill().saturating_sub(1));

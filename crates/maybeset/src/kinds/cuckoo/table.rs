@@ -9,9 +9,9 @@
 
 use libm::{expm1, sqrt};
 
-use crate::Forecast;
-use crate::hash::{Digest, GOLDEN, ROOT_3, fold, scale};
+use crate::keys::digest::{Digest, GOLDEN, ROOT_3, fold, scale};
 use crate::store::{Layer, Packed, Shape, Spec};
+use crate::types::Forecast;
 
 pub(super) const SLOTS: u64 = 4;
 

@@ -3,13 +3,13 @@
 use super::Static;
 use super::layout::{Layout, MAX_KEYS};
 use super::solver::solve;
-use crate::engine::Engine;
-use crate::flags::retain_where;
-use crate::hash::Digest;
-use crate::repeats::Repeats;
-use crate::rules::Lengths;
+use crate::batch::flags::retain_where;
+use crate::keys::Digest;
+use crate::keys::rules::Lengths;
+use crate::keys::{Key, Repeats};
+use crate::kinds::engine::Engine;
 use crate::store::{Packed, Spec, Store};
-use crate::{Error, Key, Result};
+use crate::types::{Error, Result};
 
 /// Digests are kept in this many groups by their top bits. Taken group by group, they then touch
 /// cells that are close together, and each group is small enough to search for repeats in the cache.
@@ -22,28 +22,28 @@ pub struct StaticBuilder {
     spec: Spec,
     groups: Vec<Vec<Digest>>,
     lengths: Lengths,
-    /// The digests held, and the number at which repeats are next weeded out.
+    /// The digests held, and the number at which repeats are next dropped.
     held: usize,
-    weed_at: usize,
+    dedup_at: usize,
 }
 
 impl StaticBuilder {
     pub(super) fn new(spec: Spec) -> Self {
         let (groups, lengths) = (vec![Vec::new(); GROUPS], Lengths::default());
-        Self { spec, groups, lengths, held: 0, weed_at: 1 << 24 }
+        Self { spec, groups, lengths, held: 0, dedup_at: 1 << 24 }
     }
 
     /// Adds keys. Repeats are fine. After an error, the keys before the refused one have been added.
     pub fn extend(&mut self, keys: impl IntoIterator<Item: Key>) -> Result<()> {
         let keys = keys.into_iter();
-        let share = keys.size_hint().0.min(self.weed_at - self.held) / GROUPS;
+        let share = keys.size_hint().0.min(self.dedup_at - self.held) / GROUPS;
         self.groups.iter_mut().for_each(|group| group.reserve(share + share / 16));
         for (index, key) in keys.enumerate() {
             let entry = self.spec.hasher.hash(key).map_err(|error| error.at(index))?;
             self.lengths = self.lengths.with(entry.lengths());
             self.push(entry.digest());
-            if self.held == self.weed_at {
-                self.weed()?;
+            if self.held == self.dedup_at {
+                self.drop_repeats()?;
             }
         }
         Ok(())
@@ -55,7 +55,7 @@ impl StaticBuilder {
         self.held += 1;
     }
 
-    fn weed(&mut self) -> Result<()> {
+    fn drop_repeats(&mut self) -> Result<()> {
         let mut repeats = Repeats::default();
         for group in &mut self.groups {
             let mut first = vec![true; group.len()];
@@ -65,18 +65,18 @@ impl StaticBuilder {
             }
         }
         self.held = self.groups.iter().map(Vec::len).sum();
-        self.weed_at = self.weed_at.max(2 * self.held);
+        self.dedup_at = self.dedup_at.max(2 * self.held);
         if self.held as u64 > MAX_KEYS { Err(Error::Full { capacity: MAX_KEYS }) } else { Ok(()) }
     }
 
     /// Makes the filter.
     pub fn finish(mut self) -> Result<Static> {
-        self.weed()?;
+        self.drop_repeats()?;
         let keys = self.held as u64;
         let spec = Spec { capacity: keys.max(1), ..self.spec };
         for attempt in 0.. {
             let layout = Layout::for_keys(keys, spec.probe_rate(), attempt);
-            let store = Store::new(spec, layout.shape(spec.capacity))?;
+            let store = Store::new(spec, Some(layout.shape(spec.capacity)))?;
             let layer = store.layer(0)?;
             // Large builds nearly always succeed at once, so a retry's digests are not regrouped.
             if solve(layout, &self.groups, Packed::new(&layer.data, layout.width))? {

@@ -6,9 +6,9 @@
 
 use libm::{exp2, log};
 
-use crate::Forecast;
-use crate::hash::{Digest, scale};
+use crate::keys::digest::{Digest, scale};
 use crate::store::{Packed, Shape, Spec};
+use crate::types::Forecast;
 
 /// Cells are numbered in 32 bits while building.
 pub(crate) const MAX_KEYS: u64 = 3_000_000_000;

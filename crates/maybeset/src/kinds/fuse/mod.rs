@@ -7,11 +7,38 @@ mod solver;
 pub use builder::StaticBuilder;
 use layout::Layout;
 
-use crate::engine::Engine;
-use crate::hash::Digest;
-use crate::pipeline::{ahead, prefetch};
-use crate::store::{Layer, Spec, Store};
-use crate::{Estimate, Info, Key, Kind, Options, Result};
+use super::engine::Engine;
+use crate::batch::pipeline::{ahead, prefetch};
+use crate::keys::{Digest, Key};
+use crate::store::{Definition, Layer, Spec, Store};
+use crate::types::{Abilities, Estimate, Info, Kind, Options, Result};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Static,
+    abilities: Abilities {
+        insert: false,
+        remove: false,
+        count: false,
+        clear: false,
+        merge: false,
+        set_time: false,
+    },
+    forgets: false,
+    has_shards: false,
+    max_layers: 1,
+    keeps_a_layer: true,
+    default_capacity: Some(1),
+    // The hash is chosen before the keys are counted. At the largest count, this leaves collisions a
+    // thousandth of the rate.
+    most_keys: Some(layout::MAX_KEYS / 100),
+    parameters: |_| Ok([0; 2]),
+    accepts_parameters: |parameters| parameters == [0; 2],
+    first_shape: |spec| Some(Layout::for_keys(0, spec.probe_rate(), 0).shape(1)),
+    accepts_shape: |_, shape| layout::accepts(shape),
+    stripes: |_| 1,
+    fill_from_bits: |_, layer| layer.fill(),
+    forecast: layout::forecast,
+};
 
 /// The smallest filter, for a list that is known in full and will not change.
 ///
@@ -38,7 +65,7 @@ impl Static {
 
     /// A filter of these keys with the given options. Its capacity is their number.
     pub fn from_options(keys: impl IntoIterator<Item: Key>, options: &Options) -> Result<Self> {
-        let mut builder = StaticBuilder::new(options.spec(Kind::Static)?);
+        let mut builder = StaticBuilder::new(DEFINITION.spec(options)?);
         builder.extend(keys)?;
         builder.finish()
     }
@@ -66,12 +93,12 @@ impl Engine for Static {
         &self.store
     }
 
-    fn blank(&self) -> Result<Store> {
+    fn empty_store(&self) -> Result<Store> {
         let spec = Spec { capacity: 1, ..*self.store.spec() };
-        Store::new(spec, Layout::for_keys(0, spec.probe_rate(), 0).shape(1))
+        Store::new(spec, (DEFINITION.first_shape)(&spec))
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         let Some(layout) = self.layout() else {
             found.fill(false);
             return Ok(());
@@ -99,11 +126,11 @@ impl Engine for Static {
         Ok(())
     }
 
-    fn scan(&self) -> Result<Estimate> {
-        self.tally()
+    fn estimate_from_bits(&self) -> Result<Estimate> {
+        self.estimate_from_fill()
     }
 
-    fn tally(&self) -> Result<Estimate> {
+    fn estimate_from_fill(&self) -> Result<Estimate> {
         let rate = Layout::of(&self.layer.shape).rate();
         Ok(Estimate { keys: self.layer.fill() as f64, rate })
     }

@@ -9,11 +9,11 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::layout::Layout;
-use crate::Result;
-use crate::hash::Digest;
-use crate::pipeline::{ahead, prefetch};
+use crate::batch::pipeline::{ahead, prefetch};
+use crate::keys::Digest;
 use crate::store::Packed;
 use crate::store::words::Words;
+use crate::types::Result;
 
 /// From its lowest bit, a mark has a 1 in six bits, so that a sum counts its keys; which of the key's
 /// cells this is, in two; the key's two offsets; and as much of its fingerprint as fits.

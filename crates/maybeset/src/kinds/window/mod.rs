@@ -17,15 +17,41 @@ use std::time::{Duration, SystemTime};
 use libm::{pow, sqrt};
 use time::{GENERATIONS, Time};
 
+use super::engine::{Engine, Mode};
 use super::series;
-use crate::blocks::{Blocks, model};
-use crate::engine::{Engine, EngineMut, Mode, Stopped};
-use crate::hash::Digest;
-use crate::store::{Layer, MAX_SHARD_BITS, Shape, Spec, Store};
-use crate::{Error, Estimate, Expire, Forecast, Info, Kind, Options, Result};
+use crate::blocks::{Blocks, Geometry, model};
+use crate::keys::Digest;
+use crate::store::{Definition, Layer, Shape, Spec, Store};
+use crate::types::options::MAX_SHARD_BITS;
+use crate::types::{Abilities, Error, Estimate, Forecast, Info, Kind, Options, Result, Stopped};
+
+pub(super) static DEFINITION: Definition = Definition {
+    kind: Kind::Window,
+    abilities: Abilities {
+        insert: true,
+        remove: false,
+        count: false,
+        clear: true,
+        merge: false,
+        set_time: true,
+    },
+    forgets: true,
+    has_shards: true,
+    max_layers: MAX_LAYERS,
+    keeps_a_layer: false,
+    default_capacity: Some(series::DEFAULT_CAPACITY),
+    most_keys: Some(u64::MAX),
+    parameters: time::parameters,
+    accepts_parameters: time::accepts,
+    first_shape: |_| None,
+    accepts_shape: |_, shape| Geometry::accepts(shape),
+    stripes: |_| 1,
+    fill_from_bits: series::fill_from_bits,
+    forecast,
+};
 
 /// Five generations, with a head and an overflow layer in each of 25 classes.
-pub(super) const MAX_LAYERS: usize = 252;
+const MAX_LAYERS: usize = 252;
 
 /// The head layer's part of its generation's rate.
 const HEAD_SHARE: f64 = 0.7;
@@ -44,7 +70,7 @@ const SHARD_MASK: u64 = !(u64::MAX >> MAX_SHARD_BITS);
 /// The capacity is the keys in one window. A burst beyond it grows the filter and keeps the rate, and
 /// the memory is given back by the first insert after the burst has expired.
 ///
-/// Time comes from the system clock, or [from the caller](Options::caller_time):
+/// Time comes from the system clock, or [from the caller](Options::caller_time()):
 ///
 /// ```
 /// # use maybeset::prelude::*;
@@ -104,8 +130,8 @@ pub(crate) fn rekey(digest: Digest, secret: u64) -> Digest {
     Digest { place: digest.place & SHARD_MASK | place & !SHARD_MASK, pattern }
 }
 
-/// For steady traffic of `keys` a window, as the oldest generation is about to expire.
-pub(super) fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+/// The forecast for steady traffic of `keys` a window, as the oldest generation is about to expire.
+fn forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
     let head = head(spec, keys.div_ceil(GENERATIONS))?;
     let one = model::forecast(&head, keys as f64 / GENERATIONS as f64);
     Some((0..GENERATIONS).fold(one, |sum, _| sum.plus(one)))
@@ -119,7 +145,7 @@ impl Window {
 
     /// A filter with the given options, which must include a window.
     pub fn from_options(options: &Options) -> Result<Self> {
-        Self::from_store(Store::without_layers(options.spec(Kind::Window)?)?)
+        Self::from_store(DEFINITION.empty_store(options)?)
     }
 
     fn time(&self) -> Time<'_> {
@@ -131,7 +157,10 @@ impl Window {
         let mut live = Vec::with_capacity(2 * GENERATIONS as usize);
         for index in 0..self.store.layer_count() {
             let layer = self.store.layer(index)?;
-            live.extend(Some((layer.role(), layer)).filter(|&(role, _)| is_live(role, now)));
+            let role = layer.role();
+            if is_live(role, now) {
+                live.push((role, layer));
+            }
         }
         live.sort_by_key(|&(role, _)| std::cmp::Reverse(role));
         Ok(live)
@@ -180,10 +209,10 @@ impl Window {
         expired.try_for_each(|layer| self.store.free_layer(layer))
     }
 
-    /// The shape of the next layer for a generation that has `layers`, after the `older` ones.
-    fn next_shape(&self, role: u64, layers: &[&Layer], older: &[(u64, &Layer)]) -> Result<Shape> {
+    /// The shape of the next layer for a generation whose layers so far have room for `before` keys, after the `older` ones.
+    fn next_shape(&self, role: u64, before: u64, older: &[(u64, &Layer)]) -> Result<Shape> {
         let spec = self.store.spec();
-        let shape = if layers.is_empty() {
+        let shape = if before == 0 {
             // Traffic that has outrun the capacity for two generations gets a head that fits it.
             let fill = |age: u64| {
                 let layers = older.iter().filter(|(older, _)| older + age == role);
@@ -191,7 +220,7 @@ impl Window {
             };
             head(spec, fill(1).min(fill(2)))
         } else {
-            overflow(spec, layers.iter().map(|layer| layer.shape.capacity).sum())
+            overflow(spec, before)
         };
         shape.ok_or(Error::Full { capacity: spec.capacity })
     }
@@ -215,7 +244,8 @@ impl Window {
                 break;
             }
             if index == layers.len() {
-                layers.push(self.store.add_layer(self.next_shape(role, &layers, live)?, role)?);
+                let before = layers.iter().map(|layer| layer.shape.capacity).sum();
+                layers.push(self.store.add_layer(self.next_shape(role, before, live)?, role)?);
             }
             series::put_what_fits(&self.store, layers[index], &digests, pending, new)?;
         }
@@ -238,27 +268,27 @@ impl Engine for Window {
         &self.store
     }
 
-    fn blank(&self) -> Result<Store> {
-        Store::without_layers(*self.store.spec())
+    fn empty_store(&self) -> Result<Store> {
+        Store::new(*self.store.spec(), None)
     }
 
-    fn find(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         self.ask(|live| drop(self.find_in(live, digests, found)))
     }
 
-    fn find_one(&self, digest: Digest) -> Result<bool> {
+    fn find_digest(&self, digest: Digest) -> Result<bool> {
         let holds = |&(role, layer): &(u64, &Layer)| {
             Blocks::of(layer).contains(self.digests_for(role, &[digest])[0])
         };
         self.ask(|live| live.iter().any(holds))
     }
 
-    fn scan(&self) -> Result<Estimate> {
-        self.sum(series::scan)
+    fn estimate_from_bits(&self) -> Result<Estimate> {
+        self.sum(series::estimate_from_bits)
     }
 
-    fn tally(&self) -> Result<Estimate> {
-        self.sum(series::tally)
+    fn estimate_from_fill(&self) -> Result<Estimate> {
+        self.sum(series::estimate_from_fill)
     }
 
     fn describe(&self, info: &mut Info) -> Result<()> {
@@ -268,10 +298,8 @@ impl Engine for Window {
         info.max_jump = by_caller.then(|| self.time().max_jump());
         Ok(())
     }
-}
 
-impl EngineMut for Window {
-    fn put(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
         let _held = self.store.locks.all();
         let now = self.time().tick()?;
         self.free_expired(now)?;
@@ -288,24 +316,34 @@ impl EngineMut for Window {
         stored.map_err(|cause| series::stopped(cause, &pending, digests.len()))
     }
 
-    fn wipe(&self) -> Result<()> {
+    fn growth(&self, keys: u64) -> Result<u64> {
+        let now = self.time().generation();
+        let (live, mut before, mut room, mut bytes) = (self.live(now)?, 0, 0, 0);
+        for (_, layer) in live.iter().filter(|&&(role, _)| role == now + 1) {
+            (before, room) = (before + layer.shape.capacity, room + series::room(layer) as u64);
+        }
+        while room < keys {
+            let shape = self.next_shape(now + 1, before, &live)?;
+            (before, room, bytes) =
+                (before + shape.capacity, room + shape.capacity, bytes + shape.bytes);
+        }
+        Ok(bytes)
+    }
+
+    fn clear_layers(&self) -> Result<()> {
         let _held = self.store.locks.all();
         self.free_expired(u64::MAX)?;
         self.time().forget();
         Ok(())
     }
-}
 
-impl Expire for Window {
-    fn advance_to(&self, time: SystemTime) -> Result<()> {
+    fn tell_time(&self, time: Option<SystemTime>, max_jump: Option<Duration>) -> Result<()> {
         let _held = self.store.locks.all();
+        if let Some(limit) = max_jump {
+            self.time().set_max_jump(limit);
+        }
+        let Some(time) = time else { return Ok(()) };
         self.time().advance_to(time)?;
         self.free_expired(self.time().generation())
-    }
-
-    fn set_max_jump(&self, limit: Duration) -> Result<()> {
-        let _held = self.store.locks.all();
-        self.time().set_max_jump(limit);
-        Ok(())
     }
 }

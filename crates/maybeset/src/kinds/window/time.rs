@@ -3,14 +3,16 @@
 use std::sync::atomic::{Ordering::Acquire, fence};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::store::header::Live;
+use crate::store::header::HeaderWord;
 use crate::store::{Spec, Store};
-use crate::{Error, Kind, Result};
+use crate::sys;
+use crate::types::options::{WINDOWS, millis};
+use crate::types::{Error, Kind, Options, Result};
 
 /// The generations in one window. One more than this is live, so a key lasts from 1 to 1.25 windows.
 pub(crate) const GENERATIONS: u64 = 4;
 
-/// Early in the year 3084. Every generation up to then fits a guarded word.
+/// Early in the year 3084. Every generation up to then fits a checked word.
 pub(crate) const LATEST: u64 = 1 << 45;
 
 /// The second parameter of a window: who tells it the time.
@@ -20,22 +22,17 @@ const BY_CALLER: u64 = 2;
 /// Without a setting, a caller's time may jump this many windows at once.
 const DEFAULT_JUMP: u64 = 10;
 
-const WINDOWS: std::ops::RangeInclusive<u64> = 10..=3650 * 24 * 3600 * 1000;
-
-fn millis(duration: Duration) -> u64 {
-    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+/// The parameters of a new window, whose options have been validated.
+pub(super) fn parameters(options: &Options) -> Result<[u64; 2]> {
+    let window =
+        options.window.ok_or_else(|| Error::invalid("window", "(none)", "a length of time"))?;
+    Ok([millis(window), if options.has_caller_time() { BY_CALLER } else { BY_CLOCK }])
 }
 
-pub(crate) fn rounded(window: Duration) -> Duration {
-    Duration::from_millis(millis(window))
-}
-
-/// The parameters for a window of this length, if it is in range.
-pub(crate) fn parameters(window: Duration, by_caller: bool) -> Result<[u64; 2]> {
-    if !WINDOWS.contains(&millis(window)) {
-        return Err(Error::invalid("window", format!("{window:?}"), "10 ms to 3,650 days"));
-    }
-    Ok([millis(window), if by_caller { BY_CALLER } else { BY_CLOCK }])
+/// The error for keys that come before a window's caller has told it the time.
+pub(crate) fn not_told() -> Error {
+    let (action, advice) = ("take keys before it is told the time", "call `advance_to` first");
+    Error::Unsupported { kind: Kind::Window, action, advice }
 }
 
 pub(crate) fn accepts(parameters: [u64; 2]) -> bool {
@@ -68,7 +65,7 @@ pub(super) struct Time<'a>(pub(super) &'a Store);
 impl Time<'_> {
     /// The greatest time seen. The word holds one more, so that zero can mean none yet.
     fn stored(self) -> Option<u64> {
-        self.0.header().guarded(Live::Time).checked_sub(1)
+        self.0.header().checked(HeaderWord::Time).checked_sub(1)
     }
 
     fn by_caller(self) -> bool {
@@ -76,7 +73,7 @@ impl Time<'_> {
     }
 
     fn known(self) -> Option<u64> {
-        let clock = (!self.by_caller()).then(|| since_1970(SystemTime::now()).min(LATEST));
+        let clock = (!self.by_caller()).then(|| since_1970(sys::now()).min(LATEST));
         self.stored().max(clock)
     }
 
@@ -102,12 +99,8 @@ impl Time<'_> {
 
     /// The generation for a writer, which records the time, so that it can never go back.
     pub(super) fn tick(self) -> Result<u64> {
-        let time = self.known().ok_or(Error::Unsupported {
-            kind: Kind::Window,
-            action: "take keys before it is told the time",
-            advice: "call `advance_to` first",
-        })?;
-        self.0.header().set_guarded(Live::Time, time + 1);
+        let time = self.known().ok_or_else(not_told)?;
+        self.0.header().set_checked(HeaderWord::Time, time + 1);
         Ok(self.generation_at(time))
     }
 
@@ -135,22 +128,22 @@ impl Time<'_> {
                 "a year before 3084",
             ));
         }
-        self.0.header().set_guarded(Live::Time, self.stored().unwrap_or(0).max(time) + 1);
+        self.0.header().set_checked(HeaderWord::Time, self.stored().unwrap_or(0).max(time) + 1);
         Ok(())
     }
 
     pub(super) fn forget(self) {
-        self.0.header().set_guarded(Live::Time, 0);
+        self.0.header().set_checked(HeaderWord::Time, 0);
     }
 
     pub(super) fn max_jump(self) -> Duration {
-        Duration::from_millis(match self.0.header().guarded(Live::MaxJump) {
+        Duration::from_millis(match self.0.header().checked(HeaderWord::MaxJump) {
             0 => DEFAULT_JUMP * self.0.spec().parameters[0],
             limit => limit,
         })
     }
 
     pub(super) fn set_max_jump(self, limit: Duration) {
-        self.0.header().set_guarded(Live::MaxJump, millis(limit).clamp(1, LATEST));
+        self.0.header().set_checked(HeaderWord::MaxJump, millis(limit).clamp(1, LATEST));
     }
 }

@@ -1,0 +1,24 @@
+//! From a FILTER argument to its place.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use maybeset_client::{Place, Remote};
+
+use super::passwords;
+
+pub fn locate(name: &Path) -> Result<Box<dyn Place>> {
+    let Some(text) = name.to_str() else { return Ok(maybeset_client::locate(name, None)?) };
+    if let Some((scheme, _)) = text.split_once(":/") {
+        let is_path = scheme.contains('/') || Path::new(&format!("{scheme}:")).exists();
+        ensure!(
+            is_path || Remote::is_locator(text),
+            "{text}: a locator starts with redis://, rediss://, http:// or https://"
+        );
+    }
+    Ok(maybeset_client::locate(passwords::restore(text), None)?)
+}
+
+pub fn is_remote(name: &Path) -> Result<bool> {
+    Ok(locate(name)?.address().is_some())
+}

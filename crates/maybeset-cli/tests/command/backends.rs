@@ -1,0 +1,362 @@
+//! What a handle promises wherever its filter lives. Each test runs against every backend. They are
+//! here because only this crate's tests have both kinds of server.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use maybeset::prelude::*;
+use maybeset::{Ability, Change, Code, Guard, Handle, KeyRef, Keys};
+use maybeset_client::{ForeignFile, Place, locate};
+use maybeset_foreign::Format;
+
+use crate::sandbox::Sandbox;
+use crate::serving::server::Server as HttpServer;
+use crate::valkey::servers::Server as ValkeyServer;
+
+macro_rules! on_every_backend {
+    ($($test:ident,)+) => {
+        on_every_backend!(@each [memory file http valkey foreign] ($($test)+));
+    };
+    (@each [$($backend:ident)+] $tests:tt) => { $(on_every_backend!(@one $backend $tests);)+ };
+    (@one $backend:ident ($($test:ident)+)) => {
+        mod $backend {$(
+            #[test]
+            fn $test() {
+                super::$test(&super::Site::$backend());
+            }
+        )+}
+    };
+}
+
+on_every_backend! {
+    stored_keys_are_reported_and_repeats_are_not_new,
+    every_form_of_a_batch_gives_the_same_answers,
+    no_byte_splits_a_key,
+    one_of_the_callers_that_race_wins,
+    a_batch_with_a_bad_key_is_refused_whole_and_names_it,
+    require_says_what_the_calls_themselves_do,
+    a_read_only_handle_changes_nothing,
+    keys_are_stored_only_after_they_were_acted_on,
+    a_full_filter_says_how_far_the_batch_got,
+    a_saved_copy_holds_every_key,
+    a_guard_works_or_is_refused_by_name,
+    a_filter_is_made_reopened_replaced_and_deleted,
+}
+
+/// Somewhere to make filters.
+struct Site {
+    /// What the names of its filters start with. Filters in memory have none.
+    prefix: Option<String>,
+    format: Option<Format>,
+    kinds: &'static [Kind],
+    _servers: (Option<HttpServer>, Option<ValkeyServer>),
+    sandbox: Sandbox,
+}
+
+const MUTABLE: &[Kind] =
+    &[Kind::Bloom, Kind::Classic, Kind::Scalable, Kind::Counting, Kind::Cuckoo, Kind::Window];
+
+impl Site {
+    fn memory() -> Self {
+        Self {
+            prefix: None,
+            format: None,
+            kinds: MUTABLE,
+            _servers: (None, None),
+            sandbox: Sandbox::new(),
+        }
+    }
+
+    fn file() -> Self {
+        let site = Self::memory();
+        Self { prefix: Some(site.sandbox.path("f-").display().to_string()), ..site }
+    }
+
+    fn http() -> Self {
+        let site = Self::memory();
+        let server = HttpServer::start(&site.sandbox, "d");
+        Self { prefix: Some(server.url() + "/f-"), _servers: (Some(server), None), ..site }
+    }
+
+    fn valkey() -> Self {
+        let (server, kinds) =
+            (ValkeyServer::start(""), &[Kind::Bloom, Kind::Scalable, Kind::Window]);
+        Self {
+            prefix: Some(server.locator("f-")),
+            kinds,
+            _servers: (None, Some(server)),
+            ..Self::memory()
+        }
+    }
+
+    fn foreign() -> Self {
+        Self {
+            format: Some(Format::Pybloom),
+            kinds: &[Kind::Classic, Kind::Scalable],
+            ..Self::file()
+        }
+    }
+
+    fn at(&self, path: PathBuf) -> Box<dyn Place> {
+        match self.format {
+            Some(format) => Box::new(ForeignFile { path, format, options: Options::new() }),
+            None => locate(path, None).unwrap(),
+        }
+    }
+
+    fn place(&self, name: &str) -> Option<Box<dyn Place>> {
+        Some(self.at(format!("{}{name}", self.prefix.as_ref()?).into()))
+    }
+
+    fn make(&self, name: &str, options: &Options) -> Handle {
+        match self.place(name) {
+            Some(place) => place.open_or_create(options).unwrap(),
+            None => Handle::new(Filter::from_options(options).unwrap()),
+        }
+    }
+
+    /// An empty filter of each kind that can live here. No test meets a false positive in them.
+    fn filters(&self, keys: KeyType) -> impl Iterator<Item = Handle> {
+        self.kinds.iter().map(move |&kind| self.make(kind.name(), &options(kind).keys(keys)))
+    }
+}
+
+fn options(kind: Kind) -> Options {
+    let mut options = Options::new().kind(kind).capacity(30_000).rate(1e-12);
+    options.window = (kind == Kind::Window).then_some(Duration::from_secs(86_400));
+    options
+}
+
+fn ints(range: std::ops::Range<u64>) -> Vec<u64> {
+    range.collect()
+}
+
+fn count(answers: maybeset::Result<Vec<bool>>) -> usize {
+    answers.unwrap().into_iter().filter(|&answer| answer).count()
+}
+
+fn stored_keys_are_reported_and_repeats_are_not_new(site: &Site) {
+    for filter in site.filters(KeyType::Bytes) {
+        assert_eq!(filter.insert_many(&["a", "b", "a"]).unwrap(), [true, true, false]);
+        assert!(filter.insert("c").unwrap() && !filter.insert_if_absent("c").unwrap());
+        assert_eq!(count(filter.insert_many_if_absent(&ints(0..5000))), 5000);
+        assert_eq!(count(filter.insert_many_if_absent(&ints(4000..6000))), 1000);
+        assert_eq!(count(filter.contains_many(&ints(0..6000))), 6000);
+        assert_eq!(count(filter.contains_many(&ints(6000..12_000))), 0);
+        assert!(filter.contains("c").unwrap() && !filter.contains("d").unwrap());
+        assert!(filter.insert_many::<u64>(&[]).unwrap().is_empty());
+        filter.flush().unwrap();
+        let estimate = filter.estimate().unwrap().keys;
+        assert!((5900.0..6100.0).contains(&estimate), "{estimate} in {filter:?}");
+    }
+}
+
+fn every_form_of_a_batch_gives_the_same_answers(site: &Site) {
+    for filter in site.filters(KeyType::Bytes) {
+        let mut new = [false; 2];
+        filter.change(Change::Insert, Keys::Signed(&[-7, 7]), &mut new).unwrap();
+        assert_eq!(new, [true, true]);
+        assert_eq!(filter.find(Keys::Unsigned(&[7, 8])).unwrap(), [true, false]);
+        let mixed = [KeyRef::Bytes(b"-7"), KeyRef::Unsigned(7), KeyRef::Bytes(b"07")];
+        assert_eq!(filter.find(Keys::Any(&mixed)).unwrap(), [true, true, false]);
+        match filter.hasher() {
+            Ok(hasher) => {
+                assert!(filter.find(Keys::Hashed(&[hasher.hash("7").unwrap()])).unwrap()[0])
+            }
+            Err(error) => assert_eq!(error.code(), Code::Unsupported),
+        }
+    }
+}
+
+fn no_byte_splits_a_key(site: &Site) {
+    let keys: [&[u8]; 7] = [b"", b"a", b"a\n", b"a\nb", b"a\r\n", b"\0", b"\xff\xfe"];
+    for filter in site.filters(KeyType::Bytes) {
+        assert_eq!(count(filter.insert_many(&keys)), keys.len());
+        assert_eq!(count(filter.contains_many(&keys)), keys.len());
+        assert!(!filter.contains("b").unwrap());
+    }
+}
+
+fn one_of_the_callers_that_race_wins(site: &Site) {
+    let keys = ints(0..3000);
+    for filter in site.filters(KeyType::Int) {
+        let race = || keys.chunks(100).map(|keys| count(filter.insert_many_if_absent(keys))).sum();
+        let wins: [usize; 3] = std::thread::scope(|scope| {
+            [(); 3].map(|()| scope.spawn(race)).map(|racer| racer.join().unwrap())
+        });
+        assert_eq!(wins.iter().sum::<usize>(), keys.len(), "{filter:?}");
+    }
+}
+
+fn a_batch_with_a_bad_key_is_refused_whole_and_names_it(site: &Site) {
+    let keys: Vec<_> = (0..5000).map(KeyRef::Unsigned).chain([KeyRef::Bytes(b"x")]).collect();
+    for filter in site.filters(KeyType::Int) {
+        let stopped = filter
+            .change(Change::Insert, Keys::Any(&keys), &mut vec![false; keys.len()])
+            .unwrap_err();
+        assert_eq!((stopped.done, stopped.in_doubt), (0, false));
+        for error in [stopped.cause, filter.contains_many(&keys).unwrap_err()] {
+            assert_eq!((error.code(), error.key_index()), (Code::BadKey, Some(5000)), "{error}");
+        }
+        assert_eq!(count(filter.contains_many(&keys[..5000])), 0);
+    }
+}
+
+/// Makes a call that needs this ability.
+fn exercise(filter: &Handle, ability: Ability) -> maybeset::Result<()> {
+    match ability {
+        Ability::Insert => filter.insert("a").map(drop),
+        Ability::Remove => filter.remove("a").map(drop),
+        Ability::Count => filter.count("a").map(drop),
+        Ability::Clear => filter.clear(),
+        Ability::Merge => {
+            let unrelated = |_| Filter::from_options(&Options::new().capacity(1));
+            filter.union_with(&filter.empty_like().or_else(unrelated)?)
+        }
+        _ => filter.set_max_jump(Duration::from_secs(1)),
+    }
+}
+
+const ABILITIES: [Ability; 6] = [
+    Ability::Insert,
+    Ability::Count,
+    Ability::Remove,
+    Ability::Merge,
+    Ability::SetTime,
+    Ability::Clear,
+];
+
+fn require_says_what_the_calls_themselves_do(site: &Site) {
+    for filter in site.filters(KeyType::Bytes) {
+        filter.insert("kept").unwrap();
+        for ability in ABILITIES {
+            assert!(filter.contains("kept").unwrap());
+            let required = filter.require(ability).map_err(|error| error.code());
+            assert!(matches!(required, Ok(()) | Err(Code::Unsupported)), "{required:?}");
+            let done = exercise(&filter, ability).map_err(|error| error.code());
+            assert_eq!(done, required, "{ability:?} of {filter:?}");
+        }
+        assert_eq!(filter.contains("kept").unwrap(), filter.require(Ability::Clear).is_err());
+        // None of these takes its time from the caller.
+        assert_eq!(filter.advance_to(SystemTime::now()).unwrap_err().code(), Code::Unsupported);
+    }
+}
+
+fn a_read_only_handle_changes_nothing(site: &Site) {
+    let filter = site.make("f", &options(site.kinds[0]));
+    filter.insert("kept").unwrap();
+    filter.flush().unwrap();
+    let reader = match site.place("f") {
+        Some(place) => place.open(false).unwrap(),
+        None => filter.clone().read_only(),
+    };
+    for ability in ABILITIES.into_iter().filter(|&ability| ability != Ability::Count) {
+        assert_eq!(reader.require(ability).unwrap_err().code(), Code::ReadOnly);
+        assert_eq!(exercise(&reader, ability).unwrap_err().code(), Code::ReadOnly, "{ability:?}");
+    }
+    assert_eq!(reader.contains_many(&["kept", "a"]).unwrap(), [true, false]);
+}
+
+fn keys_are_stored_only_after_they_were_acted_on(site: &Site) {
+    for filter in site.filters(KeyType::Int) {
+        filter.insert(1).unwrap();
+        let (info, keys) = (filter.info().unwrap(), Keys::Signed(&[1, 2, 3, 2]));
+        for goes_on in [false, true] {
+            let mut told = Vec::<bool>::new();
+            let act = |new: &[bool]| {
+                assert!(!filter.contains(2).unwrap());
+                told.extend(new);
+                goes_on
+            };
+            filter.insert_after(&info, keys, act).unwrap();
+            assert_eq!(told, [false, true, true, false]);
+            assert_eq!(filter.find(keys).unwrap(), [true, goes_on, goes_on, goes_on]);
+        }
+    }
+}
+
+fn a_full_filter_says_how_far_the_batch_got(site: &Site) {
+    let keys = ints(0..5000);
+    // A cuckoo filter refuses keys when it is full, and so does a pybloom one.
+    let kind = if site.kinds.contains(&Kind::Cuckoo) { Kind::Cuckoo } else { site.kinds[0] };
+    let (filter, mut new) =
+        (site.make("f", &options(kind).capacity(1000)), vec![false; keys.len()]);
+    let done = match filter.change(Change::Insert, Keys::Unsigned(&keys), &mut new) {
+        Ok(()) => {
+            assert!(kind != Kind::Cuckoo && filter.info().unwrap().overfull);
+            keys.len()
+        }
+        Err(stopped) => {
+            assert_eq!((stopped.cause.code(), stopped.in_doubt), (Code::Full, false));
+            assert!(stopped.done >= 1000 && new.iter().position(|new| !new) == Some(stopped.done));
+            assert_eq!(count(filter.contains_many(&keys[stopped.done..])), 0);
+            stopped.done
+        }
+    };
+    assert_eq!(count(filter.contains_many(&keys[..done])), done);
+}
+
+fn a_saved_copy_holds_every_key(site: &Site) {
+    for (filter, number) in site.filters(KeyType::Bytes).zip(0..) {
+        filter.insert_many(&ints(0..1000)).unwrap();
+        filter.verify(|_| ()).unwrap();
+        let path = site.sandbox.path(&format!("copy{number}"));
+        filter.save_new(&path).unwrap();
+        assert_eq!(filter.save_new(&path).unwrap_err().code(), Code::Exists);
+        let copy = site.at(path).open(false).unwrap();
+        assert_eq!(copy.info().unwrap().kind, filter.info().unwrap().kind);
+        assert_eq!(count(copy.contains_many(&ints(0..2000))), 1000);
+    }
+}
+
+fn a_guard_works_or_is_refused_by_name(site: &Site) {
+    let filter = site.make("f", &options(site.kinds[0]));
+    let properties = filter.properties();
+    match Guard::over(filter) {
+        Ok(guard) => {
+            guard.rebuild(|keys| keys.add_many(&["a"])).unwrap();
+            guard.add("b").unwrap();
+            let get = |key| guard.get(key, || Ok::<_, maybeset::Error>(Some(key))).unwrap();
+            assert_eq!([get("a"), get("b"), get("c")], [Some("a"), Some("b"), None]);
+        }
+        Err(error) => {
+            assert!(properties.is_remote || site.format.is_some());
+            assert!(
+                error.code() == Code::Unsupported
+                    && error.to_string().contains(properties.description)
+            );
+        }
+    }
+}
+
+fn a_filter_is_made_reopened_replaced_and_deleted(site: &Site) {
+    let options = options(site.kinds[0]);
+    let other = site.make("other", &options);
+    other.insert("new").unwrap();
+    let Some(place) = site.place("f") else {
+        // A filter in memory has no place of its own, but can be put in one.
+        let file = site.at(site.sandbox.path("f"));
+        file.put(&other, false).unwrap();
+        return assert!(file.load().unwrap().contains("new").unwrap());
+    };
+    let assert_gone = || {
+        assert!(!place.exists().unwrap());
+        assert_eq!(place.open(true).unwrap_err().code(), Code::NotFound);
+        assert_eq!(place.delete().unwrap_err().code(), Code::NotFound);
+    };
+    let holds = || place.open(false).unwrap().contains_many(&["old", "new"]).unwrap();
+    assert_gone();
+    place.open_or_create(&options).unwrap().insert("old").unwrap();
+    assert!(
+        place.exists().unwrap() && place.open_or_create(&options).unwrap().contains("old").unwrap()
+    );
+    assert_eq!(place.open_or_create(&options.capacity(7)).unwrap_err().code(), Code::Mismatch);
+
+    assert_eq!(place.put(&other, false).unwrap_err().code(), Code::Exists);
+    place.put(&place.open(true).unwrap(), true).unwrap();
+    assert_eq!(holds(), [true, false]);
+    place.put(&other, true).unwrap();
+    assert_eq!(holds(), [false, true]);
+    place.delete().unwrap();
+    assert_gone();
+}

@@ -1,0 +1,173 @@
+//! A filter on an HTTP server as a backend.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use maybeset::integration::{Abilities, Backend, Properties};
+use maybeset::{Change, Code, Error, Estimate, Info, Keys, Kind, Options, Result, Stopped};
+use serde_json::json;
+use ureq::http::Method;
+
+use super::connection::Http;
+use crate::server::{Server, WriteFile};
+
+static PROPERTIES: Properties = Properties {
+    description: "a filter on a maybeset server",
+    abilities: Abilities {
+        insert: true,
+        remove: true,
+        count: true,
+        clear: true,
+        merge: false,
+        set_time: true,
+    },
+    in_process: false,
+    is_remote: true,
+    has_checksums: true,
+};
+
+impl Http {
+    fn describe(&self) -> Result<(Info, Estimate)> {
+        let fields = self.json(Method::GET, "", None)?;
+        Ok(fields.as_object().and_then(Info::from_json).ok_or_else(|| self.unreadable())?)
+    }
+
+    /// A full cuckoo filter gives the errors that a local one does.
+    fn as_local(&self, cause: Error) -> Error {
+        match (cause.code() == Code::Full).then(|| self.report()) {
+            Some(Ok(info)) if info.kind == Kind::Cuckoo && info.overfull => {
+                Error::Full { capacity: info.capacity }
+            }
+            Some(Ok(info)) if info.kind == Kind::Cuckoo => Error::Repeated,
+            _ => cause,
+        }
+    }
+}
+
+impl Backend for Http {
+    fn properties(&self) -> &'static Properties {
+        &PROPERTIES
+    }
+
+    fn name(&self) -> &Path {
+        self.locator.as_ref()
+    }
+
+    fn address(&self) -> Option<String> {
+        Some(self.route.replacen("://localhost", "://127.0.0.1", 1))
+    }
+
+    fn report(&self) -> Result<Info> {
+        Ok(self.describe()?.0)
+    }
+
+    fn fullness(&self, _scan: bool) -> Result<Estimate> {
+        Ok(self.describe()?.1)
+    }
+
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
+        self.ask("/check", keys, |place, number| found[place] = number != 0)
+            .map_err(|stopped| stopped.cause)
+    }
+
+    fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
+        let call = match how {
+            Change::Insert => "/add",
+            Change::InsertIfAbsent => "/add-if-absent",
+            Change::Remove => "/remove",
+        };
+        let result = self.ask(call, keys, |place, number| answers[place] = number != 0);
+        result.map_err(|stopped| Stopped { cause: self.as_local(stopped.cause), ..stopped })
+    }
+
+    fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
+        self.ask("/count", keys, |place, number| counts[place] = number)
+            .map_err(|stopped| stopped.cause)
+    }
+
+    fn remove_all(&self) -> Result<()> {
+        self.json(Method::POST, "/clear", Some(json!({}))).map(drop)
+    }
+
+    fn set_time(&self, time: Option<SystemTime>, max_jump: Option<Duration>) -> Result<()> {
+        let mut body = json!({});
+        if let Some(time) = time {
+            let before_1970 = |_| Error::invalid("time", format!("{time:?}"), "1970 or later");
+            body["time"] =
+                time.duration_since(UNIX_EPOCH).map_err(before_1970)?.as_secs_f64().into();
+        }
+        if let Some(limit) = max_jump {
+            body["max_jump"] = limit.as_secs_f64().into();
+        }
+        self.json(Method::POST, "/time", Some(body)).map(drop)
+    }
+
+    fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
+        let body = self.send(self.request(Method::GET, "/snapshot"), ())?;
+        let copied = std::io::copy(&mut body.into_reader(), writer);
+        copied.map(drop).map_err(|error| self.failed("download", error))
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.json(Method::POST, "/flush", Some(json!({}))).map(drop)
+    }
+
+    fn report_false_positives(&self, keys: Keys<'_>) -> Result<()> {
+        self.ask("/false-positives", keys, |_, _| ()).map_err(|stopped| stopped.cause)
+    }
+
+    fn is_degraded(&self) -> bool {
+        self.degraded.load(Relaxed)
+    }
+
+    fn expect_writable(&self) -> Result<()> {
+        if self.json(Method::GET, "", None)?["writable"] != false {
+            return Ok(());
+        }
+        let reason = "it is read-only on this server, or the token does not allow changes";
+        Err(Error::refused(&self.locator, Code::ReadOnly, reason, None))
+    }
+}
+
+impl Server for Http {
+    fn with_token(&self, token: String) -> Arc<dyn Server> {
+        Arc::new(Self::new(self.locator.clone(), self.route.clone(), Some(token)))
+    }
+
+    fn create(&self, options: &Options) -> Result<()> {
+        match self.report() {
+            // With a file's defaults, which a filter that exists already must not be held to.
+            Err(error) if error.code() == Code::NotFound => {
+                let created =
+                    self.json(Method::PUT, "", Some(options.clone().or_growing().to_json().into()));
+                // If another client has just made it, it is there all the same.
+                options.expect(&self.report().or_else(|error| created.and(Err(error)))?)
+            }
+            info => options.expect(&info?),
+        }
+    }
+
+    /// Strangers may reach a server, so its filters are keyed by default.
+    fn prepare(&self, options: &Options) -> Result<Options> {
+        let is_open = options.seed.is_none() && options.keyed.is_none();
+        Ok(if is_open { options.clone().keyed() } else { options.clone() })
+    }
+
+    fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()> {
+        let failed = |error| self.failed("hold a copy to upload", error);
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        write(&mut copy)?;
+        copy.rewind().map_err(failed)?;
+        // So that a refusal comes before the body is sent, and can be read.
+        let request = self.request(Method::PUT, "/snapshot").header("Expect", "100-continue");
+        let request = if replace { request } else { request.header("If-None-Match", "*") };
+        Ok(self.send(request, copy).map(drop)?)
+    }
+
+    fn delete(&self) -> Result<()> {
+        self.json(Method::DELETE, "", None).map(drop)
+    }
+}

@@ -1,0 +1,135 @@
+//! A [`ForeignFilter`] as a backend.
+
+use std::io::Write;
+use std::path::Path;
+
+use maybeset::integration::{Abilities, AsBackend, Backend, Properties};
+use maybeset::{
+    Ability, Change, Count, Estimate, Expire, Filter, Info, Insert, Keys, Kind, Query, Remove,
+    Result, Stopped,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::filter::{ForeignFilter, write};
+use crate::keys::with_key_bytes;
+use crate::layout::Stage;
+
+static PROPERTIES: Properties = Properties {
+    description: "a filter in another tool's format",
+    abilities: Abilities {
+        insert: true,
+        remove: false,
+        count: false,
+        clear: false,
+        merge: false,
+        set_time: false,
+    },
+    in_process: true,
+    is_remote: false,
+    has_checksums: false,
+};
+
+fn estimate(stage: &Stage) -> Estimate {
+    Estimate::of_classic(stage.bits.ones, stage.positions, stage.hashes)
+}
+
+/// The count in a file is no guide alone: two formats have none, and a union in pybloom starts at 0.
+fn is_overfull(stage: &Stage) -> bool {
+    // The number of hashes was rounded, so the true capacity may be larger than the one it implies.
+    let hashes = stage.hashes as f64;
+    let capacity =
+        stage.capacity as f64 * if stage.is_implied { hashes / (hashes - 0.5) } else { 1.0 };
+    // With no hashes, which a rate near 1 can give, it reports every key from the start.
+    stage.hashes == 0
+        || stage.count > stage.capacity
+        || estimate(stage).keys > capacity + 3.0 * capacity.sqrt()
+}
+
+impl Backend for ForeignFilter {
+    fn properties(&self) -> &'static Properties {
+        &PROPERTIES
+    }
+
+    fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// A Guava or Spark file records no capacity and no rate. It reports those that its size suits best.
+    fn report(&self) -> Result<Info> {
+        let (state, mut info) = (self.state(), Info::default());
+        (info.kind, info.keys) = (Kind::Classic, self.settings.keys);
+        (info.foreign_format, info.format) = (Some(self.format.name()), 1);
+        let stages = state.layout.stages();
+        if let [first, ..] = stages[..] {
+            (info.capacity, info.rate) = (first.capacity, first.rate);
+        }
+        state.layout.describe(&mut info);
+        info.bytes = stages.iter().map(|stage| stage.bits.bytes().len() as u64).sum();
+        info.layers = stages.len();
+        info.overfull = !info.kind.grows() && stages.iter().any(|stage| is_overfull(stage));
+        let contents = stages.iter().flat_map(|stage| [stage.bits.checksum, stage.bits.ones]);
+        info.version = Some(xxh3_64(&contents.flat_map(u64::to_le_bytes).collect::<Vec<_>>()));
+        Ok(info)
+    }
+
+    fn fullness(&self, _scan: bool) -> Result<Estimate> {
+        Ok(self
+            .state()
+            .layout
+            .stages()
+            .into_iter()
+            .map(estimate)
+            .fold(Estimate::default(), Estimate::plus))
+    }
+
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
+        with_key_bytes(self.format, self.settings.keys, keys, |keys| {
+            found.fill(false);
+            self.state().layout.find(keys, found);
+            Ok(())
+        })
+    }
+
+    fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
+        if how == Change::Remove {
+            return Err(self.unsupported(Ability::Remove.action()).into());
+        }
+        with_key_bytes(self.format, self.settings.keys, keys, |keys| self.put(keys, answers))
+    }
+
+    fn to_memory(&self) -> Result<Filter> {
+        Err(self.unsupported("become a maybeset filter, or the model for one"))
+    }
+
+    fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
+        write(&*self.state().layout, writer, false, "(stream)".as_ref())
+    }
+
+    /// It is written in its own format, and for DCSO in gzip if the name ends in `.gz`.
+    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+        self.save_file(path, replace)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.flush()
+    }
+
+    fn flush_own_changes(&self) -> Result<()> {
+        self.flush()
+    }
+}
+
+impl AsBackend for ForeignFilter {
+    type Backend = Self;
+
+    fn backend(&self) -> &Self {
+        self
+    }
+}
+
+impl Query for ForeignFilter {}
+impl Insert for ForeignFilter {}
+// These three always fail. They let it stand in for a filter of any kind.
+impl Remove for ForeignFilter {}
+impl Count for ForeignFilter {}
+impl Expire for ForeignFilter {}

@@ -1,0 +1,301 @@
+//! What a place implements.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::batch::flags::positions;
+use crate::keys::{Hasher, Key, KeyRef, Keys};
+use crate::kinds::engine::Mode;
+use crate::kinds::merge::Combine;
+use crate::kinds::{Bloom, Engine, Filter, definition};
+use crate::store::Store;
+use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info, Options};
+use crate::types::{Result, Stopped, Verified};
+
+/// What is true of every filter in a place.
+#[derive(Debug)]
+pub struct Properties {
+    /// What messages call such a filter, as in "a filter on Valkey or Redis".
+    pub description: &'static str,
+    /// What the place allows. A filter's kind may allow less.
+    pub abilities: Abilities,
+    /// Its bits and its locks are in this process's own memory, so a forked child gets a copy of both.
+    pub in_process: bool,
+    /// Every call is a request to a server.
+    pub is_remote: bool,
+    /// Its bits have checksums, by which damage to them is found.
+    pub has_checksums: bool,
+}
+
+/// A filter in one place. A batch costs one virtual call, so a [`Handle`](crate::Handle) is as fast as
+/// the filter's own type.
+///
+/// A method for something that the place cannot do keeps its default, which refuses.
+pub trait Backend: Send + Sync {
+    /// What is true of every filter in this place.
+    fn properties(&self) -> &'static Properties;
+
+    /// Its path, or its locator without any password.
+    fn name(&self) -> &Path;
+
+    /// Its settings and state.
+    fn report(&self) -> Result<Info>;
+
+    /// How full it is. If `scan` is set and the bits are at hand, they are all read.
+    fn fullness(&self, scan: bool) -> Result<Estimate>;
+
+    /// Sets `found[i]` to whether key `i` is reported.
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()>;
+
+    /// Applies a change to each key in order, and sets its answer. The answers start out `false`. A
+    /// batch with an invalid key changes nothing, unless it takes several requests.
+    fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped>;
+
+    /// Writes the bytes of its file.
+    fn write_file(&self, writer: &mut dyn Write) -> Result<()>;
+
+    /// [`find`](Self::find) for one key.
+    fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
+        let mut found = [false];
+        self.find(Keys::Any(&[key]), &mut found)?;
+        Ok(found[0])
+    }
+
+    /// [`change`](Self::change) for one key.
+    fn change_one(&self, how: Change, key: KeyRef<'_>) -> Result<bool> {
+        let mut answer = [false];
+        self.change(how, Keys::Any(&[key]), &mut answer).map_err(|stopped| stopped.cause)?;
+        Ok(answer[0])
+    }
+
+    /// Tells `act` which keys are new, and stores those if it answers `true`. `info` is the filter's.
+    fn insert_new_after(
+        &self,
+        info: &Info,
+        keys: Keys<'_>,
+        act: &mut dyn FnMut(&[bool]) -> bool,
+    ) -> Result<(), Stopped> {
+        if info.match_rule.covers() {
+            let expected = "exact or url, as a lookup cannot tell an entry from one that covers it";
+            return Err(Error::invalid("match rule", info.match_rule, expected).into());
+        }
+        // A small filter that compares keys the same way finds the repeats within the batch.
+        let options = Options::new().keys(info.keys).match_rule(info.match_rule).keyed();
+        let options =
+            options.capacity(keys.len().max(1) as u64).rate((info.rate * 1e-3).max(1e-18));
+        let (batch, all) = (Bloom::from_options(&options)?, keys.to_vec());
+        let (mut new, mut found) = (vec![false; all.len()], vec![false; all.len()]);
+        batch.store().prepare_keys(&all)?;
+        batch.put_keys(&all, &mut new, Mode::Always)?;
+        self.find(keys, &mut found)?;
+        new.iter_mut().zip(found).for_each(|(new, found)| *new &= !found);
+        if !act(&new) {
+            return Ok(());
+        }
+        store_new(all, &new, |keys, answers| {
+            self.change(Change::InsertIfAbsent, Keys::Any(keys), answers)
+        })
+    }
+
+    /// Sets `counts[i]` to the inserts of key `i`.
+    fn counts(&self, _keys: Keys<'_>, _counts: &mut [u32]) -> Result<()> {
+        Err(self.unsupported(Ability::Count.action()))
+    }
+
+    /// Forgets every key.
+    fn remove_all(&self) -> Result<()> {
+        Err(self.unsupported(Ability::Clear.action()))
+    }
+
+    /// Sets a window's limit on jumps, and then its time.
+    fn set_time(&self, _time: Option<SystemTime>, _max_jump: Option<Duration>) -> Result<()> {
+        Err(self.unsupported(Ability::SetTime.action()))
+    }
+
+    /// Merges another filter into it.
+    fn merge(&self, _other: &Filter, _how: Combine) -> Result<()> {
+        Err(self.unsupported(Ability::Merge.action()))
+    }
+
+    /// Its way of hashing, if it takes keys that were hashed in advance.
+    fn key_hasher(&self) -> Result<Option<Hasher>> {
+        Ok(None)
+    }
+
+    /// The filter itself, if it lives in memory alone.
+    fn as_memory(&self) -> Option<&Filter> {
+        None
+    }
+
+    /// A verified copy in memory.
+    fn to_memory(&self) -> Result<Filter> {
+        let mut bytes = Buffer(Vec::new());
+        self.write_file(&mut bytes)?;
+        from_bytes(&bytes.0)
+    }
+
+    /// An empty filter in memory with its settings and secret.
+    fn empty_copy(&self) -> Result<Filter> {
+        Filter::from_store(self.to_memory()?.empty_store()?)
+    }
+
+    /// Writes it to a file in one step.
+    #[cfg(feature = "os")]
+    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+        crate::files::stage(self.to_memory()?.store(), path)?.publish(None, replace)
+    }
+
+    /// Puts every change so far on disk, if the place has a way to ask for that.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does what dropping it would do for its own changes, and reports a failure. A server flushes on
+    /// a period of its own.
+    fn flush_own_changes(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads all of it and checks it. The chunks are counted only where it is checked in place.
+    fn verify(&self, _progress: &mut dyn FnMut(u64)) -> Result<Option<Verified>> {
+        if !self.properties().in_process {
+            self.to_memory()?;
+        }
+        Ok(None)
+    }
+
+    /// Clears [`Info::may_have_lost_writes`].
+    fn accept_lost_writes(&self) -> Result<()> {
+        match self.properties().in_process {
+            true => Ok(()),
+            false => Err(self.unsupported(
+                "accept lost writes; do that in the file that it is kept in or was copied from",
+            )),
+        }
+    }
+
+    /// Tells its server of keys that it reported and that are known to be absent.
+    fn report_false_positives(&self, _keys: Keys<'_>) -> Result<()> {
+        Err(self.unsupported("take reports; only a maybeset server does, or else a Guard"))
+    }
+
+    /// Whether its server's last answer said that reports show a rate well above the promise.
+    fn is_degraded(&self) -> bool {
+        false
+    }
+
+    /// What its guards in all processes share, if the place keeps that.
+    fn guard_state(&self) -> Option<&dyn GuardState> {
+        None
+    }
+
+    /// For a filter on a server, text that is equal for all spellings of its locator.
+    fn address(&self) -> Option<String> {
+        None
+    }
+
+    /// Fails if changes would be refused, whatever the kind.
+    fn expect_writable(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The error for something that the place cannot do. `action` follows "cannot".
+    fn unsupported(&self, action: &str) -> Error {
+        let reason = format!("{} cannot {action}", self.properties().description);
+        Error::refused(&self.name().to_string_lossy(), Code::Unsupported, reason, None)
+    }
+}
+
+/// What the [guards](crate::Guard) of one filter share among processes.
+pub trait GuardState {
+    /// A number that changes when another filter takes this one's place.
+    fn identity(&self) -> Result<u64>;
+
+    /// A number that changes when anyone inserts a key that may have been reported already.
+    fn repeats(&self) -> Result<u64>;
+
+    /// Whether any guard has failed to add keys.
+    fn is_bypassed(&self) -> Result<bool>;
+
+    /// Records that a guard has failed to add keys.
+    fn mark_bypassed(&self) -> Result<()>;
+
+    /// Puts the filter that `make` gives, if any, in this one's place. It is told of the old one, whose
+    /// writers wait from before it starts.
+    fn replace_with(&self, make: &mut dyn FnMut(&Info) -> Option<Filter>) -> Result<()>;
+}
+
+/// Leads from a type that users hold to its [`Backend`], over which [`Query`](crate::Query) and the
+/// other traits are written.
+///
+/// The engine overrides the generic methods, so that a call for one key is inlined and a batch's keys
+/// are not converted.
+pub trait AsBackend {
+    /// The backend's type.
+    type Backend: Backend + ?Sized;
+
+    /// The backend.
+    fn backend(&self) -> &Self::Backend;
+
+    /// The backend, unless this value is for lookups only.
+    fn backend_to_change(&self) -> Result<&Self::Backend> {
+        Ok(self.backend())
+    }
+
+    /// [`Backend::find_one`] for a key of any type.
+    fn find_typed(&self, key: impl Key) -> Result<bool> {
+        self.backend().find_one(key.as_key())
+    }
+
+    /// [`Backend::find`] for keys of any type.
+    fn find_slice<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
+        Keys::with(keys, |keys| self.backend().find(keys, found))
+    }
+
+    /// [`Backend::change_one`] for a key of any type.
+    fn change_typed(&self, how: Change, key: impl Key) -> Result<bool> {
+        self.backend_to_change()?.change_one(how, key.as_key())
+    }
+
+    /// [`Backend::change`] for keys of any type.
+    fn change_slice<K: Key>(
+        &self,
+        how: Change,
+        keys: &[K],
+        answers: &mut [bool],
+    ) -> Result<(), Stopped> {
+        Keys::with(keys, |keys| self.backend_to_change()?.change(how, keys, answers))
+    }
+}
+
+/// Has `store` take the items that are `new`. A failure is placed in the whole batch.
+pub(crate) fn store_new<T: Copy>(
+    mut items: Vec<T>,
+    new: &[bool],
+    store: impl FnOnce(&[T], &mut [bool]) -> Result<(), Stopped>,
+) -> Result<(), Stopped> {
+    crate::batch::flags::retain_where(&mut items, new, true);
+    store(&items, &mut vec![false; items.len()]).map_err(|stopped| {
+        let place = positions(new, true).get(stopped.done).map(|&place| place as usize);
+        Stopped { done: place.unwrap_or(new.len()), ..stopped }
+    })
+}
+
+pub(crate) fn from_bytes<E: Engine>(bytes: &[u8]) -> Result<E> {
+    E::from_store(Store::read(&mut &*bytes, bytes.len() as u64, "(bytes)".as_ref(), definition)?)
+}
+
+/// Bytes in memory. A write fails for lack of memory, where a plain `Vec` would end the process.
+pub(super) struct Buffer(pub(super) Vec<u8>);
+
+impl Write for Buffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.try_reserve(bytes.len())?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! A filter, wherever it lives: the trait that each place implements, and what users call on it.
+
+mod handle;
+mod interface;
+mod traits;
+
+pub use handle::Handle;
+pub use interface::{AsBackend, Backend, GuardState, Properties};
+pub(crate) use interface::{from_bytes, store_new};
+pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};

@@ -1,0 +1,233 @@
+//! The methods that users call, written once over [`Backend`].
+
+use std::io::Write;
+#[cfg(feature = "os")]
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::interface::{AsBackend, Backend};
+use crate::keys::{Hasher, Key, Keys};
+use crate::kinds::Filter;
+use crate::types::{Change, Estimate, Info, Options, Result};
+
+fn change_many<K: Key>(
+    filter: &(impl AsBackend + ?Sized),
+    how: Change,
+    keys: &[K],
+) -> Result<Vec<bool>> {
+    let mut answers = vec![false; keys.len()];
+    match filter.change_slice(how, keys, &mut answers) {
+        Ok(()) => Ok(answers),
+        Err(stopped) => Err(stopped.into_error(answers)),
+    }
+}
+
+/// What every filter can do.
+pub trait Query: AsBackend {
+    /// Whether the key may have been stored. `false` is certain; `true` is wrong at the rate.
+    #[inline(always)]
+    fn contains(&self, key: impl Key) -> Result<bool> {
+        self.find_typed(key)
+    }
+
+    /// [`contains`](Self::contains) for each key. Several times faster from about 100 keys up.
+    fn contains_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        let mut found = vec![false; keys.len()];
+        self.find_slice(keys, &mut found)?;
+        Ok(found)
+    }
+
+    /// The filter's settings and state. This reads none of its bits. On Valkey it fails if any
+    /// part of the filter is missing.
+    fn info(&self) -> Result<Info> {
+        self.backend().report()
+    }
+
+    /// The key count and the current rate, from reading every bit. On a server it is the
+    /// [`quick_estimate`](Self::quick_estimate).
+    fn estimate(&self) -> Result<Estimate> {
+        self.backend().fullness(true)
+    }
+
+    /// The key count and the current rate, from a counter and the error model. It takes
+    /// microseconds at any size.
+    fn quick_estimate(&self) -> Result<Estimate> {
+        self.backend().fullness(false)
+    }
+
+    /// The filter's way of hashing, to hash keys in advance. An HTTP server keeps its own, and
+    /// another tool's file has that tool's.
+    fn hasher(&self) -> Result<Hasher> {
+        self.backend().key_hasher()?.ok_or_else(|| self.backend().unsupported("give out its hash"))
+    }
+
+    /// Fails with [`Error::Mismatch`](crate::Error::Mismatch) if the filter differs from any option that is set.
+    fn expect(&self, options: &Options) -> Result<()> {
+        options.expect(&self.info()?)
+    }
+
+    /// An empty filter in memory with the same settings and secret, so the two can be merged.
+    fn empty_like(&self) -> Result<Filter> {
+        self.backend().empty_copy()
+    }
+
+    /// Writes the filter to a file, replacing any that is there. After a failure or a crash the
+    /// path holds the whole old file or the whole new one. Inserts wait meanwhile; lookups go on.
+    #[cfg(feature = "os")]
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.backend().save_as(path.as_ref(), true)
+    }
+
+    /// Like [`save`](Self::save), but fails with [`Error::Exists`](crate::Error::Exists) rather than replace a file.
+    #[cfg(feature = "os")]
+    fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.backend().save_as(path.as_ref(), false)
+    }
+
+    /// Writes the bytes of the filter's file, which hold its secret if it is keyed.
+    fn write_to(&self, mut writer: impl Write) -> Result<()> {
+        self.backend().write_file(&mut writer)
+    }
+}
+
+/// What filters that take more keys can do.
+///
+/// Each insert answers `true` if the key was new, as [`HashSet::insert`] does. A batch with an
+/// invalid key is refused whole; one that fails part-way returns [`Error::Partial`](crate::Error::Partial).
+///
+/// [`HashSet::insert`]: std::collections::HashSet::insert
+pub trait Insert: Query {
+    /// Stores the key. Of the callers that race to store it, exactly one is told `true` (none, if
+    /// it was a false positive).
+    #[inline(always)]
+    fn insert(&self, key: impl Key) -> Result<bool> {
+        self.change_typed(Change::Insert, key)
+    }
+
+    /// [`insert`](Self::insert) for each key, in order.
+    fn insert_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        change_many(self, Change::Insert, keys)
+    }
+
+    /// Stores the key only if it is not reported already. Where keys are never removed and never
+    /// expire, this is the same as [`insert`](Self::insert).
+    ///
+    /// On `counting`, `cuckoo` and `window` filters it differs: a key that is a false positive is not
+    /// stored, so it vanishes when the keys that it collided with do, and must not be removed.
+    #[inline(always)]
+    fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
+        self.change_typed(Change::InsertIfAbsent, key)
+    }
+
+    /// [`insert_if_absent`](Self::insert_if_absent) for each key, in order.
+    fn insert_many_if_absent<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        change_many(self, Change::InsertIfAbsent, keys)
+    }
+
+    /// Forgets every key.
+    fn clear(&self) -> Result<()> {
+        self.backend_to_change()?.remove_all()
+    }
+
+    /// Stores the keys, and counts the new ones. It uses every core if the filter has a
+    /// [`hasher`](Query::hasher), and otherwise one.
+    #[cfg(feature = "os")]
+    fn insert_parallel<K: Key + Sync>(&self, keys: &[K]) -> Result<usize>
+    where
+        Self: Sync,
+    {
+        use crate::kinds::engine::STRIP;
+
+        let count = |new: &[bool]| new.iter().filter(|&&new| new).count();
+        let Some(hasher) = self.backend().key_hasher()? else {
+            return Ok(count(&self.insert_many(keys)?));
+        };
+        hasher.check_all(keys)?;
+        let insert_share = |share: &[K]| {
+            share.chunks(16 * STRIP).try_fold(0, |sum, keys| {
+                let mut new = vec![false; keys.len()];
+                self.change_slice(Change::Insert, keys, &mut new)
+                    .map_err(|stopped| stopped.cause)?;
+                Ok(sum + count(&new))
+            })
+        };
+        crate::sys::on_every_core(keys, 4 * STRIP, insert_share).into_iter().sum()
+    }
+}
+
+/// What `counting` and `cuckoo` filters can do.
+///
+/// **Remove only what you inserted.** A key that was never inserted may be a false positive, and
+/// removing it then removes another key, or part of one.
+pub trait Remove: Insert {
+    /// Undoes one [`insert`](Insert::insert) of the key. If the key is not reported, it changes
+    /// nothing and answers `false`.
+    fn remove(&self, key: impl Key) -> Result<bool> {
+        self.change_typed(Change::Remove, key)
+    }
+
+    /// [`remove`](Self::remove) for each key, in order.
+    fn remove_many<K: Key>(&self, keys: &[K]) -> Result<Vec<bool>> {
+        change_many(self, Change::Remove, keys)
+    }
+}
+
+/// What a `counting` filter can do.
+pub trait Count: Query {
+    /// The key's inserts less its removals. Other keys can make that too high, at about the filter's
+    /// rate, but never too low, except that it stops at the counters' top of 15 or 255.
+    fn count(&self, key: impl Key) -> Result<u32> {
+        Ok(self.count_many(&[key])?[0])
+    }
+
+    /// [`count`](Self::count) for each key.
+    fn count_many<K: Key>(&self, keys: &[K]) -> Result<Vec<u32>> {
+        let mut counts = vec![0; keys.len()];
+        Keys::with(keys, |keys| self.backend().counts(keys, &mut counts))?;
+        Ok(counts)
+    }
+}
+
+/// What a `window` filter can do, if it was made with [`Options::caller_time()`].
+pub trait Expire: Insert {
+    /// Tells it the time, to the millisecond, and forgets the keys whose window has ended. Its time
+    /// is the greatest that it was told, so a late event counts as now.
+    ///
+    /// So that one wild timestamp cannot wipe it, a jump past a limit fails with
+    /// [`Error::TimeJump`](crate::Error::TimeJump). The first time, and the first after a [`clear`](Insert::clear), may be any.
+    fn advance_to(&self, time: SystemTime) -> Result<()> {
+        self.backend_to_change()?.set_time(Some(time), None)
+    }
+
+    /// Sets that limit, which is saved with the filter. At first it is ten windows.
+    fn set_max_jump(&self, limit: Duration) -> Result<()> {
+        self.backend_to_change()?.set_time(None, Some(limit))
+    }
+}
+
+/// Combining filters that have the same kind, size and hash, such as one made by
+/// [`Query::empty_like`]. Any difference is refused with [`Error::Mismatch`](crate::Error::Mismatch), which names it.
+///
+/// Both calls act on every key that `other` held when they began; keys inserted into it meanwhile
+/// may or may not count.
+pub trait Merge<Other = Self>: AsBackend {
+    /// Adds the keys of `other`. The bits are those of one filter given both sets of keys.
+    fn union_with(&self, other: &Other) -> Result<()>;
+
+    /// Keeps the keys that `other` holds too. The rate is no worse than in either filter, but the
+    /// estimated key count is too high, as some bits of other keys remain.
+    fn intersect_with(&self, other: &Other) -> Result<()>;
+}
+
+/// Reading a saved filter into memory. Every checksum is verified.
+///
+/// To use a big file without reading it, or to change one in place, see
+/// [`FilterFile`](crate::FilterFile).
+pub trait Load: AsBackend + Sized {
+    /// Reads a file written by [`Query::save`] or by the `maybeset` command.
+    #[cfg(feature = "os")]
+    fn load(path: impl AsRef<Path>) -> Result<Self>;
+
+    /// Reads the bytes written by [`Query::write_to`].
+    fn from_bytes(bytes: &[u8]) -> Result<Self>;
+}

@@ -1,0 +1,35 @@
+//! What all users of a file agree on: how they take turns, and how one file replaces another.
+
+mod lock;
+mod replace;
+
+use std::fs::File;
+use std::path::Path;
+
+pub use lock::on_wait;
+pub(crate) use lock::{Access, FileLock};
+pub(crate) use replace::Staged;
+pub use replace::{rewrite, save_with};
+
+use crate::store::{Definitions, Store, snapshot};
+use crate::sys;
+use crate::types::{Error, Result};
+
+/// Opens a regular file to read it. A pipe or a device is refused rather than waited for.
+pub fn open(path: &Path) -> Result<File> {
+    Ok(sys::file::open(path, false).map_err(Error::io("open", path))?.0)
+}
+
+/// Reads a whole filter into memory, while its writers wait.
+pub(crate) fn load(path: &Path, kinds: Definitions) -> Result<Store> {
+    let lock = FileLock::take(path, Access::Shared)?;
+    let len = lock.file.metadata().map_err(Error::io("read", path))?.len();
+    Store::read(&mut &lock.file, len, path, kinds)
+}
+
+/// Writes a filter beside `path`, ready to take its place.
+pub(crate) fn stage(store: &Store, path: &Path) -> Result<Staged> {
+    let staged = Staged::beside(path, store.spec().seed().is_none())?;
+    snapshot::write(store, &mut staged.file(), path)?;
+    Ok(staged)
+}

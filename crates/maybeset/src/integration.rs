@@ -1,0 +1,23 @@
+//! What a place or a front end needs of the core. A program that only uses filters needs none of it.
+//!
+//! The other maybeset crates are built on this module and are released together with it. Unlike the
+//! rest of the crate, it may change in any release.
+//!
+//! - A place implements [`Backend`], and declares its [`Properties`].
+//! - A front end builds its flags, arguments and reports from [`OPTIONS`] and [`INFO_FIELDS`].
+//! - A place that keeps a filter's bits on servers uses [`sharded`].
+
+pub use crate::backend::{AsBackend, Backend, GuardState, Properties};
+pub use crate::batch::flags::{pack, positions};
+pub use crate::batch::pipeline::prefetch;
+#[cfg(feature = "os")]
+pub use crate::files::{on_wait, open, rewrite, save_with};
+pub use crate::keys::parse_integer;
+pub use crate::kinds::merge::Combine;
+pub use crate::places::sharded;
+pub use crate::store::header::MAGIC;
+#[cfg(feature = "os")]
+pub use crate::sys::PerProcess;
+pub use crate::types::{
+    Abilities, Field, INFO_FIELDS, OPTIONS, Stopped, Value, ValueType, by_name,
+};

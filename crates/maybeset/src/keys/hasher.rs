@@ -1,0 +1,311 @@
+//! From a key to its digest, by the filter's key type, match rule and hash function.
+//!
+//! Saved filters depend on every digest made here. To change one, add an id to [`HashFunction`].
+
+use std::fmt;
+
+use siphasher::sip128::SipHasher13;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
+
+use super::batch::{Keys, with_slice};
+use super::digest::{Digest, GOLDEN, ROOT_3, fold, multiply};
+use super::key::{HashedKey, Key, KeyRef, excerpt, not_an_integer, parse_int};
+use super::rules::{Lengths, Rule, Scratch};
+use crate::types::{Error, HashFunction, KeyType, MatchRule, Result};
+
+/// The two cases that are cheap enough to hash inside the batch loop, and the rest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HashPath {
+    Int64,
+    Bytes64,
+    General,
+}
+
+/// A filter's way of hashing keys, from [`Query::hasher`](crate::Query::hasher). With it one
+/// thread can hash keys while another inserts them.
+///
+/// ```
+/// # use maybeset::prelude::*;
+/// let filter = Scalable::new(1e-9)?;
+/// let key = filter.hasher()?.hash("a")?;
+/// filter.insert(key)?;
+/// assert!(filter.contains("a")?);
+/// # Ok::<(), maybeset::Error>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Hasher {
+    pub(crate) keys: KeyType,
+    pub(crate) rule: Rule,
+    pub(crate) function: HashFunction,
+    /// The seed and a zero, or the secret.
+    pub(crate) seed: [u64; 2],
+    pub(crate) path: HashPath,
+    /// The integer hash's seed, spread over all 64 bits, and its two multipliers. Read from memory, a
+    /// multiplier is an operand of the multiplication. As a constant it would need its own instruction.
+    int: [u64; 3],
+    /// Tells hashers apart without revealing a secret. Its low byte is zero.
+    tag: u64,
+}
+
+impl Hasher {
+    pub(crate) fn new(keys: KeyType, rule: Rule, function: HashFunction, seed: [u64; 2]) -> Self {
+        let path = match (function, keys, rule.name) {
+            (HashFunction::Fast64, KeyType::Int, MatchRule::Exact) => HashPath::Int64,
+            (HashFunction::Fast64, KeyType::Bytes, MatchRule::Exact) => HashPath::Bytes64,
+            _ => HashPath::General,
+        };
+        let int = [xxh3_64_with_seed(&[], seed[0]), GOLDEN, ROOT_3];
+        let [name, version, parameter] = rule.encode().map(|word| word as u8);
+        let settings = [keys as u8, function as u8, name, version, parameter];
+        let tag = SipHasher13::new_with_keys(seed[0], seed[1]).hash(&settings).h1 << 8;
+        Self { keys, rule, function, seed, path, int, tag }
+    }
+
+    /// A different secret for each number, if the hash is keyed.
+    pub(crate) fn derived_secret(&self, number: u64) -> Option<u64> {
+        // The halves of the secret change places, so that no key's digest gives this away.
+        let derive = || {
+            SipHasher13::new_with_keys(self.seed[1], self.seed[0]).hash(&number.to_le_bytes()).h1
+        };
+        (self.function == HashFunction::Keyed).then(derive)
+    }
+
+    /// Hashes a key. It fails for one that the filter would refuse to insert.
+    #[inline]
+    pub fn hash(&self, key: impl Key) -> Result<HashedKey> {
+        if self.rule.name.covers() {
+            return self.hash_entry(0, key.as_key());
+        }
+        self.check_one(0, key.as_key())?;
+        Ok(HashedKey { digest: self.digest(key.as_key()), tag: self.tag })
+    }
+
+    /// [`hash`](Self::hash) for each key, appending to `hashed`, and faster. After a failure, `hashed`
+    /// has gained the keys before the one that was refused.
+    pub fn hash_into<K: Key>(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+        hashed: &mut Vec<HashedKey>,
+    ) -> Result<()> {
+        let (tag, seed, mut keys) = (self.tag, self.seed[0], keys.into_iter());
+        if (self.keys, self.rule.name) != (KeyType::Bytes, MatchRule::Exact) {
+            return keys.try_for_each(|key| self.hash(key).map(|key| hashed.push(key)));
+        }
+        for key in keys {
+            let digest = match (key.as_key(), self.function) {
+                (KeyRef::Bytes(bytes), HashFunction::Fast64) => self.bytes64(bytes),
+                (KeyRef::Bytes(bytes), HashFunction::Fast128) => {
+                    Digest::from_u128(xxh3_128_with_seed(bytes, seed))
+                }
+                _ => self.hash(key)?.digest,
+            };
+            hashed.push(HashedKey { digest, tag });
+        }
+        Ok(())
+    }
+
+    /// Fails if the filter would refuse to insert any of these keys.
+    #[inline]
+    pub fn check<K: Key>(&self, keys: &[K]) -> Result<()> {
+        self.check_all(keys).map(drop)
+    }
+
+    /// [`check`](Self::check) for a batch whose type is known only at run time.
+    pub fn check_keys(&self, keys: Keys<'_>) -> Result<()> {
+        with_slice!(keys, |keys| self.check(keys))
+    }
+
+    #[inline(never)]
+    fn hash_entry(&self, index: usize, key: KeyRef<'_>) -> Result<HashedKey> {
+        match key {
+            KeyRef::Hashed(hashed) if hashed.tag >> 8 == self.tag >> 8 => Ok(*hashed),
+            _ => self.as_entry(index, key, &mut Scratch::default(), |text, length| HashedKey {
+                digest: self.bytes(text),
+                tag: self.tag | u64::from(length),
+            }),
+        }
+    }
+
+    /// Refuses a batch with a bad key before any of it is stored, and gives the lengths of its
+    /// entries. For exact keys of the filter's own type this compiles to nothing.
+    #[inline(always)]
+    pub(crate) fn check_all<K: Key>(&self, keys: &[K]) -> Result<Lengths> {
+        let mut keys = keys.iter().map(Key::as_key).enumerate();
+        if self.rule.name.covers() {
+            return keys.try_fold(Lengths::default(), |lengths, (index, key)| {
+                Ok(lengths.with(self.hash_entry(index, key)?.lengths()))
+            });
+        }
+        keys.try_for_each(|(index, key)| self.check_one(index, key)).map(|()| Lengths::default())
+    }
+
+    /// Refuses a bad key, under a rule that does not cover.
+    #[inline(always)]
+    fn check_one(&self, index: usize, key: KeyRef<'_>) -> Result<()> {
+        match key {
+            KeyRef::Bytes(text) if self.keys == KeyType::Int && parse_int(text).is_none() => {
+                Err(not_an_integer(index, text))
+            }
+            KeyRef::Hashed(hashed) if hashed.tag != self.tag => Err(Error::OtherHasher),
+            _ => Ok(()),
+        }
+    }
+
+    /// Passes on the key as the text that a match rule reads. Equal integers give equal text.
+    #[inline]
+    pub(crate) fn as_text<T>(
+        &self,
+        index: usize,
+        key: KeyRef<'_>,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let mut digits = itoa::Buffer::new();
+        let text = match (key, self.keys) {
+            (KeyRef::Bytes(bytes), KeyType::Bytes) => return Ok(read(bytes)),
+            (KeyRef::Bytes(text), KeyType::Int) => {
+                self.check_one(index, key)?;
+                digits.format(parse_int(text).unwrap_or_default())
+            }
+            (KeyRef::Unsigned(int), _) => digits.format(int),
+            (KeyRef::Signed(int), KeyType::Bytes) => digits.format(int),
+            (KeyRef::Signed(int), KeyType::Int) => digits.format(int.cast_unsigned()),
+            (KeyRef::Hashed(hashed), _) if hashed.tag >> 8 != self.tag >> 8 => {
+                return Err(Error::OtherHasher);
+            }
+            (KeyRef::Hashed(_), _) => {
+                let expected = "the key itself, as matching needs its text";
+                return Err(Error::invalid("key", "(hashed)", expected));
+            }
+        };
+        Ok(read(text.as_bytes()))
+    }
+
+    /// Passes on the text that is stored for an entry, and its length.
+    pub(crate) fn as_entry<T>(
+        &self,
+        index: usize,
+        key: KeyRef<'_>,
+        scratch: &mut Scratch,
+        read: impl FnOnce(&[u8], u8) -> T,
+    ) -> Result<T> {
+        self.as_text(index, key, |key| match self.rule.entry(key, scratch) {
+            Ok((text, length)) => Ok(read(text, length)),
+            Err(reason) => Err(Error::NotAnEntry { index, text: excerpt(key), reason }),
+        })?
+    }
+
+    /// One candidate of a key, hashed so that a lookup tries it alone.
+    #[inline]
+    pub(crate) fn candidate(&self, text: &[u8]) -> HashedKey {
+        HashedKey { digest: self.spelled(text), tag: self.tag }
+    }
+
+    /// Visits the digests of a key's candidates.
+    #[inline]
+    pub(crate) fn candidates(
+        &self,
+        (index, key): (usize, KeyRef<'_>),
+        held: Lengths,
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(Digest),
+    ) -> Result<()> {
+        match key {
+            KeyRef::Hashed(candidate) if candidate.tag == self.tag => {
+                visit(candidate.digest);
+                Ok(())
+            }
+            _ => self.as_text(index, key, |key| {
+                self.rule.candidates(key, held, scratch, |text| visit(self.bytes(text)));
+            }),
+        }
+    }
+
+    /// The digest of a key that has passed [`Self::check_all`].
+    #[inline(always)]
+    pub(crate) fn digest(&self, key: KeyRef<'_>) -> Digest {
+        self.digest_by(self.path, key)
+    }
+
+    /// [`Self::digest`] for a loop that has already matched on `self.path` and passes it as a constant.
+    #[inline(always)]
+    pub(crate) fn digest_by(&self, path: HashPath, key: KeyRef<'_>) -> Digest {
+        match (key, path) {
+            (KeyRef::Hashed(hashed), _) => hashed.digest,
+            (KeyRef::Unsigned(int), HashPath::Int64) => self.int64(int),
+            (KeyRef::Signed(int), HashPath::Int64) => self.int64(int.cast_unsigned()),
+            (KeyRef::Bytes(bytes), HashPath::Bytes64) => self.bytes64(bytes),
+            (KeyRef::Unsigned(int), _) => self.int(int, int),
+            (KeyRef::Signed(int), _) => self.int(int, int.cast_unsigned()),
+            (KeyRef::Bytes(bytes), _) => self.text(bytes),
+        }
+    }
+
+    fn text(&self, text: &[u8]) -> Digest {
+        if self.rule.name == MatchRule::Exact { self.spelled(text) } else { self.by_rule(text) }
+    }
+
+    #[inline(never)]
+    fn by_rule(&self, text: &[u8]) -> Digest {
+        self.bytes(self.rule.entry(text, &mut Scratch::default()).unwrap_or_default().0)
+    }
+
+    /// The digest of text that the match rule has been applied to.
+    #[inline(always)]
+    fn spelled(&self, text: &[u8]) -> Digest {
+        match self.keys {
+            KeyType::Bytes => self.bytes(text),
+            KeyType::Int => self.wrapped_int(parse_int(text).unwrap_or_default()),
+        }
+    }
+
+    fn int(&self, value: impl itoa::Integer, wrapped: u64) -> Digest {
+        match self.keys {
+            KeyType::Bytes => self.text(itoa::Buffer::new().format(value).as_bytes()),
+            KeyType::Int => self.wrapped_int(wrapped),
+        }
+    }
+
+    fn wrapped_int(&self, int: u64) -> Digest {
+        match self.function {
+            HashFunction::Fast64 => self.int64(int),
+            _ => self.bytes(&int.to_le_bytes()),
+        }
+    }
+
+    #[inline(always)]
+    fn bytes(&self, bytes: &[u8]) -> Digest {
+        let [seed, more] = self.seed;
+        match self.function {
+            HashFunction::Fast64 => self.bytes64(bytes),
+            HashFunction::Fast128 => Digest::from_u128(xxh3_128_with_seed(bytes, seed)),
+            HashFunction::Keyed => {
+                Digest::from_u128(SipHasher13::new_with_keys(seed, more).hash(bytes).as_u128())
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn bytes64(&self, bytes: &[u8]) -> Digest {
+        let place = xxh3_64_with_seed(bytes, self.seed[0]);
+        Digest { place, pattern: fold(place, ROOT_3) }
+    }
+
+    /// Two multiplications. With one, evenly spaced keys land on a lattice and miss the model.
+    #[inline(always)]
+    fn int64(&self, int: u64) -> Digest {
+        let [spread, first, second] = self.int;
+        let (high, low) = multiply(fold(int ^ spread, first), second);
+        Digest { place: low, pattern: high ^ low }
+    }
+}
+
+// A secret is never printed.
+impl fmt::Debug for Hasher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hasher")
+            .field("keys", &self.keys)
+            .field("match_rule", &self.rule.name)
+            .field("function", &self.function)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,132 @@
+//! What counts as a key, and how text and integers stand for each other.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::digest::Digest;
+use super::rules::Lengths;
+use crate::types::{Error, Result};
+
+/// A borrowed key.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum KeyRef<'a> {
+    /// Bytes or text.
+    Bytes(&'a [u8]),
+    /// A signed integer.
+    Signed(i64),
+    /// An unsigned integer.
+    Unsigned(u64),
+    /// A key that was hashed in advance.
+    Hashed(&'a HashedKey),
+}
+
+/// A key hashed by a [`Hasher`](crate::Hasher). Filters that hash the same way take it as they take the key;
+/// others refuse it with [`Error::OtherHasher`]. Under a rule that [covers](crate::MatchRule::covers) it is
+/// an entry, which can be inserted and removed but not looked up.
+#[derive(Clone, Copy)]
+pub struct HashedKey {
+    pub(super) digest: Digest,
+    /// The hasher's tag, plus the entry's length.
+    pub(super) tag: u64,
+}
+
+impl HashedKey {
+    #[inline(always)]
+    pub(crate) fn digest(self) -> Digest {
+        self.digest
+    }
+
+    #[cfg(feature = "os")]
+    pub(crate) fn to_bytes(self) -> [[u8; 8]; 3] {
+        [self.digest.place, self.digest.pattern, self.tag].map(u64::to_le_bytes)
+    }
+
+    #[cfg(feature = "os")]
+    pub(crate) fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
+        let [place, pattern, tag] = bytes.map(u64::from_le_bytes);
+        Self { digest: Digest { place, pattern }, tag }
+    }
+
+    /// The entry's length, if its rule has lengths.
+    #[inline(always)]
+    pub(crate) fn lengths(self) -> Lengths {
+        Lengths::of(self.tag as u8)
+    }
+}
+
+// A digest that was made with a secret is never printed.
+impl fmt::Debug for HashedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HashedKey").finish_non_exhaustive()
+    }
+}
+
+/// Anything that can be stored in a filter: text, bytes and integers.
+///
+/// `u8` is left out, so that `insert_many(b"abc")` is not taken for three numbers.
+///
+/// This is not [`std::hash::Hash`], whose output may change between platforms and releases.
+pub trait Key {
+    /// The key's value. It must be the same at every call.
+    fn as_key(&self) -> KeyRef<'_>;
+}
+
+macro_rules! keys {
+    ($($($type:ty),+ => |$key:ident| $value:expr;)+) => {$($(
+        impl Key for $type {
+            #[inline(always)]
+            fn as_key(&self) -> KeyRef<'_> {
+                let $key = self;
+                $value
+            }
+        }
+    )+)+};
+}
+
+keys! {
+    str, String, Box<str>, Cow<'_, str> => |key| KeyRef::Bytes(key.as_bytes());
+    [u8], Vec<u8>, Box<[u8]>, Cow<'_, [u8]> => |key| KeyRef::Bytes(key);
+    i8, i16, i32, isize => |key| KeyRef::Signed(*key as i64);
+    i64 => |key| KeyRef::Signed(*key);
+    u16, u32, usize => |key| KeyRef::Unsigned(*key as u64);
+    u64 => |key| KeyRef::Unsigned(*key);
+    HashedKey => |key| KeyRef::Hashed(key);
+    KeyRef<'_> => |key| *key;
+}
+
+impl<const N: usize> Key for [u8; N] {
+    #[inline(always)]
+    fn as_key(&self) -> KeyRef<'_> {
+        KeyRef::Bytes(self)
+    }
+}
+
+impl<K: Key + ?Sized> Key for &K {
+    #[inline(always)]
+    fn as_key(&self) -> KeyRef<'_> {
+        (**self).as_key()
+    }
+}
+
+/// Reads decimal text as an integer key. A sign, leading zeros and surrounding spaces are allowed.
+pub(crate) fn parse_int(text: &[u8]) -> Option<u64> {
+    let text = str::from_utf8(text.trim_ascii()).ok()?;
+    text.parse::<u64>().ok().or_else(|| text.parse::<i64>().ok().map(i64::cast_unsigned))
+}
+
+/// The integer that text spells, with its sign. `index` is its place in a batch, for the error.
+pub fn parse_integer(index: usize, text: &[u8]) -> Result<KeyRef<'static>> {
+    let int = parse_int(text).ok_or_else(|| not_an_integer(index, text))?;
+    let is_negative = text.trim_ascii().starts_with(b"-");
+    Ok(if is_negative { KeyRef::Signed(int.cast_signed()) } else { KeyRef::Unsigned(int) })
+}
+
+pub(crate) fn not_an_integer(index: usize, text: &[u8]) -> Error {
+    Error::NotAnInteger { index, text: excerpt(text) }
+}
+
+/// The start of a key, for a message.
+pub(crate) fn excerpt(key: &[u8]) -> String {
+    String::from_utf8_lossy(&key[..key.len().min(60)]).into_owned()
+}

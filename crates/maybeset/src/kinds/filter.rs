@@ -1,0 +1,149 @@
+//! The list of kinds, and one type over them all for code that learns the kind at run time.
+
+use std::time::{Duration, SystemTime};
+
+use super::engine::{Engine, Mode};
+use super::{bloom, classic, counting, cuckoo, fuse, scalable, window};
+use crate::keys::{Digest, Key};
+use crate::store::{Definition, Store};
+use crate::types::{Estimate, Info, Kind, Options, Result, Stopped};
+
+/// Each row is a kind's name and its module.
+macro_rules! kinds {
+    ($($kind:ident in $module:ident,)+) => {
+        /// A filter of any kind, in memory. A batch looks at the kind once.
+        ///
+        /// It has the methods of every kind. One that its kind lacks fails with
+        /// [`Error::Unsupported`](crate::Error::Unsupported).
+        ///
+        /// ```
+        /// # use maybeset::prelude::*;
+        /// let filter = Filter::from_options(&Options::new().kind("classic".parse()?).capacity(1000))?;
+        /// assert!(matches!(filter, Filter::Classic(_)));
+        /// # Ok::<(), maybeset::Error>(())
+        /// ```
+        #[derive(Debug)]
+        #[non_exhaustive]
+        #[allow(missing_docs)] // Each variant is documented by its type.
+        pub enum Filter {
+            $($kind($module::$kind),)+
+        }
+
+        pub(crate) fn definition(kind: Kind) -> &'static Definition {
+            match kind {
+                $(Kind::$kind => &$module::DEFINITION,)+
+            }
+        }
+
+        fn wrap(store: Store) -> Result<Filter> {
+            match store.spec().kind() {
+                $(Kind::$kind => Engine::from_store(store).map(Filter::$kind),)+
+            }
+        }
+
+        /// Evaluates an expression for whichever kind the filter is.
+        macro_rules! any_kind {
+            ($filter:expr, |$engine:ident| $body:expr) => {
+                match $filter {
+                    $(Filter::$kind($engine) => $body,)+
+                }
+            };
+        }
+    };
+}
+
+kinds! {
+    Bloom in bloom,
+    Classic in classic,
+    Scalable in scalable,
+    Counting in counting,
+    Cuckoo in cuckoo,
+    Window in window,
+    Static in fuse,
+}
+
+impl Kind {
+    /// Whether it keeps its rate past its capacity, by adding layers.
+    pub fn grows(self) -> bool {
+        definition(self).grows()
+    }
+}
+
+impl Filter {
+    /// An empty filter of the kind in `options`. To fill a static one, see
+    /// [`Static::builder`](crate::Static::builder).
+    pub fn from_options(options: &Options) -> Result<Self> {
+        wrap(options.definition().empty_store(options)?)
+    }
+}
+
+impl Engine for Filter {
+    fn from_store(store: Store) -> Result<Self> {
+        wrap(store)
+    }
+
+    #[inline]
+    fn store(&self) -> &Store {
+        any_kind!(self, |kind| kind.store())
+    }
+
+    fn empty_store(&self) -> Result<Store> {
+        any_kind!(self, |kind| kind.empty_store())
+    }
+
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        any_kind!(self, |kind| kind.describe(info))
+    }
+
+    fn estimate_from_bits(&self) -> Result<Estimate> {
+        any_kind!(self, |kind| kind.estimate_from_bits())
+    }
+
+    fn estimate_from_fill(&self) -> Result<Estimate> {
+        any_kind!(self, |kind| kind.estimate_from_fill())
+    }
+
+    fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        any_kind!(self, |kind| kind.find_digests(digests, found))
+    }
+
+    fn find_key(&self, key: impl Key) -> Result<bool> {
+        any_kind!(self, |kind| kind.find_key(key))
+    }
+
+    fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
+        any_kind!(self, |kind| kind.find_keys(keys, found))
+    }
+
+    fn count_digests(&self, digests: &[Digest], counts: &mut [u32]) -> Result<()> {
+        any_kind!(self, |kind| kind.count_digests(digests, counts))
+    }
+
+    fn put_digests(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        any_kind!(self, |kind| kind.put_digests(digests, new, mode))
+    }
+
+    fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        any_kind!(self, |kind| kind.put_key(key, mode))
+    }
+
+    fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
+        any_kind!(self, |kind| kind.put_keys(keys, new, mode))
+    }
+
+    fn remove_digests(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
+        any_kind!(self, |kind| kind.remove_digests(digests, removed))
+    }
+
+    fn growth(&self, keys: u64) -> Result<u64> {
+        any_kind!(self, |kind| kind.growth(keys))
+    }
+
+    fn clear_layers(&self) -> Result<()> {
+        any_kind!(self, |kind| kind.clear_layers())
+    }
+
+    fn tell_time(&self, time: Option<SystemTime>, max_jump: Option<Duration>) -> Result<()> {
+        any_kind!(self, |kind| kind.tell_time(time, max_jump))
+    }
+}

@@ -1,0 +1,73 @@
+//! Union and intersection, word by word.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::keys::rules::Rule;
+use crate::store::header::HeaderWord;
+use crate::store::{CHUNK, Store};
+use crate::types::{Ability, Error, Result};
+
+/// How two filters are merged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    /// The result holds the keys of both.
+    Union,
+    /// The result holds the keys that are in both.
+    Intersection,
+}
+
+/// Names the first difference, in the terms that the filters were made with where possible.
+fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
+    let (a, b) = (ours.spec(), theirs.spec());
+    Error::unless_equal("kind", a.kind(), b.kind())?;
+    ours.require(Ability::Merge)?;
+    Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
+    let (rule, other) = (a.hasher.rule, b.hasher.rule);
+    Error::unless_equal("match rule", rule.name, other.name)?;
+    let length = |rule: Rule| rule.phrase_length().unwrap_or(0);
+    Error::unless_equal("phrase length", length(rule), length(other))?;
+    Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
+    if a.hasher.seed != b.hasher.seed {
+        return Error::unless_equal(
+            "secret",
+            "its own",
+            "the other filter's; make one of them like the other",
+        );
+    }
+    Error::unless_equal("capacity", a.capacity, b.capacity)?;
+    Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;
+    Error::unless_equal("hash", a.hasher.function.name(), b.hasher.function.name())?;
+    let (a, b) = (ours.layer(0)?.shape, theirs.layer(0)?.shape);
+    Error::unless_equal("size in bytes", a.bytes, b.bytes)?;
+    Error::unless_equal("geometry", format!("{:?}", a.geometry), format!("{:?}", b.geometry))
+}
+
+/// Merges `theirs` into `ours`, and says whether any bit changed.
+///
+/// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
+pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool> {
+    expect_mergeable(ours, theirs)?;
+    let _held = ours.exclusive()?;
+    let layer = ours.layer(0)?;
+    ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
+    if theirs.may_have_lost_writes() {
+        ours.header().set(HeaderWord::Lost, 1);
+    }
+    if how == Combine::Union {
+        ours.header().add_lengths(theirs.header().lengths());
+    }
+    let most = match how {
+        Combine::Union => layer.fill().saturating_add(theirs.fill()?),
+        Combine::Intersection => layer.fill(),
+    };
+    layer.set_fill(most);
+    let mut changed = false;
+    for (word, other) in layer.data.iter().zip(&*theirs.layer(0)?.data) {
+        let (a, b) = (word.load(Relaxed), other.load(Relaxed));
+        let combined = if how == Combine::Union { a | b } else { a & b };
+        word.store(combined, Relaxed);
+        changed |= combined != a;
+    }
+    layer.set_fill((ours.spec().definition.fill_from_bits)(ours.spec(), layer).min(most));
+    Ok(changed)
+}

@@ -1,0 +1,73 @@
+//! The questions about options whose answers depend on the kind.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::filter::definition;
+use super::resolve;
+use crate::keys::Hasher;
+use crate::store::Definition;
+use crate::types::options::millis;
+use crate::types::{Error, HashFunction, Info, KeyType, Options, Result};
+
+impl Options {
+    pub(crate) fn definition(&self) -> &'static Definition {
+        definition(self.chosen_kind().unwrap_or_default())
+    }
+
+    /// Refuses values that are out of range or contradict each other. Every constructor does this.
+    pub fn validate(&self) -> Result<()> {
+        self.definition().validate(self)
+    }
+
+    /// The capacity that a new filter would have, with its headroom. It is `None` if the kind needs a
+    /// capacity and none is set.
+    pub fn planned_capacity(&self) -> Option<u64> {
+        self.definition().capacity_for(self)
+    }
+
+    /// Whether a filter can be made only once a capacity is set.
+    pub fn needs_capacity(&self) -> bool {
+        self.planned_capacity().is_none()
+    }
+
+    /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set.
+    pub fn expect(&self, info: &Info) -> Result<()> {
+        fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
+            set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
+        }
+        self.validate()?;
+        same("kind", info.kind, self.chosen_kind())?;
+        same("key type", info.keys, self.keys)?;
+        same("match rule", info.match_rule, self.chosen_rule())?;
+        same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
+        let capacity = self.expected_keys().and(definition(info.kind).capacity_for(self));
+        same("capacity", info.capacity, capacity)?;
+        same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
+        let is_keyed = info.hash == HashFunction::Keyed.name();
+        let hash = self.keyed.filter(|&keyed| keyed != is_keyed);
+        same("hash", info.hash, hash.map(|keyed| if keyed { "keyed" } else { "unkeyed" }))?;
+        same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
+        same("shards", info.shards.unwrap_or(1), self.shards.map(u32::next_power_of_two))?;
+        same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;
+        let length = |window| format!("{:?}", Duration::from_millis(millis(window)));
+        same("window", length(info.window.unwrap_or_default()), self.window.map(length))?;
+        // A caller that names a window and no source of time expects the clock.
+        let source = |by_caller| if by_caller { "the caller" } else { "the clock" };
+        let asked = self.window.is_some() || self.has_caller_time();
+        let by_caller = info.max_jump.is_some();
+        same("source of time", source(by_caller), asked.then(|| source(self.has_caller_time())))
+    }
+}
+
+impl Info {
+    /// A hasher that refuses the same keys as the filter does, or `None` if the filter takes any key.
+    /// The filter does not take the keys that it hashes.
+    pub fn key_checker(&self) -> Result<Option<Hasher>> {
+        if self.keys != KeyType::Int && !self.match_rule.covers() {
+            return Ok(None);
+        }
+        let rule = resolve::rule(&self.options())?;
+        Ok(Some(Hasher::new(self.keys, rule, HashFunction::Fast64, [0; 2])))
+    }
+}

@@ -1,0 +1,97 @@
+//! From the options that a caller gave to the settings of a new filter of one kind.
+
+use crate::keys::Hasher;
+use crate::keys::digest::random;
+use crate::keys::rules::{Lengths, Rule};
+use crate::store::{Definition, Spec, Store};
+use crate::types::options::{MAX_CAPACITY, MIN_RATE};
+use crate::types::{Error, HashFunction, KeyType, MatchRule, Options, Result};
+
+/// The room that a filter of counted keys leaves for later ones.
+const DEFAULT_HEADROOM: f64 = 1.2;
+
+pub(super) fn rule(options: &Options) -> Result<Rule> {
+    Rule::new(options.chosen_rule().unwrap_or_default(), options.phrase_length)?.expect_built_in()
+}
+
+impl Definition {
+    /// The capacity that was set, or else the kind's own, times the headroom.
+    pub(crate) fn capacity_for(&self, options: &Options) -> Option<u64> {
+        let is_counted = options.capacity.is_none() && options.counted.is_some();
+        let needs_room = is_counted && self.abilities.insert && !self.grows();
+        let factor = options.headroom.unwrap_or(if needs_room { DEFAULT_HEADROOM } else { 1.0 });
+        let keys = options.expected_keys().or(self.default_capacity)? as f64;
+        // 100 x 1.1 comes out a hair above 110, which must not round up.
+        Some((keys * factor * (1.0 - 2.0 * f64::EPSILON)).ceil() as u64)
+    }
+
+    /// Refuses options that are out of range, contradict each other, or do not suit this kind.
+    pub(crate) fn validate(&self, options: &Options) -> Result<()> {
+        options.check_ranges()?;
+        let rule = rule(options)?;
+        if options.keys == Some(KeyType::Int) && rule.name != MatchRule::Exact {
+            return Err(Error::invalid("match rule", rule.name, "exact, as the keys are integers"));
+        }
+        let least = MIN_RATE * f64::from(rule.probes(Lengths::ALL));
+        if let Some(rate) = options.rate.filter(|&rate| rate < least) {
+            let expected = format!("at least {least:.1e} under the {} rule", rule.name);
+            return Err(Error::invalid("rate", format!("{rate:?}"), expected));
+        }
+        if let Some(factor) = options.headroom.filter(|_| !self.abilities.insert) {
+            return Err(Error::invalid("headroom", factor, self.fits_its_keys()));
+        }
+        if let Some(capacity) = self.capacity_for(options).filter(|&keys| keys > MAX_CAPACITY) {
+            return Err(Error::invalid("capacity with headroom", capacity, "1 to 10^13 keys"));
+        }
+        if options.shards.is_some() && !self.has_shards {
+            return Err(Error::invalid("kind", self.kind, "bloom, scalable or window, for shards"));
+        }
+        match options.options_of_one_kind().find(|&(_, kind)| kind != self.kind) {
+            Some((name, kind)) => {
+                let expected = format!("{kind}, the only one that takes {name}");
+                Err(Error::invalid("kind", self.kind, expected))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn fits_its_keys(&self) -> String {
+        format!("none, as a {} filter fits its keys", self.kind)
+    }
+
+    /// The store of a new filter.
+    pub(crate) fn empty_store(&'static self, options: &Options) -> Result<Store> {
+        let spec = self.spec(options)?;
+        Store::new(spec, (self.first_shape)(&spec))
+    }
+
+    /// Settles every choice for a new filter.
+    pub(crate) fn spec(&'static self, options: &Options) -> Result<Spec> {
+        let kind = self.kind;
+        Error::unless_equal("kind", kind, options.kind.unwrap_or(kind))?;
+        self.validate(options)?;
+        if let Some(capacity) = options.capacity.filter(|_| !self.abilities.insert) {
+            return Err(Error::invalid("capacity", capacity, self.fits_its_keys()));
+        }
+        let [first, second] = (self.parameters)(options)?;
+        let rate = options.rate.unwrap_or(Options::DEFAULT_RATE);
+        let capacity = self.capacity_for(options).ok_or_else(|| {
+            Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
+        })?;
+        let rule = rule(options)?;
+        let (function, seed) = if options.is_keyed() {
+            (HashFunction::Keyed, options.secret.map_or_else(random, |secret| Ok(secret.0))?)
+        } else {
+            let probe_rate = rate / f64::from(rule.probes(Lengths::ALL));
+            let function = HashFunction::fast_for(self.most_keys.unwrap_or(capacity), probe_rate);
+            (function, [options.seed.unwrap_or(0), 0])
+        };
+        let hasher = Hasher::new(options.keys.unwrap_or_default(), rule, function, seed);
+        let spec =
+            Spec { definition: self, hasher, capacity, rate, parameters: [first, second, 0, 0] };
+        Ok(match options.shards {
+            Some(count) => spec.with_shard_bits(count.next_power_of_two().ilog2().into()),
+            None => spec,
+        })
+    }
+}

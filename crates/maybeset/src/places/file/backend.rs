@@ -1,0 +1,237 @@
+//! A [`FilterFile`] as a backend: each call finds the current filter, locks it if it must, and hands
+//! over to it.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use super::filter_file::FilterFile;
+use super::mapped::PROPERTIES;
+use crate::backend::{AsBackend, Backend, GuardState, Properties};
+use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
+use crate::files::{self, Access};
+use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
+use crate::kinds::merge::{Combine, combine};
+use crate::kinds::{Engine, Filter};
+use crate::store::header::HeaderWord;
+use crate::sys::file::FileId;
+use crate::types::{Change, Estimate, Info, Result, Stopped, Verified};
+
+/// Tells the guards in every process that a false positive may now be a real key.
+fn count_repeat(filter: &Filter) {
+    let header = filter.store().header();
+    header.set(HeaderWord::Repeats, header.get(HeaderWord::Repeats).wrapping_add(1));
+}
+
+impl AsBackend for FilterFile {
+    type Backend = Self;
+
+    fn backend(&self) -> &Self {
+        self
+    }
+
+    fn find_typed(&self, key: impl Key) -> Result<bool> {
+        self.current()?.filter.find_typed(key)
+    }
+
+    fn find_slice<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
+        self.current()?.filter.find_slice(keys, found)
+    }
+
+    fn change_slice<K: Key>(
+        &self,
+        how: Change,
+        keys: &[K],
+        answers: &mut [bool],
+    ) -> Result<(), Stopped> {
+        self.write(|filter| {
+            let result = filter.change_slice(how, keys, answers);
+            if result.as_ref().is_err_and(Stopped::is_refusal) {
+                return Ok((result, false));
+            }
+            let spec = filter.store().spec();
+            let stores_repeats = how == Change::Insert && spec.definition.forgets;
+            let all_were_absent =
+                result.is_ok() && !answers.contains(&false) && !spec.hasher.rule.name.covers();
+            if stores_repeats || how == Change::Insert && !all_were_absent {
+                count_repeat(filter);
+            }
+            let changed =
+                result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
+            Ok((result, changed))
+        })?
+    }
+}
+
+impl Backend for FilterFile {
+    fn properties(&self) -> &'static Properties {
+        &PROPERTIES
+    }
+
+    fn name(&self) -> &Path {
+        self.path()
+    }
+
+    fn report(&self) -> Result<Info> {
+        self.current()?.filter.report()
+    }
+
+    fn fullness(&self, scan: bool) -> Result<Estimate> {
+        self.current()?.filter.fullness(scan)
+    }
+
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
+        self.current()?.filter.find(keys, found)
+    }
+
+    fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
+        self.find_typed(key)
+    }
+
+    fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
+        with_slice!(keys, |keys| self.change_slice(how, keys, answers))
+    }
+
+    fn change_one(&self, how: Change, key: KeyRef<'_>) -> Result<bool> {
+        if how == Change::InsertIfAbsent {
+            // A key that is there already costs no lock.
+            self.expect_writable()?;
+            let mapped = self.current()?;
+            let spec = mapped.filter.store().spec();
+            let lookup_tells = spec.definition.abilities.insert && !spec.hasher.rule.name.covers();
+            if lookup_tells && mapped.filter.find_one(key)? && self.is_in_place(&mapped) {
+                return Ok(false);
+            }
+        }
+        let mut answer = [false];
+        self.change_slice(how, &[key], &mut answer).map_err(|stopped| stopped.cause)?;
+        Ok(answer[0])
+    }
+
+    fn insert_new_after(
+        &self,
+        _: &Info,
+        keys: Keys<'_>,
+        act: &mut dyn FnMut(&[bool]) -> bool,
+    ) -> Result<(), Stopped> {
+        with_slice!(keys, |keys| self.insert_new(keys, act))
+    }
+
+    fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
+        self.current()?.filter.counts(keys, counts)
+    }
+
+    fn remove_all(&self) -> Result<()> {
+        self.write(|filter| Ok((filter.remove_all()?, true)))
+    }
+
+    fn set_time(&self, time: Option<SystemTime>, max_jump: Option<Duration>) -> Result<()> {
+        self.write(|filter| {
+            let stored_time = || filter.store().header().get(HeaderWord::Time);
+            let before = stored_time();
+            filter.set_time(time, max_jump)?;
+            Ok(((), max_jump.is_some() || stored_time() != before))
+        })
+    }
+
+    fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
+        self.write(|filter| {
+            let changed = combine(filter.store(), other.store(), how)?;
+            count_repeat(filter);
+            Ok(((), changed))
+        })
+    }
+
+    fn key_hasher(&self) -> Result<Option<Hasher>> {
+        self.current()?.filter.key_hasher()
+    }
+
+    fn empty_copy(&self) -> Result<Filter> {
+        self.current()?.filter.empty_copy()
+    }
+
+    fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
+        let (_lock, mapped) = self.lock(Access::Shared)?;
+        mapped.filter.write_file(writer)
+    }
+
+    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+        let (lock, mapped) = self.lock(Access::Shared)?;
+        if replace && FileId::at(path).is_ok_and(|other| other == lock.id) {
+            // A copy renamed over the original would lose what others add meanwhile.
+            drop(lock);
+            return if self.expect_writable().is_ok() { self.flush() } else { Ok(()) };
+        }
+        let staged = files::stage(mapped.filter.store(), path)?;
+        drop(lock);
+        staged.publish(None, replace)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.flush()
+    }
+
+    fn flush_own_changes(&self) -> Result<()> {
+        self.flush_if_written()
+    }
+
+    fn verify(&self, progress: &mut dyn FnMut(u64)) -> Result<Option<Verified>> {
+        self.verify(progress).map(Some)
+    }
+
+    fn accept_lost_writes(&self) -> Result<()> {
+        self.accept_lost_writes()
+    }
+
+    fn guard_state(&self) -> Option<&dyn GuardState> {
+        Some(self)
+    }
+
+    fn expect_writable(&self) -> Result<()> {
+        self.expect_writable()
+    }
+}
+
+impl GuardState for FilterFile {
+    fn identity(&self) -> Result<u64> {
+        Ok(self.current()?.number)
+    }
+
+    fn repeats(&self) -> Result<u64> {
+        Ok(self.current()?.filter.store().header().get(HeaderWord::Repeats))
+    }
+
+    fn is_bypassed(&self) -> Result<bool> {
+        Ok(self.current()?.filter.store().header().get(HeaderWord::Bypassed) != 0)
+    }
+
+    fn mark_bypassed(&self) -> Result<()> {
+        self.write(|filter| {
+            filter.store().header().set(HeaderWord::Bypassed, 1);
+            Ok(((), false))
+        })
+    }
+
+    fn replace_with(&self, make: &mut dyn FnMut(&Info) -> Option<Filter>) -> Result<()> {
+        self.expect_writable()?;
+        let (lock, mapped) = self.lock(Access::Exclusive)?;
+        let Some(new) = make(&mapped.filter.report()?) else { return Ok(()) };
+        files::stage(new.store(), &self.absolute)?.publish(Some(lock), true)
+    }
+}
+
+impl Query for FilterFile {}
+impl Insert for FilterFile {}
+impl Remove for FilterFile {}
+impl Count for FilterFile {}
+impl Expire for FilterFile {}
+
+impl Merge<Filter> for FilterFile {
+    fn union_with(&self, other: &Filter) -> Result<()> {
+        self.merge(other, Combine::Union)
+    }
+
+    fn intersect_with(&self, other: &Filter) -> Result<()> {
+        self.merge(other, Combine::Intersection)
+    }
+}

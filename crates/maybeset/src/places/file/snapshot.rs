@@ -1,0 +1,84 @@
+//! Lookups in the filter that a file held at one moment.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::mapped::{Mapped, PROPERTIES};
+use crate::backend::{AsBackend, Backend, Count, Properties, Query};
+use crate::keys::{Hasher, KeyRef, Keys};
+use crate::kinds::Engine;
+use crate::types::{Change, Error, Estimate, Info, Result, Stopped};
+
+/// The filter that a [`FilterFile`](crate::FilterFile) held at one moment, for lookups. It sees later
+/// inserts, but does not move on if the file is replaced, and so never takes a lock or opens a file.
+pub struct Snapshot(pub(super) Arc<Mapped>);
+
+impl Snapshot {
+    /// A number that differs for each filter that this process has opened.
+    pub fn identity(&self) -> u64 {
+        self.0.number
+    }
+
+    /// The [size](Info::bytes) that the filter would grow to with this many more new keys, or `None`
+    /// if it would not grow.
+    pub fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
+        match self.0.filter.growth(keys)? {
+            0 => Ok(None),
+            added => Ok(Some(self.report()?.bytes.saturating_add(added))),
+        }
+    }
+}
+
+impl Backend for Snapshot {
+    fn properties(&self) -> &'static Properties {
+        &PROPERTIES
+    }
+
+    fn name(&self) -> &Path {
+        self.0.filter.name()
+    }
+
+    fn report(&self) -> Result<Info> {
+        self.0.filter.report()
+    }
+
+    fn fullness(&self, scan: bool) -> Result<Estimate> {
+        self.0.filter.fullness(scan)
+    }
+
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
+        self.0.filter.find(keys, found)
+    }
+
+    fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
+        self.0.filter.find_one(key)
+    }
+
+    fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
+        self.0.filter.counts(keys, counts)
+    }
+
+    fn key_hasher(&self) -> Result<Option<Hasher>> {
+        self.0.filter.key_hasher()
+    }
+
+    fn change(&self, _: Change, _: Keys<'_>, _: &mut [bool]) -> Result<(), Stopped> {
+        Err(Error::ReadOnly { path: self.name().into() }.into())
+    }
+
+    fn write_file(&self, _: &mut dyn Write) -> Result<()> {
+        Err(self.unsupported("be copied from a snapshot, as its writers must wait meanwhile"))
+    }
+}
+
+impl AsBackend for Snapshot {
+    type Backend = Self;
+
+    fn backend(&self) -> &Self {
+        self
+    }
+}
+
+impl Query for Snapshot {}
+impl Count for Snapshot {}

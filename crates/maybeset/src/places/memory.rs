@@ -1,0 +1,256 @@
+//! A filter in memory: the engine of any kind, as a backend.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::backend::{AsBackend, Backend, Properties, from_bytes, store_new};
+use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
+use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Repeats, with_slice};
+use crate::kinds::engine::{Mode, STRIP, by_candidates, in_strips};
+use crate::kinds::merge::{Combine, combine};
+use crate::kinds::window::time;
+use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Engine, Filter, Scalable, Window};
+use crate::store::snapshot;
+use crate::types::{Abilities, Ability, Change, Error, Estimate, Info, Result, Stopped};
+
+static PROPERTIES: Properties = Properties {
+    description: "a filter in memory",
+    abilities: Abilities::ALL,
+    in_process: true,
+    is_remote: false,
+    has_checksums: false,
+};
+
+/// Tells `act` which keys are new, and stores those if it answers `true`.
+pub(super) fn insert_after<K: Key>(
+    engine: &impl Engine,
+    keys: &[K],
+    act: &mut dyn FnMut(&[bool]) -> bool,
+) -> Result<(), Stopped> {
+    if u32::try_from(keys.len()).is_err() {
+        return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys").into());
+    }
+    // A filter that cannot take keys must say so before anything is done about them.
+    engine.store().prepare_keys(keys)?;
+    if engine.report()?.awaits_time() {
+        return Err(time::not_told().into());
+    }
+    let hasher = engine.store().hasher();
+    let digests: Vec<Digest> = keys.iter().map(|key| hasher.digest(key.as_key())).collect();
+    let mut new = vec![false; digests.len()];
+    for (digests, found) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
+        engine.find_digests(digests, found)?;
+    }
+    new.iter_mut().for_each(|found| *found = !*found);
+    Repeats::default().unflag(&digests, &mut new);
+    if !act(&new) {
+        return Ok(());
+    }
+    store_new(digests, &new, |digests, answers| {
+        let mut strips = digests.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate();
+        strips.try_for_each(|(index, (digests, answers))| {
+            let stored = engine.put_digests(digests, answers, Mode::Always);
+            stored.map_err(|stopped| stopped.after(index * STRIP))
+        })
+    })
+}
+
+impl<E: Engine> AsBackend for E {
+    type Backend = Self;
+
+    #[inline(always)]
+    fn backend(&self) -> &Self {
+        self
+    }
+
+    #[inline(always)]
+    fn find_typed(&self, key: impl Key) -> Result<bool> {
+        self.find_key(key)
+    }
+
+    fn find_slice<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
+        let (store, hasher) = (self.store(), self.store().hasher());
+        if hasher.rule.name.covers() {
+            let find = |digests: &[Digest], found: &mut [bool]| self.find_digests(digests, found);
+            return by_candidates(hasher, store.header().lengths(), keys, found, find);
+        }
+        hasher.check_all(keys)?;
+        self.find_keys(keys, found).map_err(|stopped| stopped.cause)
+    }
+
+    #[inline(always)]
+    fn change_typed(&self, how: Change, key: impl Key) -> Result<bool> {
+        match how {
+            Change::Insert => self.put_key(key, Mode::Always),
+            Change::InsertIfAbsent => self.put_key(key, Mode::IfAbsent),
+            Change::Remove => {
+                self.store().require(Ability::Remove)?;
+                let (digest, mut removed) = (self.store().hasher().hash(key)?.digest(), [false]);
+                self.remove_digests(&[digest], &mut removed).map_err(|stopped| stopped.cause)?;
+                Ok(removed[0])
+            }
+        }
+    }
+
+    fn change_slice<K: Key>(
+        &self,
+        how: Change,
+        keys: &[K],
+        answers: &mut [bool],
+    ) -> Result<(), Stopped> {
+        let (store, hasher) = (self.store(), self.store().hasher());
+        if how == Change::Remove {
+            store.require(Ability::Remove)?;
+            hasher.check_all(keys)?;
+            return in_strips(hasher, keys, answers, |digests, removed| {
+                self.remove_digests(digests, removed)
+            });
+        }
+        store.prepare_keys(keys)?;
+        self.put_keys(
+            keys,
+            answers,
+            if how == Change::Insert { Mode::Always } else { Mode::IfAbsent },
+        )
+    }
+}
+
+impl<E: Engine> Backend for E {
+    fn properties(&self) -> &'static Properties {
+        &PROPERTIES
+    }
+
+    fn name(&self) -> &Path {
+        self.store().path()
+    }
+
+    fn report(&self) -> Result<Info> {
+        let mut info = self.store().info()?;
+        self.describe(&mut info)?;
+        Ok(info)
+    }
+
+    fn fullness(&self, scan: bool) -> Result<Estimate> {
+        let estimate = if scan { self.estimate_from_bits() } else { self.estimate_from_fill() };
+        Ok(self.store().for_a_key(estimate?))
+    }
+
+    fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
+        with_slice!(keys, |keys| self.find_slice(keys, found))
+    }
+
+    fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
+        self.find_typed(key)
+    }
+
+    fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
+        with_slice!(keys, |keys| self.change_slice(how, keys, answers))
+    }
+
+    fn change_one(&self, how: Change, key: KeyRef<'_>) -> Result<bool> {
+        self.change_typed(how, key)
+    }
+
+    fn insert_new_after(
+        &self,
+        _: &Info,
+        keys: Keys<'_>,
+        act: &mut dyn FnMut(&[bool]) -> bool,
+    ) -> Result<(), Stopped> {
+        with_slice!(keys, |keys| insert_after(self, keys, act))
+    }
+
+    fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
+        let (store, hasher) = (self.store(), self.store().hasher());
+        store.require(Ability::Count)?;
+        let count = |digests: &[Digest], counts: &mut [u32]| self.count_digests(digests, counts);
+        with_slice!(keys, |keys| if hasher.rule.name.covers() {
+            by_candidates(hasher, store.header().lengths(), keys, counts, count)
+        } else {
+            hasher.check_all(keys)?;
+            in_strips(hasher, keys, counts, |digests, counts| Ok(count(digests, counts)?))
+                .map_err(|stopped| stopped.cause)
+        })
+    }
+
+    fn remove_all(&self) -> Result<()> {
+        self.store().require(Ability::Clear)?;
+        self.clear_layers()
+    }
+
+    fn set_time(&self, time: Option<SystemTime>, max_jump: Option<Duration>) -> Result<()> {
+        self.tell_time(time, max_jump)
+    }
+
+    fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
+        combine(self.store(), other.store(), how).map(drop)
+    }
+
+    fn key_hasher(&self) -> Result<Option<Hasher>> {
+        Ok(Some(*self.store().hasher()))
+    }
+
+    fn as_memory(&self) -> Option<&Filter> {
+        (self as &dyn std::any::Any).downcast_ref()
+    }
+
+    fn empty_copy(&self) -> Result<Filter> {
+        Filter::from_store(self.empty_store()?)
+    }
+
+    fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
+        snapshot::write(self.store(), writer, "(stream)".as_ref())
+    }
+
+    #[cfg(feature = "os")]
+    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+        crate::files::stage(self.store(), path)?.publish(None, replace)
+    }
+}
+
+impl<E: Engine> Query for E {}
+
+impl<E: Engine> Load for E {
+    #[cfg(feature = "os")]
+    fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_store(crate::files::load(path.as_ref(), crate::kinds::definition)?)
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        from_bytes(bytes)
+    }
+}
+
+// A kind's own type has the traits of its abilities alone, so that any other call does not compile.
+impl Insert for Bloom {}
+impl Insert for Classic {}
+impl Insert for Scalable {}
+impl Insert for Counting {}
+impl Insert for Cuckoo {}
+impl Insert for Window {}
+impl Insert for Filter {}
+impl Remove for Counting {}
+impl Remove for Cuckoo {}
+impl Remove for Filter {}
+impl Count for Counting {}
+impl Count for Filter {}
+impl Expire for Window {}
+impl Expire for Filter {}
+
+/// The types that have [`Merge`]. It is `pub` only so that a public impl may name it.
+pub trait Mergeable: Engine {}
+
+impl Mergeable for Bloom {}
+impl Mergeable for Classic {}
+impl Mergeable for Filter {}
+
+impl<E: Mergeable> Merge for E {
+    fn union_with(&self, other: &Self) -> Result<()> {
+        combine(self.store(), other.store(), Combine::Union).map(drop)
+    }
+
+    fn intersect_with(&self, other: &Self) -> Result<()> {
+        combine(self.store(), other.store(), Combine::Intersection).map(drop)
+    }
+}

@@ -1,0 +1,290 @@
+//! A filter whose bits are kept elsewhere, cut into shards: its sizing, hashing and file.
+//!
+//! This serves `maybeset-valkey` and the server module.
+//!
+//! A *shard* is one of a power-of-two number of equal runs of segments. The top bits of a digest pick
+//! it, so a key has the same shard in every layer.
+
+mod probes;
+mod stream;
+
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+pub use probes::{PROBE_BYTES, Probe, Probes, STRING_BYTES, put, test};
+pub use stream::{Contents, StreamReader, StreamWriter};
+
+use crate::blocks::{BLOCK_BYTES, Geometry, model};
+pub use crate::keys::Digest;
+use crate::keys::digest::scale;
+use crate::keys::rules::Lengths;
+use crate::keys::{Hasher, Key, Keys, with_slice};
+use crate::kinds::engine::by_candidates;
+use crate::kinds::window::{self, time};
+use crate::kinds::{Engine, Filter, bloom, definition, scalable};
+use crate::store::header::{FIXED_BYTES, Header};
+use crate::store::words::{checksum, copy_out};
+use crate::store::{IN_USE, Shape, Spec, Store};
+use crate::types::options::MAX_SHARD_BITS;
+use crate::types::{Error, Estimate, Info, Kind, Options, Result};
+
+/// The most shards that a filter can have.
+pub const MAX_SHARDS: u64 = 1 << MAX_SHARD_BITS;
+
+/// 128 bits from the system's generator.
+pub fn random_id() -> Result<String> {
+    crate::keys::digest::random().map(|[high, low]| format!("{high:016x}{low:016x}"))
+}
+
+/// A layer, without its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layer {
+    /// As in a file: in a window its generation plus 1, and otherwise 1.
+    pub role: u64,
+    shape: Shape,
+}
+
+impl Layer {
+    /// The size of its bits, over all shards.
+    pub fn bytes(&self) -> u64 {
+        self.shape.bytes
+    }
+
+    /// The keys that it takes, over all shards.
+    pub fn capacity(&self) -> u64 {
+        self.shape.capacity
+    }
+
+    /// The blocks that a key touches.
+    pub fn probes(&self) -> u64 {
+        self.geometry().probes
+    }
+
+    /// The most shards that it can be cut into.
+    pub fn most_shards(&self) -> u64 {
+        MAX_SHARDS.min(1 << self.geometry().segment_bits)
+    }
+
+    /// Its role, bytes, capacity, probes, and the base-2 logarithm of its segments.
+    pub fn to_words(&self) -> [u64; 5] {
+        let Shape { bytes, capacity, geometry: [probes, segment_bits, ..] } = self.shape;
+        [self.role, bytes, capacity, probes, segment_bits]
+    }
+
+    /// Reads [`Self::to_words`], unless they make no sense.
+    pub fn from_words([role, bytes, capacity, probes, segment_bits]: [u64; 5]) -> Option<Self> {
+        let shape = Shape { bytes, capacity, geometry: [probes, segment_bits, 0, 0] };
+        let valid = (1..=time::LATEST).contains(&role) && shape.is_in_range();
+        (valid && Geometry::accepts(&shape)).then_some(Self { role, shape })
+    }
+
+    fn geometry(&self) -> Geometry {
+        Geometry::of(&self.shape)
+    }
+}
+
+/// A filter's settings, and the shards that it is cut into.
+#[derive(Clone, Copy)]
+pub struct ShardedSpec {
+    spec: Spec,
+    shard_bits: u64,
+}
+
+impl ShardedSpec {
+    /// Whether it holds a secret.
+    pub fn is_keyed(&self) -> bool {
+        self.spec.seed().is_none()
+    }
+
+    /// For a new filter.
+    pub fn new(options: &Options) -> Result<Self> {
+        Self::of(options.definition().spec(options)?)
+    }
+
+    fn of(spec: Spec) -> Result<Self> {
+        let refuse = |action, advice| Err(Error::Unsupported { kind: spec.kind(), action, advice });
+        if !spec.definition.has_shards {
+            return refuse("be kept on Valkey or Redis", "use bloom, scalable or window");
+        }
+        if spec.kind() == Kind::Window && time::settings(&spec).1 {
+            let action = "take its time from the caller on Valkey or Redis";
+            return refuse(action, "there it follows the server's clock");
+        }
+        Ok(Self { spec, shard_bits: spec.shard_bits().unwrap_or(0) })
+    }
+
+    /// The settings as they start a file, with any secret.
+    pub fn to_bytes(&self) -> Result<[u8; FIXED_BYTES]> {
+        let mut bytes = [0; FIXED_BYTES];
+        copy_out(&Header::new(&self.spec)?.words()[..FIXED_BYTES / 8], &mut bytes);
+        Ok(bytes)
+    }
+
+    /// Reads [`Self::to_bytes`]. `name` is for messages.
+    pub fn from_bytes(bytes: &[u8], name: &Path) -> Result<Self> {
+        Self::of(Header::spec(bytes, u64::MAX, name, definition)?)
+    }
+
+    /// The same settings, cut into a power of two of shards, up to [`MAX_SHARDS`].
+    pub fn in_shards(self, count: u64) -> Self {
+        Self { shard_bits: count.clamp(1, MAX_SHARDS).ilog2().into(), ..self }
+    }
+
+    /// How many it is cut into.
+    pub fn shards(&self) -> u64 {
+        1 << self.shard_bits
+    }
+
+    /// The shards that its options asked for, if any.
+    pub fn shards_asked(&self) -> Option<u64> {
+        self.spec.shard_bits().map(|bits| 1 << bits)
+    }
+
+    /// The kind.
+    pub fn kind(&self) -> Kind {
+        self.spec.kind()
+    }
+
+    /// The way of hashing.
+    pub fn hasher(&self) -> &Hasher {
+        &self.spec.hasher
+    }
+
+    /// Whether a lookup needs the lengths of the entries.
+    pub fn covers(&self) -> bool {
+        self.spec.hasher.rule.name.covers()
+    }
+
+    /// The digests of keys that are to be stored, and the lengths of their entries.
+    pub fn digests(&self, keys: Keys<'_>) -> Result<(Vec<Digest>, u64)> {
+        let hasher = self.hasher();
+        with_slice!(keys, |keys| {
+            let lengths = hasher.check_all(keys)?;
+            Ok((keys.iter().map(|key| hasher.digest(key.as_key())).collect(), lengths.0))
+        })
+    }
+
+    /// Looks up keys among entries of these `lengths`, by having `find` answer for digests.
+    pub fn look_up<E: From<Error>>(
+        &self,
+        keys: Keys<'_>,
+        lengths: u64,
+        found: &mut [bool],
+        mut find: impl FnMut(&[Digest], &mut [bool]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match self.covers() {
+            true => by_candidates(self.hasher(), Lengths(lengths), &keys.to_vec(), found, find),
+            false => find(&self.digests(keys)?.0, found),
+        }
+    }
+
+    /// The shard that holds a digest.
+    pub fn shard_of(&self, digest: Digest) -> usize {
+        scale(digest.place, self.shards()) as usize
+    }
+
+    /// The given probes of each digest in one shard of a layer.
+    pub fn probes(
+        &self,
+        layer: &Layer,
+        digests: impl Iterator<Item = Digest>,
+        numbers: std::ops::Range<u64>,
+    ) -> Probes {
+        let (geometry, mut probes) = (layer.geometry(), Probes::default());
+        let blocks = (layer.bytes() / BLOCK_BYTES) >> self.shard_bits;
+        let is_window = self.kind() == Kind::Window;
+        let secret = self.hasher().derived_secret(layer.role).filter(|_| is_window);
+        for digest in digests {
+            let digest = secret.map_or(digest, |secret| window::rekey(digest, secret));
+            let first = self.shard_of(digest) as u64 * blocks;
+            for number in numbers.clone() {
+                let (block, pattern) = geometry.locate(digest, number);
+                probes.push(block as u64 - first, pattern);
+            }
+        }
+        probes
+    }
+
+    /// The role of the layers that take keys at a time, in milliseconds since 1970.
+    pub fn role_at(&self, time: u64) -> u64 {
+        match self.kind() {
+            Kind::Window => time::generation_at(&self.spec, time.min(time::LATEST)) + 1,
+            _ => IN_USE,
+        }
+    }
+
+    /// Whether a layer's keys are still reported while those of the `current` role take keys.
+    pub fn is_live(&self, layer: &Layer, current: u64) -> bool {
+        window::is_live(layer.role, current - 1)
+    }
+
+    /// The time at which a layer stops being live, if it does.
+    pub fn end_of(&self, layer: &Layer) -> Option<u64> {
+        let end = || time::start_of(&self.spec, layer.role + time::GENERATIONS);
+        (self.kind() == Kind::Window).then(end)
+    }
+
+    /// The layer that follows those of its role. It depends on nothing else, so every shard of a
+    /// filter comes to the same one.
+    pub fn next_layer(&self, role: u64, before: &[Layer]) -> Result<Layer> {
+        let spec = self.spec.with_shard_bits(self.shard_bits);
+        let shape = match self.kind() {
+            _ if before.len() >= spec.definition.max_layers => None,
+            Kind::Window if before.is_empty() => window::head(&spec, 0),
+            Kind::Window => window::overflow(&spec, before.iter().map(Layer::capacity).sum()),
+            Kind::Scalable => {
+                let last = before.last().map(|layer| &layer.shape);
+                Some(scalable::next_shape(&spec, before.len(), last))
+            }
+            _ => Some(bloom::shape(&spec)),
+        };
+        shape.map(|shape| Layer { role, shape }).ok_or(Error::Full { capacity: spec.capacity })
+    }
+
+    /// Whether a shard may have these layers, in this order.
+    pub fn accepts(&self, layers: &[Layer]) -> bool {
+        let is_window = self.kind() == Kind::Window;
+        let counts = usize::from(!is_window)..=self.spec.definition.max_layers;
+        counts.contains(&layers.len())
+            && layers.is_sorted_by_key(|layer| layer.role)
+            && layers.iter().all(|layer| is_window || layer.role == IN_USE)
+            && layers.iter().all(|layer| layer.most_shards() >= self.shards())
+    }
+
+    /// The contents of a filter with no keys.
+    pub fn blank(&self) -> Result<Contents> {
+        let first =
+            self.spec.definition.keeps_a_layer.then(|| self.next_layer(IN_USE, &[])).transpose()?;
+        Ok(Contents {
+            layers: first.map(|layer| (layer, 0)).into_iter().collect(),
+            ..Contents::default()
+        })
+    }
+
+    /// An empty filter in memory with these settings, like one that has this first layer.
+    pub fn empty_like(&self, first: Option<Layer>) -> Result<Filter> {
+        let first = first.filter(|_| self.spec.definition.keeps_a_layer);
+        Filter::from_store(Store::new(self.spec, first.map(|layer| layer.shape))?)
+    }
+
+    /// What a filter with these contents reports. Its version depends on them and on `id`.
+    pub fn report(&self, contents: &Contents, id: &str) -> Result<(Info, Estimate)> {
+        let layers = || contents.layers.iter();
+        let estimates = layers().map(|(layer, fill)| model::estimate(layer.geometry(), *fill));
+        let estimate = estimates.fold(Estimate::default(), Estimate::plus);
+        let fill = layers().fold(0, |sum: u64, (_, fill)| sum.saturating_add(*fill));
+        let state = layers().flat_map(|(layer, fill)| [layer.role, *fill]);
+        let info = Info {
+            bytes: layers().map(|(layer, _)| layer.bytes()).sum(),
+            layers: contents.layers.len(),
+            shards: Some(self.shards() as u32),
+            version: Some(checksum(id.bytes().map(u64::from).chain(state))),
+            overfull: self.spec.is_overfull(fill, || Ok(estimate.rate))?,
+            may_have_lost_writes: contents.may_have_lost_writes,
+            window: (self.kind() == Kind::Window).then(|| time::settings(&self.spec).0),
+            time: contents.time.map(|time| UNIX_EPOCH + Duration::from_millis(time)),
+            ..self.spec.info()
+        };
+        Ok((info, self.spec.for_a_key(estimate, Lengths(contents.lengths))))
+    }
+}

@@ -1,0 +1,154 @@
+//! Checksums by chunk, so that a small change to a big file costs a small flush.
+//!
+//! A writer checks a chunk and marks it dirty before its first change, and a flush gives it a new checksum.
+//! Without that check the flush would put a good checksum on bits that were already damaged.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::layer::{CHUNK, Layer};
+use super::words::{acquire, copy_out};
+use crate::types::{Error, Result};
+
+/// The checksum of a chunk that has changed since the last flush. Not zero, which damage often is.
+pub(crate) const DIRTY: u64 = u64::from_le_bytes(*b"dirty!!!");
+
+/// A chunk's checksum, from the hash of its bytes. Adding the index exposes chunks that changed places.
+pub(crate) fn chunk_checksum(hash: u64, index: usize) -> u64 {
+    match hash.wrapping_add(index as u64) {
+        DIRTY => !DIRTY,
+        checksum => checksum,
+    }
+}
+
+/// A layer's chunks, with room to copy one out: bytes that others may write cannot be borrowed.
+pub(crate) struct Chunks<'a> {
+    layer: &'a Layer,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Chunks<'a> {
+    pub(crate) fn of(layer: &'a Layer) -> Self {
+        Self { layer, buffer: Vec::new() }
+    }
+
+    #[inline]
+    fn checksums(&self) -> &'a [AtomicU64] {
+        &self.layer.extent[self.layer.data.len()..][..self.layer.shape.chunks()]
+    }
+
+    fn words(&self, index: usize) -> &'a [AtomicU64] {
+        let rest = &self.layer.data[index * CHUNK / 8..];
+        &rest[..rest.len().min(CHUNK / 8)]
+    }
+
+    pub(crate) fn bytes(&mut self, index: usize) -> &[u8] {
+        self.buffer.resize(CHUNK, 0);
+        copy_out(self.words(index), &mut self.buffer)
+    }
+
+    /// The checksum that the chunk should have as it is now.
+    pub(crate) fn compute(&mut self, index: usize) -> u64 {
+        chunk_checksum(xxh3_64(self.bytes(index)), index)
+    }
+
+    /// The checksum that the chunk should have, after checking it against the stored one, if any.
+    pub(crate) fn checked(&mut self, index: usize, path: &Path) -> Result<u64> {
+        let computed = self.compute(index);
+        let stored = acquire(&self.checksums()[index]);
+        if stored == computed || stored == DIRTY {
+            Ok(computed)
+        } else {
+            Err(self.bad(index, path))
+        }
+    }
+
+    fn bad(&self, index: usize, path: &Path) -> Error {
+        let start = self.layer.offset + (index * CHUNK) as u64;
+        Error::damaged(path, format!("the chunk at byte {start} fails its checksum"))
+    }
+
+    /// Checks every chunk and the padding, and counts the dirty chunks, which only an `open` file
+    /// may have. `progress` is told of the bytes read.
+    pub(crate) fn verify(
+        &mut self,
+        open: bool,
+        path: &Path,
+        progress: &mut dyn FnMut(u64),
+    ) -> Result<u64> {
+        let mut dirty = 0;
+        for (index, checksum) in self.checksums().iter().enumerate() {
+            match acquire(checksum) {
+                DIRTY if open => dirty += 1,
+                DIRTY => return Err(self.bad(index, path)),
+                _ => _ = self.checked(index, path)?,
+            }
+            progress(size_of_val(self.words(index)) as u64);
+        }
+        let padding = &self.layer.extent[self.layer.data.len() + self.checksums().len()..];
+        if padding.iter().any(|word| word.load(Relaxed) != 0) {
+            return Err(Error::damaged(path, "its padding is not zero"));
+        }
+        Ok(dirty)
+    }
+
+    /// Marks the chunks of the given words dirty, after checking those that were not.
+    #[inline]
+    pub(crate) fn mark(&mut self, words: impl Iterator<Item = usize>, path: &Path) -> Result<()> {
+        let checksums = self.checksums();
+        for index in words.map(|word| word / (CHUNK / 8)) {
+            if checksums[index].load(Relaxed) != DIRTY {
+                self.checked(index, path)?;
+                // Once much is dirty, large writes are the cheaper way to the disk.
+                if self.layer.dirty_chunks().load(Relaxed) < checksums.len() as u64 / 8 {
+                    let start = index * CHUNK;
+                    self.layer
+                        .extent
+                        .expect_small_change(start..start + size_of_val(self.words(index)));
+                }
+                checksums[index].store(DIRTY, Relaxed);
+                self.layer.dirty_chunks().fetch_add(1, Release);
+            }
+        }
+        // The marks come before the changes.
+        fence(Release);
+        Ok(())
+    }
+
+    /// Marks every chunk dirty, unchecked.
+    pub(crate) fn mark_all(&self) {
+        self.checksums().iter().for_each(|checksum| checksum.store(DIRTY, Relaxed));
+        self.layer.dirty_chunks().store(self.checksums().len() as u64, Release);
+        fence(Release);
+    }
+
+    pub(crate) fn all_dirty(&self) -> bool {
+        self.layer.dirty_chunks().load(Relaxed) == self.checksums().len() as u64
+    }
+
+    /// Gives the dirty chunks checksums.
+    pub(crate) fn update_checksums(&mut self) {
+        self.layer.dirty_chunks().store(0, Relaxed);
+        for (index, checksum) in self.checksums().iter().enumerate() {
+            if checksum.load(Relaxed) == DIRTY {
+                checksum.store(self.compute(index), Release);
+            }
+        }
+    }
+
+    /// Gives checksums to a layer that is known to be all zeros, without reading it.
+    pub(crate) fn checksum_zeros(&mut self) {
+        let whole = xxh3_64(&[0; CHUNK]);
+        let checksums = self.checksums();
+        for (index, checksum) in checksums.iter().enumerate() {
+            let last = index + 1 == checksums.len();
+            checksum.store(
+                if last { self.compute(index) } else { chunk_checksum(whole, index) },
+                Relaxed,
+            );
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Everything that the crate asks of the operating system.
+//!
+//! Files, mappings and threads need the feature `os`. The rest of the crate reaches files and mappings
+//! through [`Storage`] and [`Mapping`], which have no implementation without it.
+
+#[cfg(feature = "os")]
+pub(crate) mod file;
+#[cfg(feature = "os")]
+mod mapping;
+#[cfg(feature = "os")]
+mod per_process;
+#[cfg(feature = "os")]
+mod temp_file;
+
+use std::io;
+use std::ops::Range;
+use std::time::SystemTime;
+
+#[cfg(feature = "os")]
+pub(crate) use mapping::map_anonymous;
+#[cfg(feature = "os")]
+pub use per_process::PerProcess;
+#[cfg(feature = "os")]
+pub(crate) use temp_file::TempFile;
+
+/// The file behind a filter that is used in place.
+pub(crate) trait Storage: Send + Sync {
+    fn len(&self) -> io::Result<u64>;
+
+    fn set_len(&self, len: u64) -> io::Result<()>;
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+
+    /// Maps a span that lies inside the file, shared with every other process that maps it.
+    fn map(&self, span: Range<u64>, writable: bool) -> io::Result<Box<dyn Mapping>>;
+
+    /// Allocates the disk blocks of a span, and says whether the file system can do that. It never
+    /// shortens the file. A write to a mapped hole on a full disk raises SIGBUS.
+    fn reserve(&self, span: Range<u64>) -> io::Result<bool>;
+
+    /// Gives the disk blocks of a span back, if the file system can. The length stays.
+    fn punch_hole(&self, span: Range<u64>);
+
+    fn has_holes(&self) -> io::Result<bool>;
+
+    /// Waits until the file's length and contents are on disk.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// Mapped memory, which is private or part of a file.
+///
+/// # Safety
+///
+/// `start` must be aligned to 64 bytes, and must point to as many initialised bytes as were asked
+/// for until the mapping is dropped.
+#[allow(unsafe_code)]
+pub(crate) unsafe trait Mapping: Send + Sync {
+    fn start(&self) -> *mut u8;
+
+    /// Waits until a file's pages are on disk.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Offers private memory back to the system. It stays readable, and each word then holds zero
+    /// or its old value.
+    fn release(&self);
+
+    /// Hints that these bytes of a file, which have just been read, are about to get a small change.
+    fn expect_small_change(&self, bytes: Range<usize>);
+}
+
+/// Sixteen bytes from the system's random generator.
+pub(crate) fn random() -> io::Result<[u64; 2]> {
+    let word = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
+    Ok([word()?, word()?])
+}
+
+pub(crate) fn now() -> SystemTime {
+    SystemTime::now()
+}
+
+/// Text that differs after each boot of the machine. It is empty if the system has none.
+pub(crate) fn boot_id() -> Vec<u8> {
+    match cfg!(feature = "os") {
+        true => std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+        false => Vec::new(),
+    }
+}
+
+/// Gives each core an equal share of the items, of at least `least`, and collects what `work` makes
+/// of each share.
+#[cfg(feature = "os")]
+pub(crate) fn on_every_core<T: Sync, R: Send>(
+    items: &[T],
+    least: usize,
+    work: impl Fn(&[T]) -> R + Sync,
+) -> Vec<R> {
+    let cores = std::thread::available_parallelism().map_or(1, std::num::NonZero::get);
+    let mut shares = items.chunks(items.len().div_ceil(cores).max(least));
+    let own = shares.next().unwrap_or_default();
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
+        let mut results = vec![work(own)];
+        for worker in workers {
+            results.push(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    })
+}
+
+/// Waits before another attempt at a spin lock. It spins for as long as one key's insert takes,
+/// yields for as long as a batch does, and then sleeps, as for a save.
+pub(crate) fn back_off(attempt: u64) {
+    match attempt {
+        #[cfg(feature = "os")]
+        100..1000 => std::thread::yield_now(),
+        #[cfg(feature = "os")]
+        1000.. => std::thread::sleep(std::time::Duration::from_micros(100)),
+        _ => std::hint::spin_loop(),
+    }
+}

@@ -1,0 +1,104 @@
+//! What a filter can do, as data.
+
+use super::error::{Error, Result};
+use super::ids::Kind;
+
+/// Something that not every filter can do. See [`Handle::require`](crate::Handle::require).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ability {
+    /// Taking more keys.
+    Insert,
+    /// Removing a key.
+    Remove,
+    /// Counting the inserts of a key.
+    Count,
+    /// Forgetting every key.
+    Clear,
+    /// Taking the union or the intersection with another filter.
+    Merge,
+    /// Being told the time.
+    SetTime,
+}
+
+/// What a batch does to each of its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Stores the key, and answers whether it was new.
+    Insert,
+    /// Stores the key unless it is reported already, and answers whether it was new.
+    InsertIfAbsent,
+    /// Undoes one insert of the key, and answers whether it was reported.
+    Remove,
+}
+
+/// Whether a kind, or a place, has each [`Ability`]. It has no default, so each must state them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)] // The fields are named for the abilities.
+pub struct Abilities {
+    pub insert: bool,
+    pub remove: bool,
+    pub count: bool,
+    pub clear: bool,
+    pub merge: bool,
+    pub set_time: bool,
+}
+
+impl Abilities {
+    /// Those of a place that allows whatever the kind does.
+    pub const ALL: Self =
+        Self { insert: true, remove: true, count: true, clear: true, merge: true, set_time: true };
+
+    /// Whether this one is among them.
+    #[inline(always)]
+    pub fn has(self, ability: Ability) -> bool {
+        match ability {
+            Ability::Insert => self.insert,
+            Ability::Remove => self.remove,
+            Ability::Count => self.count,
+            Ability::Clear => self.clear,
+            Ability::Merge => self.merge,
+            Ability::SetTime => self.set_time,
+        }
+    }
+
+    /// Fails unless these, which are the abilities of `kind`, include `ability`.
+    #[inline(always)]
+    pub(crate) fn require(self, ability: Ability, kind: Kind) -> Result<()> {
+        if self.has(ability) { Ok(()) } else { Err(ability.missing_in(kind)) }
+    }
+}
+
+impl Ability {
+    /// The words that follow "cannot" in a message.
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::Insert => "be changed",
+            Self::Remove => "remove keys",
+            Self::Count => "count a key",
+            Self::Clear => "be cleared",
+            Self::Merge => "be merged",
+            Self::SetTime => "be told the time",
+        }
+    }
+
+    #[cold]
+    pub(crate) fn missing_in(self, kind: Kind) -> Error {
+        let advice = match self {
+            Self::Insert | Self::Clear => "build it again, or use another kind",
+            Self::Remove => "only counting and cuckoo filters can",
+            Self::Count => "only a counting filter can",
+            Self::Merge => "only bloom and classic filters can",
+            Self::SetTime => "only a window filter can",
+        };
+        Error::Unsupported { kind, action: self.action(), advice }
+    }
+}
+
+impl Change {
+    /// The ability that it needs.
+    #[inline(always)]
+    pub fn ability(self) -> Ability {
+        if self == Self::Remove { Ability::Remove } else { Ability::Insert }
+    }
+}

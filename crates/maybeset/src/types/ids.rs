@@ -1,0 +1,114 @@
+//! The choices that a file records by number, and that users make by name. A number never changes.
+
+use std::fmt;
+
+macro_rules! named_ids {
+    ($(
+        $(#[$attribute:meta])*
+        $visibility:vis enum $enum:ident {
+            $($(#[$own:meta])* $variant:ident = $id:literal, $name:literal;)+
+        }
+    )+) => {$(
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        $visibility enum $enum {
+            $($(#[$own])* $variant = $id,)+
+        }
+
+        impl $enum {
+            /// Every value.
+            $visibility const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub(crate) const NAMES: &[&str] = &[$($name),+];
+
+            /// Its name, as the command spells it.
+            $visibility fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+            pub(crate) fn from_id(id: u64) -> Option<Self> {
+                Self::ALL.iter().copied().find(|&known| known as u64 == id)
+            }
+        }
+
+        impl fmt::Display for $enum {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+    )+};
+}
+
+named_ids! {
+    /// A kind of filter.
+    pub enum Kind {
+        /// See [`Bloom`](crate::Bloom).
+        #[default]
+        Bloom = 1, "bloom";
+        /// See [`Classic`](crate::Classic).
+        Classic = 2, "classic";
+        /// See [`Scalable`](crate::Scalable).
+        Scalable = 3, "scalable";
+        /// See [`Counting`](crate::Counting).
+        Counting = 4, "counting";
+        /// See [`Cuckoo`](crate::Cuckoo).
+        Cuckoo = 5, "cuckoo";
+        /// See [`Window`](crate::Window).
+        Window = 6, "window";
+        /// See [`Static`](crate::Static).
+        Static = 7, "static";
+    }
+
+    /// What a filter's keys are. Under either type, `42` and `"42"` are the same key.
+    pub enum KeyType {
+        /// Any bytes. Text is its UTF-8, not normalised, and an integer is its decimal text.
+        #[default]
+        Bytes = 1, "bytes";
+        /// Integers from -2^63 to 2^64 - 1, taken modulo 2^64. Text is parsed as one.
+        Int = 2, "int";
+    }
+
+    /// How a filter compares keys. It is saved with the filter, so every program that opens it agrees.
+    /// All but `Exact` need the crate's feature `matching`.
+    ///
+    /// Under `Domain` and `Phrase`, lookups ask whether any entry covers the key. Inserts and removals
+    /// act on the entry itself: `a.example.com` is new to a filter that holds `example.com`.
+    ///
+    /// ```
+    /// # use maybeset::prelude::*;
+    /// let blocked = Static::from_options(["example.com"], &Options::new().match_rule(MatchRule::Domain))?;
+    /// assert!(blocked.contains("https://A.Example.COM:8443/x")?);
+    /// assert!(!blocked.contains("notexample.com")?);
+    /// # Ok::<(), maybeset::Error>(())
+    /// ```
+    pub enum MatchRule {
+        /// Byte for byte.
+        #[default]
+        Exact = 1, "exact";
+        /// Spellings of one URL are one key. Other text is matched as it stands.
+        Url = 2, "url";
+        /// An entry covers a host and its subdomains, in host names, URLs and mail addresses.
+        Domain = 3, "domain";
+        /// An entry covers any text that contains it, whatever the case, width and spacing.
+        Phrase = 4, "phrase";
+    }
+
+    pub(crate) enum HashFunction {
+        #[default]
+        Fast64 = 1, "fast64";
+        Fast128 = 2, "fast128";
+        Keyed = 3, "keyed";
+    }
+}
+
+impl MatchRule {
+    /// Whether an entry matches keys other than itself. Lookups then take the keys themselves, and
+    /// refuse a [`HashedKey`](crate::HashedKey).
+    #[inline(always)]
+    pub fn covers(self) -> bool {
+        matches!(self, Self::Domain | Self::Phrase)
+    }
+}

@@ -1,0 +1,226 @@
+//! What a caller may ask of a new filter. Each option is declared here once, for every front end.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::error::{Error, Result};
+use super::field::ValueType::{self, Choice, Flag, Number, Rate, Whole};
+use super::field::{Field, FieldType};
+use super::ids::{KeyType, Kind, MatchRule};
+
+pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
+pub(crate) const MIN_RATE: f64 = 1e-18;
+/// The lengths that a window may have, in milliseconds.
+pub(crate) const WINDOWS: RangeInclusive<u64> = 10..=3650 * 24 * 3600 * 1000;
+/// The top bits of a digest that may pick its shard.
+pub(crate) const MAX_SHARD_BITS: u64 = 12;
+
+/// Each row is an option's reference text, its setter, its name and type, and its help text. A setter
+/// with no argument sets a flag.
+macro_rules! options {
+    ($(
+        $(#[$doc:meta])+
+        $field:ident($($argument:ident)?): $type:ty = $name:literal, $value_type:expr, $help:literal;
+    )+) => {
+        /// How to make a filter. What is left unset takes its default.
+        ///
+        /// ```
+        /// # use maybeset::prelude::*;
+        /// let ids = Bloom::from_options(&Options::new().capacity(10_000).rate(0.01).keys(KeyType::Int))?;
+        /// # Ok::<(), maybeset::Error>(())
+        /// ```
+        #[derive(Clone, Debug, Default)]
+        #[must_use]
+        pub struct Options {
+            $(
+                #[doc = concat!("What [`", stringify!($field), "`](Self::", stringify!($field), "()) set.")]
+                pub $field: Option<$type>,
+            )+
+            /// The number of keys that are at hand, from [`Self::sized_for`].
+            pub(crate) counted: Option<u64>,
+            /// The secret for a keyed filter to use, where its keys have been hashed already.
+            pub(crate) secret: Option<Secret>,
+        }
+
+        impl Options {$(
+            $(#[$doc])+
+            pub fn $field(self $(, $argument: $type)?) -> Self {
+                Self { $field: Some(options!(@value $($argument)?)), ..self }
+            }
+        )+}
+
+        /// Every option.
+        pub const OPTIONS: &[Field<Options>] = &[$(Field {
+            name: $name,
+            value_type: $value_type,
+            description: $help,
+            optional: true,
+            get: |options| options.$field.to_value(),
+            set: |options, value| {
+                FieldType::from_value(value, $name, $value_type).map(|value| options.$field = value)
+            },
+        }),+];
+    };
+    (@value $argument:ident) => { $argument };
+    (@value) => { true };
+}
+
+options! {
+    /// The kind that [`Filter::from_options`](crate::Filter::from_options) makes. Default: `bloom`,
+    /// unless another option belongs to one kind alone.
+    kind(kind): Kind = "kind", Choice(Kind::NAMES),
+        "bloom is the fastest, classic is the textbook filter, scalable grows as needed, counting and \
+         cuckoo remove keys, window forgets them, and static is the smallest but cannot change";
+
+    /// The distinct keys to make room for, from 1 to 10^13. For `scalable` it is the room before
+    /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
+    /// `static` filter takes none, and the other kinds need it.
+    capacity(capacity): u64 = "capacity", Whole("1 to 10^13 keys"),
+        "The distinct keys to make room for, which scalable and window filters grow past";
+
+    /// Multiplies the capacity by a factor from 1 to 1,000, rounding up. Default: 1, but see
+    /// [`sized_for`](Self::sized_for). A `static` filter takes none.
+    headroom(factor): f64 = "headroom", Number,
+        "Multiply the capacity by this [default: 1.2 if it is counted from the input, or else 1]";
+
+    /// The chance that an absent key is reported: at least 1e-18 and below 1. Default: 1e-6.
+    rate(rate): f64 = "rate", Rate, "The chance that an absent key is taken for a stored one";
+
+    /// For `window`, how long a key is reported: from 10 ms to 3,650 days, rounded up to a millisecond.
+    window(window): Duration = "window", ValueType::Duration,
+        "Forget each key after this long, and a quarter more at most";
+
+    /// For `window`, takes the time from [`advance_to`](crate::Expire::advance_to) and never from the
+    /// clock, as replaying a log needs.
+    caller_time(): bool = "caller_time", Flag,
+        "The window is told the time, and does not follow the clock";
+
+    /// For `counting`, the bits of a counter: 4 or 8. Default: 4.
+    counter_bits(bits): u32 = "counter_bits", Whole("4 or 8"),
+        "The size of a counting filter's counters: 4 bits count to 15, and 8 to 255 [default: 4]";
+
+    /// The type of the keys. Default: bytes.
+    keys(keys): KeyType = "keys", Choice(KeyType::NAMES),
+        "What each key is. With int, 7 and 007 are one key [default: bytes]";
+
+    /// How keys are compared. Default: exactly, unless a phrase length is set.
+    match_rule(rule): MatchRule = "match", Choice(MatchRule::NAMES),
+        "How keys are compared. url: spellings of a URL are one key. domain: an entry covers a host \
+         and its subdomains. phrase: an entry covers any text that contains it [default: exact]";
+
+    /// For the `phrase` rule, the most words that an entry may have, from 1 to 48. In a script
+    /// without spaces each character is a word. Default: 16.
+    phrase_length(words): u32 = "phrase_length", Whole("1 to 48 words"),
+        "The most words in a phrase, up to 48. A Han character is a word [default: 16]";
+
+    /// The seed of the fast hash. Default: 0, so that builds are reproducible and can be merged.
+    seed(seed): u64 = "seed", Whole("0 to 2^64 - 1"), "The seed of the fast hash [default: 0]";
+
+    /// Hashes with SipHash under a random 128-bit secret, for keys that strangers choose. With the
+    /// fast hash, whatever its seed, they could work out keys that are false positives.
+    keyed(): bool = "keyed", Flag,
+        "Hash with a random secret, for keys that strangers choose. The file is then private to its owner";
+
+    /// For `bloom`, `scalable` and `window`, the shards that it will have on Valkey or Redis: from 1 to
+    /// 4,096, rounded up to a power of two. Elsewhere it is laid out so that a copy can have that many.
+    shards(count): u32 = "shards", Whole("1 to 4096"),
+        "The shards that it will have on Valkey or Redis, rounded up to a power of two [default: 8 for \
+         each primary]";
+}
+
+/// The key of the keyed hash. It is never printed.
+#[derive(Clone, Copy)]
+pub(crate) struct Secret(pub(crate) [u64; 2]);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+/// A duration in milliseconds, rounded up.
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+}
+
+impl Options {
+    /// The rate of a filter whose options set none.
+    pub const DEFAULT_RATE: f64 = 1e-6;
+
+    /// All defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the capacity for `count` keys that are at hand. The [headroom](Self::headroom()) for later
+    /// ones is then 1.2 by default, unless the kind is `static` or can grow.
+    pub fn sized_for(self, count: u64) -> Self {
+        Self { capacity: None, counted: Some(count.max(1)), ..self }
+    }
+
+    /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9.
+    pub fn or_growing(self) -> Self {
+        let kind = self.chosen_kind().or(Some(Kind::Scalable));
+        Self { kind, rate: self.rate.or(Some(1e-9)), ..self }
+    }
+
+    /// The kind that was set, or that another option implies.
+    pub fn chosen_kind(&self) -> Option<Kind> {
+        self.kind.or(self.options_of_one_kind().next().map(|(_, kind)| kind))
+    }
+
+    /// The match rule that was set, or that another option implies.
+    pub fn chosen_rule(&self) -> Option<MatchRule> {
+        self.match_rule.or(self.phrase_length.map(|_| MatchRule::Phrase))
+    }
+
+    /// The keys that are expected, before any headroom.
+    pub(crate) fn expected_keys(&self) -> Option<u64> {
+        self.capacity.or(self.counted)
+    }
+
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.keyed == Some(true)
+    }
+
+    pub(crate) fn has_caller_time(&self) -> bool {
+        self.caller_time == Some(true)
+    }
+
+    /// The options that are set and belong to one kind, as messages name them.
+    pub(crate) fn options_of_one_kind(&self) -> impl Iterator<Item = (&'static str, Kind)> {
+        let all = [
+            (self.window.is_some(), "a window", Kind::Window),
+            (self.has_caller_time(), "a time", Kind::Window),
+            (self.counter_bits.is_some(), "counter bits", Kind::Counting),
+        ];
+        all.into_iter().filter(|&(set, ..)| set).map(|(_, name, kind)| (name, kind))
+    }
+
+    /// Refuses the values that are out of range for every kind.
+    pub(crate) fn check_ranges(&self) -> Result<()> {
+        if let Some(keys) = self.expected_keys().filter(|keys| !(1..=MAX_CAPACITY).contains(keys)) {
+            return Err(Error::invalid("capacity", keys, "1 to 10^13 keys"));
+        }
+        if let Some(rate) = self.rate.filter(|rate| !(MIN_RATE..1.0).contains(rate)) {
+            return Err(Error::invalid("rate", format!("{rate:?}"), "at least 1e-18 and below 1"));
+        }
+        if let Some(seed) = self.seed.filter(|_| self.is_keyed()) {
+            return Err(Error::invalid("seed", seed, "none, as a keyed filter draws a secret"));
+        }
+        if let Some(bits) = self.counter_bits.filter(|bits| !matches!(bits, 4 | 8)) {
+            return Err(Error::invalid("counter bits", bits, "4 or 8"));
+        }
+        if let Some(window) = self.window.filter(|&window| !WINDOWS.contains(&millis(window))) {
+            return Err(Error::invalid("window", format!("{window:?}"), "10 ms to 3,650 days"));
+        }
+        if let Some(factor) = self.headroom.filter(|factor| !(1.0..=1000.0).contains(factor)) {
+            return Err(Error::invalid("headroom", factor, "a factor from 1 to 1000"));
+        }
+        if let Some(count) = self.shards.filter(|count| !(1..=1 << MAX_SHARD_BITS).contains(count))
+        {
+            return Err(Error::invalid("shards", count, "1 to 4096"));
+        }
+        Ok(())
+    }
+}
