@@ -5,8 +5,6 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Grade;
-
 /// How to run a [`Server`](crate::Server).
 #[derive(Clone)]
 #[non_exhaustive]
@@ -44,6 +42,32 @@ impl Config {
             threads: None,
             log_requests: false,
             follow: None,
+        }
+    }
+}
+
+/// What a token allows. Each grade includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Grade {
+    /// Checking and counting keys, describing filters, and metrics.
+    Query,
+    /// Downloading snapshots, which hold the secret of a keyed filter.
+    Snapshot,
+    /// Everything.
+    Admin,
+}
+
+impl Grade {
+    /// Every grade, from the lowest.
+    pub const ALL: &[Self] = &[Self::Query, Self::Snapshot, Self::Admin];
+
+    /// `query`, `snapshot` or `admin`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Snapshot => "snapshot",
+            Self::Admin => "admin",
         }
     }
 }

@@ -9,25 +9,15 @@
 //! server.run()?;
 //! # Ok::<(), std::io::Error>(())
 //! ```
+//!
+//! `server` starts and stops the `http` front, which calls the `model`. Imports point that way only.
 
-mod access;
-mod body;
 mod config;
-mod edge;
-mod flushing;
-mod folder;
-mod keys;
+mod http;
 mod log;
-mod metrics;
-mod mistakes;
-mod name;
-mod refusal;
-mod room;
-mod routes;
-mod served;
+mod model;
 mod server;
-mod service;
+mod sys;
 
-pub use access::Grade;
-pub use config::{Config, Follow, Limits};
+pub use config::{Config, Follow, Grade, Limits};
 pub use server::{Server, Stopper};

@@ -1,4 +1,6 @@
-//! The log: one JSON object a line, on standard error. It never holds a token.
+//! The log: one JSON object a line, on standard error. It never holds a key or a token.
+//!
+//! Writing blocks if standard error is a full pipe, so an async worker must not log.
 
 use std::io::{Write, stderr};
 use std::time::SystemTime;

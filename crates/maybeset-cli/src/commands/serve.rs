@@ -178,24 +178,16 @@ fn variable(name: &str) -> Result<Option<String>> {
 fn tokens_in(path: &Path) -> Result<Vec<(Grade, String)>> {
     let text = std::fs::read_to_string(path).context("cannot read")?;
     let mut tokens = Vec::new();
-    for (number, line) in (1..).zip(
-        text.trim_start_matches('\u{feff}')
-            .lines()
-            .flat_map(|line| line.split('\r'))
-            .map(str::trim),
-    ) {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
-        }
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    for (number, line) in (1..).zip(lines) {
         let words: Vec<_> =
             line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
-        let entry = <[_; 2]>::try_from(words).ok().and_then(|[word, token]| {
-            let grade = *Grade::ALL.iter().find(|grade| grade.name().eq_ignore_ascii_case(word))?;
-            Some((grade, token.trim_matches(['"', '\'']).to_owned()))
-        });
-        tokens.push(entry.with_context(|| {
-            format!("line {number}: expected query, snapshot or admin, and then a token")
-        })?);
+        let Some(first) = words.first() else { continue };
+        let grade = Grade::ALL.iter().find(|grade| grade.name().eq_ignore_ascii_case(first));
+        let (Some(&grade), [_, token]) = (grade, &words[..]) else {
+            bail!("line {number}: expected query, snapshot or admin, and then a token");
+        };
+        tokens.push((grade, token.trim_matches(['"', '\'']).to_owned()));
     }
     if tokens.is_empty() {
         bail!("it has no tokens");

@@ -2,7 +2,7 @@
 
 use super::SMALL;
 use super::server::Server;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, wait_until};
 
 const TOKENS: [(&str, &str); 3] = [
     ("MAYBESET_QUERY_TOKEN", "token-of-query"),
@@ -54,6 +54,23 @@ fn every_route_needs_its_grade_and_no_more() {
     }
     assert_eq!(routes, 20);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
+}
+
+#[test]
+fn a_description_says_whether_this_token_may_change_the_filter() {
+    let sandbox = Sandbox::new();
+    let open = Server::with_filter(&sandbox, SMALL);
+    assert_eq!(open.get("/filters/f").json()["writable"], true);
+    let server = Server::with_variables(&sandbox, "d", &TOKENS);
+    for ((_, token), writable) in TOKENS.into_iter().zip([false, false, true]) {
+        let token = format!("Bearer {token}");
+        let get = |route| server.send(route, &[("Authorization", &token)], "").json();
+        assert_eq!(get("GET /filters/f")["writable"], writable);
+        assert_eq!(get("GET /filters")["filters"][0]["writable"], writable);
+    }
+    let edge = Server::start(&sandbox, &format!("copy --follow {}", open.url()));
+    wait_until("a sync", || edge.get("/filters/f").status == 200);
+    assert_eq!(edge.get("/filters/f").json()["writable"], false);
 }
 
 #[test]

@@ -78,6 +78,37 @@ fn an_empty_line_is_answered_but_never_stored() {
 }
 
 #[test]
+fn a_blocklist_gives_the_entries_that_it_gives_the_command() {
+    let sandbox = Sandbox::new();
+    let options = r#"{"match": "domain", "capacity": 99, "rate": 1e-9, "seed": 0}"#;
+    let server = Server::with_filter(&sandbox, options);
+    let list = "# ads\n0.0.0.0 a.example b.example\n127.0.0.1 localhost\n||c.example^\n\
+                @@||d.example^\n0.0.0.0 a.example e.example f..example\nb.example\n";
+    let reply = server.post("/filters/f/add", list).answers("0 1 0 1 0 1 0");
+    assert_eq!(reply.header("Maybeset-Skipped"), "2");
+    sandbox.feed("build d/g.mbs --match domain --rate 1e-9", list).exits(0);
+    for name in ["f", "g"] {
+        let hosts = "a.example\nb.example\nwww.c.example\nd.example\ne.example\nlocalhost";
+        server.post(&format!("/filters/{name}/check"), hosts).answers("1 1 1 0 1 0");
+    }
+    let unusable = server.post("/filters/f/add", "# ads\nexample.com/ads\n");
+    assert_eq!(unusable.refuses(400, "bad_key", "path")["index"], 1);
+}
+
+#[test]
+fn a_blocklist_that_fills_a_filter_is_answered_up_to_its_last_whole_line() {
+    let sandbox = Sandbox::new();
+    let options = r#"{"kind": "cuckoo", "match": "domain", "capacity": 100, "rate": 1e-9}"#;
+    let server = Server::with_filter(&sandbox, options);
+    let line = |n| format!("0.0.0.0 a{n}.example b{n}.example c{n}.example\n");
+    let list: String = (0..1000).map(line).collect();
+    let refusal = server.post("/filters/f/add", list).refuses(409, "full", "100");
+    let lines = refusal["results"].as_array().unwrap().len();
+    let last_hosts = format!("c{}.example\nc{lines}.example", lines - 1);
+    server.post("/filters/f/check", last_hosts).answers("1 0");
+}
+
+#[test]
 fn a_line_of_ten_megabytes_is_one_key() {
     let sandbox = Sandbox::new();
     let server = Server::with_filter(&sandbox, SMALL);

@@ -111,6 +111,18 @@ fn a_description_has_what_info_prints() {
 }
 
 #[test]
+fn a_flag_in_the_query_needs_no_value() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    server.post("/filters/f/add", "a\nb").is(200);
+    let scanned = server.get("/filters/f?scan").is(200).json();
+    assert_eq!(scanned, server.get("/filters/f?scan=true").json());
+    assert_eq!(server.get("/filters?names").json(), json!({"filters": [{"name": "f"}]}));
+    server.get("/filters/f?scan=maybe").refuses(400, "invalid", "true or false");
+    server.get("/filters/f?scans").refuses(400, "invalid", "scan");
+}
+
+#[test]
 fn a_deleted_filter_is_gone_at_once() {
     let sandbox = Sandbox::new();
     let server = Server::with_filter(&sandbox, SMALL);

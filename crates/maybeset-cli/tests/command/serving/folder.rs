@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::thread;
+use std::time::Duration;
 
 use super::SMALL;
 use super::server::Server;
@@ -86,4 +87,31 @@ fn writers_that_wait_for_another_process_delay_nobody_else() {
         writers.into_iter().for_each(|writer| _ = writer.join().unwrap().answers("1"));
     });
     assert!(server.log().iter().all(|line| line["level"] == "info"));
+}
+
+/// Opening a file that seems damaged waits for its lock, in case a write was in progress.
+#[test]
+fn a_lookup_that_reopens_a_replaced_file_delays_nobody_else() {
+    let sandbox = Sandbox::new();
+    let server = &Server::start(&sandbox, "d --threads 1");
+    server.put("/filters/f", SMALL).is(201);
+    server.put("/filters/g", SMALL).is(201);
+    let mut bytes = sandbox.read("d/f.mbs");
+    bytes[4100] ^= 1;
+    sandbox.write("next", bytes);
+    thread::scope(|scope| {
+        let lock = File::open(sandbox.path("next")).unwrap();
+        lock.lock().unwrap();
+        fs::rename(sandbox.path("next"), sandbox.path("d/f.mbs")).unwrap();
+        // A lookup notices a rename within a tenth of a second.
+        thread::sleep(Duration::from_millis(200));
+        let lookup = scope.spawn(|| server.get("/filters/f/check?key=a"));
+        for _ in 0..50 {
+            server.get("/filters/g/check?key=a").answers("0");
+            thread::sleep(Duration::from_millis(2));
+        }
+        assert!(!lookup.is_finished());
+        drop(lock);
+        lookup.join().unwrap().refuses(500, "damaged", "f.mbs");
+    });
 }

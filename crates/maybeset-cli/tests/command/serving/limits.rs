@@ -1,11 +1,13 @@
 //! What is too large is refused, and leaves nothing behind.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::thread;
 
 use super::SMALL;
 use super::server::Server;
-use crate::sandbox::{Sandbox, urls};
+use crate::sandbox::{Sandbox, urls, wait_until};
 
 /// Sends the start of a request, and gives the status line that comes back without the rest.
 fn status_of_unfinished(server: &Server, start: &str) -> String {
@@ -99,4 +101,53 @@ fn a_growing_filter_stops_at_the_limit_and_keeps_its_keys() {
         assert!((60_000..=200_000).contains(&bytes), "{options}: {bytes}");
         sandbox.assert_holds("d/f.mbs", &urls(0..500 * refused));
     }
+}
+
+#[test]
+fn the_limit_counts_the_room_that_each_layer_gives_each_shard() {
+    for (limit, kind) in [(5_000_000, r#""kind": "scalable""#), (12_000_000, r#""window": 86400"#)]
+    {
+        let sandbox = Sandbox::new();
+        let server = Server::start(&sandbox, &format!("d --max-filter-size {limit}"));
+        let options = format!(r#"{{{kind}, "capacity": 10, "rate": 1e-9, "shards": 4096}}"#);
+        server.put("/filters/f", options).is(201);
+        let add = |keys| server.post("/filters/f/add", urls(keys));
+        add(0..50_000).refuses(409, "full", "--max-filter-size");
+        let refused = (0..5000).find(|&batch| add(10 * batch..10 * (batch + 1)).status != 200);
+        assert!(refused.is_some_and(|batch| batch > 0), "{kind}");
+        let bytes = sandbox.info("d/f.mbs")["bytes"].as_u64().unwrap();
+        assert!((limit / 2..=limit).contains(&bytes), "{kind}: {bytes}");
+    }
+}
+
+#[test]
+fn a_window_that_reached_the_limit_takes_keys_again_once_they_have_expired() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d --max-filter-size 10MB");
+    server.put("/filters/f", r#"{"window": 2, "capacity": 10, "shards": 4096}"#).is(201);
+    let add = |batch: usize| server.post("/filters/f/add", urls(100 * batch..100 * (batch + 1)));
+    let refused = (0..10_000).find(|&batch| add(batch).status != 200).unwrap();
+    wait_until("the keys to expire", || add(refused).status == 200);
+}
+
+#[test]
+fn filters_that_grow_at_the_same_time_share_the_total() {
+    let sandbox = Sandbox::new();
+    let server = &Server::start(&sandbox, "d --max-total-size 1MB");
+    let locks = ["f", "g"].map(|name| {
+        server
+            .put(&format!("/filters/{name}"), r#"{"kind": "scalable", "capacity": 1000}"#)
+            .is(201);
+        let lock = File::open(sandbox.path(&format!("d/{name}.mbs"))).unwrap();
+        lock.lock().map(|()| lock).unwrap()
+    });
+    let mut statuses = thread::scope(|scope| {
+        let add = |name| server.post(&format!("/filters/{name}/add"), urls(0..100_000)).status;
+        let (adds, locks) = (["f", "g"].map(|name| scope.spawn(move || add(name))), locks);
+        wait_until("one to be refused", || adds.iter().any(|add| add.is_finished()));
+        drop(locks);
+        adds.map(|add| add.join().unwrap())
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 409]);
 }

@@ -1,5 +1,7 @@
 //! A request that is not what it seems gets the answer that was meant, or a refusal.
 
+use std::io::Read;
+
 use super::SMALL;
 use super::server::Server;
 use crate::sandbox::Sandbox;
@@ -20,9 +22,18 @@ fn a_byte_order_mark_is_no_part_of_a_body() {
 fn what_is_not_text_is_not_taken_for_lines() {
     let sandbox = Sandbox::new();
     let server = Server::with_filter(&sandbox, SMALL);
-    sandbox.bash("echo a | gzip > a.gz").succeeds();
+    sandbox.bash("echo a > a; gzip -k a; tar cf a.tar a").succeeds();
+    let mut fastest_bzip2 = Vec::new();
+    let mut encoder = bzip2::read::BzEncoder::new(&b"a\n"[..], bzip2::Compression::new(1));
+    encoder.read_to_end(&mut fastest_bzip2).unwrap();
+    // pzstd puts a skippable frame, which holds a length, before each real one.
+    let frame = zstd::encode_all(&b"a\n"[..], 1).unwrap();
+    let pzstd = [&b"P*M\x18\x04\0\0\0"[..], &(frame.len() as u32).to_le_bytes(), &frame].concat();
     for (body, why) in [
         (sandbox.read("a.gz"), "compressed"),
+        (fastest_bzip2, "compressed with bzip2"),
+        (pzstd, "compressed with zstd"),
+        (sandbox.read("a.tar"), "tar archive"),
         (b"\xff\xfea\0\n\0".into(), "UTF-16"),
         (b"\xfe\xff\0a\0\n".into(), "UTF-16"),
         (sandbox.read("d/f.mbs"), "snapshot"),
@@ -34,6 +45,13 @@ fn what_is_not_text_is_not_taken_for_lines() {
     packed.refuses(415, "invalid", "Content-Encoding");
     assert_eq!(server.get("/filters/f").json()["estimated_keys"], 0);
     server.post("/filters/f/add", b"\xff\n\xfe\n\xff\n").answers("1 1 0");
+}
+
+#[test]
+fn lines_that_end_with_a_bare_return_are_not_stored_as_one_key() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    server.post("/filters/f/add", "a\rb\r").refuses(400, "invalid", "bare CR");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The breaker, the metrics, the log and the OpenAPI document.
 
-use serde_json::Value;
+use maybeset::integration::OPTIONS;
+use serde_json::{Value, json};
 
 use super::SMALL;
 use super::server::Server;
@@ -154,16 +155,18 @@ fn the_openapi_document_describes_every_route_and_field() {
             assert!(operation["summary"].is_string(), "{operation}");
         }
     }
+    let schemas = &document["components"]["schemas"];
+    let options = schemas["Options"]["properties"].as_object().unwrap();
+    assert!(OPTIONS.iter().all(|option| options[option.name]["description"] == option.description));
+    assert_eq!(options["kind"]["enum"][0], "bloom");
+    assert_eq!(schemas["Filter"]["properties"]["seed"]["type"], json!(["integer", "null"]));
     for (schema, reply) in [
         ("Filter", server.get("/filters/f")),
         ("Answers", server.post_json("/filters/f/check", r#"{"keys": []}"#)),
         ("Refusal", server.post_json("/filters/f/check", r#"{"keys": [null]}"#)),
     ] {
         for field in reply.json().as_object().unwrap().keys() {
-            assert!(
-                document["components"]["schemas"][schema]["properties"][field].is_object(),
-                "{field}"
-            );
+            assert!(schemas[schema]["properties"][field].is_object(), "{field}");
         }
     }
 }

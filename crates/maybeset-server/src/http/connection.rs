@@ -1,0 +1,118 @@
+//! Accepting connections, and ending each in good order.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use super::body;
+use crate::{log, sys};
+
+/// Further connections wait to be accepted.
+const CONNECTIONS: usize = 2048;
+
+/// A connection that takes this long to send its next request's head is closed.
+const IDLE: Duration = Duration::from_secs(75);
+
+/// How long a client may go on sending a body that was refused.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Each connection holds a clone of `shutdown` until its last request is answered.
+pub async fn accept(listener: TcpListener, router: Router, shutdown: watch::Receiver<()>) {
+    let permits = Arc::new(Semaphore::new(CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let connection = serve(stream, router.clone(), shutdown.clone(), body::TIMEOUT);
+                tokio::spawn(async move {
+                    connection.await;
+                    drop(permit);
+                });
+            }
+            Err(error) => {
+                let fields = json!({"error": error.to_string()});
+                let _ = spawn_blocking(|| log::error("accept_failed", fields)).await;
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// A client that reads none of its answer for `send_timeout` is cut off, or it would keep its
+/// connection and the answer's memory for ever.
+async fn serve(
+    mut stream: TcpStream,
+    router: Router,
+    mut shutdown: watch::Receiver<()>,
+    send_timeout: Duration,
+) {
+    let _ = stream.set_nodelay(true);
+    sys::set_send_timeout(&stream, send_timeout);
+    let ended = {
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(IDLE)
+                .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router))
+        );
+        let (mut stop, mut stopping) = (pin!(shutdown.changed()), false);
+        poll_fn(|context| {
+            if !stopping && stop.as_mut().poll(context).is_ready() {
+                stopping = true;
+                connection.as_mut().graceful_shutdown();
+            }
+            connection.as_mut().poll(context)
+        })
+        .await
+    };
+    drop(shutdown);
+    if ended.is_ok() {
+        let _ = timeout(LINGER, drain(&stream)).await;
+    }
+}
+
+/// Closing a socket with unread bytes resets it, and a client that is still sending a refused body
+/// would see that in place of the refusal.
+async fn drain(stream: &TcpStream) -> io::Result<()> {
+    let mut unwanted = vec![0; 64 << 10];
+    loop {
+        stream.readable().await?;
+        match stream.try_read(&mut unwanted) {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+            _ => tokio::task::yield_now().await,
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_client_that_never_reads_its_answer_is_cut_off() {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+            let (stream, _) = listener.accept().await.unwrap();
+            let router = Router::new().fallback(async || vec![0u8; 64 << 20]);
+            let (_stopping, shutdown) = watch::channel(());
+            let connection = serve(stream, router, shutdown, Duration::from_millis(100));
+            assert!(timeout(IDLE / 2, connection).await.is_ok());
+        });
+    }
+}

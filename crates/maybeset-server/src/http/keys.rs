@@ -1,0 +1,331 @@
+//! The three ways to send a batch of keys: JSON, lines, and lengths followed by bytes.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use maybeset::{Code, Hasher, Key, KeyRef, MatchRule};
+use maybeset_records::body::{self, Line};
+use maybeset_records::{Mark, Purpose};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::response::{BINARY, HttpError, JSON};
+use crate::model::{Error, Result};
+
+/// What `curl --data-binary` calls any body.
+const FORM: &str = "application/x-www-form-urlencoded";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Lines,
+    /// Lines, from a client that has not said what it sends.
+    Unlabelled,
+    Binary,
+}
+
+impl Format {
+    pub fn of(headers: &HeaderMap) -> Result<Self, HttpError> {
+        let label = headers.get(CONTENT_TYPE).map_or(FORM, |label| label.to_str().unwrap_or("?"));
+        let is = |media| label.split(';').next().unwrap_or("").trim().eq_ignore_ascii_case(media);
+        let message = match headers.get(CONTENT_ENCODING) {
+            Some(encoding) if encoding != "identity" => {
+                "no Content-Encoding is read; send the keys unpacked".into()
+            }
+            _ if is(JSON) => return Ok(Self::Json),
+            _ if is("text/plain") => return Ok(Self::Lines),
+            _ if is(BINARY) => return Ok(Self::Binary),
+            _ if is(FORM) => return Ok(Self::Unlabelled),
+            _ => format!("invalid Content-Type {label:?}: expected {JSON}, text/plain or {BINARY}"),
+        };
+        Err(HttpError {
+            status: StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            error: Error::invalid(message),
+        })
+    }
+}
+
+/// A key as it was sent.
+pub enum RawKey<'a> {
+    Bytes(Cow<'a, [u8]>),
+    Signed(i64),
+    Unsigned(u64),
+}
+
+impl Key for RawKey<'_> {
+    #[inline(always)]
+    fn as_key(&self) -> KeyRef<'_> {
+        match self {
+            Self::Bytes(bytes) => KeyRef::Bytes(bytes),
+            Self::Signed(number) => KeyRef::Signed(*number),
+            Self::Unsigned(number) => KeyRef::Unsigned(*number),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Batch<'a> {
+    pub keys: Vec<RawKey<'a>>,
+    /// The index of each line that does not hold exactly one key, with the number that it holds.
+    irregular_lines: Vec<(usize, usize)>,
+    /// The rules and names of a blocklist that cannot be entries.
+    pub skipped: usize,
+    limit: usize,
+}
+
+impl<'a> Batch<'a> {
+    /// With the rule and the hasher of a filter to change, lines are read as a list of its entries.
+    pub fn parse(
+        format: Format,
+        bytes: &'a [u8],
+        limit: usize,
+        list_for: Option<(MatchRule, Hasher)>,
+    ) -> Result<Self> {
+        let keys = Vec::with_capacity(limit.min(bytes.len() / 32));
+        let mut batch = Self { keys, limit, ..Self::default() };
+        match format {
+            Format::Json => batch.read_json(text_in(bytes)?, true)?,
+            Format::Binary => batch.read_binary(bytes)?,
+            Format::Lines | Format::Unlabelled => {
+                let text = text_in(bytes)?;
+                refuse_json(text, format == Format::Lines)?;
+                batch.read_lines(text, list_for)?
+            }
+        }
+        Ok(batch)
+    }
+
+    #[inline]
+    fn check_len(&self, len: usize) -> Result<()> {
+        if len <= self.limit {
+            return Ok(());
+        }
+        let most = self.limit;
+        let message =
+            format!("the batch is over the limit of {most} keys (--max-batch); send smaller ones");
+        Err(Error::new(Code::TooLarge, message))
+    }
+
+    /// Like the command, it skips what a blocklist has besides hosts, unless there is no host at all.
+    fn read_lines(&mut self, text: &'a [u8], list_for: Option<(MatchRule, Hasher)>) -> Result<()> {
+        let (purpose, rule) = match &list_for {
+            Some((rule, _)) => (Purpose::List, *rule),
+            None => (Purpose::Lookup { prints: false }, MatchRule::Exact),
+        };
+        let mut first_skipped = None;
+        for (index, line) in body::lines(text, purpose, rule).map_err(Error::invalid)?.enumerate() {
+            let before = self.keys.len();
+            let mut skip = |why: &dyn fmt::Display| {
+                self.skipped += 1;
+                first_skipped.get_or_insert_with(|| Error::bad_key(index, why));
+            };
+            match line {
+                Line::Blank | Line::Key([]) => {}
+                Line::Key(key) => self.keys.push(RawKey::Bytes(key.into())),
+                Line::Unusable(why) => skip(&format_args!("the line cannot be an entry: {why}")),
+                Line::Hosts(hosts) => {
+                    for host in hosts {
+                        match list_for.as_ref().map(|(_, hasher)| hasher.check(&[&host])) {
+                            Some(Err(error)) => skip(&error),
+                            _ => self.keys.push(RawKey::Bytes(host.into_bytes().into())),
+                        }
+                    }
+                }
+            }
+            if self.keys.len() != before + 1 {
+                self.irregular_lines.push((index, self.keys.len() - before));
+            }
+            self.check_len(self.keys.len().max(index + 1))?;
+        }
+        first_skipped.filter(|_| self.keys.is_empty()).map_or(Ok(()), Err)
+    }
+
+    fn read_binary(&mut self, mut bytes: &'a [u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            self.check_len(self.keys.len() + 1)?;
+            let split = bytes
+                .split_first_chunk()
+                .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize));
+            let Some((key, rest)) = split else {
+                let message = "the body ends inside a key: expected each key as its length, in four \
+                               little-endian bytes, and then its bytes";
+                return Err(Error::bad_key(self.keys.len(), message));
+            };
+            self.keys.push(RawKey::Bytes(key.into()));
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    fn read_json(&mut self, bytes: &'a [u8], wrapped: bool) -> Result<()> {
+        // One check of the whole body is faster than one for each key.
+        let text = str::from_utf8(bytes)
+            .map_err(|error| Error::invalid(format!("invalid JSON: {error}")))?;
+        let mut json = serde_json::Deserializer::from_str(text);
+        let mut reader = JsonKeys { batch: self, in_array: false };
+        let read = if wrapped {
+            json.deserialize_map(&mut reader)
+        } else {
+            json.deserialize_seq(&mut reader)
+        };
+        let Err(error) = read.and_then(|()| json.end()) else { return Ok(()) };
+        let at_a_key = reader.in_array && error.is_data();
+        self.check_len(self.keys.len())?;
+        if at_a_key {
+            return Err(Error::bad_key(self.keys.len(), error));
+        }
+        Err(Error::invalid(format!("invalid JSON: {error}")))
+    }
+
+    /// Turns the answers for the keys into one for each line, and likewise what an error says of them.
+    pub fn by_line<T: Default + Ord>(&self, answers: Result<Vec<T>>) -> Result<Vec<T>> {
+        answers.map(|answers| self.align(answers)).map_err(|error| Error {
+            // A key's line comes after all those that the earlier keys complete.
+            index: error.index.map(|index| self.align(vec![(); index]).len()),
+            results: error.results.map(|results| self.align(results)),
+            ..error
+        })
+    }
+
+    /// A line gets the highest of its keys' answers, or 0. It stops at a line that lacks one.
+    fn align<T: Default + Ord>(&self, answers: Vec<T>) -> Vec<T> {
+        if self.irregular_lines.is_empty() {
+            return answers;
+        }
+        let (mut answers, mut irregular) =
+            (answers.into_iter(), self.irregular_lines.iter().peekable());
+        let answer = |line| match irregular.next_if(|(index, _)| *index == line) {
+            Some(&(_, keys)) if keys > answers.len() => None,
+            Some(&(_, keys)) => Some(answers.by_ref().take(keys).max().unwrap_or_default()),
+            None => answers.next(),
+        };
+        (0..).map_while(answer).collect()
+    }
+}
+
+/// Reads a bare JSON array of keys.
+pub fn parse_array(json: &str, limit: usize) -> Result<Vec<RawKey<'_>>> {
+    let mut batch = Batch { limit, ..Batch::default() };
+    batch.read_json(json.as_bytes(), false).map(|()| batch.keys)
+}
+
+/// A body without any byte-order mark. One that is not text is refused, as its lines would be junk.
+pub fn text_in(bytes: &[u8]) -> Result<&[u8]> {
+    body::text(bytes).map_err(|mark| {
+        let advice = match mark {
+            Mark::Filter => "upload it to /filters/NAME/snapshot",
+            Mark::Compressed(_) | Mark::Zip | Mark::Tar => "unpack it first",
+            _ => "send it as UTF-8",
+        };
+        Error::invalid(format!("the body is {mark}; {advice}"))
+    })
+}
+
+/// Refuses JSON that was sent as lines. A batch is refused even if it is `labelled` as `text/plain`,
+/// since `fetch` gives that label to any text.
+fn refuse_json(text: &[u8], labelled: bool) -> Result<()> {
+    let (is_batch, is_nested) = match text.trim_ascii_start() {
+        [b'{', inside @ ..] => (inside.trim_ascii_start().starts_with(b"\"keys\""), true),
+        start => (false, start.starts_with(b"[")),
+    };
+    let is_json = || serde_json::from_slice::<de::IgnoredAny>(text).is_ok();
+    let advice = match labelled {
+        true if is_batch && is_json() => "",
+        false if is_batch || is_nested && is_json() => ", or with `text/plain` if it is lines",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!(
+        "the body looks like JSON; send {{\"keys\": [...]}} with `Content-Type: {JSON}`{advice}"
+    )))
+}
+
+/// Reads `{"keys": [...]}` or `[...]` into a batch, borrowing the text that has no escapes.
+struct JsonKeys<'b, 'a> {
+    batch: &'b mut Batch<'a>,
+    in_array: bool,
+}
+
+impl<'a> DeserializeSeed<'a> for &mut JsonKeys<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_seq(self)
+    }
+}
+
+impl<'a> Visitor<'a> for &mut JsonKeys<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"an array of keys, as in {"keys": ["a", "b"]}"#)
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, map: M) -> Result<(), M::Error> {
+        only_field(map, "keys", self)
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(self, mut keys: S) -> Result<(), S::Error> {
+        self.in_array = true;
+        while let Some(key) = keys.next_element()? {
+            self.batch.keys.push(key);
+            if self.batch.keys.len() > self.batch.limit {
+                return Err(de::Error::custom("too many keys"));
+            }
+        }
+        self.in_array = false;
+        Ok(())
+    }
+}
+
+/// Reads the value of an object that must have this one field.
+fn only_field<'a, M, S>(mut map: M, name: &str, seed: S) -> Result<S::Value, M::Error>
+where
+    M: MapAccess<'a>,
+    S: DeserializeSeed<'a>,
+{
+    let refusal = || de::Error::custom(format!("expected an object whose one field is `{name}`"));
+    map.next_key::<String>()?.filter(|field| field == name).ok_or_else(refusal)?;
+    let value = map.next_value_seed(seed)?;
+    if map.next_key::<de::IgnoredAny>()?.is_some() { Err(refusal()) } else { Ok(value) }
+}
+
+impl<'a> Deserialize<'a> for RawKey<'a> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(JsonKey)
+    }
+}
+
+struct JsonKey;
+
+impl<'a> Visitor<'a> for JsonKey {
+    type Value = RawKey<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"a key: text, an integer from -2^63 to 2^64 - 1, or {"base64": "..."}"#)
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<RawKey<'a>, E> {
+        Ok(RawKey::Bytes(text.as_bytes().into()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<RawKey<'a>, E> {
+        Ok(RawKey::Bytes(text.as_bytes().to_vec().into()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<RawKey<'a>, E> {
+        Ok(RawKey::Signed(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<RawKey<'a>, E> {
+        Ok(RawKey::Unsigned(number))
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, map: M) -> Result<RawKey<'a>, M::Error> {
+        let text: String = only_field(map, "base64", std::marker::PhantomData)?;
+        let bytes = BASE64.decode(text).map_err(|_| de::Error::custom("invalid base64"))?;
+        Ok(RawKey::Bytes(bytes.into()))
+    }
+}

@@ -1,0 +1,16 @@
+//! The HTTP front over the model, and the client with which an edge copy follows its origin.
+
+mod access;
+mod body;
+mod call;
+mod connection;
+pub mod follower;
+mod keys;
+mod metrics;
+mod response;
+mod router;
+mod routes;
+
+pub use access::check_exposure;
+pub use connection::accept;
+pub use router::router;

@@ -1,0 +1,125 @@
+//! Routing, and what is done around each request: access, metrics and the log.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::HttpBody;
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, Request};
+use axum::http::StatusCode;
+use axum::http::header::CONNECTION;
+use axum::response::Response;
+use axum::routing::{MethodFilter, on};
+use maybeset::Code;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::access;
+use super::body::BodyReader;
+use super::call::{Call, Front, Route};
+use super::metrics::{Requests, Samples};
+use super::response::{HttpError, with_header};
+use super::routes::ROUTES;
+use crate::config::{Config, Grade};
+use crate::log;
+use crate::model::{Error, Name, Result, Service};
+
+/// Each snapshot on its way in or out takes a file of its own size, so only a few go each way at once.
+const TRANSFERS: usize = 4;
+
+pub fn router(service: Arc<Service>, config: &Config) -> Router {
+    let front = Arc::new(Front {
+        service,
+        routes: &ROUTES,
+        hosts: access::is_loopback(config.listen.ip()).then(|| config.hosts.clone()),
+        bodies: BodyReader::new(config.limits),
+        uploads: Arc::new(Semaphore::new(TRANSFERS)),
+        downloads: Arc::new(Semaphore::new(TRANSFERS)),
+        requests: Requests::new(ROUTES.iter().map(|route| route.id)),
+        samples: Samples::default(),
+        log_requests: config.log_requests,
+    });
+    let mut router = Router::new();
+    for (index, route) in ROUTES.iter().enumerate() {
+        let front = front.clone();
+        let method = MethodFilter::try_from(route.method.clone()).expect("a usual method");
+        let handler = move |names, request| answer(front, index, names, request);
+        router = router.route(route.path, on(method, handler));
+    }
+    let unknown = |code, status| {
+        let front = front.clone();
+        move |request: Request| async move {
+            let (method, path) = (request.method(), request.uri().path());
+            let message = format!("there is no route {method} {path}; see /openapi.json");
+            let error = match access::check_sender(&request, front.hosts.as_deref()) {
+                Ok(()) => HttpError { status, error: Error::new(code, message) },
+                Err(error) => error.into(),
+            };
+            front.requests.count_unknown(error.status);
+            refuse(error, !request.body().is_end_stream())
+        }
+    };
+    router
+        .fallback(unknown(Code::NotFound, StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(unknown(Code::Invalid, StatusCode::METHOD_NOT_ALLOWED))
+        .with_state(())
+}
+
+async fn answer(
+    front: Arc<Front>,
+    index: usize,
+    names: Result<RawPathParams, RawPathParamsRejection>,
+    request: Request,
+) -> Response {
+    let (route, started) = (&ROUTES[index], Instant::now());
+    let name = match &names {
+        Ok(names) => names.iter().next().map(|(_, name)| name),
+        // The name is not UTF-8. This one is refused in its place.
+        Err(_) => Some("?"),
+    };
+    let has_body = !request.body().is_end_stream();
+    let reply = match admit(&front, route, name, request) {
+        Ok(call) => (route.handler)(call).await,
+        Err(error) => Err(error.into()),
+    };
+    if let Err(HttpError { status: StatusCode::INTERNAL_SERVER_ERROR, error }) = &reply {
+        let fields = json!({"route": route.id, "filter": name, "error": error.message});
+        let _ = spawn_blocking(|| log::error("failed", fields)).await;
+    }
+    let response = reply.unwrap_or_else(|error| refuse(error, has_body));
+    let (status, took) = (response.status(), started.elapsed());
+    front.requests.count(index, status, took);
+    if front.log_requests {
+        let (id, status, seconds) = (route.id, status.as_u16(), took.as_secs_f64());
+        let fields = json!({"route": id, "filter": name, "status": status, "seconds": seconds});
+        let _ = spawn_blocking(|| log::info("request", fields)).await;
+    }
+    response
+}
+
+/// A body that was left unread ends the connection, and a client that is not told so would lose its
+/// next request.
+fn refuse(error: HttpError, has_body: bool) -> Response {
+    let response = error.into_response();
+    if has_body { with_header(response, CONNECTION, "close") } else { response }
+}
+
+fn admit(front: &Arc<Front>, route: &Route, name: Option<&str>, request: Request) -> Result<Call> {
+    access::check_sender(&request, front.hosts.as_deref())?;
+    let tokens = &front.service.tokens;
+    let grade = match route.grade {
+        _ if !tokens.are_required() => Grade::Admin,
+        Some(needed) => tokens.authorize(access::bearer_token(&request)?, needed)?,
+        None => Grade::Query,
+    };
+    if route.writes {
+        front.service.expect_origin()?;
+    }
+    let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
+    if has_query && name.is_some() && !route.reads_query {
+        return Err(Error::invalid("this route takes no query; keys and options go in the body"));
+    }
+    Ok(Call { front: front.clone(), name: name.map(Name::new).transpose()?, request, grade })
+}

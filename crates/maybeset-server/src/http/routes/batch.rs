@@ -1,0 +1,117 @@
+//! The routes that take keys.
+
+use std::io::Write;
+
+use axum::http::header::{ACCEPT, CACHE_CONTROL};
+use axum::response::Response;
+use maybeset::Change;
+use serde_json::json;
+
+use crate::http::body::{self, MemoryPermit};
+use crate::http::call::{Call, Reply};
+use crate::http::keys::{Batch, Format};
+use crate::http::response::{self, JSON, TEXT, with_header, with_metadata};
+use crate::model::{Error, Metadata};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    Check,
+    Count,
+    /// The client has found that the filter reports these keys wrongly.
+    Report,
+}
+
+enum Answers {
+    Flags(Vec<bool>),
+    Counts(Vec<u32>),
+}
+
+impl Answers {
+    fn into_response(self, as_json: bool, metadata: &Metadata, memory: MemoryPermit) -> Response {
+        let mut text = Vec::new();
+        let end = if as_json { b',' } else { b'\n' };
+        if as_json {
+            text.extend(b"{\"results\":[");
+        }
+        match self {
+            Self::Flags(flags) if as_json => {
+                text.reserve(6 * flags.len() + 128);
+                for flag in flags {
+                    text.extend(if flag { "true," } else { "false," }.as_bytes());
+                }
+            }
+            Self::Flags(flags) => {
+                text.extend(flags.into_iter().flat_map(|flag| [b'0' + u8::from(flag), end]))
+            }
+            Self::Counts(counts) => {
+                for count in counts {
+                    text.extend(itoa::Buffer::new().format(count).bytes().chain([end]));
+                }
+            }
+        }
+        if as_json {
+            text.pop_if(|last| *last == end);
+            let (version, age) = (json!(metadata.version()), json!(metadata.age()));
+            let (rate, degraded) = (&metadata.state.rate, metadata.is_degraded());
+            // Writing to memory cannot fail.
+            let _ = writeln!(
+                text,
+                r#"],"version":{version},"estimated_rate":{rate},"degraded":{degraded},"age":{age}}}"#
+            );
+        }
+        let media = if as_json { JSON } else { TEXT };
+        with_metadata(response::new(media, memory.into_body(text)), metadata)
+    }
+}
+
+pub async fn check_one(call: Call) -> Reply {
+    let key = call.parameter("key")?.ok_or_else(|| Error::invalid("expected `?key=KEY`"))?;
+    let (front, name, request) = call.into_parts();
+    let accept = request.headers().get(ACCEPT);
+    let as_json = accept.is_some_and(|accept| accept.as_bytes().starts_with(JSON.as_bytes()));
+    let answer = front.service.read(&name, true, move |reader| {
+        let (found, metadata) = (reader.check_one(key)?, &reader.metadata);
+        Ok(if as_json {
+            Answers::Flags(vec![found]).into_response(true, metadata, MemoryPermit::default())
+        } else {
+            with_metadata(response::new(TEXT, if found { "1\n" } else { "0\n" }), metadata)
+        })
+    });
+    // A cached "absent" would outlive the key's arrival.
+    Ok(with_header(answer.await?, CACHE_CONTROL, "no-store"))
+}
+
+pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
+    let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
+    let (service, name, bytes, memory) = call.read_body().await?;
+    let is_quick = bytes.len() <= body::SMALL && lookup != Lookup::Report;
+    let answer = service.read(&name, is_quick, move |reader| {
+        let batch = Batch::parse(format, &bytes, limits.batch_keys, None)?;
+        let keys = &batch.keys;
+        let answers = match lookup {
+            Lookup::Check => Answers::Flags(batch.by_line(reader.check(keys))?),
+            Lookup::Count => Answers::Counts(batch.by_line(reader.count(keys))?),
+            Lookup::Report => Answers::Flags(batch.by_line(reader.report_false_positives(keys))?),
+        };
+        Ok(answers.into_response(format == Format::Json, &reader.metadata, memory))
+    });
+    Ok(answer.await?)
+}
+
+pub async fn change(call: Call, how: Change) -> Reply {
+    let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
+    let (service, name, bytes, memory) = call.read_body().await?;
+    let answer = service.write(&name, move |writer| {
+        let batch = Batch::parse(format, &bytes, limits.batch_keys, Some(writer.rules()?))?;
+        let flags = batch.by_line(writer.change(how, &batch.keys))?;
+        let metadata = writer.metadata()?;
+        drop(writer);
+        let mut response =
+            Answers::Flags(flags).into_response(format == Format::Json, &metadata, memory);
+        if batch.skipped > 0 {
+            response.headers_mut().insert("maybeset-skipped", batch.skipped.into());
+        }
+        Ok(response)
+    });
+    Ok(answer.await?)
+}

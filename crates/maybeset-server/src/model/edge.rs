@@ -1,0 +1,196 @@
+//! Which filters an edge copy should have, and when each was last synced.
+//!
+//! That is kept in a file in the folder, so that a copy can restart while its origin is away. The file
+//! also marks the folder as one whose filters may be replaced and deleted.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use arc_swap::ArcSwap;
+use maybeset::Code;
+use serde_json::{Map, Value, json};
+
+use super::error::{Error, Result};
+use super::folder::Folder;
+use super::name::Name;
+use super::tokens::is_printable;
+use crate::config::Follow;
+
+const RECORD: &str = ".edge.json";
+
+/// The last time that a filter was found equal to the origin's.
+pub struct LastSync {
+    /// The origin's version, which the copy's answers carry, and the state of its breaker.
+    pub version: String,
+    pub degraded: bool,
+    /// The version in the copy's own file, which shows whether something else has changed that.
+    pub local: Option<u64>,
+    pub at: SystemTime,
+}
+
+impl LastSync {
+    /// It goes by the wall clock, which counts a restart or a suspension. A clock that was set back
+    /// makes the copy older, never younger.
+    pub fn age(&self) -> Duration {
+        let age = self.at.elapsed().unwrap_or_else(|ahead| ahead.duration());
+        Duration::from_millis(age.as_millis() as u64)
+    }
+
+    /// Whether the file is as this sync left it.
+    pub fn matches_file(&self, folder: &Folder, name: &Name) -> bool {
+        folder.info(name).is_ok_and(|info| info.version == self.local)
+    }
+
+    fn to_json(&self) -> Value {
+        let at = self.at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+        json!({"version": self.version, "degraded": self.degraded, "local": self.local, "at": at})
+    }
+
+    fn from_json(fields: &Value) -> Option<Self> {
+        Some(Self {
+            version: fields["version"].as_str().filter(|text| is_printable(text))?.into(),
+            degraded: fields["degraded"].as_bool()?,
+            local: fields["local"].as_u64(),
+            at: UNIX_EPOCH.checked_add(Duration::from_millis(fields["at"].as_u64()?))?,
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+struct SyncState {
+    /// Each filter that should be here, with its last sync if it has had one.
+    filters: BTreeMap<Name, Option<Arc<LastSync>>>,
+    /// Whether the origin has said which those are.
+    listed: bool,
+}
+
+pub struct Edge {
+    pub follow: Follow,
+    record: PathBuf,
+    /// Only the thread that syncs changes it.
+    state: ArcSwap<SyncState>,
+    pub failures: AtomicU64,
+}
+
+/// Stops the folder from being an edge copy's. Once it is served as an origin it may gain filters
+/// of its own, which a later sync would delete.
+pub fn remove_record(folder: &Folder) {
+    // If this fails the folder is read-only, and so gains no filters.
+    let _ = std::fs::remove_file(folder.path.join(RECORD));
+}
+
+impl Edge {
+    pub fn new(follow: &Follow, folder: &Folder) -> Result<Self> {
+        let edge = Self {
+            follow: Follow { origin: follow.origin.trim_end_matches('/').into(), ..follow.clone() },
+            record: folder.path.join(RECORD),
+            state: ArcSwap::default(),
+            failures: AtomicU64::new(0),
+        };
+        let record: Value = match std::fs::read(&edge.record) {
+            // After a power loss it may be empty, and the copies then wait for a sync.
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(Error::io("read the record of syncs")(error));
+            }
+            Err(_) if folder.list()?.is_empty() => Value::Null,
+            Err(_) => {
+                return Err(Error::invalid(
+                    "it has filters of its own, which an edge copy would replace or delete; give an \
+                     empty folder",
+                ));
+            }
+        };
+        let mut state = SyncState::default();
+        if record["origin"] == edge.follow.origin {
+            state.listed = record["listed"] == true && record["only"] == json!(follow.only);
+            for (name, fields) in record["filters"].as_object().into_iter().flatten() {
+                let Some(name) = Name::new(name).ok().filter(|name| edge.wants(name)) else {
+                    continue;
+                };
+                let synced =
+                    LastSync::from_json(fields).filter(|synced| synced.matches_file(folder, &name));
+                state.filters.insert(name, synced.map(Arc::new));
+            }
+        }
+        edge.state.store(Arc::new(state));
+        edge.save().map(|()| edge)
+    }
+
+    pub fn wants(&self, name: &Name) -> bool {
+        self.follow.only.is_empty() || self.follow.only.iter().any(|wanted| *wanted == **name)
+    }
+
+    /// The filters that should be here, whether or not they have been copied yet.
+    pub fn names(&self) -> Vec<Name> {
+        self.state.load().filters.keys().cloned().collect()
+    }
+
+    /// Fails until the origin has said which filters it has. An empty list in the meantime would
+    /// make a server that follows this one delete its copies.
+    pub fn expect_listed(&self) -> Result<()> {
+        if self.state.load().listed { Ok(()) } else { Err(never_synced()) }
+    }
+
+    /// A filter's last sync, however long ago.
+    pub fn last_sync(&self, name: &Name) -> Result<Arc<LastSync>> {
+        let state = self.state.load();
+        match state.filters.get(name) {
+            Some(Some(synced)) => Ok(synced.clone()),
+            None if state.listed || !self.wants(name) => Err(Error::no_filter(name)),
+            _ => Err(never_synced()),
+        }
+    }
+
+    /// A filter's last sync, if that is recent enough to answer from.
+    pub fn recent_sync(&self, name: &Name) -> Result<Arc<LastSync>> {
+        let synced = self.last_sync(name)?;
+        let (age, limit) = (synced.age(), self.follow.max_age);
+        if age <= limit {
+            return Ok(synced);
+        }
+        let message = format!(
+            "this edge copy was last synced {age:?} ago, past the limit of {limit:?} (--max-age), so \
+             it may lack keys; ask the origin"
+        );
+        Err(Error::new(Code::Stale, message))
+    }
+
+    /// Records which filters the origin has.
+    pub fn set_names(&self, names: &[Name]) {
+        let earlier = self.state.load();
+        let entry = |name: &Name| (name.clone(), earlier.filters.get(name).cloned().flatten());
+        let filters = names.iter().map(entry).collect();
+        self.state.store(Arc::new(SyncState { filters, listed: true }));
+    }
+
+    /// Records a sync. With `None`, the filter is not answered for until its next one.
+    pub fn set_sync(&self, name: &Name, sync: Option<LastSync>) {
+        let mut state = SyncState::clone(&self.state.load());
+        state.filters.insert(name.clone(), sync.map(Arc::new));
+        self.state.store(Arc::new(state));
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let state = self.state.load();
+        let mut filters = Map::new();
+        for (name, sync) in &state.filters {
+            filters.insert(name.to_string(), sync.as_deref().map(LastSync::to_json).into());
+        }
+        let Follow { origin, only, .. } = &self.follow;
+        let record =
+            json!({"origin": origin, "only": only, "listed": state.listed, "filters": filters});
+        let next = self.record.with_extension("next");
+        std::fs::write(&next, format!("{record}\n"))
+            .and_then(|()| std::fs::rename(&next, &self.record))
+            .map_err(Error::io("write the record of syncs"))
+    }
+}
+
+fn never_synced() -> Error {
+    Error::new(Code::Stale, "this edge copy has yet to sync with its origin; ask the origin")
+}

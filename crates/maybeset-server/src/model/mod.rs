@@ -1,0 +1,26 @@
+//! The filters that are served, and the rules that hold whatever protocol a client speaks.
+//!
+//! A front parses a request, calls [`Service`], and encodes the result. Only the `async` methods,
+//! and those that say so, may be called on an async worker. The others may wait for a disk or for
+//! another process's lock, and belong inside [`blocking`].
+
+mod create;
+mod edge;
+mod error;
+pub mod flushing;
+mod folder;
+mod name;
+mod open_filter;
+mod quota;
+mod service;
+mod tokens;
+mod view;
+
+pub use create::create;
+pub use edge::{Edge, LastSync};
+pub use error::{Error, Result};
+pub use folder::Folder;
+pub use name::Name;
+pub use service::{Service, blocking};
+pub use tokens::is_printable;
+pub use view::{Metadata, Reader, Writer};

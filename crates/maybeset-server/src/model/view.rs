@@ -1,0 +1,195 @@
+//! What a request can do with a filter: look keys up through a [`Reader`], or change it through a
+//! [`Writer`].
+
+use std::fs::File;
+use std::io::Seek;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use maybeset::prelude::*;
+use maybeset::{Change, Code, Hasher, Key, Snapshot};
+use serde_json::json;
+
+use super::edge::LastSync;
+use super::error::{Error, Result};
+use super::folder::Folder;
+use super::open_filter::{CachedState, OpenFilter, WriteGuard};
+use crate::log;
+
+/// What comes with each answer, so that the client can judge how far to trust it.
+#[derive(Clone)]
+pub struct Metadata {
+    pub state: Arc<CachedState>,
+    /// On an edge copy, a sync that the filter is no older than.
+    pub sync: Option<Arc<LastSync>>,
+}
+
+impl Metadata {
+    /// An edge copy gives its origin's version.
+    pub fn version(&self) -> &str {
+        self.sync.as_ref().map_or(&self.state.version, |sync| &sync.version)
+    }
+
+    pub fn is_degraded(&self) -> bool {
+        self.state.breaker.is_open() || self.sync.as_ref().is_some_and(|sync| sync.degraded)
+    }
+
+    /// On an edge copy, the seconds since the last sync.
+    pub fn age(&self) -> Option<f64> {
+        self.sync.as_ref().map(|sync| sync.age().as_millis() as f64 / 1000.0)
+    }
+}
+
+/// A filter that is ready for lookups, which take no lock.
+pub struct Reader<'a> {
+    pub filter: &'a OpenFilter,
+    pub snapshot: Snapshot,
+    pub metadata: Metadata,
+}
+
+impl<'a> Reader<'a> {
+    /// It may block, to reopen a file that was replaced.
+    pub(super) fn new(filter: &'a Arc<OpenFilter>, sync: Option<Arc<LastSync>>) -> Result<Self> {
+        let snapshot = filter.file.snapshot()?;
+        Ok(Self { filter, snapshot, metadata: Metadata { state: filter.state()?, sync } })
+    }
+
+    pub fn check_one(&self, key: impl Key) -> Result<bool> {
+        let found = self.snapshot.contains(key)?;
+        self.count_lookups(&[found]);
+        Ok(found)
+    }
+
+    pub fn check(&self, keys: &[impl Key]) -> Result<Vec<bool>> {
+        let found = self.snapshot.contains_many(keys)?;
+        self.count_lookups(&found);
+        Ok(found)
+    }
+
+    pub fn count(&self, keys: &[impl Key]) -> Result<Vec<u32>> {
+        Ok(self.snapshot.count_many(keys)?)
+    }
+
+    fn count_lookups(&self, found: &[bool]) {
+        self.filter.checked.fetch_add(found.len() as u64, Relaxed);
+        self.metadata.state.breaker.absent(found.iter().filter(|found| !**found).count() as u64);
+    }
+
+    /// Tells the breaker of each key that the filter does report, and says which ones counted. It
+    /// blocks, as it takes the breaker's lock and may log.
+    pub fn report_false_positives(&self, keys: &[impl Key]) -> Result<Vec<bool>> {
+        let CachedState { breaker, info, .. } = &*self.metadata.state;
+        let was_open = breaker.is_open();
+        let mut counted = self.snapshot.contains_many(keys)?;
+        for (key, counted) in keys.iter().zip(&mut counted) {
+            *counted = *counted && breaker.false_positive(key)?;
+        }
+        if breaker.is_open() && !was_open {
+            let (name, observed) = (&*self.filter.name, breaker.observed().rate);
+            let fields = json!({"filter": name, "observed_rate": observed, "rate": info.rate});
+            log::warn("degraded", fields);
+        }
+        Ok(counted)
+    }
+}
+
+/// A filter that no other request is changing.
+pub struct Writer<'a> {
+    pub(super) guard: WriteGuard,
+    pub(super) folder: &'a Folder,
+    pub(super) sync: Option<Arc<LastSync>>,
+    pub(super) flush_each_change: bool,
+}
+
+impl Writer<'_> {
+    /// The filter's match rule, and the hasher that says whether it would take a key.
+    pub fn rules(&self) -> Result<(MatchRule, Hasher)> {
+        Ok((self.guard.state()?.info.match_rule, self.guard.filter.file.hasher()?))
+    }
+
+    pub fn metadata(&self) -> Result<Metadata> {
+        Ok(Metadata { state: self.guard.state()?, sync: self.sync.clone() })
+    }
+
+    /// Adds or removes keys. A batch that could make the filter outgrow a limit, were all its keys
+    /// new, is refused whole.
+    pub fn change(&self, how: Change, keys: &[impl Key]) -> Result<Vec<bool>> {
+        let filter = &*self.guard.filter;
+        let mut _reservation = None;
+        if how != Change::Remove
+            && let Some(bytes) = filter.file.snapshot()?.grown_bytes(keys.len() as u64)?
+        {
+            _reservation = Some(self.folder.reserve(&filter.name, bytes).map_err(no_room)?);
+        }
+        let answers = self.write(|file| match how {
+            Change::Insert => file.insert_many(keys),
+            Change::InsertIfAbsent => file.insert_many_if_absent(keys),
+            Change::Remove => file.remove_many(keys),
+        })?;
+        let counter = if how == Change::Remove { &filter.removed } else { &filter.added };
+        counter.fetch_add(keys.len() as u64, Relaxed);
+        Ok(answers)
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        self.write(Insert::clear)?;
+        log::info("cleared", json!({"filter": *self.guard.filter.name}));
+        self.guard.refresh(false).map(drop)
+    }
+
+    /// Tells a window how far its time may jump, and then the time.
+    pub fn set_time(&self, max_jump: Option<Duration>, time: Option<SystemTime>) -> Result<()> {
+        self.write(|file| {
+            if let Some(limit) = max_jump {
+                file.set_max_jump(limit)?;
+            }
+            time.map_or(Ok(()), |time| file.advance_to(time))
+        })
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.guard.flush()
+    }
+
+    /// A change that fails may have been made in part, so it is flushed like any other.
+    fn write<T>(&self, change: impl FnOnce(&FilterFile) -> maybeset::Result<T>) -> Result<T> {
+        let result = change(&self.guard.filter.file);
+        if !result.as_ref().is_err_and(|error| error.code() == Code::ReadOnly) {
+            self.guard.filter.unflushed.store(true, Relaxed);
+            if self.flush_each_change {
+                self.flush()?;
+            }
+        }
+        self.guard.refresh(true)?;
+        Ok(result?)
+    }
+
+    /// The metadata, with other processes' writers kept out. While one of them is at work the
+    /// version is provisional, even if nothing comes to change.
+    pub fn settled_metadata(&self) -> Result<Metadata> {
+        self.guard.filter.file.while_unchanged(|| self.metadata())?
+    }
+
+    /// Copies the filter to a temporary file, and gives that with its length and its metadata.
+    pub fn export(&self) -> Result<(File, u64, Metadata)> {
+        let (file, mut copy) = (&self.guard.filter.file, self.folder.temporary_file()?);
+        let metadata = file.while_unchanged(|| {
+            file.write_to(&mut copy)?;
+            self.metadata()
+        })??;
+        let failed = Error::io("read the snapshot");
+        let len = copy.stream_position().map_err(&failed)?;
+        copy.rewind().map_err(&failed)?;
+        Ok((copy, len, metadata))
+    }
+}
+
+/// A filter that may not grow is full, and has taken none of the batch.
+fn no_room(error: Error) -> Error {
+    if error.code != Code::TooLarge {
+        return error;
+    }
+    let message = format!("no room to grow: {}", error.message);
+    Error { results: Some(Vec::new()), ..Error::new(Code::Full, message) }
+}
