@@ -70,9 +70,9 @@ pub trait Engine: Sized + Send + Sync + 'static {
         Err(Ability::SetTime.missing_in(self.store().spec().kind()))
     }
 
-    /// The bytes of the layers that it would add to take this many new keys.
-    fn growth(&self, _keys: u64) -> Result<u64> {
-        Ok(0)
+    /// The size that it would grow to with this many more new keys, or `None` if it would not grow.
+    fn grown_bytes(&self, _keys: u64) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     /// Forgets every key.

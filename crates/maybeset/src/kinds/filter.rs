@@ -135,8 +135,8 @@ impl Engine for Filter {
         any_kind!(self, |kind| kind.remove_digests(digests, removed))
     }
 
-    fn growth(&self, keys: u64) -> Result<u64> {
-        any_kind!(self, |kind| kind.growth(keys))
+    fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
+        any_kind!(self, |kind| kind.grown_bytes(keys))
     }
 
     fn clear_layers(&self) -> Result<()> {

@@ -221,7 +221,7 @@ impl Engine for Scalable {
         self.put_as_batch(digest, mode)
     }
 
-    fn growth(&self, keys: u64) -> Result<u64> {
+    fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         let mut index = self.last()?;
         let last = self.store.layer(index)?;
         let (mut shape, mut room, mut bytes) = (last.shape, series::room(last) as u64, 0);
@@ -230,7 +230,7 @@ impl Engine for Scalable {
             shape = next_shape(self.store.spec(), index, Some(&shape));
             (room, bytes) = (room + shape.capacity, bytes + shape.bytes);
         }
-        Ok(bytes)
+        Ok((bytes > 0).then_some(self.store.info()?.bytes + bytes))
     }
 
     fn clear_layers(&self) -> Result<()> {

@@ -109,7 +109,8 @@ field_types! {
     f64 => Number, |number| number, |number, _, _| Ok(number);
     Duration => Duration, |duration| duration, |duration, _, _| Ok(duration);
     SystemTime => Time, |time| time, |time, _, _| Ok(time);
-    u32, u64, usize => Whole, |whole| whole as u64, narrow;
+    u64 => Whole, |whole| whole, narrow;
+    u32, usize => Whole, |whole| whole as u64, narrow;
     Kind, KeyType, MatchRule => Text, |id| id.to_string(), |text: String, _, _| text.parse();
     // The only static text that is ever read back is the name of one of our own hashes.
     &'static str => Text, String::from, |text: String, name, _| by_name(name, &text, HashFunction::NAMES);

@@ -316,7 +316,7 @@ impl Engine for Window {
         stored.map_err(|cause| series::stopped(cause, &pending, digests.len()))
     }
 
-    fn growth(&self, keys: u64) -> Result<u64> {
+    fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         let now = self.time().generation();
         let (live, mut before, mut room, mut bytes) = (self.live(now)?, 0, 0, 0);
         for (_, layer) in live.iter().filter(|&&(role, _)| role == now + 1) {
@@ -327,7 +327,9 @@ impl Engine for Window {
             (before, room, bytes) =
                 (before + shape.capacity, room + shape.capacity, bytes + shape.bytes);
         }
-        Ok(bytes)
+        // The insert would free the layers that have expired.
+        let kept: u64 = live.iter().map(|(_, layer)| layer.shape.bytes).sum();
+        Ok((bytes > 0).then_some(kept + bytes))
     }
 
     fn clear_layers(&self) -> Result<()> {

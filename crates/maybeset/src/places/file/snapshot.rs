@@ -23,10 +23,7 @@ impl Snapshot {
     /// The [size](Info::bytes) that the filter would grow to with this many more new keys, or `None`
     /// if it would not grow.
     pub fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
-        match self.0.filter.growth(keys)? {
-            0 => Ok(None),
-            added => Ok(Some(self.report()?.bytes.saturating_add(added))),
-        }
+        self.0.filter.grown_bytes(keys)
     }
 }
 
