@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let options = if format == Format::Mmh3 {
             Options::new().capacity(100).rate(0.01)
         } else {
-            Options::new()
+            Options::new().keys(KeyType::Bytes)
         };
         let open = || ForeignFilter::open(&file, format, &options);
         let Ok(filter) = open() else { continue };

@@ -26,7 +26,17 @@ class ForeignFilter(MutableFilter):
     def _open(
         cls, path: str, format: Format, options: AnyOptions, create: bool, readonly: bool
     ) -> "ForeignFilter":
-        """Stored pickles name this method, so it keeps its name and its arguments."""
+        """Stored pickles name this method, so it keeps its name and its arguments.
+
+        A pickled filter that states no key type was using bytes.
+        """
+        stated: Any = {**options, "keys": options.get("keys") or "bytes"}
+        return cls._from_file(path, format, stated, create, readonly)
+
+    @classmethod
+    def _from_file(
+        cls, path: str, format: Format, options: AnyOptions, create: bool, readonly: bool
+    ) -> "ForeignFilter":
         settings = _native.Settings(**options)
         kind = PybloomFilter if format.lower().startswith("pybloom") else ForeignFilter
         result = kind._wrap(_native.open_foreign(path, format, settings, create, readonly))

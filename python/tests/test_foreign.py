@@ -19,7 +19,7 @@ def lines(name):
 @pytest.mark.parametrize(
     ("name", "options", "hits"),
     [
-        ("guava/string.bin", {"format": "guava"}, 135),
+        ("guava/string.bin", {"format": "guava", "keys": "bytes"}, 135),
         ("dcso/string-gzip.bloom.gz", {"format": "dcso"}, 155),
         ("pybloom/scalable-string.bin", {"format": "pybloom"}, 385),
         ("spark/v2-long.bin", {"format": "spark", "keys": "int"}, 156),
@@ -28,7 +28,7 @@ def lines(name):
 def test_a_file_gives_its_tools_answers(name, options, hits):
     f = maybeset.open(FILES / name, readonly=True, **options)
     members, probes = lines("members"), lines("probes")
-    if "keys" in options:
+    if options.get("keys") == "int":
         members = [int(line) for line in lines("members-int")]
         probes = np.array(lines("probes-int"), dtype=np.int64)
     assert all(key in f for key in members)
@@ -84,7 +84,9 @@ def test_mistakes_are_explained():
         maybeset.open("f", format="dcso")
     with pytest.raises(ValueError, match="expected guava"):
         maybeset.open("f", format="java")
-    f = maybeset.open("f", format="guava")
+    with pytest.raises(ValueError, match="invalid keys .* int if of longs"):
+        maybeset.open("f", format="guava")
+    f = maybeset.open("f", format="guava", keys="bytes")
     for call in (f.copy, f.clear, f.empty_like, lambda: maybeset.Guard(f, str)):
         with pytest.raises(TypeError, match="another tool's format"):
             call()

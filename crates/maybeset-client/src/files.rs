@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use maybeset::integration::{self, MAGIC};
-use maybeset::{Code, Error, Filter, FilterFile, Handle, Load, Options, Query, Result};
+use maybeset::{Code, Error, Filter, FilterFile, Handle, KeyType, Load, Options, Query, Result};
 use maybeset_foreign::{ForeignFilter, Format};
 
 use crate::place::Place;
@@ -68,17 +68,20 @@ impl Place for ForeignFile {
 
     /// A new one is sized as the other tool would size it, and so needs a capacity.
     fn open_or_create(&self, options: &Options) -> Result<Handle> {
+        let mut options = options.clone();
         if !self.exists()? {
-            match ForeignFilter::new(self.format, options)?.save_new(&self.path) {
-                Ok(()) | Err(Error::Exists { .. }) => {}
+            let new = ForeignFilter::new(self.format, &options)?;
+            match new.save_new(&self.path) {
+                Ok(()) => options.keys = Some(new.info()?.keys),
+                Err(Error::Exists { .. }) => {}
                 Err(error) => return Err(error),
             }
         }
-        ForeignFilter::open(&self.path, self.format, options).map(Handle::new)
+        ForeignFilter::open(&self.path, self.format, &options).map(Handle::new)
     }
 
     fn delete(&self) -> Result<()> {
-        self.open(false)?;
+        ForeignFilter::open(&self.path, self.format, &self.options.clone().keys(KeyType::Bytes))?;
         std::fs::remove_file(&self.path).map_err(Error::io("delete", &self.path))
     }
 }

@@ -108,13 +108,14 @@ impl ForeignFilter {
         })
     }
 
-    /// Reads a file. It cannot say whether its keys are integers, so the options must. They must also
-    /// give the capacity and the rate of an `mmh3` file, which must agree with any other file that records them.
+    /// Reads a file. The options must give the key type of a Guava or Spark file, and the capacity and the
+    /// rate of an `mmh3` file. If they give those for a file that records them, they must agree with it.
     pub fn open(path: impl AsRef<Path>, format: Format, options: &Options) -> Result<Self> {
         let (path, settings) = (path.as_ref(), format.settings(options)?);
         let file = integration::open(path)?;
         let version = version_of(&file, path)?;
         let (layout, is_gzip) = read(&file, path, format, &settings)?;
+        format.expect_key_type(options)?;
         let is_implied = layout.stages().iter().any(|stage| stage.is_implied);
         let name = path.into();
         let path = std::path::absolute(path).map_err(Error::io("open", path))?;

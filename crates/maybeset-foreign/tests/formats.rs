@@ -80,7 +80,7 @@ fn bytes_of(filter: &impl Query) -> Vec<u8> {
 }
 
 fn open(path: &Path, format: Format) -> maybeset::Result<ForeignFilter> {
-    ForeignFilter::open(path, format, &Options::new())
+    ForeignFilter::open(path, format, &Options::new().keys(KeyType::Bytes))
 }
 
 #[test]
@@ -130,6 +130,19 @@ fn the_same_keys_give_the_bytes_that_the_tool_wrote_in_one_go_or_in_two() {
 }
 
 #[test]
+fn the_key_type_of_a_guava_or_spark_file_is_never_guessed() {
+    for (name, format) in [
+        ("guava/long.bin", Format::Guava),
+        ("spark/v2-long.bin", Format::Spark),
+        ("spark/v1-string.bin", Format::SparkV1),
+    ] {
+        let opened = ForeignFilter::open(file(name), format, &Options::new());
+        assert!(matches!(opened, Err(Error::Invalid { name: "keys", .. })));
+    }
+    ForeignFilter::open(file("made/guava-int32"), Format::GuavaInt32, &Options::new()).unwrap();
+}
+
+#[test]
 fn an_integer_and_its_text_are_one_key() {
     for &format in Format::ALL.iter().filter(|&&format| format != Format::GuavaInt32) {
         let options = Options::new().capacity(100).rate(1e-9);
@@ -159,7 +172,7 @@ fn a_filter_reports_its_keys_and_says_when_it_is_overfull() {
     let path = folder.path().join("filter");
     for &format in Format::ALL {
         for (rate, count) in [(0.01, 5000), (0.045, 5000), (0.01, 20_000)] {
-            let options = Options::new().capacity(5000).rate(rate);
+            let options = Options::new().capacity(5000).rate(rate).keys(KeyType::Bytes);
             let made = ForeignFilter::new(format, &options).unwrap();
             made.insert_many(&(0..count).collect::<Vec<u32>>()).unwrap();
             made.save(&path).unwrap();
@@ -188,7 +201,11 @@ fn a_file_that_is_cut_short_or_altered_never_panics() {
         case.path.to_str().unwrap().ends_with("-2") || case.path.ends_with("string-gzip.bloom.gz")
     }) {
         let whole = fs::read(&case.path).unwrap();
-        let options = if case.format == Format::Mmh3 { case.options } else { Options::new() };
+        let options = if case.format == Format::Mmh3 {
+            case.options
+        } else {
+            Options::new().keys(KeyType::Bytes)
+        };
         let open = |bytes: &[u8]| {
             fs::write(&path, bytes).unwrap();
             ForeignFilter::open(&path, case.format, &options)

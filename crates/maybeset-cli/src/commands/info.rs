@@ -19,7 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   maybeset info seen.mbs
   maybeset info --json seen.mbs | jq .estimated_rate
-  maybeset info --format guava users.bin";
+  maybeset info --format guava --keys bytes users.bin";
 
 /// Show a filter's settings, and how full it is
 #[derive(clap::Args)]

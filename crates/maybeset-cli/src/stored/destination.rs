@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use maybeset::{Handle, Options};
+use maybeset::{Handle, KeyType, Options};
 use maybeset_client::Place;
 use maybeset_foreign::{ForeignFilter, Format};
 
@@ -15,6 +15,7 @@ pub struct Destination<'a> {
     name: &'a Path,
     pub place: Box<dyn Place>,
     force: bool,
+    pub replaces_a_filter: bool,
     /// The format of the new filter and its options, if it is another tool's.
     foreign: Option<(Format, Options)>,
 }
@@ -32,7 +33,8 @@ impl<'a> Destination<'a> {
         if foreign.is_some() {
             super::foreign::expect_file(name)?;
         }
-        let destination = Self { name, place: locate(name)?, force, foreign };
+        let mut destination =
+            Self { name, place: locate(name)?, force, replaces_a_filter: false, foreign };
         let exists = if destination.is_remote() {
             destination.place.exists()?
         } else {
@@ -49,6 +51,8 @@ impl<'a> Destination<'a> {
         if exists && !force {
             bail!("{}: already exists; use --force to replace it", name.display());
         }
+        destination.replaces_a_filter =
+            exists && (destination.is_remote() || magic::contents(name)? != Contents::Nothing);
         Ok(destination)
     }
 
@@ -78,8 +82,9 @@ impl<'a> Destination<'a> {
         }
         let what = match &self.foreign {
             Some((format, options)) => {
+                let any_keys = Options::new().keys(KeyType::Bytes);
                 // Only an mmh3 file needs them, and any other may have been made with others.
-                let options = if *format == Format::Mmh3 { options } else { &Options::new() };
+                let options = if *format == Format::Mmh3 { options } else { &any_keys };
                 if ForeignFilter::open(self.name, *format, options).is_ok() {
                     return Ok(());
                 }

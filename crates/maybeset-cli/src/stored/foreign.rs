@@ -13,8 +13,7 @@ use crate::values;
 
 const FORMAT_HELP: &str = "\
 The filter is another tool's file. Files of pybloom 4 (pybloom) and 3 (pybloom3) look alike, and the \
-wrong choice misses nearly every member: check a key that you know is there. Do the same to be sure of \
---keys";
+wrong choice misses nearly every member: check a key that you know is there";
 
 pub fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()))
@@ -32,7 +31,8 @@ pub struct Foreign {
     #[arg(long, ignore_case = true, value_parser = formats(), help = FORMAT_HELP)]
     format: Option<Format>,
 
-    /// int if the tool was given longs. For Guava's integerFunnel, use --format guava-int32 [default: bytes]
+    /// bytes if the tool was given strings, and int if longs. A Guava or Spark file needs it. For Guava's
+    /// integerFunnel, use --format guava-int32
     #[arg(long, ignore_case = true, value_parser = key_types(), requires = "format")]
     keys: Option<KeyType>,
 

@@ -70,7 +70,12 @@ pub fn open_as(
 ) -> Result<Handle> {
     let Some(place) = foreign.place(name)? else { return open(name) };
     refuse_as_output(name)?;
-    naming(name, maybeset_client::Place::open(&place, true))
+    match maybeset_client::Place::open(&place, true) {
+        Err(error @ Error::Invalid { name: "keys", .. }) => {
+            bail!("{}: {error}; give --keys bytes or --keys int", name.display())
+        }
+        opened => naming(name, opened),
+    }
 }
 
 /// A verified copy in memory.

@@ -99,7 +99,9 @@ impl Site {
 
     fn at(&self, path: PathBuf) -> Box<dyn Place> {
         match self.format {
-            Some(format) => Box::new(ForeignFile { path, format, options: Options::new() }),
+            Some(format) => {
+                Box::new(ForeignFile { path, format, options: Options::new().keys(KeyType::Bytes) })
+            }
             None => locate(path, None).unwrap(),
         }
     }

@@ -14,7 +14,7 @@ fn sandbox() -> Sandbox {
 fn check_and_info_read_them_as_they_are() {
     let sandbox = sandbox();
     for (arguments, suffix, hits) in [
-        ("guava guava/string.bin", "", 135),
+        ("guava --keys bytes guava/string.bin", "", 135),
         ("SPARK --keys int spark/v1-long.bin", "-int", 129),
         ("dcso dcso/string-gzip.bloom.gz", "", 155),
         ("pybloom3 pybloom/scalable-string-v3.bin", "", 363),
@@ -64,12 +64,12 @@ fn build_writes_what_the_tool_would() {
 fn two_adds_at_once_keep_both_sets_of_keys() {
     let sandbox = sandbox();
     sandbox.run("build f --format guava --capacity 1000").succeeds();
-    let mut slow = sandbox.start("add --format guava f");
+    let mut slow = sandbox.start("add --format guava --keys bytes f");
     slow.send(urls(0..100));
-    sandbox.feed("add --format guava f", urls(100..200)).succeeds();
+    sandbox.feed("add --format guava --keys bytes f", urls(100..200)).succeeds();
     slow.send(urls(200..300));
     slow.finish().succeeds();
-    assert_eq!(sandbox.members("--format guava f", &urls(0..400)), urls(0..300));
+    assert_eq!(sandbox.members("--format guava --keys bytes f", &urls(0..400)), urls(0..300));
 }
 
 #[test]
@@ -95,7 +95,9 @@ fn mistakes_are_explained_and_nothing_is_guessed() {
         ("check --keys int own.mbs", "--format"),
         ("check --format mmh3 made/mmh3-0", "invalid capacity"),
         ("check --format guava --keys int guava/long.bin list", "not an integer"),
-        ("check --format guava --counts guava/string.bin", "cannot count"),
+        ("check --format guava --keys bytes --counts guava/string.bin", "cannot count"),
+        ("check --format guava guava/long.bin list", "give --keys bytes or --keys int"),
+        ("add --format spark spark/v2-long.bin list", "give --keys bytes or --keys int"),
         ("info --format guava redis://127.0.0.1/f", "is for a file"),
         ("build --force --format guava list own.mbs", "never replaced"),
         ("build new --format mmh3 --rate 1% list", "invalid capacity"),

@@ -47,7 +47,7 @@ fn a_save_leaves_the_old_file_or_the_new_one() {
     for (options, command) in [
         // Large enough to take several writes.
         ("--capacity 500k", "build f new.txt --force --capacity 500k"),
-        ("--capacity 1000 --format guava", "add f new.txt --format guava"),
+        ("--capacity 1000 --format guava", "add f new.txt --format guava --keys bytes"),
     ] {
         sandbox.run(&format!("build old old.txt --force {options}")).succeeds();
         sandbox.bash(&format!("cp old f; maybeset {command}")).succeeds();

@@ -84,6 +84,18 @@ impl Format {
         }
     }
 
+    /// Refuses to guess the key type of a file whose tool hashes an integer and its text differently.
+    pub(crate) fn expect_key_type(self, options: &Options) -> Result<()> {
+        if options.keys.is_none() && matches!(self, Self::Guava | Self::Spark | Self::SparkV1) {
+            let expected = format!(
+                "bytes if the filter was made of strings or int if of longs, which a {self} file \
+                 does not record"
+            );
+            return Err(Error::invalid("keys", "(none)", expected));
+        }
+        Ok(())
+    }
+
     pub(crate) fn read(self, source: &mut Source<'_>, settings: &Settings) -> Result<Boxed> {
         Ok(match self {
             Self::Guava | Self::GuavaInt32 => Box::new(guava::read(source)?),
