@@ -2,6 +2,7 @@
 
 mod commands;
 mod creating;
+mod digests;
 mod flushing;
 mod input;
 mod interrupt;

@@ -22,6 +22,14 @@ pub fn say(message: impl Display) {
     progress::without_bar(|| _ = stderr().write_all(line.as_bytes()));
 }
 
+/// Says what needed the memory that was refused, where a lower capacity would be no remedy.
+pub fn or_short_of_memory<T>(result: maybeset::Result<T>, need: &str) -> Result<T> {
+    result.map_err(|error| match error {
+        maybeset::Error::OutOfMemory { .. } => anyhow::anyhow!("not enough memory for {need}"),
+        error => error.into(),
+    })
+}
+
 /// Writers take turns by batch, so only the first wait is worth a line.
 pub fn waiting(path: &Path) {
     static ONCE: Once = Once::new();

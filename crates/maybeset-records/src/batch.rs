@@ -39,6 +39,8 @@ pub struct Batch {
     pub(crate) error: Option<Message>,
     pub(crate) bad_records: BadRecords,
     pub(crate) tally: Tally,
+    /// The records whose key fields are empty.
+    pub(crate) empty_keys: Tally,
     pub(crate) source: Arc<str>,
     pub(crate) first_line: u64,
     pub(crate) bytes_read: usize,
@@ -57,7 +59,7 @@ struct Extract {
     time: u64,
 }
 
-/// A header, or a bad record that is passed on.
+/// A header, a record whose key is empty, or a bad record that is passed on.
 struct Keyless {
     bytes: Range<u32>,
     /// How many records with keys come before it.
@@ -72,6 +74,8 @@ pub enum Row {
     Header,
     /// A bad record, under [`BadRecords::Pass`].
     Passed,
+    /// A record whose key fields are all empty or null. It is in no filter, and repeats no other.
+    EmptyKey,
     /// The record whose key has this index.
     Keyed(usize),
 }
@@ -113,6 +117,7 @@ impl Batch {
         self.records.extend(later.records);
         self.key_text.extend(later.key_text);
         self.tally.add(later.tally);
+        self.empty_keys.add(later.empty_keys);
         self.error = later.error;
     }
 
@@ -123,7 +128,7 @@ impl Batch {
         self.key_text.clear();
         self.keyless.clear();
         self.notes.clear();
-        self.tally = Tally::default();
+        (self.tally, self.empty_keys) = Default::default();
         (self.is_hashed, self.error) = (false, None);
     }
 
@@ -272,6 +277,19 @@ impl Batch {
         format!("{}:{}", self.source, self.line(self.view.start + index))
     }
 
+    /// The rows without a key that go with the first `len` keys in view. Each goes with the key before it.
+    #[inline]
+    fn keyless_among(&self, len: usize) -> &[Keyless] {
+        let start = self.view.start;
+        let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);
+        &self.keyless[first..self.keyless.partition_point(|row| row.after <= start + len)]
+    }
+
+    /// The number of records that are a [`Row::EmptyKey`].
+    pub fn empty_key_count(&self) -> usize {
+        self.keyless_among(self.len()).iter().filter(|row| row.kind == Row::EmptyKey).count()
+    }
+
     /// The records whose flag equals `wanted`, in order with those that have no key.
     #[inline]
     pub fn selected(
@@ -280,11 +298,7 @@ impl Batch {
         wanted: bool,
     ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
         let mut chosen = maybeset::integration::positions(flags, wanted).into_iter();
-        // A row without a key is shown with the record before it.
-        let start = self.view.start;
-        let first = self.keyless.partition_point(|row| start > 0 && row.after <= start);
-        let end = self.keyless.partition_point(|row| row.after <= start + flags.len());
-        let mut keyless = &self.keyless[first..end];
+        let (start, mut keyless) = (self.view.start, self.keyless_among(flags.len()));
         std::iter::from_fn(
             #[inline(always)]
             move || {

@@ -108,8 +108,10 @@ impl Reader {
         Summary {
             is_host_list: self.reads_host_lists(),
             bad_records: self.options.bad_records,
-            has_keys: false,
+            keys: 0,
             unused: Tally::default(),
+            empty_keys: Tally::default(),
+            purpose: self.purpose,
         }
     }
 }
@@ -136,15 +138,23 @@ fn read_hosts(list: &mut HostList, batch: &mut Batch) {
 pub struct Summary {
     is_host_list: bool,
     bad_records: BadRecords,
-    has_keys: bool,
+    keys: u64,
     unused: Tally,
+    empty_keys: Tally,
+    purpose: Purpose,
 }
 
 impl Summary {
     /// Counts a batch that has been hashed and used.
     pub fn add(&mut self, batch: &mut Batch) {
         self.unused.add(std::mem::take(&mut batch.tally));
-        self.has_keys |= batch.record_count() > 0;
+        self.empty_keys.add(std::mem::take(&mut batch.empty_keys));
+        self.keys += batch.record_count() as u64;
+    }
+
+    /// The number of keys, with their repeats.
+    pub fn keys(&self) -> u64 {
+        self.keys
     }
 
     /// The count of the records that gave no key, with an example, if there were any.
@@ -160,9 +170,22 @@ impl Summary {
         Some(Note::Warning(example))
     }
 
+    /// The count of the records whose key fields were empty, and what became of them, if there were any.
+    pub fn empty_keys(&self) -> Option<Note> {
+        let (count, first) = (self.empty_keys.count, self.empty_keys.example.as_ref()?);
+        let verb = match self.purpose {
+            Purpose::Stream => "kept",
+            Purpose::Lookup { .. } => "found no match for",
+            Purpose::List => "skipped",
+        };
+        let plural = if count == 1 { "" } else { "s" };
+        let text = format!("{verb} {count} record{plural} with an empty key, such as {first}");
+        Some(Note::Choice(Message::new(text)))
+    }
+
     /// Refuses a blocklist that has only unusable lines, so that a failed download replaces nothing.
     pub fn check(&self) -> Result<()> {
-        if self.is_host_list && !self.has_keys && self.unused.count > 0 {
+        if self.is_host_list && self.keys == 0 && self.unused.count > 0 {
             let message = Message::new("the list has no line that names a host");
             return Err(message.advise(advice::FIELD));
         }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use crate::backend::Query;
 use crate::keys::rules::{Lengths, Scratch};
 use crate::keys::{Hasher, Key};
-use crate::types::Result;
+use crate::types::allocation::expect_reserve;
+use crate::types::{Error, Result};
 
 /// Makes a filter's "maybe" exact, in memory that grows with the matches and not with the list.
 ///
@@ -25,15 +26,45 @@ pub struct Confirmation<'a, Q> {
     filter: &'a Q,
     hasher: Hasher,
     /// The suspects' candidates that the filter reports, and whether the list has each.
-    candidates: HashMap<Box<[u8]>, bool>,
+    candidates: Candidates,
     scratch: Scratch,
+}
+
+#[derive(Default)]
+struct Candidates {
+    is_listed: HashMap<Box<[u8]>, bool>,
+    /// About how many bytes have been allocated since memory was last known to be left.
+    allocated: usize,
+}
+
+impl Candidates {
+    fn add(&mut self, text: &[u8]) -> Result<()> {
+        if self.is_listed.contains_key(text) {
+            return Ok(());
+        }
+        let (room, mut copy) = (self.is_listed.capacity(), Vec::new());
+        let entry = size_of::<(Box<[u8]>, bool)>();
+        let refused = |_| Error::OutOfMemory { bytes: (2 * room * entry + text.len()) as u64 };
+        self.is_listed
+            .try_reserve(1)
+            .and_then(|()| copy.try_reserve_exact(text.len()))
+            .map_err(refused)?;
+        copy.extend_from_slice(text);
+        self.is_listed.insert(copy.into(), false);
+        self.allocated += text.len() + entry * (1 + self.is_listed.capacity() - room);
+        if self.allocated > 1 << 20 {
+            self.allocated = 0;
+            expect_reserve()?;
+        }
+        Ok(())
+    }
 }
 
 impl<'a, Q: Query> Confirmation<'a, Q> {
     /// With no suspects yet.
     pub fn new(filter: &'a Q) -> Result<Self> {
         let hasher = filter.hasher()?;
-        Ok(Self { filter, hasher, candidates: HashMap::new(), scratch: Scratch::default() })
+        Ok(Self { filter, hasher, candidates: Candidates::default(), scratch: Scratch::default() })
     }
 
     /// Notes a key that the filter reported. Do so before the first [`listed`](Self::listed).
@@ -42,10 +73,10 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
         let mut result = Ok(());
         hasher.as_text(0, key.as_key(), |key| {
             hasher.rule.candidates(key, Lengths::ALL, scratch, |text| {
-                match filter.contains(hasher.candidate(text)) {
-                    Ok(true) => _ = candidates.entry(text.into()).or_default(),
-                    Ok(false) => {}
-                    Err(error) => result = Err(error),
+                if result.is_ok() {
+                    let found = filter.contains(hasher.candidate(text));
+                    result =
+                        found.and_then(|found| if found { candidates.add(text) } else { Ok(()) });
                 }
             });
         })?;
@@ -55,7 +86,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
     /// Notes an entry of the list. One that the filter would refuse is refused here too.
     pub fn listed(&mut self, entry: impl Key) -> Result<()> {
         self.hasher.as_entry(0, entry.as_key(), &mut self.scratch, |text, _| {
-            if let Some(listed) = self.candidates.get_mut(text) {
+            if let Some(listed) = self.candidates.is_listed.get_mut(text) {
                 *listed = true;
             }
         })
@@ -66,7 +97,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
         let mut confirmed = false;
         self.hasher.as_text(0, key.as_key(), |key| {
             self.hasher.rule.candidates(key, Lengths::ALL, &mut self.scratch, |text| {
-                confirmed |= self.candidates.get(text) == Some(&true);
+                confirmed |= self.candidates.is_listed.get(text) == Some(&true);
             });
         })?;
         Ok(confirmed)

@@ -18,6 +18,7 @@ pub use crate::places::sharded;
 pub use crate::store::header::MAGIC;
 #[cfg(feature = "os")]
 pub use crate::sys::PerProcess;
+pub use crate::types::allocation::{filled, reserve};
 pub use crate::types::{
     Abilities, Field, INFO_FIELDS, OPTIONS, Stopped, Value, ValueType, by_name,
 };

@@ -54,6 +54,7 @@ mod guard;
 #[cfg(feature = "json")]
 mod json;
 mod plan;
+mod removal;
 
 mod places;
 
@@ -86,6 +87,7 @@ pub use kinds::{
 #[cfg(feature = "os")]
 pub use places::file::{FilterFile, Snapshot};
 pub use plan::{Needs, Plan, Recommendation, Textbook};
+pub use removal::Removal;
 pub use types::{Ability, Change, Code, Error, Estimate, Forecast, Info, KeyType, Kind, MatchRule};
 pub use types::{Options, Result, Stopped, Verified};
 

@@ -52,19 +52,20 @@ pub fn run(args: &Args) -> Result<()> {
         let input = naming(&args.filter, input.timed(&args.timing, &filter))?;
         let stores_copies = matches!(info.kind, Kind::Counting | Kind::Cuckoo);
         let if_refused = "the lines before this one were added, and no others";
-        insert_all(input, &filter, stores_copies.then_some(&mut reached), if_refused)
+        insert_all(input, &filter, stores_copies.then_some(&mut reached), if_refused).map(drop)
     });
     reached.conclude(result, "added")?;
     Overfull::report(&filter)
 }
 
-/// `if_refused` tells the user what has been kept, should the filter refuse a key.
+/// `if_refused` tells the user what has been kept, should the filter refuse a key. It gives the number
+/// of keys.
 pub fn insert_all(
     input: Input,
     filter: &Handle,
     mut reached: Option<&mut Reached>,
     if_refused: &str,
-) -> Result<()> {
+) -> Result<u64> {
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
         if !batch.is_empty() {

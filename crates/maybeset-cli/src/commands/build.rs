@@ -3,21 +3,25 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use maybeset::Handle;
 use maybeset::prelude::*;
+use maybeset::{Change, Keys, Stopped};
 use maybeset_foreign::{ForeignFilter, Format};
 
 use super::add::insert_all;
 use crate::creating::{self, Creating};
+use crate::digests::{DigestSet, digest};
 use crate::input::{Input, Purpose, Reading, Timing, with_keys};
+use crate::messages::or_short_of_memory;
 use crate::overlap::FileId;
 use crate::stored::Destination;
 use crate::stored::foreign::formats;
 
 const EXAMPLES: &str = "\
-Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input and a fifth more.
-Empty lines are skipped. With --match domain, the input may be a hosts file or an Adblock list.
+Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input's distinct keys
+and a fifth more. Empty lines are skipped. With --match domain, the input may be a hosts file or an
+Adblock list.
 
 Examples:
   maybeset build block.mbs blocklist.txt
@@ -29,6 +33,8 @@ Examples:
   maybeset build hits.mbs --kind counting --counter-bits 8 requests.txt
   maybeset build recent.mbs --window 1h /dev/null
   maybeset build users.bin --format guava --capacity 1M --rate 3% users.txt";
+
+const NOT_WRITTEN: &str = "no filter was written";
 
 /// Make a new filter from a list of keys
 #[derive(clap::Args)]
@@ -47,6 +53,10 @@ pub struct Args {
     #[arg(long)]
     force: bool,
 
+    /// Write the filter even if the input has no keys, as naming /dev/null does
+    #[arg(long)]
+    allow_empty: bool,
+
     /// Write the file that another tool would. spark-v1 is for Spark 3, and dcso is in gzip if the name
     /// ends in .gz. mmh3 needs --capacity and --rate, which its file does not record
     #[arg(long, ignore_case = true, value_parser = formats())]
@@ -64,24 +74,33 @@ pub fn run(args: &Args) -> Result<()> {
     let destination = Destination::new(&args.filter, args.force)?;
     let mut input =
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
-    let filter = match args.creating.model(&options)? {
+    let model = args.creating.model(&options)?;
+    let is_sized =
+        model.is_some() || !options.needs_capacity() && options.kind != Some(Kind::Static);
+    let may_be_empty = may_be_empty(args, &input, &destination, is_sized);
+    let filter = match model {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
-                let rule = options.chosen_rule().unwrap_or_default();
-                options = options.sized_for(input.count(&destination.folder(), rule)?);
+                let count = input.count_distinct(&destination.folder(), &options)?;
+                options = options.sized_for(count);
             }
             creating::expect_complete(&options)?;
             Filter::from_options(&destination.place.prepare(&options)?)?
         }
     };
     if let Filter::Static(empty) = &filter {
-        let solved = solve(input.timed(&args.timing, &filter)?, empty)?;
+        let (solved, keys) = solve(input.timed(&args.timing, &filter)?, empty)?;
+        expect_keys(args, keys, may_be_empty)?;
         return destination.save(&Handle::new(solved));
     }
     let filter = Handle::new(filter);
     let input = input.timed(&args.timing, &filter)?;
-    insert_all(input, &filter, None, "no filter was written")?;
+    let keys = match filter.info()?.kind {
+        Kind::Cuckoo => insert_each_once(input, &filter)?,
+        _ => insert_all(input, &filter, None, NOT_WRITTEN)?,
+    };
+    expect_keys(args, keys, may_be_empty)?;
     destination.save(&filter)
 }
 
@@ -89,29 +108,71 @@ fn build_foreign(args: &Args, format: Format) -> Result<()> {
     let mut options = args.creating.foreign_options()?;
     // Bad options are refused before the input is read.
     let make = |options: &Options| ForeignFilter::new(format, options);
-    make(&if options.needs_capacity() {
+    let trial = make(&if options.needs_capacity() {
         options.clone().sized_for(1000)
     } else {
         options.clone()
     })?;
+    let key_type = trial.info()?.keys;
+    drop(trial);
     let destination =
         Destination::in_format(&args.filter, args.force, Some((format, options.clone())))?;
     let mut input =
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    let may_be_empty = may_be_empty(args, &input, &destination, !options.needs_capacity());
     if options.needs_capacity() {
-        options = options.sized_for(input.count(&destination.folder(), MatchRule::Exact)?);
+        let count = input.count_distinct(&destination.folder(), &Options::new().keys(key_type))?;
+        options = options.sized_for(count);
     }
     let filter = Handle::new(make(&options)?);
-    insert_all(input.timed(&args.timing, &filter)?, &filter, None, "no filter was written")?;
+    let keys = insert_all(input.timed(&args.timing, &filter)?, &filter, None, NOT_WRITTEN)?;
+    expect_keys(args, keys, may_be_empty)?;
     destination.save(&filter)
 }
 
+/// Input without keys is most often a download or a query that failed. It is taken as meant only for
+/// a new filter that has room for later keys.
+fn may_be_empty(args: &Args, input: &Input, destination: &Destination, is_sized: bool) -> bool {
+    args.allow_empty || input.is_null_device() || is_sized && !destination.replaces_a_filter
+}
+
+fn expect_keys(args: &Args, keys: u64, may_be_empty: bool) -> Result<()> {
+    ensure!(
+        keys > 0 || may_be_empty,
+        "{}: the input has no keys, so {NOT_WRITTEN}; for an empty filter, name /dev/null as the \
+         input or give --allow-empty",
+        args.filter.display()
+    );
+    Ok(())
+}
+
+/// A cuckoo filter has room for only a few copies of a key. It cannot find the repeats itself: a false
+/// positive would be left out, and would then be lost with the key that it collides with.
+fn insert_each_once(input: Input, filter: &Handle) -> Result<u64> {
+    let mut stored = DigestSet::default();
+    input.for_each(filter, |batch| {
+        let (keys, mut firsts) = (batch.hashed().unwrap_or_default(), Vec::new());
+        let digests: Vec<u128> = keys.iter().map(digest).collect();
+        let need = "finding the repeats among the keys; build an empty filter and `add` them to it";
+        or_short_of_memory(stored.insert(&digests, |index| firsts.push(index)), need)?;
+        let keys: Vec<_> = firsts.iter().map(|&index| keys[index]).collect();
+        let inserted =
+            filter.change(Change::Insert, Keys::Hashed(&keys), &mut vec![false; keys.len()]);
+        inserted.map_err(|Stopped { done, cause, .. }| match firsts.get(done) {
+            Some(&index) => anyhow!("{}: {cause}; {NOT_WRITTEN}", batch.place(index)),
+            None => cause.into(),
+        })?;
+        Ok(ControlFlow::Continue(()))
+    })
+}
+
 /// A static filter takes all its keys at once.
-fn solve(input: Input, empty: &Static) -> Result<Filter> {
+fn solve(input: Input, empty: &Static) -> Result<(Filter, u64)> {
+    let need = "a static filter, which takes 30 bytes a key to build; use --kind bloom";
     let mut builder = empty.builder();
-    input.for_each(empty, |batch| {
-        with_keys(batch, |keys| builder.extend(keys.iter()))?;
+    let keys = input.for_each(empty, |batch| {
+        or_short_of_memory(with_keys(batch, |keys| builder.extend(keys.iter())), need)?;
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(Filter::Static(builder.finish()?))
+    Ok((Filter::Static(or_short_of_memory(builder.finish(), need)?), keys))
 }

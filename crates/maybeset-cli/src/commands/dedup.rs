@@ -269,7 +269,9 @@ fn dedup(
         let mut write = |new: &[bool]| {
             kept = new.iter().filter(|&&new| new).count();
             if let Some(file) = &mut duplicates {
-                let dropped = batch.selected(new, false).filter(|&(row, _)| row != Row::Passed);
+                let dropped = batch
+                    .selected(new, false)
+                    .filter(|(row, _)| matches!(row, Row::Header | Row::Keyed(_)));
                 file.records(dropped.map(|(_, record)| record))?;
             }
             output.records(batch.selected(new, true).map(|(_, record)| record))

@@ -3,19 +3,19 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use maybeset::{Ability, Change, Query};
+use anyhow::{Result, anyhow};
+use maybeset::{Ability, Change, Code, Keys, Query, Removal};
 
 use crate::flushing::Flusher;
-use crate::input::{Purpose, Reading};
+use crate::input::{Batch, Purpose, Reading, with_keys};
 use crate::messages::say;
 use crate::overlap::FileId;
 use crate::reached::{Outcome, Reached};
 use crate::stored::{self, naming};
 
 const EXAMPLES: &str = "\
-Each line undoes one add of its key. Remove only keys that you added: any other may be a false
-positive, and removing it then removes another key. Empty lines are skipped.
+Each line undoes one add of its key. Empty lines are skipped. If the list has so many keys that are
+not in the filter that others may be false positives, it stops rather than remove the wrong keys.
 
 Examples:
   maybeset build block.mbs --kind cuckoo blocklist.txt
@@ -31,6 +31,10 @@ pub struct Args {
 
     #[command(flatten)]
     reading: Reading,
+
+    /// Go on however many keys are not in the filter, though that can remove other keys
+    #[arg(long)]
+    force: bool,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -38,22 +42,35 @@ pub fn run(args: &Args) -> Result<()> {
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
     naming(&args.filter, filter.require(Ability::Remove))?;
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
+    let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.match_rule.covers());
     let result = Flusher::during(&filter, |flusher| {
         input.until_interrupted().flushing(flusher).for_each(&filter, |batch| {
             if batch.is_empty() {
                 return Ok(ControlFlow::Continue(()));
             }
-            let outcome = Outcome::of(&filter, Change::Remove, batch);
+            let outcome = match args.force {
+                true => Outcome::of(&filter, Change::Remove, batch),
+                false => remove_with_care(&mut removal, batch, covers),
+            };
             reached.note(batch, &outcome);
+            let is_refused =
+                outcome.stopped.as_ref().is_some_and(|stop| stop.cause.code() == Code::Mismatch);
             let removed =
-                outcome.into_result(batch, "the keys before it were removed, and no others")?;
+                outcome.into_result(batch, "the keys before it were removed, and no others");
+            let removed = removed.map_err(|error| match is_refused {
+                true => {
+                    anyhow!("{error}; remove only keys that you added, once each, or give --force")
+                }
+                false => error,
+            })?;
             absent += removed.iter().filter(|&&removed| !removed).count();
             if first_absent.is_none() {
                 first_absent =
                     removed.iter().position(|removed| !removed).map(|at| batch.place(at));
             }
             Ok(ControlFlow::Continue(()))
-        })
+        })?;
+        Ok(())
     });
     reached.conclude(result, "removed")?;
     if let Some(stuck @ 1..) = filter.info()?.stuck_counters {
@@ -64,9 +81,19 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if let Some(place) = first_absent {
         say(format_args!(
-            "warning: {absent} of the keys were not in the filter, the first at {place}; removing \
-             keys that were never added can remove others"
+            "warning: {absent} of the keys were not in the filter, the first at {place}"
         ));
     }
     Ok(())
+}
+
+fn remove_with_care(removal: &mut Removal, batch: &Batch, covers: bool) -> Outcome {
+    let mut answers = vec![false; batch.len()];
+    let remove = |keys: Keys<'_>| removal.remove(keys, &mut answers);
+    // A lookup under a rule that covers needs the text.
+    let result = match covers {
+        true => Keys::with(&batch.texts().collect::<Vec<_>>(), remove),
+        false => with_keys(batch, remove),
+    };
+    Outcome { answers, stopped: result.err() }
 }

@@ -1,13 +1,14 @@
 //! From the input files to batches of hashed keys. One thread reads, splits and hashes while the
 //! caller probes and writes.
 
+mod counting;
 mod flags;
 mod source;
 mod time;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 
 use anyhow::{Result, bail, ensure};
@@ -26,6 +27,7 @@ use crate::interrupt;
 use crate::messages::say;
 use crate::overlap::{self, FileId};
 use crate::progress::Progress;
+use crate::sys;
 
 /// The batches in flight between the threads. More only cost memory.
 const BATCHES: usize = 4;
@@ -94,6 +96,11 @@ impl<'a> Input<'a> {
         self.sources.iter().any(Source::is_standard)
     }
 
+    /// Whether the only input is `/dev/null`, by name. Standard input may be that by accident.
+    pub fn is_null_device(&self) -> bool {
+        self.sources.iter().all(|source| source.name() == sys::NULL_DEVICE)
+    }
+
     /// Makes Ctrl-C end the input after the batch in hand, rather than the process.
     pub fn until_interrupted(self) -> Self {
         Self { catch_interrupt: true, ..self }
@@ -146,23 +153,6 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// Counts the keys for a filter with this rule. What cannot be read twice is first copied to an
-    /// unnamed file in `folder`.
-    pub fn count(&mut self, folder: &Path, rule: MatchRule) -> Result<u64> {
-        let (mut progress, mut reader) = (self.progress("counting"), self.reader(rule));
-        let (mut count, mut batch) = (0, Batch::default());
-        for source in &mut self.sources {
-            let bytes = source.open_to_replay(folder)?;
-            reader.open(source.name(), bytes)?;
-            while reader.read(&mut batch)? {
-                batch.take_error()?;
-                count += batch.len() as u64;
-                progress.advance(batch.source_bytes);
-            }
-        }
-        Ok(count)
-    }
-
     fn progress(&self, label: &'static str) -> Progress {
         let mut progress = Progress::new(label, self.sources.iter().map(Source::len).sum());
         let typing = self.reads_standard_input() && stdin().is_terminal();
@@ -172,7 +162,8 @@ impl<'a> Input<'a> {
         progress
     }
 
-    /// Calls `visit` with each batch, hashed for `filter`, as soon as its records are whole.
+    /// Calls `visit` with each batch, hashed for `filter`, as soon as its records are whole. It gives the
+    /// number of keys.
     ///
     /// If the filter has been replaced by one that hashes differently, the first use of the keys
     /// fails; the batch is then hashed again, and `visit` called again.
@@ -180,7 +171,7 @@ impl<'a> Input<'a> {
         mut self,
         filter: &impl Query,
         mut visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let info = filter.info()?;
         self.options.check_for(info.keys, info.match_rule)?;
         let (mut progress, reader) = (self.progress("reading"), self.reader(info.match_rule));
@@ -227,10 +218,9 @@ impl<'a> Input<'a> {
             progress.advance(batch.source_bytes);
             let _ = recycle.send(batch);
         }
-        if let Some(warning) = summary.warning() {
-            report(&warning);
-        }
-        Ok(summary.check()?)
+        summary.empty_keys().iter().chain(&summary.warning()).for_each(report);
+        summary.check()?;
+        Ok(summary.keys())
     }
 
     /// Calls `visit` with the whole batch, or under `--time` with a part for each step of the window.

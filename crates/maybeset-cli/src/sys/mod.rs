@@ -10,6 +10,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rustix::fs::{OFlags, fcntl_getfl};
 
+pub const NULL_DEVICE: &str = "/dev/null";
+
 /// Standard input or output as a file, without the standard library's buffer.
 pub fn unbuffered(stream: impl AsFd) -> io::Result<File> {
     Ok(stream.as_fd().try_clone_to_owned()?.into())

@@ -33,7 +33,7 @@ fn by_default_it_is_a_bloom_sized_from_the_input_however_that_arrives() {
 #[test]
 fn an_empty_list_gives_a_filter_that_reports_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     assert_eq!(sandbox.members("f.mbs", "a\n\n"), "");
 }
 
@@ -81,7 +81,7 @@ fn a_file_that_appears_during_a_build_is_not_replaced() {
 #[test]
 fn replacing_a_filter_keeps_its_permissions_and_the_links_to_it() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     fs::set_permissions(sandbox.path("f.mbs"), Permissions::from_mode(0o640)).unwrap();
     symlink("f.mbs", sandbox.path("link")).unwrap();
     sandbox.feed("build link --force", "new\n").succeeds();
@@ -174,4 +174,65 @@ fn the_warning_of_a_tiny_overfull_filter_does_not_contradict_itself() {
         }
     }
     assert!(warnings > 0);
+}
+
+#[test]
+fn input_without_keys_makes_no_filter_unless_that_is_asked_for() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty", "");
+    sandbox.write("header.csv", "email\n");
+    sandbox.write("blanks.csv", "id,email\n1,\n");
+    for flags in ["", "--capacity 100", "--kind static", "--kind scalable", "--format dcso"] {
+        sandbox.feed(&format!("build f {flags}"), "a\n").succeeds();
+        let before = sandbox.read("f");
+        for input in
+            ["< <(false)", "< /dev/null", "empty", "<<< ''", "--field email header.csv blanks.csv"]
+        {
+            let outcome = sandbox.bash(&format!("maybeset build f --force {flags} {input}"));
+            outcome.fails(&["f: the input has no keys", "/dev/null", "--allow-empty"]);
+            assert!(sandbox.read("f") == before);
+        }
+        sandbox.run(&format!("build f --force {flags} /dev/null")).succeeds();
+        sandbox.run(&format!("build f --force {flags} --allow-empty empty")).succeeds();
+        std::fs::remove_file(sandbox.path("f")).unwrap();
+    }
+    // Such a filter would have no room, and could only be meant to replace another.
+    sandbox.run("build new.mbs").fails(&["no keys"]);
+    sandbox.run("build new.mbs --kind static").fails(&["no keys"]);
+    sandbox.run("build new.mbs --capacity 100").succeeds();
+}
+
+#[test]
+fn the_size_goes_by_the_keys_that_are_distinct_to_the_filter() {
+    let sandbox = Sandbox::new();
+    let spellings =
+        |spell: fn(usize) -> String| (0..1000).map(spell).collect::<String>().repeat(20);
+    let numbers = spellings(|n| format!("{n}\n00{n}\n"));
+    let hosts = spellings(|n| format!("h{n}.example\n||H{n}.example^\n"));
+    for (flags, format, list, capacity) in [
+        ("", "", &numbers, 2400),
+        ("--keys int", "", &numbers, 1200),
+        ("--kind counting --keyed", "", &numbers, 2400),
+        ("--match domain", "", &hosts, 1200),
+        ("--keys int", "--format dcso", &numbers, 1200),
+    ] {
+        sandbox.feed(&format!("build f {flags} {format}"), list).succeeds();
+        assert_eq!(sandbox.info(&format!("f {format}"))["capacity"], capacity, "{flags}");
+        std::fs::remove_file(sandbox.path("f")).unwrap();
+    }
+    for (copies, capacities) in [(1, 400_000..=400_000), (3, 400_000..=416_000)] {
+        let list = (0..400_000).map(|n| format!("{n}\n")).collect::<String>().repeat(copies);
+        sandbox.feed("build f --force --headroom 1", list).succeeds();
+        assert!(capacities.contains(&sandbox.info("f")["capacity"].as_u64().unwrap()));
+    }
+}
+
+#[test]
+fn a_cuckoo_filter_gets_each_key_once_even_if_it_is_a_false_positive() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --kind cuckoo --rate 3%", urls(0..10_000).repeat(12)).succeeds();
+    sandbox.feed("remove f.mbs", urls(0..5000)).succeeds();
+    sandbox.assert_holds("f.mbs", &urls(5000..10_000));
+    sandbox.feed("remove f.mbs", urls(5000..10_000)).succeeds();
+    assert_eq!(sandbox.members("f.mbs", &urls(0..10_000)), "");
 }

@@ -37,7 +37,7 @@ fn a_closed_pipe_ends_every_command_quietly_and_records_nothing() {
 #[test]
 fn a_count_of_nothing_exits_with_1_even_if_nobody_reads_it() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     Running::new(sandbox.command("check -c f.mbs").stdout(closed_pipe())).finish().exits(1);
 }
 
@@ -111,7 +111,9 @@ fn a_save_that_runs_out_of_room_leaves_the_earlier_filter_whole() {
     sandbox.feed("build f.mbs", "old\n").succeeds();
     sandbox.run("build big.mbs --capacity 1M").succeeds();
     let before = sandbox.read("f.mbs");
-    for arguments in ["build f.mbs --force --capacity 1M", "merge --force f.mbs big.mbs big.mbs"] {
+    for arguments in
+        ["build f.mbs --force --capacity 1M /dev/null", "merge --force f.mbs big.mbs big.mbs"]
+    {
         with_room(&sandbox, 100, arguments).fails(&["f.mbs: cannot write"]);
         assert!(sandbox.read("f.mbs") == before);
         assert_eq!(sandbox.files(), ["big.mbs", "f.mbs"]);

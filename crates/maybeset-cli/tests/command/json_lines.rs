@@ -53,9 +53,7 @@ fn fields_may_share_a_part_of_their_path() {
 fn a_record_that_is_malformed_or_lacks_the_field_is_bad() {
     let (sandbox, good) = (Sandbox::new(), "{\"k\":1}\n");
     let deep = format!("{{\"k\":2,\"x\":{}", "[".repeat(100_000));
-    for bad in
-        ["{}", "{\"K\":2}", "{\"k\":null}", "{\"k\":2", "{\"k\":2}x", "{\"k\":2,}", "7", &deep]
-    {
+    for bad in ["{}", "{\"K\":2}", "{\"k\":2", "{\"k\":2}x", "{\"k\":2,}", "7", &deep] {
         sandbox.write("r.jsonl", format!("{good}\n{bad}\n{good}"));
         sandbox.run("dedup --field k r.jsonl").fails(&["r.jsonl:3:"]).prints(good);
         sandbox.run("build f.mbs --field k r.jsonl").fails(&["r.jsonl:3:"]);

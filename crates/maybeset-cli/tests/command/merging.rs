@@ -62,7 +62,7 @@ fn a_mismatch_is_named_and_changes_no_key() {
         ("--capacity 3000 --seed 77", ["seed", " 0", "77"]),
         ("--capacity 3000 --keyed", ["seed", " 0", "a secret"]),
     ] {
-        sandbox.run(&format!("build odd.mbs --force {flags}")).succeeds();
+        sandbox.run(&format!("build odd.mbs --force {flags} /dev/null")).succeeds();
         for out in ["out.mbs", "a.mbs"] {
             let outcome = sandbox.run(&format!("merge {out} a.mbs b.mbs odd.mbs"));
             outcome.fails(&phrases).says(&["odd.mbs"]);
@@ -113,8 +113,8 @@ fn a_state_is_held_to_the_window_and_the_counters_of_like() {
         ("--counter-bits 4", "--counter-bits 8", ["counter bits", "4", "8"]),
     ] {
         let sandbox = Sandbox::new();
-        sandbox.run(&format!("build a.mbs {model}")).succeeds();
-        sandbox.run(&format!("build s.mbs {state}")).succeeds();
+        sandbox.run(&format!("build a.mbs {model} /dev/null")).succeeds();
+        sandbox.run(&format!("build s.mbs {state} /dev/null")).succeeds();
         sandbox.run("dedup --state s.mbs --like a.mbs").fails(&phrases);
         sandbox.run(&format!("dedup --state s.mbs {model}")).fails(&phrases);
         sandbox.run("dedup --state s.mbs --like s.mbs").succeeds();

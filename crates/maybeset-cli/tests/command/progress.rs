@@ -75,7 +75,7 @@ fn work_that_has_just_begun_draws_no_bar() {
 #[test]
 fn an_interrupt_erases_the_bar() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     for arguments in ["dedup", "check f.mbs", "build new.mbs --capacity 100"] {
         let (terminal, screen) = terminal();
         let mut running = Running::new(sandbox.command(arguments).stderr(terminal));

@@ -39,7 +39,7 @@ fn keys_that_were_not_there_are_warned_of() {
     for_both_kinds(|sandbox| {
         sandbox.feed("add f.mbs", "a\nb\n").succeeds();
         let outcome = sandbox.feed("remove f.mbs", "a\n\nx\na\n");
-        outcome.exits(0).says(&["2 of the keys were not", "standard input:3", "never added"]);
+        outcome.exits(0).says(&["2 of the keys were not", "standard input:3"]);
         sandbox.assert_holds("f.mbs", "b\n");
     });
 }
@@ -74,4 +74,26 @@ fn stuck_counters_get_a_warning() {
     sandbox.feed("build f.mbs --kind counting --capacity 100", &repeats).succeeds();
     sandbox.feed("remove f.mbs", &repeats).exits(0).says(&["counters are stuck"]);
     sandbox.assert_holds("f.mbs", "a\n");
+}
+
+#[test]
+fn a_list_that_was_never_added_removes_no_other_key() {
+    let stored = urls(0..20_000);
+    for kind in ["counting", "cuckoo"] {
+        let sandbox = Sandbox::new();
+        sandbox.feed(&format!("build f.mbs --kind {kind} --rate 1%"), &stored).succeeds();
+        for list in [urls(19_900..60_000), urls(100_000..140_000)] {
+            sandbox.write("list", list);
+            sandbox.run("remove f.mbs list").fails(&["f.mbs: ", "not in the filter", "--force"]);
+            sandbox.assert_holds("f.mbs", &stored);
+        }
+        sandbox.feed("remove f.mbs", urls(0..10_000)).succeeds();
+        sandbox.feed("remove f.mbs", urls(0..10_000)).fails(&["not in the filter"]);
+        sandbox.assert_holds("f.mbs", &urls(10_000..20_000));
+
+        let twice: String = (10_000..15_000).map(|at| urls(at..at + 1).repeat(2)).collect();
+        sandbox.feed("remove f.mbs", twice).fails(&["the keys before it were removed"]);
+        sandbox.assert_holds("f.mbs", &urls(15_000..20_000));
+        sandbox.run("remove f.mbs list --force").exits(0).says(&["were not in the filter"]);
+    }
 }

@@ -11,13 +11,13 @@ const SECRET: std::ops::Range<usize> = 48..64;
 fn every_file_that_holds_a_secret_is_private() {
     let sandbox = Sandbox::new();
     let script = "set -e; umask 0
-        maybeset build plain.mbs
-        maybeset build built.mbs --keyed
+        maybeset build plain.mbs /dev/null
+        maybeset build built.mbs --keyed /dev/null
         maybeset build like.mbs --like built.mbs
         maybeset dedup --state state.mbs --keyed --capacity 10
         maybeset merge merged.mbs built.mbs like.mbs
-        maybeset build replaced.mbs
-        maybeset build replaced.mbs --keyed --force";
+        maybeset build replaced.mbs /dev/null
+        maybeset build replaced.mbs --keyed --force /dev/null";
     sandbox.bash(script).succeeds();
     for name in sandbox.files() {
         let mode = sandbox.path(&name).metadata().unwrap().permissions().mode() & 0o777;
@@ -28,7 +28,7 @@ fn every_file_that_holds_a_secret_is_private() {
 #[test]
 fn each_filter_draws_its_own_secret_and_no_output_shows_it() {
     let sandbox = Sandbox::new();
-    sandbox.run("build plain.mbs --seed 258").succeeds();
+    sandbox.run("build plain.mbs --seed 258 /dev/null").succeeds();
     assert_eq!(sandbox.read("plain.mbs")[SECRET][..3], [2, 1, 0], "the seed has moved");
     sandbox.feed("build a.mbs --keyed", "a\n").succeeds();
     sandbox.feed("build b.mbs --keyed", "a\n").succeeds();

@@ -20,7 +20,7 @@ fn a_list_with_repeats_is_held_at_the_rate_of_its_fingerprints() {
 fn tiny_lists_build() {
     for (list, members) in [("", ""), ("1\n", "1\n"), ("1\n01\n2\n", "1\n2\n")] {
         let sandbox = Sandbox::new();
-        sandbox.feed("build f.mbs --kind static --keys int", list).succeeds();
+        sandbox.feed("build f.mbs --kind static --keys int --allow-empty", list).succeeds();
         assert_eq!(sandbox.members("f.mbs", "1\n2\n3\n"), members);
     }
 }

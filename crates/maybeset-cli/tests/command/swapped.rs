@@ -5,7 +5,7 @@ use crate::sandbox::Sandbox;
 #[test]
 fn a_file_that_is_no_filter_is_never_replaced() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     for list in ["a\n", "a line that is longer than the magic\n"] {
         sandbox.write("list", list);
         for arguments in [
@@ -36,8 +36,8 @@ fn duplicates_are_not_written_over_a_filter() {
 #[test]
 fn a_filter_is_refused_as_input() {
     let sandbox = Sandbox::new();
-    sandbox.run("build secret.mbs --keyed").succeeds();
-    sandbox.run("build f.mbs").succeeds();
+    sandbox.run("build secret.mbs --keyed /dev/null").succeeds();
+    sandbox.run("build f.mbs /dev/null").succeeds();
     let before = sandbox.read("f.mbs");
     for command in ["dedup", "check -v f.mbs", "add f.mbs", "build new.mbs"] {
         let named = sandbox.run(&format!("{command} secret.mbs"));
@@ -52,7 +52,7 @@ fn a_filter_is_refused_as_input() {
 #[test]
 fn a_filter_that_arrives_in_pieces_is_refused_and_a_near_miss_is_not() {
     let sandbox = Sandbox::new();
-    sandbox.run("build f.mbs --keyed").succeeds();
+    sandbox.run("build f.mbs --keyed /dev/null").succeeds();
     let pieces = "{ head -c 3 f.mbs; sleep 0.2; tail -c +4 f.mbs; } | maybeset dedup";
     sandbox.bash(pieces).fails(&["is a filter"]).prints("");
     let near_miss = [&maybeset::integration::MAGIC[..7], b"!\n"].concat();

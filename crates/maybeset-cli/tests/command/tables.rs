@@ -68,7 +68,7 @@ fn without_a_field_a_csv_row_is_its_own_key() {
 #[test]
 fn a_field_by_number_says_what_it_took_for_the_header() {
     let sandbox = Sandbox::new();
-    sandbox.write("t.tsv", "1\ta\n2\t\"b\" c\n3\t\n");
+    sandbox.write("t.tsv", "1\ta\n2\t\"b\" c\n");
     let keys = "a\n\"b\" c\n\n";
     sandbox.run("build a.mbs t.tsv --field 2").exits(0).says(&["t.tsv:1:", "--no-header"]);
     sandbox.run("build b.mbs t.tsv --field 2 --header").succeeds();

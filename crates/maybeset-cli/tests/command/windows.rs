@@ -55,7 +55,7 @@ fn info_gives_the_window_in_seconds_and_the_time() {
     let sandbox = Sandbox::new();
     for (window, seconds) in [("10m", 600.0), ("10M", 600.0), ("1.5h", 5400.0), ("250ms", 0.25)] {
         let before = SystemTime::now() - Duration::from_millis(1);
-        sandbox.run(&format!("build f.mbs --force --window {window}")).succeeds();
+        sandbox.run(&format!("build f.mbs --force --window {window} /dev/null")).succeeds();
         let info = sandbox.info("f.mbs");
         assert_eq!(info["window"], seconds);
         let time = humantime::parse_rfc3339(info["time"].as_str().unwrap()).unwrap();

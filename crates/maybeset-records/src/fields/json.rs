@@ -50,7 +50,7 @@ impl Paths {
         let is_list = line.trim_ascii_start().starts_with(b"[");
         let advice = if is_list { " (`jq -c '.[]'` turns a list into records)" } else { "" };
         let field = &self.given[missing];
-        Parsed::Bad(Message::new(format!("the field {field:?} is missing or null{advice}")))
+        Parsed::Bad(Message::new(format!("the field {field:?} is missing{advice}")))
     }
 }
 
@@ -103,8 +103,12 @@ impl Search<'_> {
                 continue;
             }
             if depth == path.len() {
-                self.found[index] = json != b"null";
+                self.found[index] = true;
                 copy(json, &mut self.values[index])?;
+            } else if json == b"null" && !self.found[index] {
+                // Every field of a null is null.
+                self.found[index] = true;
+                self.values[index].clear();
             } else if matches!(json, [b'{' | b'[', ..]) {
                 let (values, found) = (&mut self.values[index..], &mut self.found[index..]);
                 Search { paths: &self.paths[index..=index], depth, values, found }.run(json)?;
@@ -114,10 +118,11 @@ impl Search<'_> {
     }
 }
 
-/// A string stands for its text, and any other value for its JSON as it is written.
+/// A string stands for its text, null for no text, and any other value for its JSON as it is written.
 fn copy(json: &[u8], value: &mut Vec<u8>) -> serde_json::Result<()> {
     value.clear();
     match json {
+        b"null" => {}
         [b'"', text @ .., b'"'] if memchr::memchr(b'\\', text).is_none() => value.extend(text),
         [b'"', ..] => value.extend(&*serde_json::from_slice::<Text>(json)?.0),
         _ => value.extend(json),

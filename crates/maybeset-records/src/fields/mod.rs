@@ -181,6 +181,11 @@ impl Fields {
                 format!("{} is not a time such as {expected}", excerpt(text))
             })?,
         };
+        if !key.is_empty() && key.iter().all(Vec::is_empty) {
+            batch.push_keyless(bytes.clone(), Row::EmptyKey);
+            batch.empty_keys.record(|| Message::new(format_args!("{}:{line}", batch.source)));
+            return Ok(());
+        }
         let text = &mut batch.key_text;
         let start = text.len();
         match key {

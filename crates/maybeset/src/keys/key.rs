@@ -37,13 +37,17 @@ impl HashedKey {
         self.digest
     }
 
-    #[cfg(feature = "os")]
-    pub(crate) fn to_bytes(self) -> [[u8; 8]; 3] {
+    /// Its digest and its hasher's tag, for a temporary file. This is not part of the stable interface.
+    #[doc(hidden)]
+    #[inline]
+    pub fn to_bytes(self) -> [[u8; 8]; 3] {
         [self.digest.place, self.digest.pattern, self.tag].map(u64::to_le_bytes)
     }
 
-    #[cfg(feature = "os")]
-    pub(crate) fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
+    /// Undoes [`to_bytes`](Self::to_bytes).
+    #[doc(hidden)]
+    #[inline]
+    pub fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
         let [place, pattern, tag] = bytes.map(u64::from_le_bytes);
         Self { digest: Digest { place, pattern }, tag }
     }

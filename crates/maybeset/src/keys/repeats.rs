@@ -1,6 +1,7 @@
 //! Telling the first of equal digests from its repeats.
 
 use super::digest::{Digest, GOLDEN, scale};
+use crate::types::{Error, Result};
 
 /// An open-addressing table, a quarter full, that is kept from one use to the next.
 #[derive(Default)]
@@ -12,9 +13,11 @@ pub(crate) struct Repeats {
 impl Repeats {
     /// Clears the flag of each digest that equals an earlier one whose flag is set. There are fewer
     /// than 2^32 digests.
-    pub(crate) fn unflag(&mut self, digests: &[Digest], flags: &mut [bool]) {
+    pub(crate) fn unflag(&mut self, digests: &[Digest], flags: &mut [bool]) -> Result<()> {
+        let len = (4 * digests.len()).next_power_of_two();
         self.slots.clear();
-        self.slots.resize((4 * digests.len()).next_power_of_two(), 0);
+        self.slots.try_reserve(len).map_err(|_| Error::OutOfMemory { bytes: 4 * len as u64 })?;
+        self.slots.resize(len, 0);
         let slots = &mut self.slots[..];
         for ((number, &digest), flag) in (1..).zip(digests).zip(flags).filter(|(_, flag)| **flag) {
             let mut slot = scale(digest.pattern.wrapping_mul(GOLDEN), slots.len() as u64) as usize;
@@ -24,5 +27,6 @@ impl Repeats {
             *flag = slots[slot] == 0;
             slots[slot] = number;
         }
+        Ok(())
     }
 }

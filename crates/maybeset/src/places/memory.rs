@@ -43,7 +43,7 @@ pub(super) fn insert_after<K: Key>(
         engine.find_digests(digests, found)?;
     }
     new.iter_mut().for_each(|found| *found = !*found);
-    Repeats::default().unflag(&digests, &mut new);
+    Repeats::default().unflag(&digests, &mut new)?;
     if !act(&new) {
         return Ok(());
     }

@@ -1,6 +1,7 @@
 //! Plain data that every other part uses: names, options, reports and errors.
 
 mod abilities;
+pub(crate) mod allocation;
 mod code;
 mod error;
 mod estimate;

@@ -11,7 +11,7 @@ use tempfile::SpooledTempFile;
 
 use super::{Args, contains};
 use crate::input::{Input, Purpose, Reading, Row};
-use crate::messages::say;
+use crate::messages::{or_short_of_memory, say};
 use crate::output::Output;
 use crate::overlap::FileId;
 
@@ -21,6 +21,8 @@ const WRITE_SIZE: usize = 256 << 10;
 
 const NO_ROOM: &str =
     "cannot keep the records in a temporary file; set TMPDIR to a folder with room";
+
+const NO_MEMORY: &str = "the distinct matches, which --confirm holds; check the input in parts";
 
 /// Gives the number of records that were selected.
 pub fn run(args: &Args, list: &Path, input: Input, filter: &Handle) -> Result<usize> {
@@ -38,18 +40,18 @@ pub fn run(args: &Args, list: &Path, input: Input, filter: &Handle) -> Result<us
         let texts: Vec<&[u8]> = batch.texts().collect();
         let mut waiting = found.clone();
         if args.invert_match {
-            selected += found.iter().filter(|&&found| !found).count();
+            selected += found.iter().filter(|&&found| !found).count() + batch.empty_key_count();
             if args.prints() {
                 waiting.fill(true);
             }
         }
-        for (row, record) in batch.selected(&waiting, true) {
+        for (row, record) in batch.selected(&waiting, true).filter(|&(row, _)| args.shows(row)) {
             let suspect = match row {
                 Row::Keyed(index) if found[index] => Some(texts[index]),
                 _ => None,
             };
             if let Some(key) = suspect {
-                exact.suspect(key)?;
+                or_short_of_memory(exact.suspect(key), NO_MEMORY)?;
             }
             hold(&mut held, suspect, if args.prints() { record } else { &[] }).context(NO_ROOM)?;
         }

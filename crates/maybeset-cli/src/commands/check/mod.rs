@@ -70,6 +70,11 @@ impl Args {
     fn prints(&self) -> bool {
         !self.quiet && !self.count
     }
+
+    /// A record with an empty key is in no filter, so only `-v` selects it.
+    fn shows(&self, row: Row) -> bool {
+        self.invert_match || row != Row::EmptyKey
+    }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -117,8 +122,12 @@ fn select(args: &Args, input: Input, filter: &Handle) -> Result<usize> {
     input.for_each(filter, |batch| {
         let found = contains(filter, batch)?;
         selected += found.iter().filter(|&&found| found == wanted).count();
+        if args.invert_match {
+            selected += batch.empty_key_count();
+        }
         if args.prints() {
-            output.records(batch.selected(&found, wanted).map(|(_, record)| record))?;
+            let rows = batch.selected(&found, wanted).filter(|&(row, _)| args.shows(row));
+            output.records(rows.map(|(_, record)| record))?;
         }
         Ok(if args.quiet && selected > 0 {
             ControlFlow::Break(())
@@ -140,6 +149,7 @@ fn print_counts(input: Input, filter: &Handle) -> Result<usize> {
             let start = text.len();
             match row {
                 Row::Header => write!(text, "count\t"),
+                Row::EmptyKey => continue,
                 Row::Passed => write!(text, "\t"),
                 Row::Keyed(index) => write!(text, "{}\t", counts[index]),
             }?;

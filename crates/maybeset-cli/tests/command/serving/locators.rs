@@ -148,8 +148,8 @@ fn the_token_comes_from_the_environment_and_no_proxy_sees_it_on_loopback() {
         Running::new(command.env("MAYBESET_TOKEN", token)).finish()
     };
     run("", "build").fails(&["MAYBESET_TOKEN"]);
-    run("ask", "build").fails(&["needs admin"]);
-    run("hush", "build").succeeds();
+    run("ask", "build --allow-empty").fails(&["needs admin"]);
+    run("hush", "build --allow-empty").succeeds();
     run("ask", "check").exits(1);
     run("ask", "verify").fails(&["needs snapshot"]);
     assert!(proxy.accept().is_err());

@@ -9,6 +9,7 @@ use crate::keys::rules::Lengths;
 use crate::keys::{Key, Repeats};
 use crate::kinds::engine::Engine;
 use crate::store::{Packed, Spec, Store};
+use crate::types::allocation::{filled, reserve};
 use crate::types::{Error, Result};
 
 /// Digests are kept in this many groups by their top bits. Taken group by group, they then touch
@@ -37,11 +38,11 @@ impl StaticBuilder {
     pub fn extend(&mut self, keys: impl IntoIterator<Item: Key>) -> Result<()> {
         let keys = keys.into_iter();
         let share = keys.size_hint().0.min(self.dedup_at - self.held) / GROUPS;
-        self.groups.iter_mut().for_each(|group| group.reserve(share + share / 16));
+        self.groups.iter_mut().try_for_each(|group| reserve(group, share + share / 16))?;
         for (index, key) in keys.enumerate() {
             let entry = self.spec.hasher.hash(key).map_err(|error| error.at(index))?;
             self.lengths = self.lengths.with(entry.lengths());
-            self.push(entry.digest());
+            self.push(entry.digest())?;
             if self.held == self.dedup_at {
                 self.drop_repeats()?;
             }
@@ -50,16 +51,19 @@ impl StaticBuilder {
     }
 
     #[inline(always)]
-    fn push(&mut self, digest: Digest) {
-        self.groups[(digest.place >> 56) as usize].push(digest);
+    fn push(&mut self, digest: Digest) -> Result<()> {
+        let group = &mut self.groups[(digest.place >> 56) as usize];
+        reserve(group, 1)?;
+        group.push(digest);
         self.held += 1;
+        Ok(())
     }
 
     fn drop_repeats(&mut self) -> Result<()> {
         let mut repeats = Repeats::default();
         for group in &mut self.groups {
-            let mut first = vec![true; group.len()];
-            repeats.unflag(group, &mut first);
+            let mut first = filled(true, group.len())?;
+            repeats.unflag(group, &mut first)?;
             if first.contains(&false) {
                 retain_where(group, &first, true);
             }

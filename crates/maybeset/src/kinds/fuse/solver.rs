@@ -14,6 +14,7 @@ use crate::keys::Digest;
 use crate::store::Packed;
 use crate::store::words::Words;
 use crate::types::Result;
+use crate::types::allocation::{expect_reserve, filled};
 
 /// From its lowest bit, a mark has a 1 in six bits, so that a sum counts its keys; which of the key's
 /// cells this is, in two; the key's two offsets; and as much of its fingerprint as fits.
@@ -27,11 +28,15 @@ pub(super) fn solve(layout: Layout, groups: &[Vec<Digest>], cells: Packed<'_>) -
     // A fingerprint that does not fit is solved in parts. They succeed or fail alike.
     for part in (0..layout.width).step_by(64 - fingerprint_at as usize) {
         let scratch = Words::zeroed((8 * layout.cells() as usize).next_multiple_of(64))?;
+        expect_reserve()?;
         let solver = Solver { layout, fingerprint_at, sums: &scratch[..layout.cells() as usize] };
         if !groups.iter().all(|group| solver.add(group, part)) {
             return Ok(false);
         }
-        let Some(order) = solver.peel(groups.iter().map(Vec::len).sum()) else { return Ok(false) };
+        let mut order = filled(0, groups.iter().map(Vec::len).sum())?;
+        if !solver.peel(&mut order) {
+            return Ok(false);
+        }
         solver.assign(order);
         cells.overlay(solver.sums.iter().map(|value| value.load(Relaxed) << part));
     }
@@ -121,12 +126,12 @@ impl Solver<'_> {
         (mark, [if role == 0 { b } else { a }, if role == 2 { b } else { c }, cell])
     }
 
-    /// The cells that were given to keys, in order, if every key got one. Each keeps its key's mark,
-    /// and the rest are left zero.
-    fn peel(self, keys: usize) -> Option<Vec<u32>> {
+    /// Lists the cells that are given to keys, in order, and says whether every key got one. Each keeps
+    /// its key's mark, and the rest are left zero.
+    fn peel(self, order: &mut [u32]) -> bool {
         // Taking this many cells at a time keeps the work in the cache.
         const STRIDE: usize = 16_384;
-        let (mut order, mut given) = (vec![0; keys], 0);
+        let mut given = 0;
         let (mut wave, mut next) = (Vec::new(), Vec::new());
         for start in (0..self.sums.len()).step_by(STRIDE) {
             let end = self.sums.len().min(start + STRIDE) as u64;
@@ -163,7 +168,7 @@ impl Solver<'_> {
                 );
             }
         }
-        (given == keys).then_some(order)
+        given == order.len()
     }
 
     /// Replaces each mark with its cell's value. A key's other cells have theirs by then.
