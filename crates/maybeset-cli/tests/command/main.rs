@@ -29,6 +29,7 @@ mod memory;
 mod merging;
 mod mistakes;
 mod overlap;
+mod overwritten;
 mod parameters;
 mod planning;
 mod progress;

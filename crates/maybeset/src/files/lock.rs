@@ -3,13 +3,15 @@
 //!
 //! Each lock opens the file afresh. A descriptor that was kept would be shared with every forked
 //! child, and with it the lock: parent and child would not exclude each other, and a child would keep
-//! a dead parent's lock held. Fresh descriptors also make threads exclude each other.
+//! a dead parent's lock held. Fresh descriptors also make threads exclude each other. A child that is
+//! forked during a turn does not inherit that turn's descriptor.
 
 use std::fs::File;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::sys::file::{self, FileId};
+use crate::sys::{Uninherited, open_uninherited};
 use crate::types::{Error, Result};
 
 static ON_WAIT: OnceLock<fn(&Path)> = OnceLock::new();
@@ -28,6 +30,8 @@ pub(crate) enum Access {
 }
 
 pub(crate) struct FileLock {
+    /// It comes first, so that it is dropped before `file`.
+    _uninherited: Uninherited,
     pub(crate) file: File,
     pub(crate) id: FileId,
 }
@@ -42,8 +46,9 @@ impl FileLock {
             }
         };
         loop {
-            let (file, id) = file::open(path, exclusive).map_err(Error::io("open", path))?;
-            let lock = Self { file, id };
+            let (file, id, _uninherited) =
+                open_uninherited(path, exclusive).map_err(Error::io("open", path))?;
+            let lock = Self { _uninherited, file, id };
             file::lock(&lock.file, exclusive, notify).map_err(Error::io("lock", path))?;
             if FileId::at(path).map_err(Error::io("open", path))? == id {
                 return Ok(lock);
@@ -53,7 +58,7 @@ impl FileLock {
 }
 
 impl Drop for FileLock {
-    /// Closing is not enough if another thread forked meanwhile.
+    /// Closing is not enough while another thread is starting a program, which runs no fork handlers.
     fn drop(&mut self) {
         file::unlock(&self.file);
     }

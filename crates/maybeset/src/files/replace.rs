@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::lock::{Access, FileLock};
 use crate::store::header::{FIXED_BYTES, Header, HeaderWord, REPLACED};
-use crate::sys::{Storage, TempFile};
+use crate::sys::{TempFile, file, mounts};
 use crate::types::{Error, Result};
 
 /// A file beside its destination, which is gone if it is dropped unpublished.
@@ -57,7 +57,11 @@ impl Staged {
     pub(crate) fn publish(self, mut held: Option<FileLock>, replace: bool) -> Result<()> {
         let Self { mut temporary, path } = self;
         let (target, failed) = (temporary.target.clone(), Error::io("write", &path));
-        temporary.file.sync().map_err(&failed)?;
+        if replace && mounts::is_mount_point(&target) {
+            let reason = "it is mounted as a single file, which cannot be replaced; mount its folder instead";
+            return Err(failed(io::Error::other(reason)));
+        }
+        temporary.file.sync_all().map_err(&failed)?;
         // With the writers' lock held, no batch can be acknowledged into the old file later.
         let lock_old = || FileLock::take(&target, Access::Exclusive);
         if held.is_none() && replace && target.exists() {
@@ -80,10 +84,10 @@ impl Staged {
 
 /// Tells those who have the file mapped to look at the path again. The mark goes before the rename,
 /// so that a kill between the two leaves it on a file that is still in place, where it does no harm.
-fn mark_replaced(old: &dyn Storage) -> io::Result<()> {
+fn mark_replaced(old: &File) -> io::Result<()> {
     let mut start = [0; FIXED_BYTES + 64];
-    if old.read_at(&mut start, 0).is_ok() && Header::has_magic(&start) {
-        old.write_at(&REPLACED.to_le_bytes(), 8 * HeaderWord::Replaced as u64)?;
+    if file::read_at(old, &mut start, 0).is_ok() && Header::has_magic(&start) {
+        file::write_at(old, &REPLACED.to_le_bytes(), 8 * HeaderWord::Replaced as u64)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::layer::{CHUNK, Layer};
 use super::words::{acquire, copy_out};
@@ -22,6 +22,17 @@ pub(crate) fn chunk_checksum(hash: u64, index: usize) -> u64 {
         DIRTY => !DIRTY,
         checksum => checksum,
     }
+}
+
+/// The checksum of the stored checksums of these layers.
+pub(super) fn contents(layers: &[&Layer]) -> u64 {
+    let (mut hash, mut buffer) = (Xxh3Default::new(), [0; 4096]);
+    for layer in layers {
+        for checksums in Chunks::of(layer).checksums().chunks(buffer.len() / 8) {
+            hash.update(copy_out(checksums, &mut buffer));
+        }
+    }
+    hash.digest()
 }
 
 /// A layer's chunks, with room to copy one out: bytes that others may write cannot be borrowed.

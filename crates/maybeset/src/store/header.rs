@@ -50,6 +50,16 @@ pub(crate) enum HeaderWord {
     Repeats = 42,
     /// Set to one once a guard has failed to add keys of its database.
     Bypassed = 43,
+    /// The checksum of the chunks' checksums, which ties a sealed header to its own layers.
+    Contents = 45,
+    /// The version that [`Self::Contents`] is of. The first release wrote neither word.
+    ContentsVersion = 46,
+    /// The inode of the file in which this header was last opened for changes.
+    Inode = 47,
+    /// When the machine was started on which that happened, for those who have no boot id.
+    BootTime = 48,
+    /// One while the file has a [trailer](super::trailer).
+    Trailer = 49,
 }
 
 /// Everything is on disk and has a valid checksum.
@@ -173,6 +183,18 @@ impl Header {
 
     fn state_checksum(&self) -> u64 {
         checksum(self.0[HeaderWord::Checksum as usize + 1..].iter().map(|word| word.load(Relaxed)))
+    }
+
+    /// Records the checksum of the chunks' checksums, for the present version.
+    pub(crate) fn set_contents(&self, contents: u64) {
+        self.set(HeaderWord::Contents, contents);
+        self.set(HeaderWord::ContentsVersion, self.get(HeaderWord::Version));
+    }
+
+    /// That checksum, if the header is sealed and has one.
+    pub(crate) fn contents(&self) -> Option<u64> {
+        let is_current = self.get(HeaderWord::ContentsVersion) == self.get(HeaderWord::Version);
+        (is_current && !self.is_open()).then(|| self.get(HeaderWord::Contents))
     }
 
     /// Records that nothing is changing. The state is stored last, so a kill leaves it open.

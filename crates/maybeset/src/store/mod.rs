@@ -15,6 +15,7 @@ pub(crate) mod snapshot;
 mod space;
 mod spec;
 pub(crate) mod step;
+mod trailer;
 pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
@@ -36,6 +37,8 @@ use crate::types::{Ability, Error, Estimate, Info, Kind, Result};
 struct Backing {
     file: Box<dyn Storage>,
     writable: bool,
+    /// It is mapped by a writer that needs it.
+    trailer: OnceLock<words::Words>,
 }
 
 pub struct Store {
@@ -98,10 +101,11 @@ impl Store {
         Error::unless_equal("kind", self.spec.kind(), kind)
     }
 
-    /// Fails unless its kind has this ability.
+    /// Fails unless its kind has this ability, and can safely use it.
     #[inline]
     pub(crate) fn require(&self, ability: Ability) -> Result<()> {
-        self.spec.definition.abilities.require(ability, self.spec.kind())
+        self.spec.definition.abilities.require(ability, self.spec.kind())?;
+        if ability == Ability::Remove { self.expect_whole_keys() } else { Ok(()) }
     }
 
     /// The entries in the table, free ones included.

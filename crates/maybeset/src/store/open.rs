@@ -4,7 +4,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::chunks::Chunks;
+use super::chunks::{self, Chunks};
 use super::header::{FIXED_BYTES, Header};
 use super::layer::role_in;
 use super::words::Words;
@@ -26,7 +26,8 @@ impl Store {
         let spec = Header::spec(&start, len, path, kinds)?;
         let words = Words::map(&*file, 0, Header::bytes(&spec), writable);
         let header = Header::from_words(words.map_err(Error::io("map", path))?);
-        Ok(Self::around(spec, header, Some(Backing { file, writable }), path))
+        let backing = Backing { file, writable, trailer: Default::default() };
+        Ok(Self::around(spec, header, Some(backing), path))
     }
 
     /// Reads and verifies a file of `len` bytes that nobody is changing.
@@ -50,6 +51,9 @@ impl Store {
             let _ = store.layers[index].set(layer);
         }
         store.make_locks();
+        let mut trailer = [0; 8];
+        let has_trailer = len >= store.end()? + 8 && reader.read_exact(&mut trailer).is_ok();
+        store.expect_flushed_keys(has_trailer.then_some(u64::from_le_bytes(trailer)))?;
         store.verify(&mut |_| {})?;
         if store.was_open_at_reboot() {
             store.recover()?;
@@ -58,15 +62,18 @@ impl Store {
         Ok(store)
     }
 
-    /// Checks the fixed part of the header again.
+    /// Checks the fixed part of the header again, and that it holds the settings in use.
     pub(crate) fn check_settings(&self, kinds: Definitions) -> Result<()> {
         let mut buffer = [0; FIXED_BYTES];
         let start = super::words::copy_out(&self.header.words()[..FIXED_BYTES / 8], &mut buffer);
-        Header::spec(start, u64::MAX, &self.path, kinds).map(drop)
+        if Header::spec(start, u64::MAX, &self.path, kinds)?.encode() != self.spec.encode() {
+            return Err(Error::damaged(&self.path, "its settings have changed"));
+        }
+        Ok(())
     }
 
     /// Whether the file still has the layers that were mapped from it. Its length is checked first,
-    /// since reading a mapping past the end is fatal.
+    /// since reading a mapping past the end detaches the file.
     pub(crate) fn fits_its_file(&self) -> Result<bool> {
         let mapped = || self.layers.iter().map_while(|layer| layer.get());
         let end = mapped().last().map_or(Header::bytes(&self.spec) as u64, |last| last.span().end);
@@ -124,13 +131,24 @@ impl Store {
 
     pub(super) fn make_layer(&self, index: usize, shape: Shape, offset: u64) -> Result<Layer> {
         let extent = match &self.backing {
-            Some(Backing { file, writable }) => {
+            Some(Backing { file, writable, .. }) => {
                 Words::map(&**file, offset, shape.extent(), *writable)
                     .map_err(Error::io("map", &self.path))?
             }
             None => Words::zeroed(shape.extent())?,
         };
         Ok(Layer::new(shape, offset, extent, self.header.entry(index)))
+    }
+
+    /// Checks that the chunks' checksums are the ones that a sealed header was written for. In a file
+    /// that is being overwritten, old chunks and their old checksums agree with each other.
+    pub(crate) fn check_contents(&self) -> Result<()> {
+        match self.header.contents() {
+            Some(contents) if contents != chunks::contents(&self.layers_in_use()?) => {
+                Err(Error::damaged(&self.path, "its checksums do not belong to its header"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Checks every chunk that has a checksum, and counts the chunks that cannot be checked.
@@ -140,6 +158,7 @@ impl Store {
             // The disk may have taken a chunk's new bits but not the mark that came before them.
             return Ok(layers.iter().map(|layer| layer.shape.chunks() as u64).sum());
         }
+        self.check_contents()?;
         let open = self.header.is_open();
         layers.iter().map(|layer| Chunks::of(layer).verify(open, &self.path, progress)).sum()
     }

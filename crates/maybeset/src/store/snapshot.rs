@@ -74,6 +74,7 @@ pub(crate) fn sealed_header(
     }
     state(&header);
     header.set(HeaderWord::Version, checksum([header.checksum(), contents]));
+    header.set_contents(contents);
     header.seal();
     Ok(header)
 }

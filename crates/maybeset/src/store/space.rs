@@ -77,8 +77,10 @@ impl Store {
 
     /// Stops using a layer, and gives its memory or disk space back.
     pub(crate) fn free_layer(&self, layer: &Layer) -> Result<()> {
+        // A window's time goes first, or it could return to one at which this layer was live.
+        self.sync_words(self.header.words())?;
         layer.set_role(FREE);
-        self.header.set(HeaderWord::Epoch, self.header.get(HeaderWord::Epoch).wrapping_add(1));
+        self.advance_epoch();
         self.sync_words(self.header.words())?;
         layer.extent.release();
         if let Some(file) = self.file() {

@@ -8,10 +8,13 @@ use std::ops::Range;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::Mapping;
+use super::sigbus::FaultGuard;
 
 const HUGE_PAGE: usize = 2 << 20;
 
 struct Mapped {
+    /// It comes first, so that it is dropped before `map`.
+    _guard: Option<FaultGuard>,
     map: MmapRaw,
     /// The bytes before the first huge page of private memory. It is `None` for a file.
     padding: Option<usize>,
@@ -25,12 +28,13 @@ pub(crate) fn map_anonymous(bytes: usize) -> io::Result<Box<dyn Mapping>> {
     // The hint stops at `bytes`, so that the tail does not occupy a whole huge page.
     #[cfg(target_os = "linux")]
     let _ = map.advise_range(memmap2::Advice::HugePage, padding, bytes);
-    Ok(Box::new(Mapped { map, padding: Some(padding) }))
+    Ok(Box::new(Mapped { _guard: None, map, padding: Some(padding) }))
 }
 
-/// The span starts at a multiple of 4,096.
+/// The span starts at a multiple of 4,096. A fault detaches every mapping of the `group`.
 pub(super) fn map_file(
     file: &File,
+    group: u64,
     span: Range<u64>,
     writable: bool,
 ) -> io::Result<Box<dyn Mapping>> {
@@ -38,7 +42,21 @@ pub(super) fn map_file(
     let mut options = MmapOptions::new();
     options.offset(span.start).len((span.end - span.start) as usize);
     let map = if writable { options.map_raw(file) } else { options.map_raw_read_only(file) }?;
-    Ok(Box::new(Mapped { map, padding: None }))
+    Ok(guarded(map, group))
+}
+
+/// The start of a file, with changes that stay in this process.
+pub(super) fn copy_first_page(file: &File, group: u64) -> io::Result<Box<dyn Mapping>> {
+    // SAFETY: the mapping is made raw at once, so no reference to its bytes is ever taken.
+    let map = unsafe { MmapOptions::new().len(64).map_copy(file) }?;
+    Ok(guarded(map.into(), group))
+}
+
+fn guarded(map: MmapRaw, group: u64) -> Box<dyn Mapping> {
+    // SAFETY: the guard is dropped before the mapping, and the users of a file's mapping already
+    // allow for other processes changing it.
+    let guard = unsafe { FaultGuard::new(group, map.as_ptr(), map.len()) };
+    Box::new(Mapped { _guard: Some(guard), map, padding: None })
 }
 
 // SAFETY: `map` owns the memory. Private memory starts on a huge page and has that much to spare, and

@@ -3,12 +3,21 @@
 //! Files, mappings and threads need the feature `os`. The rest of the crate reaches files and mappings
 //! through [`Storage`] and [`Mapping`], which have no implementation without it.
 
+mod boot;
 #[cfg(feature = "os")]
 pub(crate) mod file;
 #[cfg(feature = "os")]
 mod mapping;
 #[cfg(feature = "os")]
+pub(crate) mod mounts;
+#[cfg(feature = "os")]
 mod per_process;
+#[cfg(feature = "os")]
+mod registry;
+#[cfg(feature = "os")]
+mod shared_file;
+#[cfg(feature = "os")]
+mod sigbus;
 #[cfg(feature = "os")]
 mod temp_file;
 
@@ -16,15 +25,28 @@ use std::io;
 use std::ops::Range;
 use std::time::SystemTime;
 
+pub(crate) use boot::Boot;
 #[cfg(feature = "os")]
 pub(crate) use mapping::map_anonymous;
 #[cfg(feature = "os")]
 pub use per_process::PerProcess;
 #[cfg(feature = "os")]
+pub(crate) use registry::{Uninherited, open_uninherited};
+#[cfg(feature = "os")]
+pub(crate) use shared_file::SharedFile;
+#[cfg(feature = "os")]
 pub(crate) use temp_file::TempFile;
 
 /// The file behind a filter that is used in place.
 pub(crate) trait Storage: Send + Sync {
+    /// Whether its mappings still show what they did. They do not once the file has been emptied, or
+    /// has had a page that the system could not supply. It then refuses every change. This makes no
+    /// system call.
+    fn is_attached(&self) -> bool;
+
+    /// A number that every process has for this file, and that a copy is unlikely to share.
+    fn inode(&self) -> u64;
+
     fn len(&self) -> io::Result<u64>;
 
     fn set_len(&self, len: u64) -> io::Result<()>;
@@ -37,7 +59,7 @@ pub(crate) trait Storage: Send + Sync {
     fn map(&self, span: Range<u64>, writable: bool) -> io::Result<Box<dyn Mapping>>;
 
     /// Allocates the disk blocks of a span, and says whether the file system can do that. It never
-    /// shortens the file. A write to a mapped hole on a full disk raises SIGBUS.
+    /// shortens the file. A write to a mapped hole on a full disk detaches the file.
     fn reserve(&self, span: Range<u64>) -> io::Result<bool>;
 
     /// Gives the disk blocks of a span back, if the file system can. The length stays.
@@ -80,12 +102,10 @@ pub(crate) fn now() -> SystemTime {
     SystemTime::now()
 }
 
-/// Text that differs after each boot of the machine. It is empty if the system has none.
-pub(crate) fn boot_id() -> Vec<u8> {
-    match cfg!(feature = "os") {
-        true => std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
-        false => Vec::new(),
-    }
+/// The error for a file that changed under a call in a way that no writer of filters changes it.
+#[cfg(feature = "os")]
+pub(crate) fn overwritten() -> io::Error {
+    io::Error::other("it was overwritten while in use, or its disk is full or has failed")
 }
 
 /// Gives each core an equal share of the items, of at least `least`, and collects what `work` makes

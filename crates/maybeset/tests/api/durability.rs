@@ -1,7 +1,7 @@
 //! A file that is changed in place: what others see of it, and what a crash leaves.
 
-use maybeset::Error;
 use maybeset::prelude::*;
+use maybeset::{Code, Error};
 
 use crate::case::*;
 use crate::image::{FILL, Image, entry};
@@ -12,6 +12,11 @@ fn lost(filter: &impl Query) -> bool {
 
 fn version(filter: &FilterFile) -> u64 {
     filter.info().unwrap().version.unwrap()
+}
+
+/// A cuckoo filter moves keys from page to page, so it is refused after a power loss.
+fn surviving_power_loss() -> impl Iterator<Item = Case> {
+    Case::each_writable().filter(|case| case.kind != Kind::Cuckoo)
 }
 
 /// The bytes of a file that holds the keys `0..2000`, only half of them flushed.
@@ -116,7 +121,7 @@ fn the_file_of_a_killed_writer_has_lost_nothing() {
 
 #[test]
 fn power_loss_is_reported_until_it_is_accepted() {
-    for case in Case::each_writable() {
+    for case in surviving_power_loss() {
         let folder = Folder::new();
         let (path, copy) = (folder.path("cut-off"), folder.path("copy"));
         unflushed(case).after_a_reboot().write(&path);
@@ -147,9 +152,33 @@ fn power_loss_is_reported_until_it_is_accepted() {
 }
 
 #[test]
+fn a_cuckoo_filter_that_lost_power_with_unflushed_changes_is_refused() {
+    let (folder, image) = (Folder::new(), unflushed(Case::of(Kind::Cuckoo)).after_a_reboot());
+    let path = folder.path("cut-off");
+    image.write(&path);
+    for result in [
+        FilterFile::open(&path).map(drop),
+        FilterFile::open_read_only(&path).map(drop),
+        image.load().map(drop),
+    ] {
+        assert_eq!(result.unwrap_err().code(), Code::Damaged);
+    }
+}
+
+#[test]
+fn a_counting_filter_removes_nothing_until_a_power_loss_is_accepted() {
+    let (folder, image) = (Folder::new(), unflushed(Case::of(Kind::Counting)).after_a_reboot());
+    image.write(&folder.path("cut-off"));
+    let file = FilterFile::open(folder.path("cut-off")).unwrap();
+    assert_eq!(image.load().unwrap().remove(1500).unwrap_err().code(), Code::Unsupported);
+    assert_eq!(file.remove_many(&[1500]).unwrap_err().code(), Code::Unsupported);
+    file.accept_lost_writes().unwrap();
+    assert!(file.remove(1500).unwrap());
+}
+
+#[test]
 fn any_mix_of_old_and_new_pages_after_power_loss_holds_the_flushed_keys() {
-    // A cuckoo filter moves keys from page to page, so it makes no such promise.
-    for case in Case::each_writable().filter(|case| case.kind != Kind::Cuckoo) {
+    for case in surviving_power_loss() {
         let filter = FilterFile::hold(case.filter(10_000, EXACT));
         filter.insert_many(&ints(0..5000)).unwrap();
         filter.flush().unwrap();
@@ -175,7 +204,7 @@ fn any_mix_of_old_and_new_pages_after_power_loss_holds_the_flushed_keys() {
 
 #[test]
 fn a_fill_counter_that_power_loss_left_behind_is_recounted() {
-    for case in Case::each_writable() {
+    for case in surviving_power_loss() {
         let (folder, mut image) = (Folder::new(), unflushed(case).after_a_reboot());
         image.set(entry(0, FILL), 0);
         assert_near(image.load().unwrap().quick_estimate().unwrap().keys, 2000.0, 0.02);

@@ -23,6 +23,7 @@ const SETTINGS_CHECKSUM: usize = 31;
 const STATE: usize = 32;
 const LIVE_CHECKSUM: usize = 34;
 pub const LAYERS: usize = 36;
+pub const CONTENTS: usize = 45;
 
 // Positions in a layer's entry.
 pub const OFFSET: usize = 0;

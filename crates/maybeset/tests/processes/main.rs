@@ -7,7 +7,10 @@ mod process;
 mod worker;
 
 // What must hold.
+mod containers;
+mod copies;
 mod kills;
+mod overwrites;
 mod read_only;
 mod readers;
 mod turns;

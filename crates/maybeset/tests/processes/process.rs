@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::case::{Case, Folder};
@@ -47,8 +47,20 @@ impl Process {
         Self::start_by(Command::new(std::env::current_exe().unwrap()), case, folder)
     }
 
+    /// A worker in a mount namespace of its own, after the shell has run `mounts` there.
+    pub fn after_mounting(case: Case, folder: &Folder, mounts: &str) -> Self {
+        let mut command = with_mounts(folder, mounts);
+        command.arg(std::env::current_exe().unwrap());
+        Self::start_by(command, case, folder)
+    }
+
+    /// A name by which this process reaches what the worker has at `path`.
+    pub fn view_of(&self, path: &Path) -> PathBuf {
+        format!("/proc/{}/root{}", self.child.as_ref().unwrap().id(), path.display()).into()
+    }
+
     /// `command` must end in the name of this program.
-    pub fn start_by(mut command: Command, case: Case, folder: &Folder) -> Self {
+    fn start_by(mut command: Command, case: Case, folder: &Folder) -> Self {
         let (ours, theirs) = UnixStream::pair().unwrap();
         command.args(["--exact", "worker::obeys_orders", "--ignored", "--nocapture"]);
         command.env(CASE, format!("{case:?}")).env(FILTER, folder.filter());
@@ -88,6 +100,11 @@ impl Process {
         self.answer()
     }
 
+    pub fn wait(mut self) -> ExitStatus {
+        assert_eq!(self.link.receive(), None, "it lives on");
+        self.child.take().unwrap().wait().unwrap()
+    }
+
     /// `kill -9`.
     pub fn kill(mut self) {
         let mut child = self.child.take().unwrap();
@@ -102,6 +119,25 @@ impl Drop for Process {
             let _ = child.kill().and_then(|()| child.wait());
         }
     }
+}
+
+/// Runs its further arguments in a mount namespace of their own. In `mounts`, `$0` is the folder.
+fn with_mounts(folder: &Folder, mounts: &str) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c"]);
+    command.arg(format!(r#"{mounts} && exec "$@""#)).arg(folder.path());
+    command
+}
+
+/// Whether this machine permits these mounts. If not, it says that the test is skipped.
+pub fn can_mount(spare: &Folder, mounts: &str) -> bool {
+    let probe = with_mounts(spare, mounts).arg("true").output();
+    let permitted = probe.as_ref().is_ok_and(|output| output.status.success());
+    if !permitted {
+        // Written directly, as the runner hides what a passing test prints.
+        let _ = writeln!(std::io::stderr(), "skipped: cannot run {mounts}: {probe:?}");
+    }
+    permitted
 }
 
 #[track_caller]

@@ -1,15 +1,14 @@
 //! A read-only file on a read-only disk can be queried.
 
 use std::fs::Permissions;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use maybeset::Error;
 use maybeset::prelude::*;
 
 use crate::case::{Case, Folder};
-use crate::process::Process;
+use crate::process::{Process, can_mount};
 use crate::worker::Worker;
 
 /// Gives the keys that are reported, after making sure that the disk refuses writes.
@@ -25,30 +24,20 @@ pub fn query(worker: &Worker, keys: &[u64]) -> Vec<u64> {
     keys.iter().zip(found).filter(|&(_, found)| found).map(|(&key, _)| key).collect()
 }
 
-/// Runs its further arguments in a mount namespace of their own, where the folder is read-only.
-fn with_read_only(folder: &Folder) -> Command {
-    let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c"]);
-    command.arg(r#"mount --bind -o ro "$0" "$0" && exec "$@""#).arg(folder.path());
-    command
-}
+const READ_ONLY: &str = r#"mount --bind -o ro "$0" "$0""#;
 
 fn assert_answers(folder: &Folder) {
     std::fs::set_permissions(folder.filter(), Permissions::from_mode(0o444)).unwrap();
-    let mut command = with_read_only(folder);
-    command.arg(std::env::current_exe().unwrap());
     // A worker that only queries takes the kind from the file.
-    let found = Process::start_by(command, Case::Bloom, folder).ask("query-read-only 1 2 3");
+    let found =
+        Process::after_mounting(Case::Bloom, folder, READ_ONLY).ask("query-read-only 1 2 3");
     assert_eq!(found, [1, 3]);
 }
 
 #[test]
 fn every_kind_answers_from_a_read_only_disk_whether_sealed_or_left_open() {
     let spare = Folder::new();
-    let probe = with_read_only(&spare).arg("true").output();
-    if !probe.as_ref().is_ok_and(|output| output.status.success()) {
-        // Written directly, as the runner hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: cannot make a read-only mount: {probe:?}").unwrap();
+    if !can_mount(&spare, READ_ONLY) {
         return;
     }
     for case in Case::EACH_KIND {

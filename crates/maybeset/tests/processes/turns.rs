@@ -24,6 +24,21 @@ pub fn hold(filter: &FilterFile, link: &mut Link, key: u64) {
     filter.insert_after(&[key], act).unwrap();
 }
 
+/// Leaves another thread in its turn for good.
+pub fn hold_in_a_thread(worker: &Worker) {
+    let filter = FilterFile::open(&worker.path).unwrap();
+    let (entered, in_turn) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        filter.insert_after(&[FIRST], |_| -> Result<(), Error> {
+            entered.send(()).unwrap();
+            loop {
+                std::thread::park();
+            }
+        })
+    });
+    in_turn.recv().unwrap();
+}
+
 /// Gives the keys that were new. If it has to wait, it leaves a file that says so.
 pub fn insert(worker: &Worker, keys: &[u64]) -> Vec<u64> {
     maybeset::integration::on_wait(|path| {
@@ -75,6 +90,19 @@ fn a_writer_that_is_killed_in_its_turn_gives_way_to_the_next() {
         assert_eq!(second.answer(), [FIRST, SECOND]);
         assert!(!is_locked(&folder.filter()));
     });
+}
+
+#[test]
+fn a_child_that_is_forked_during_a_turn_holds_no_lock() {
+    let folder = Folder::with(Case::Bloom);
+    let mut parent = Process::writer(Case::Bloom, &folder);
+    parent.ask("hold-in-a-thread");
+    let mut child = parent.fork(&folder);
+    child.ask("find");
+    assert!(is_locked(&folder.filter()));
+    parent.kill();
+    assert!(!is_locked(&folder.filter()));
+    assert_eq!(child.ask(format!("insert {FIRST}")), [FIRST]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use maybeset::prelude::*;
 
 use crate::case::Case;
 use crate::process::{CASE, FILTER, Link};
-use crate::{kills, read_only, readers, turns, winners};
+use crate::{kills, overwrites, read_only, readers, turns, winners};
 
 pub struct Worker {
     pub case: Case,
@@ -48,6 +48,21 @@ impl Worker {
                 let opened = FilterFile::open_or_create(&self.path, &self.case.options());
                 self.filter = Some(opened.unwrap());
             }
+            ("open-as-it-is", []) => self.filter = Some(FilterFile::open(&self.path).unwrap()),
+            ("open-read-only", []) => {
+                self.filter = Some(FilterFile::open_read_only(&self.path).unwrap());
+            }
+            ("find", keys) => {
+                answer.extend(keys.iter().filter(|&&key| self.filter().contains(key).unwrap()));
+            }
+            ("may-have-lost-writes", []) => {
+                answer.push(self.filter().info().unwrap().may_have_lost_writes.into());
+            }
+            ("keep-finding", []) => overwrites::keep_using(self, false),
+            ("keep-inserting", []) => overwrites::keep_using(self, true),
+            ("trap-sigbus", []) => overwrites::trap_sigbus(),
+            ("fault", []) => overwrites::fault(),
+            ("hold-in-a-thread", []) => turns::hold_in_a_thread(self),
             ("fork", []) => return (!self.fork()).then_some(answer),
             ("race", &[round, seed]) => answer = winners::race(self, round, seed),
             ("write", &[writer, flush_every]) => kills::write(self, writer, flush_every),
@@ -64,8 +79,8 @@ impl Worker {
     #[allow(unsafe_code)]
     fn fork(&mut self) -> bool {
         let stream = UnixStream::connect(self.path.with_extension("socket")).unwrap();
-        // SAFETY: the only other thread is the test runner's, which sleeps until this one ends and
-        // holds no lock that the child needs.
+        // SAFETY: the other threads sleep until this one ends, and hold no lock in memory that the
+        // child needs.
         let id = unsafe { libc::fork() };
         assert!(id >= 0, "{}", std::io::Error::last_os_error());
         if id == 0 {

@@ -9,7 +9,7 @@
 mod path;
 mod table;
 
-use std::sync::atomic::{Ordering::Acquire, Ordering::Release, fence};
+use std::sync::atomic::{Ordering::Acquire, fence};
 
 use path::Search;
 use table::{Entry, Table};
@@ -53,7 +53,7 @@ pub(super) static DEFINITION: Definition = Definition {
 /// many keys are repeated, even a third copy may fail with [`Error::Repeated`].
 ///
 /// Inserts move other keys. So if the machine stops while a [`FilterFile`](crate::FilterFile) of this
-/// kind has unflushed inserts, keys from before the last flush may be missing too.
+/// kind has unflushed changes, the file is refused until it is built again.
 ///
 /// ```
 /// # use maybeset::prelude::*;
@@ -153,8 +153,7 @@ impl Cuckoo {
         self.layer.set_fill(self.layer.fill().saturating_add(1));
         for pair in path.windows(2) {
             table.slots.set(pair[0], table.slots.get(pair[1]));
-            self.store.header().set(HeaderWord::Epoch, self.moves().wrapping_add(1));
-            fence(Release);
+            self.store.advance_epoch();
         }
         table.slots.set(path[path.len() - 1], entry.fingerprint);
         Ok(())
@@ -244,8 +243,7 @@ impl Engine for Cuckoo {
             };
             self.mark_dirty(table, &[slot])?;
             // Another key may have the same fingerprint, stored since a lookup read the other bucket.
-            self.store.header().set(HeaderWord::Epoch, self.moves().wrapping_add(1));
-            fence(Release);
+            self.store.advance_epoch();
             table.slots.set(slot, 0);
             self.layer.set_fill(self.layer.fill().saturating_sub(1));
             Ok(true)

@@ -103,8 +103,8 @@ impl Engine for Static {
             found.fill(false);
             return Ok(());
         };
-        // SAFETY: the builder wrote its last cell before it made `self`, and nothing else, in any
-        // process, writes to a static filter's layer.
+        // SAFETY: the builder wrote its last cell before it made `self`, and no writer of filters
+        // changes a static layer. If another program overwrites the file, the answers are discarded.
         #[allow(unsafe_code)]
         let cells = unsafe { self.layer.data.frozen() };
         ahead(

@@ -31,11 +31,11 @@ impl AsBackend for FilterFile {
     }
 
     fn find_typed(&self, key: impl Key) -> Result<bool> {
-        self.current()?.filter.find_typed(key)
+        self.current()?.find_one(key)
     }
 
     fn find_slice<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
-        self.current()?.filter.find_slice(keys, found)
+        self.current()?.find(keys, found)
     }
 
     fn change_slice<K: Key>(
@@ -73,15 +73,15 @@ impl Backend for FilterFile {
     }
 
     fn report(&self) -> Result<Info> {
-        self.current()?.filter.report()
+        self.current()?.with(Filter::report)
     }
 
     fn fullness(&self, scan: bool) -> Result<Estimate> {
-        self.current()?.filter.fullness(scan)
+        self.current()?.with(|filter| filter.fullness(scan))
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
-        self.current()?.filter.find(keys, found)
+        with_slice!(keys, |keys| self.find_slice(keys, found))
     }
 
     fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
@@ -99,7 +99,7 @@ impl Backend for FilterFile {
             let mapped = self.current()?;
             let spec = mapped.filter.store().spec();
             let lookup_tells = spec.definition.abilities.insert && !spec.hasher.rule.name.covers();
-            if lookup_tells && mapped.filter.find_one(key)? && self.is_in_place(&mapped) {
+            if lookup_tells && mapped.find_one(key)? && self.is_in_place(&mapped) {
                 return Ok(false);
             }
         }
@@ -118,7 +118,7 @@ impl Backend for FilterFile {
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.current()?.filter.counts(keys, counts)
+        self.current()?.counts(keys, counts)
     }
 
     fn remove_all(&self) -> Result<()> {
@@ -152,7 +152,7 @@ impl Backend for FilterFile {
 
     fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
         let (_lock, mapped) = self.lock(Access::Shared)?;
-        mapped.filter.write_file(writer)
+        mapped.with(|filter| filter.write_file(writer))
     }
 
     fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
@@ -162,7 +162,7 @@ impl Backend for FilterFile {
             drop(lock);
             return if self.expect_writable().is_ok() { self.flush() } else { Ok(()) };
         }
-        let staged = files::stage(mapped.filter.store(), path)?;
+        let staged = mapped.with(|filter| files::stage(filter.store(), path))?;
         drop(lock);
         staged.publish(None, replace)
     }
@@ -215,7 +215,7 @@ impl GuardState for FilterFile {
     fn replace_with(&self, make: &mut dyn FnMut(&Info) -> Option<Filter>) -> Result<()> {
         self.expect_writable()?;
         let (lock, mapped) = self.lock(Access::Exclusive)?;
-        let Some(new) = make(&mapped.filter.report()?) else { return Ok(()) };
+        let Some(new) = make(&mapped.with(Filter::report)?) else { return Ok(()) };
         files::stage(new.store(), &self.absolute)?.publish(Some(lock), true)
     }
 }

@@ -13,9 +13,10 @@ use crate::files::{Access, FileLock};
 use crate::keys::{Key, digest};
 use crate::kinds::{Engine, Filter, definition};
 use crate::places::memory;
+use crate::store::Store;
 use crate::store::header::HeaderWord;
 use crate::store::words::checksum;
-use crate::sys::file::{self, FileId};
+use crate::sys::file::FileId;
 use crate::types::{Code, Error, Options, Result, Stopped, Verified};
 
 /// A filter of any kind, used in place in its file, which any number of threads and processes may
@@ -27,9 +28,12 @@ use crate::types::{Code, Error, Options, Result, Stopped, Verified};
 /// few system calls. If another filter is saved over the file, the handle moves on to that one.
 ///
 /// Files of up to 256 MiB are verified when opened. In larger ones only the header and the length
-/// are, until you call [`verify`](Self::verify). Never truncate or overwrite a file in use with other
-/// tools. Replace it with [`save`](crate::Query::save), or rename another over it, which lookups
-/// notice within a tenth of a second.
+/// are, until you call [`verify`](Self::verify).
+///
+/// Replace a file that is in use with [`save`](crate::Query::save), or rename another over it, which
+/// lookups notice within a tenth of a second. While `cp` writes over it, calls fail. So that the process
+/// survives that, the first file that is opened installs a handler for SIGBUS, which passes on every
+/// signal that is not about a filter.
 ///
 /// ```
 /// # use maybeset::prelude::*;
@@ -112,8 +116,8 @@ impl FilterFile {
 
     /// Runs `read` while all writers of the file wait. It must not change the filter.
     pub fn while_unchanged<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
-        let _lock = self.lock(Access::Shared)?;
-        Ok(read())
+        let (_lock, mapped) = self.lock(Access::Shared)?;
+        mapped.with(|_| Ok(read()))
     }
 
     /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the
@@ -142,10 +146,10 @@ impl FilterFile {
         keys: &[K],
         act: &mut dyn FnMut(&[bool]) -> bool,
     ) -> Result<(), Stopped> {
-        self.write(|filter| {
+        self.take_turn(|mapped| {
             let mut changed = false;
-            let result = memory::insert_after(filter, keys, &mut |new| {
-                let stores = act(new);
+            let result = memory::insert_after(&mapped.filter, keys, &mut |new| {
+                let stores = mapped.expect_same_filter().is_ok() && act(new);
                 changed = stores && new.contains(&true);
                 stores
             });
@@ -159,7 +163,7 @@ impl FilterFile {
         self.expect_writable()?;
         let (_lock, mapped) = self.lock(Access::Exclusive)?;
         self.unflushed.store(false, Relaxed);
-        mapped.filter.store().flush()
+        mapped.with(|filter| filter.store().flush())
     }
 
     /// Like dropping the handle, but reports a failure to flush.
@@ -174,20 +178,20 @@ impl FilterFile {
     /// Reads the whole file and checks it. `progress` is told of the bytes as they are read.
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<Verified> {
         let mapped = self.current()?;
-        let store = mapped.filter.store();
-        check_at_rest(&self.absolute, || {
+        let mut check = |store: &Store| {
             store.check_settings(definition)?;
             store.check_structure(store.file_len()?)?;
+            store.expect_flushed_keys(store.read_trailer()?)?;
             let dirty_chunks = store.verify(&mut progress)?;
             let chunks =
                 store.layers_in_use()?.iter().map(|layer| layer.shape.chunks() as u64).sum();
             Ok(Verified { chunks, dirty_chunks })
-        })
+        };
+        mapped.with(|filter| check_at_rest(&self.absolute, || check(filter.store())))
     }
 
     /// Clears [`Info::may_have_lost_writes`](crate::Info::may_have_lost_writes), once the keys since
-    /// the last flush have been added again, or can be done without. A `cuckoo` filter may have lost
-    /// earlier keys too, and is better built again.
+    /// the last flush have been added again, or can be done without.
     pub fn accept_lost_writes(&self) -> Result<()> {
         self.write(|filter| {
             filter.store().header().set(HeaderWord::Lost, 0);
@@ -218,15 +222,13 @@ impl FilterFile {
         loop {
             let lock = FileLock::take(&self.absolute, access)?;
             let mapped = self.mapped.load_full();
-            if mapped.id == lock.id && !mapped.is_overwritten()? {
+            if mapped.id == lock.id && !mapped.is_outdated(&self.absolute)? {
                 return Ok((lock, mapped));
             }
+            let mapped = Arc::new(Mapped::of(&self.absolute, &self.path, self.writable)?);
+            self.mapped.store(mapped.clone());
             // `mv` takes no lock, so the path may lead to yet another file by now.
-            let opened = file::open(&self.absolute, self.writable);
-            let (file, id) = opened.map_err(Error::io("open", &self.absolute))?;
-            if id == lock.id {
-                let mapped = Arc::new(Mapped::of(file, id, &self.path, self.writable)?);
-                self.mapped.store(mapped.clone());
+            if mapped.id == lock.id {
                 return Ok((lock, mapped));
             }
         }
@@ -238,17 +240,27 @@ impl FilterFile {
 
     /// Takes a turn at writing. `change` gives its result, and whether it changed the contents.
     pub(super) fn write<T>(&self, change: impl FnOnce(&Filter) -> Result<(T, bool)>) -> Result<T> {
+        self.take_turn(|mapped| change(&mapped.filter))
+    }
+
+    /// [`Self::write`] for a change that needs the mapping as well as its filter.
+    pub(super) fn take_turn<T>(
+        &self,
+        change: impl FnOnce(&Mapped) -> Result<(T, bool)>,
+    ) -> Result<T> {
         self.expect_writable()?;
         let (_lock, mapped) = self.lock(Access::Exclusive)?;
         let store = mapped.filter.store();
         self.unflushed.store(true, Relaxed);
+        mapped.wait_for_readers();
         store.unseal()?;
         // The version moves first, and back if nothing changed, so that a kill cannot leave new
         // contents under the old version.
         let version = store.header().get(HeaderWord::Version);
         store.header().set(HeaderWord::Version, checksum([version, self.nonce]));
         let lengths = store.header().lengths();
-        let result = change(&mapped.filter);
+        let result = change(&mapped);
+        mapped.expect_same_filter()?;
         let changed =
             result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed)
                 || store.header().lengths() != lengths;

@@ -1,17 +1,20 @@
 //! One file's filter, mapped and checked.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::backend::Properties;
+use super::overlay::Overlay;
+use super::overwrite::KnownHeader;
+use crate::backend::{AsBackend, Backend, Properties};
 use crate::files::{Access, FileLock};
+use crate::keys::{Key, Keys};
 use crate::kinds::{Engine, Filter, definition};
 use crate::store::Store;
 use crate::store::header::HeaderWord;
-use crate::sys::file::{self, FileId};
+use crate::sys::file::{self, ChangeTime, FileId};
+use crate::sys::{self, SharedFile};
 use crate::types::{Abilities, Error, Result};
 
 pub(super) static PROPERTIES: Properties = Properties {
@@ -34,7 +37,8 @@ pub(super) struct Mapped {
     pub(super) id: FileId,
     /// Differs for each one that this process makes.
     pub(super) number: u64,
-    settings: u64,
+    known: KnownHeader,
+    overlay: Overlay,
     opened: Instant,
     /// The period of [`RECHECK`] in which the path was last looked at.
     checked_in: AtomicU64,
@@ -55,38 +59,84 @@ pub(super) fn check_at_rest<T>(path: &Path, mut check: impl FnMut() -> Result<T>
 
 impl Mapped {
     pub(super) fn open(path: &Path, name: &Path, writable: bool) -> Result<Self> {
-        check_at_rest(path, || {
-            let (file, id) = file::open(path, writable).map_err(Error::io("open", path))?;
-            Self::of(file, id, name, writable)
-        })
+        check_at_rest(path, || Self::of(path, name, writable))
     }
 
-    /// For the holder of the lock. Messages call the file `name`.
-    pub(super) fn of(file: File, id: FileId, name: &Path, writable: bool) -> Result<Self> {
+    /// Opens the file without ever taking its lock. Messages call it `name`.
+    pub(super) fn of(path: &Path, name: &Path, writable: bool) -> Result<Self> {
+        let (opened, failed) = (Instant::now(), Error::io("open", path));
+        let changed = ChangeTime::at(path).map_err(&failed)?;
+        let (file, id) = file::open(path, writable).map_err(&failed)?;
+        let overlay =
+            if writable { Overlay::for_writer(&file) } else { Overlay::for_reader(&file, changed) };
+        let file = SharedFile::new(file, id).map_err(Error::io("map", name))?;
         let store = Store::map(Box::new(file), writable, name, definition)?;
+        let known = KnownHeader::of(&store);
         let len = store.file_len()?;
+        store.check_settings(definition)?;
         store.check_structure(len)?;
+        store.expect_flushed_keys(store.read_trailer()?)?;
         if len <= VERIFY_ON_OPEN {
             store.verify(&mut |_| {})?;
+        } else {
+            store.check_contents()?;
         }
-        Ok(Self {
-            settings: store.header().settings_checksum(),
+        let mapped = Self {
             filter: Filter::from_store(store)?,
             id,
             number: MADE.fetch_add(1, Relaxed),
-            opened: Instant::now(),
+            known,
+            overlay,
+            opened,
             checked_in: AtomicU64::new(0),
-        })
+        };
+        mapped.expect_same_filter()?;
+        Ok(mapped)
     }
 
-    /// Whether another filter has been written into the same file, as `cp` does.
-    pub(super) fn is_overwritten(&self) -> Result<bool> {
-        Ok(!self.filter.store().fits_its_file()? || self.has_other_settings())
+    /// Fails if the file has been overwritten since it was mapped. Nothing that was read from it may be
+    /// believed until this has passed.
+    #[inline]
+    pub(super) fn expect_same_filter(&self) -> Result<()> {
+        let store = self.filter.store();
+        match self.known.is_ours(store) {
+            true => Ok(()),
+            false => Err(Error::io("use", store.path())(sys::overwritten())),
+        }
+    }
+
+    /// Runs `work`, and discards its result if the file was overwritten meanwhile.
+    #[inline]
+    pub(super) fn with<T>(&self, work: impl FnOnce(&Filter) -> Result<T>) -> Result<T> {
+        let result = work(&self.filter);
+        self.expect_same_filter().and(result)
     }
 
     #[inline]
-    fn has_other_settings(&self) -> bool {
-        self.filter.store().header().settings_checksum() != self.settings
+    pub(super) fn find_one(&self, key: impl Key) -> Result<bool> {
+        self.with(|filter| filter.find_typed(key))
+    }
+
+    pub(super) fn find<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
+        self.with(|filter| filter.find_slice(keys, found))
+    }
+
+    pub(super) fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
+        self.with(|filter| filter.counts(keys, counts))
+    }
+
+    /// Call it before a change.
+    pub(super) fn wait_for_readers(&self) {
+        self.overlay.wait_for_readers(RECHECK);
+    }
+
+    /// Whether the file must be opened again, though it is still the one at `path`.
+    pub(super) fn is_outdated(&self, path: &Path) -> Result<bool> {
+        let store = self.filter.store();
+        // A mapping that has shown a change is not of a lower layer.
+        Ok(self.known.is_overwritten(store)?
+            || store.may_have_lost_moves()
+            || self.known.has_same_version(store) && self.overlay.may_have_moved(path))
     }
 
     /// The period of [`RECHECK`] that it is now.
@@ -104,8 +154,10 @@ impl Mapped {
     /// which is seen at once; for `mv` and the like, the path is looked at now and then.
     #[inline]
     pub(super) fn is_fresh(&self) -> bool {
+        let store = self.filter.store();
         self.checked_in.load(Relaxed) == self.period()
-            && !self.has_other_settings()
+            && self.known.is_ours(store)
+            && !self.known.has_new_seal(store)
             && !self.is_marked_replaced()
     }
 
@@ -113,7 +165,7 @@ impl Mapped {
     /// answering.
     pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
         let period = self.period();
-        if self.is_overwritten()? {
+        if self.is_outdated(path)? {
             return Ok(true);
         }
         let replaced = match FileId::at(path) {

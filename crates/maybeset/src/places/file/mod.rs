@@ -3,6 +3,10 @@
 mod backend;
 mod filter_file;
 mod mapped;
+mod overlay;
+mod overwrite;
+#[cfg(test)]
+mod power_loss;
 mod snapshot;
 
 pub use filter_file::FilterFile;

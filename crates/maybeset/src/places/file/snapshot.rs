@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::mapped::{Mapped, PROPERTIES};
 use crate::backend::{AsBackend, Backend, Count, Properties, Query};
-use crate::keys::{Hasher, KeyRef, Keys};
+use crate::keys::{Hasher, KeyRef, Keys, with_slice};
 use crate::kinds::Engine;
 use crate::types::{Change, Error, Estimate, Info, Result, Stopped};
 
@@ -37,23 +37,23 @@ impl Backend for Snapshot {
     }
 
     fn report(&self) -> Result<Info> {
-        self.0.filter.report()
+        self.0.with(Backend::report)
     }
 
     fn fullness(&self, scan: bool) -> Result<Estimate> {
-        self.0.filter.fullness(scan)
+        self.0.with(|filter| filter.fullness(scan))
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
-        self.0.filter.find(keys, found)
+        with_slice!(keys, |keys| self.0.find(keys, found))
     }
 
     fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
-        self.0.filter.find_one(key)
+        self.0.find_one(key)
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.0.filter.counts(keys, counts)
+        self.0.counts(keys, counts)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

@@ -1,0 +1,48 @@
+//! A plain copy of a file that is being written has every flushed key, or is refused.
+
+use std::fs::File;
+use std::io::Read;
+
+use maybeset::Code;
+use maybeset::prelude::*;
+
+use crate::case::{Case, Folder, assert_holds};
+use crate::process::Process;
+
+fn insert(writer: &mut Process, keys: std::ops::Range<u64>) {
+    writer.ask(keys.fold("insert".to_owned(), |order, key| format!("{order} {}", key << 32)));
+}
+
+/// Copies half of the file, runs `meanwhile`, and copies the rest.
+fn copy_around(folder: &Folder, meanwhile: impl FnOnce()) -> Vec<u8> {
+    let mut file = File::open(folder.filter()).unwrap();
+    let mut bytes = vec![0; file.metadata().unwrap().len() as usize / 2];
+    file.read_exact(&mut bytes).unwrap();
+    meanwhile();
+    file.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn a_copy_of_a_cuckoo_filter_is_refused_exactly_if_keys_moved_meanwhile() {
+    let folder = Folder::with(Case::Cuckoo);
+    let (mut writer, copy) = (Process::writer(Case::Cuckoo, &folder), folder.path().join("copy"));
+    // Every chunk is then dirty, so no checksum can tell.
+    insert(&mut writer, 1..1000);
+    std::fs::write(&copy, copy_around(&folder, || ())).unwrap();
+    assert_holds(&FilterFile::open(&copy).unwrap(), &Case::Cuckoo.residents());
+    assert_holds(&Filter::load(&copy).unwrap(), &Case::Cuckoo.residents());
+
+    let torn = copy_around(&folder, || insert(&mut writer, 1000..2000));
+    drop(writer);
+    // The second path is the file's own, as when a backup is put back.
+    for path in [copy, folder.filter()] {
+        for bytes in [&torn[..], &torn[..torn.len() - 4096]] {
+            std::fs::write(&path, bytes).unwrap();
+            for error in [FilterFile::open(&path).unwrap_err(), Filter::load(&path).unwrap_err()] {
+                assert_eq!(error.code(), Code::Damaged);
+                assert!(error.to_string().contains("copied while"), "{error}");
+            }
+        }
+    }
+}

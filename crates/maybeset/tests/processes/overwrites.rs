@@ -1,0 +1,156 @@
+//! Another program writes over a file that is in use. Its users get the right answer or an error, and live.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, UNIX_EPOCH};
+
+use maybeset::Code;
+use maybeset::prelude::*;
+
+use crate::case::{Case, Folder, assert_holds, keys};
+use crate::process::Process;
+use crate::worker::Worker;
+
+/// Every filter here holds the keys below this.
+const COMMON: u64 = 20_000;
+
+/// Saves a filter with the common keys and as many others, which depend on `number`.
+fn save(folder: &Folder, options: Options, number: u64) -> PathBuf {
+    let filter = Filter::from_options(&options).unwrap();
+    let _ = filter.advance_to(UNIX_EPOCH);
+    filter.insert_many(&keys(number * COMMON..(number + 1) * COMMON)).unwrap();
+    filter.insert_many(&keys(0..COMMON)).unwrap();
+    let path = folder.path().join(number.to_string());
+    filter.save(&path).unwrap();
+    path
+}
+
+fn cp(from: &Path, to: &Path) {
+    assert!(Command::new("cp").args([from, to]).status().unwrap().success());
+}
+
+/// Writes as `rsync --inplace` does, in order and without emptying the file first.
+fn write_in_place(from: &Path, to: &Path) {
+    let (bytes, file) =
+        (std::fs::read(from).unwrap(), File::options().write(true).open(to).unwrap());
+    for (piece, offset) in bytes.chunks(50_000).zip((0..).step_by(50_000)) {
+        file.write_all_at(piece, offset).unwrap();
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    file.set_len(bytes.len() as u64).unwrap();
+}
+
+/// Looks up or inserts the common keys until a file says to stop. Calls may fail.
+pub fn keep_using(worker: &mut Worker, inserts: bool) {
+    worker.link.send("");
+    let common = keys(0..COMMON);
+    while !worker.path.with_extension("stop").exists() {
+        if inserts {
+            let _ = worker.filter().insert_many_if_absent(&keys(9 * COMMON..10 * COMMON));
+            let _ = worker.filter().flush();
+        } else if let Ok(found) = worker.filter().contains_many(&common) {
+            assert!(!found.contains(&false), "a stored key was reported absent");
+        }
+    }
+}
+
+fn overwrite_while_used(order: &str) {
+    for case in Case::EACH_KIND {
+        let (folder, options) = (Folder::new(), case.options().capacity(3 * COMMON));
+        // The first two have the same settings.
+        let sources = [(1, 0), (2, 0), (3, 7)]
+            .map(|(number, seed)| save(&folder, options.clone().seed(seed), number));
+        cp(&sources[0], &folder.filter());
+        let mut user = Process::start(case, &folder);
+        user.ask("open-as-it-is");
+        user.ask(order);
+        for overwrite in [cp, write_in_place] {
+            for source in [0, 1, 0, 2, 1, 2, 2] {
+                overwrite(&sources[source], &folder.filter());
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
+        std::fs::write(folder.filter().with_extension("stop"), "").unwrap();
+        user.answer();
+        cp(&sources[1], &folder.filter());
+        assert_eq!(user.ask(format!("find 1 {COMMON} {}", 2 * COMMON)), [1, 2 * COMMON]);
+        assert_eq!(user.ask(format!("insert {COMMON}")), [COMMON]);
+    }
+}
+
+#[test]
+fn a_reader_lives_and_misses_no_key_while_its_file_is_overwritten() {
+    overwrite_while_used("keep-finding");
+}
+
+#[test]
+fn a_writer_lives_while_its_file_is_overwritten() {
+    overwrite_while_used("keep-inserting");
+}
+
+#[test]
+fn a_lookup_that_an_overwrite_overtook_fails_even_if_the_bytes_are_the_same() {
+    let folder = Folder::new();
+    let [first, second] = [1, 2].map(|number| save(&folder, Case::Cuckoo.options(), number));
+    cp(&first, &folder.filter());
+    let filter = FilterFile::open_read_only(folder.filter()).unwrap();
+    for (overwrite, source) in [(cp as fn(&Path, &Path), &first), (write_in_place, &second)] {
+        let snapshot = filter.snapshot().unwrap();
+        overwrite(source, &folder.filter());
+        assert!(snapshot.contains(1).unwrap_err().to_string().contains("overwritten"));
+        assert_holds(&filter, &keys(0..COMMON));
+    }
+}
+
+#[test]
+fn a_new_header_over_old_layers_is_refused() {
+    let folder = Folder::new();
+    let [old, new] = [1, 2].map(|seed| save(&folder, Case::Bloom.options().seed(seed), seed));
+    let header = &std::fs::read(new).unwrap()[..4096];
+    File::options().write(true).open(&old).unwrap().write_all_at(header, 0).unwrap();
+    assert_eq!(FilterFile::open_read_only(&old).unwrap_err().code(), Code::Damaged);
+    assert_eq!(Filter::load(&old).unwrap_err().code(), Code::Damaged);
+}
+
+const TRAPPED: i32 = 42;
+
+#[allow(unsafe_code)]
+pub fn trap_sigbus() {
+    extern "C" fn exit(_: i32) {
+        // SAFETY: `_exit` is allowed in a handler.
+        unsafe { libc::_exit(TRAPPED) }
+    }
+    // SAFETY: the handler has the signature that `signal` calls for.
+    unsafe { libc::signal(libc::SIGBUS, exit as extern "C" fn(i32) as usize) };
+}
+
+/// Reads past the end of a mapped file that is no filter.
+#[allow(unsafe_code)]
+pub fn fault() {
+    let empty = tempfile::tempfile().unwrap();
+    let (anywhere, file) = (std::ptr::null_mut(), empty.as_raw_fd());
+    // SAFETY: the mapping is new, and the read of it ends the process.
+    unsafe {
+        libc::mmap(anywhere, 1, libc::PROT_READ, libc::MAP_SHARED, file, 0)
+            .cast::<u8>()
+            .read_volatile()
+    };
+}
+
+#[test]
+fn a_fault_in_any_other_mapping_is_dealt_with_as_before() {
+    let folder = Folder::with(Case::Bloom);
+    let mut plain = Process::writer(Case::Bloom, &folder);
+    plain.order("fault");
+    assert_eq!(plain.wait().signal(), Some(libc::SIGBUS));
+
+    let mut trapping = Process::start(Case::Bloom, &folder);
+    trapping.ask("trap-sigbus");
+    trapping.ask("open");
+    trapping.order("fault");
+    assert_eq!(trapping.wait().code(), Some(TRAPPED));
+}
