@@ -2,7 +2,7 @@
 
 
 class FilterFullError(OverflowError):
-    """A cuckoo filter has no room for a key. Every key that it accepted is still there."""
+    """A filter of a fixed size has no room for a key. Every key that it accepted is still there."""
 
 
 class FormatError(ValueError):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from . import _native
 from ._errors import LostWritesWarning
-from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule
+from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule, WhenFull
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class Info:
     foreign_format: Format | None
     version: str | None
     may_have_lost_writes: bool
+    when_full: WhenFull | None
     counter_bits: int | None
     stuck_counters: int | None
     fingerprint_bits: int | None
@@ -59,6 +60,8 @@ class Filter(_native.Container):
     seed: the seed of the fast hash. The default is 0.
     keyed: hash with a random secret, for keys that strangers choose.
     headroom: multiplies the capacity.
+    when_full: for a bloom, classic or counting filter past its capacity, "grow" (bloom only),
+        "refuse" or "overfill". By default one in memory overfills, and any other keeps its rate.
     shards: for a bloom, scalable or window filter, the shards that it will have on Valkey or Redis.
     """
 

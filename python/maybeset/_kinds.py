@@ -12,7 +12,8 @@ from ._types import Answers, Key, Keys, Options, Seconds
 class BloomFilter(Mergeable):
     """The fastest filter, for up to `capacity` keys. The default rate is 1e-6.
 
-    Past its capacity it loses no key, but its rate rises, and it warns once.
+    Past its capacity, one in a file or on a server grows. One in memory loses no key, but its rate
+    rises, and it warns once.
     """
 
     _kind = "bloom"

@@ -27,6 +27,7 @@ Format: TypeAlias = Literal[
 ]
 KeyType: TypeAlias = Literal["bytes", "int"]
 MatchRule: TypeAlias = Literal["exact", "url", "domain", "phrase"]
+WhenFull: TypeAlias = Literal["grow", "refuse", "overfill"]
 
 
 class Options(TypedDict, total=False):
@@ -39,6 +40,7 @@ class Options(TypedDict, total=False):
     keyed: bool
     headroom: float
     shards: int
+    when_full: WhenFull
 
 
 class AnyOptions(Options, total=False):

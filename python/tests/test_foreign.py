@@ -91,4 +91,6 @@ def test_mistakes_are_explained():
         with pytest.raises(TypeError, match="another tool's format"):
             call()
     with pytest.warns(maybeset.OverfullWarning):
+        maybeset.open("f", format="guava", keys="bytes", when_full="overfill").update(range(5000))
+    with pytest.raises(maybeset.FilterFullError):
         f.update(range(5000))

@@ -42,7 +42,7 @@ def test_repeats_are_not_counted_as_keys():
 @pytest.mark.parametrize("kind", ["bloom", "classic", "counting"])
 def test_an_overfull_filter_warns_once(kind, method, in_a_file):
     f = maybeset.open("f.mbs", create=True, kind=kind, capacity=500, rate=0.01)
-    f = f if in_a_file else f.copy()
+    f = maybeset.open("f.mbs", when_full="overfill") if in_a_file else f.copy()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for key in range(2000):
@@ -176,3 +176,18 @@ def test_bad_options_raise_the_usual_exceptions(error, options):
 def test_options_reach_the_filter():
     info = maybeset.BloomFilter(1e3, headroom=2, seed=7, phrase_length=3).info()
     assert (info.capacity, info.seed, info.match, info.phrase_length) == (2000, 7, "phrase", 3)
+
+
+def test_in_a_file_a_full_filter_grows_or_refuses():
+    bloom = maybeset.open("bloom.mbs", create=True, kind="bloom", capacity=500, rate=0.01)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        bloom.update(range(5000))
+        assert all(bloom.add(key) or key in bloom for key in range(5000, 6000))
+        loaded = maybeset.BloomFilter.load("bloom.mbs")
+        loaded.update(range(6000, 20_000))
+    assert all(loaded.contains_many(range(20_000))) and loaded.info().estimated_rate <= 0.01
+    classic = maybeset.open("classic.mbs", create=True, kind="classic", capacity=500)
+    with pytest.raises(maybeset.FilterFullError) as raised:
+        classic.add_many(range(5000))
+    assert 500 <= len(raised.value.answers) < 600

@@ -127,7 +127,7 @@ def test_a_full_filter_gives_the_answers_so_far(url):
 
 
 def test_an_overfull_filter_warns_once(url):
-    f = maybeset.open(url, create=True, kind="bloom", capacity=100)
+    f = maybeset.open(url, create=True, kind="bloom", capacity=100, when_full="overfill")
     with pytest.warns(maybeset.OverfullWarning) as warned:
         for start in range(0, 1000, 10):
             f.add_many(range(start, start + 10))
@@ -144,9 +144,9 @@ def test_reports_degrade_a_filter_until_it_is_replaced(url):
     assert f.degraded and maybeset.open(url).degraded
     maybeset.StaticFilter(range(1000), keyed=True).save(url)
     assert 1 in f and not f.degraded
-    with pytest.raises(io.UnsupportedOperation, match="Guard"):
+    with pytest.raises(TypeError, match="Guard"):
         local.report_false_positives([1])
-    with pytest.raises(TypeError, match="report_false_positives"):
+    with pytest.raises(TypeError, match="cannot serve a Guard"):
         maybeset.Guard(f, bool)
 
 
@@ -157,7 +157,7 @@ def test_it_is_merged_from_but_not_into(url):
     local.add("b")
     assert (local | f).contains_many(["a", "b"]) == (f | local).contains_many(["a", "b"])
     assert "a" in local | f
-    with pytest.raises(io.UnsupportedOperation, match="cannot merge"):
+    with pytest.raises(TypeError, match="cannot be merged"):
         f |= local
 
 
@@ -171,9 +171,12 @@ def test_a_save_to_its_own_locator_replaces_nothing(url):
 def test_readonly_refuses_every_change(url):
     maybeset.CountingFilter(10).save(url)
     f = pickle.loads(pickle.dumps(maybeset.open(url, readonly=True)))
-    for change in [f.add, f.add_many, f.update, f.discard, f.remove_many, lambda _: f.clear()]:
+    for change in [f.add_many, f.update, f.remove_many, lambda _: f.clear()]:
         with pytest.raises(io.UnsupportedOperation, match="read-only"):
             change(np.array([1]))
+    for change in [f.add, f.discard]:
+        with pytest.raises(io.UnsupportedOperation, match="read-only"):
+            change(1)
     assert 1 not in f
 
 

@@ -31,8 +31,8 @@ def test_a_filter_is_published_loaded_and_deleted(valkey):
     assert maybeset.load(f"{valkey}/block").to_bytes() == local.to_bytes()
     with pytest.raises(FileExistsError):
         local.save(f"{valkey}/block", overwrite=False)
-    with pytest.warns(maybeset.OverfullWarning):
-        maybeset.open(f"{valkey}/block").update(range(2000))
+    maybeset.open(f"{valkey}/block").update(range(2000))
+    assert maybeset.load(f"{valkey}/block").info().layers == 2
     maybeset.delete(f"{valkey}/block")
     for call in (maybeset.open, maybeset.delete):
         with pytest.raises(FileNotFoundError):

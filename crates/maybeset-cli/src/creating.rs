@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use maybeset::Handle;
 use maybeset::prelude::*;
+use maybeset::{Handle, WhenFull};
 
 use crate::input::Timing;
 use crate::option_flags::OptionFlags;
 use crate::overlap::FileId;
-use crate::stored;
+use crate::{stored, values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "When creating a filter")]
@@ -55,7 +55,9 @@ impl Creating {
             "--like takes its capacity from {}, so --headroom cannot change it",
             path.display()
         );
-        expect(&model, options).with_context(|| path.display().to_string())?;
+        let mut options = options.clone();
+        options.when_full = None;
+        expect(&model, &options).with_context(|| path.display().to_string())?;
         Ok(Some(model))
     }
 
@@ -64,13 +66,22 @@ impl Creating {
         expect(filter, options)?;
         let Some(model) = self.model(options)? else { return Ok(()) };
         let mut options = model.info()?.options();
-        options.shards = None;
+        (options.shards, options.when_full) = (None, None);
         filter.expect(&options)?;
         // An HTTP server gives its hash away only with a copy of the filter.
         let hasher = filter.hasher().or_else(|_| filter.empty_like()?.hasher())?;
         ensure!(hasher == model.hasher()?, "its secret differs from that of the --like filter");
         Ok(())
     }
+}
+
+/// The flag that changes what an existing filter does once it is full.
+#[derive(clap::Args)]
+pub struct Filling {
+    /// What the filter is to do from now on past its capacity: add layers, refuse new keys, or take them
+    /// at a rising rate
+    #[arg(long, ignore_case = true, value_parser = values::choice(WhenFull::ALL, WhenFull::name))]
+    pub when_full: Option<WhenFull>,
 }
 
 /// Refuses options that cannot make a new filter, in the command's own terms.

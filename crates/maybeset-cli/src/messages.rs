@@ -75,8 +75,8 @@ impl Overfull {
         if self.settled || self.not_before.is_some_and(|time| started < time) {
             return Ok(());
         }
-        let Info { overfull, capacity, kind, shards, .. } = filter.info()?;
-        self.settled = overfull || kind.grows();
+        let Info { overfull, capacity, kind, shards, layers, .. } = filter.info()?;
+        self.settled = overfull || kind.grows() || layers > 1;
         // On Valkey the look goes to every shard, and must not take much of the time.
         self.not_before = shards.map(|_| started + 20 * started.elapsed());
         if overfull {

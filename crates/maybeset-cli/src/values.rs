@@ -1,6 +1,9 @@
 //! Counts, rates, sizes and times as people type them. The core checks their ranges.
 
+use std::str::FromStr;
 use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 /// Parses a decimal number times 10^`shift`, rounding once, so that `0.1%` equals `0.001` exactly.
 fn shifted(text: &str, shift: i32) -> Option<f64> {
@@ -51,6 +54,14 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     let scale = base.pow(power.ok_or(expected)? as u32);
     let bytes = number.trim().parse::<f64>().map_err(|_| expected)? * scale as f64;
     if (0.0..u64::MAX as f64).contains(&bytes) { Ok(bytes.round() as u64) } else { Err(expected) }
+}
+
+/// One of `all`, by its name.
+pub fn choice<T>(all: &'static [T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + FromStr<Err = maybeset::Error> + Send + Sync,
+{
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(|name| name.parse())
 }
 
 /// A rate or an expectation, to three significant digits.

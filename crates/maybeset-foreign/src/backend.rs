@@ -11,8 +11,8 @@ use maybeset::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::filter::{ForeignFilter, write};
+use crate::fullness::{estimate, is_overfull};
 use crate::keys::with_key_bytes;
-use crate::layout::Stage;
 
 static PROPERTIES: Properties = Properties {
     description: "a filter in another tool's format",
@@ -29,22 +29,6 @@ static PROPERTIES: Properties = Properties {
     has_checksums: false,
 };
 
-fn estimate(stage: &Stage) -> Estimate {
-    Estimate::of_classic(stage.bits.ones, stage.positions, stage.hashes)
-}
-
-/// The count in a file is no guide alone: two formats have none, and a union in pybloom starts at 0.
-fn is_overfull(stage: &Stage) -> bool {
-    // The number of hashes was rounded, so the true capacity may be larger than the one it implies.
-    let hashes = stage.hashes as f64;
-    let capacity =
-        stage.capacity as f64 * if stage.is_implied { hashes / (hashes - 0.5) } else { 1.0 };
-    // With no hashes, which a rate near 1 can give, it reports every key from the start.
-    stage.hashes == 0
-        || stage.count > stage.capacity
-        || estimate(stage).keys > capacity + 3.0 * capacity.sqrt()
-}
-
 impl Backend for ForeignFilter {
     fn properties(&self) -> &'static Properties {
         &PROPERTIES
@@ -59,6 +43,7 @@ impl Backend for ForeignFilter {
         let (state, mut info) = (self.state(), Info::default());
         (info.kind, info.keys) = (Kind::Classic, self.settings.keys);
         (info.foreign_format, info.format) = (Some(self.format.name()), 1);
+        info.when_full = self.settings.when_full;
         let stages = state.layout.stages();
         if let [first, ..] = stages[..] {
             (info.capacity, info.rate) = (first.capacity, first.rate);

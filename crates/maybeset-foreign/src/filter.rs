@@ -9,10 +9,11 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use maybeset::integration::{self, MAGIC};
-use maybeset::{Error, Options, Query, Result, Stopped};
+use maybeset::{Error, Info, Options, Query, Result, Stopped, WhenFull};
 
 use crate::Format;
 use crate::formats::source::Source;
+use crate::fullness::put_or_refuse;
 use crate::layout::Layout;
 use crate::settings::Settings;
 use crate::sys::{self, FileVersion};
@@ -156,7 +157,16 @@ impl ForeignFilter {
         {
             self.flush_state(&mut state)?;
         }
-        let result = state.layout.put(keys, &mut answers);
+        let mut info = Info::default();
+        state.layout.describe(&mut info);
+        // One in memory alone overfills by default, as maybeset's own fixed kinds do.
+        let default = if state.backing.is_some() { WhenFull::Refuse } else { WhenFull::Overfill };
+        let result = match self.settings.when_full.unwrap_or(default) {
+            WhenFull::Refuse if !info.kind.grows() => {
+                put_or_refuse(&mut *state.layout, keys, &mut answers)
+            }
+            _ => state.layout.put(keys, &mut answers),
+        };
         // Those that were not new here may be in the file, should another process change it.
         if let Some(BackingFile { unflushed: (bytes, ends), .. }) = &mut state.backing {
             for key in &keys[..answers.len()] {

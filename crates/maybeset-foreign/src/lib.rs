@@ -15,6 +15,7 @@ mod backend;
 mod bits;
 mod filter;
 mod formats;
+mod fullness;
 mod keys;
 mod layout;
 mod settings;

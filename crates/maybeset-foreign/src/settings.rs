@@ -1,6 +1,6 @@
 //! The options that other tools' filters have.
 
-use maybeset::{Error, Info, KeyType, Kind, MatchRule, Options, Result};
+use maybeset::{Error, Info, KeyType, Kind, MatchRule, Options, Result, WhenFull};
 
 pub(crate) struct Settings {
     pub(crate) kind: Option<Kind>,
@@ -8,6 +8,7 @@ pub(crate) struct Settings {
     /// It is absent if it was counted from the input, or has headroom.
     pub(crate) given_capacity: Option<u64>,
     pub(crate) given_rate: Option<f64>,
+    pub(crate) when_full: Option<WhenFull>,
     planned_capacity: Option<u64>,
 }
 
@@ -21,6 +22,10 @@ impl Settings {
             (options.chosen_rule().unwrap_or_default() != MatchRule::Exact, "match rule"),
             (options.seed.is_some() || options.keyed == Some(true), "seed or secret"),
             (options.shards.is_some(), "shards"),
+            (
+                options.when_full == Some(WhenFull::Grow) && options.kind != Some(Kind::Scalable),
+                "growth",
+            ),
         ];
         if let Some((_, name)) = refused.into_iter().find(|&(is_set, _)| is_set) {
             return Err(Error::invalid(
@@ -38,6 +43,7 @@ impl Settings {
             keys: options.keys.unwrap_or_default(),
             given_capacity: options.capacity.filter(|_| options.headroom.is_none()),
             given_rate: options.rate,
+            when_full: options.when_full,
             planned_capacity: options.planned_capacity(),
         })
     }

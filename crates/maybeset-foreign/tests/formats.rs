@@ -124,7 +124,10 @@ fn the_same_keys_give_the_bytes_that_the_tool_wrote_in_one_go_or_in_two() {
         filter.save(&path).unwrap();
         filter.insert_many(rest).unwrap();
         assert!(bytes_of(&filter) == fs::read(&case.path).unwrap());
-        ForeignFilter::open(&path, case.format, &case.options).unwrap().insert_many(rest).unwrap();
+        // Some of the tools' own files are past their capacity.
+        let mut options = case.options.clone();
+        options.when_full = filter.info().unwrap().overfull.then_some(maybeset::WhenFull::Overfill);
+        ForeignFilter::open(&path, case.format, &options).unwrap().insert_many(rest).unwrap();
         assert!(fs::read(&path).unwrap() == bytes_of(&filter));
     }
 }

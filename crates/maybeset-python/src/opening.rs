@@ -81,6 +81,9 @@ pub fn open(
 ) -> PyResult<Opened> {
     let open = || {
         let handle = open_at(&*locate(path, token)?, &settings.0, create, readonly)?;
+        if let Some(choice) = settings.0.when_full {
+            handle.set_when_full(choice)?;
+        }
         let info = handle.info()?;
         settings.0.expect(&info)?;
         Ok(Opened::stored(handle, &info))

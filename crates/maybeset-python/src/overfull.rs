@@ -40,7 +40,7 @@ impl Overfull {
             return Ok(());
         }
         let info = filter.read_info(py)?;
-        if info.kind.grows() {
+        if info.kind.grows() || info.layers > 1 && !info.overfull {
             self.0.store(WARNED, Relaxed);
             return Ok(());
         }

@@ -21,7 +21,7 @@ fn fill_for_file(version: &Version, surveyed: &SurveyedLayer, next: Option<&Surv
         // A window in a file would put keys here without asking the later layer.
         return surveyed.fill().max(layer.capacity());
     }
-    if kind == Kind::Bloom || next.is_some() {
+    if kind == Kind::Bloom && surveyed.indexed.index == 0 || next.is_some() {
         return surveyed.fill();
     }
     // A shard that is ahead of the others by more than chance must not be filled past its share.

@@ -50,7 +50,7 @@ impl Session {
         let (shards, spec) = (by_shard(version, digests), &version.spec);
         loop {
             // Every key that was stored before now is in a layer that this finds.
-            self.read_shards(version, shards.keys().copied(), spec.kind().grows())?;
+            self.read_shards(version, shards.keys().copied(), spec.may_grow())?;
             let mut lookups = Vec::new();
             for (&shard, keys) in &shards {
                 let ask = |indexed| LayerLookup { shard, indexed, keys: keys.clone() };

@@ -192,11 +192,6 @@ impl Session {
             let count = share.keys.len().min(MOST_PROBES / per_key as usize);
             let digests = share.keys[..count].iter().map(|&key| digests[key]);
             let (probes, strings) = probes(version, (share.shard, &last), digests, 0..per_key);
-            let limit = if spec.kind().grows() {
-                last.layer.capacity().div_ceil(spec.shards())
-            } else {
-                u64::MAX
-            };
             let request = Request::script_by(
                 "EVALSHA",
                 &scripts::PUT_HASH,
@@ -205,7 +200,7 @@ impl Session {
             )
             .arg(&shard.listed)
             .arg(last.fill_field())
-            .arg(limit)
+            .arg(spec.limit(&last.layer, last.index))
             .arg(format!("receipt:{}", self.id))
             .arg(self.calls)
             .arg(per_key)

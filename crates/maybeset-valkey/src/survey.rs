@@ -23,7 +23,7 @@ impl SurveyedLayer {
 impl Session {
     /// The live layers, oldest first, without their fills.
     pub(crate) fn survey(&mut self, version: &Version) -> Result<Vec<SurveyedLayer>, Abort> {
-        self.read_shards(version, 0..version.states.len(), version.spec.kind().grows())?;
+        self.read_shards(version, 0..version.states.len(), version.spec.may_grow())?;
         let mut layers: Vec<SurveyedLayer> = Vec::new();
         for shard in 0..version.states.len() {
             for indexed in self.shard(shard).live(&version.spec) {

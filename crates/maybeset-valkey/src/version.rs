@@ -1,7 +1,7 @@
 //! One version of a filter: its settings, and the names of its keys. `docs/format.md` has the map.
 
 use maybeset::integration::sharded::{Layer, MAX_SHARDS, STRING_BYTES, ShardedSpec};
-use maybeset::{Error, Result};
+use maybeset::{Error, Result, WhenFull};
 
 use crate::locator::Locator;
 use crate::request::KeyName;
@@ -71,13 +71,14 @@ impl Version {
     }
 
     pub(crate) fn to_record(&self) -> Result<Vec<u8>> {
-        let start = [LAYOUT, self.may_have_lost_writes.into()];
+        let when_full = self.spec.when_full.map_or(0, |choice| choice as u8);
+        let start = [LAYOUT, when_full << 1 | u8::from(self.may_have_lost_writes)];
         Ok([&start[..], &self.spec.to_bytes()?, self.tags.join(",").as_bytes()].concat())
     }
 
     pub(crate) fn from_record(locator: &Locator, id: &str, record: &[u8]) -> Result<Self> {
         let damaged = || locator.damaged("its metadata makes no sense");
-        let ([layout, lost], rest) = record.split_first_chunk().ok_or_else(damaged)?;
+        let ([layout, flags], rest) = record.split_first_chunk().ok_or_else(damaged)?;
         if *layout != LAYOUT {
             return Err(Error::Unknown {
                 path: locator.path().into(),
@@ -86,7 +87,8 @@ impl Version {
             });
         }
         let (settings, tags) = rest.split_at_checked(SETTINGS_BYTES).ok_or_else(damaged)?;
-        let spec = ShardedSpec::from_bytes(settings, locator.path())?;
+        let mut spec = ShardedSpec::from_bytes(settings, locator.path())?;
+        spec.when_full = WhenFull::ALL.iter().copied().find(|&choice| choice as u8 == flags >> 1);
         let tags: Vec<String> =
             String::from_utf8_lossy(tags).split(',').map(String::from).collect();
         let is_number = |tag: &String| tag.parse::<u32>().is_ok();
@@ -96,7 +98,7 @@ impl Version {
         {
             return Err(damaged());
         }
-        Ok(Self::new(locator, id.into(), spec, *lost != 0, tags))
+        Ok(Self::new(locator, id.into(), spec, flags & 1 != 0, tags))
     }
 
     /// The name of one of a shard's strings in a layer.

@@ -40,6 +40,9 @@
 //! `insert_parallel`, [`FilterFile`] and [`Guard`]. Without it, filters live on the heap and travel as
 //! bytes.
 
+// The store is shared with files, and keeps the few methods that only they call.
+#![cfg_attr(not(feature = "os"), allow(dead_code))]
+
 #[cfg(not(target_endian = "little"))]
 compile_error!("maybeset needs a little-endian processor");
 #[cfg(all(feature = "os", not(all(unix, target_pointer_width = "64"))))]
@@ -89,7 +92,7 @@ pub use places::file::{FilterFile, Snapshot};
 pub use plan::{Needs, Plan, Recommendation, Textbook};
 pub use removal::Removal;
 pub use types::{Ability, Change, Code, Error, Estimate, Forecast, Info, KeyType, Kind, MatchRule};
-pub use types::{Options, Result, Stopped, Verified};
+pub use types::{Options, Result, Stopped, Verified, WhenFull};
 
 /// The filters, their options, and the traits that hold their methods.
 pub mod prelude {

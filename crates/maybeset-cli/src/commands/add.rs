@@ -7,6 +7,7 @@ use anyhow::Result;
 use maybeset::prelude::*;
 use maybeset::{Ability, Change, Handle};
 
+use crate::creating::Filling;
 use crate::flushing::Flusher;
 use crate::input::{Input, Purpose, Reading, Timing};
 use crate::messages::Overfull;
@@ -38,13 +39,21 @@ pub struct Args {
     timing: Timing,
 
     #[command(flatten)]
+    filling: Filling,
+
+    #[command(flatten)]
     foreign: Foreign,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let filter = stored::open_as(&args.filter, &args.foreign, stored::open)?;
+    let mut foreign = args.foreign.clone();
+    foreign.when_full = args.filling.when_full;
+    let filter = stored::open_as(&args.filter, &foreign, stored::open)?;
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
     naming(&args.filter, filter.require(Ability::Insert))?;
+    if let Some(choice) = args.filling.when_full {
+        naming(&args.filter, filter.set_when_full(choice))?;
+    }
     let info = filter.info()?;
     let mut reached = Reached::default();
     let result = Flusher::during(&filter, |flusher| {

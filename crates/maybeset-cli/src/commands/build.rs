@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use maybeset::Handle;
 use maybeset::prelude::*;
-use maybeset::{Change, Keys, Stopped};
+use maybeset::{Change, Keys, Stopped, WhenFull};
 use maybeset_foreign::{ForeignFilter, Format};
 
 use super::add::insert_all;
@@ -94,7 +94,7 @@ pub fn run(args: &Args) -> Result<()> {
         expect_keys(args, keys, may_be_empty)?;
         return destination.save(&Handle::new(solved));
     }
-    let filter = Handle::new(filter);
+    let filter = Handle::new(filter.keeping_its_rate(options.when_full)?);
     let input = input.timed(&args.timing, &filter)?;
     let keys = match filter.info()?.kind {
         Kind::Cuckoo => insert_each_once(input, &filter)?,
@@ -106,6 +106,9 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn build_foreign(args: &Args, format: Format) -> Result<()> {
     let mut options = args.creating.foreign_options()?;
+    if options.kind != Some(Kind::Scalable) {
+        options.when_full.get_or_insert(WhenFull::Refuse);
+    }
     // Bad options are refused before the input is read.
     let make = |options: &Options| ForeignFilter::new(format, options);
     let trial = make(&if options.needs_capacity() {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, bail, ensure};
 use indicatif::HumanBytes;
 use maybeset::prelude::*;
-use maybeset::{Ability, Change, Error, Handle, Info, Stopped};
+use maybeset::{Ability, Change, Error, Handle, Info, Stopped, WhenFull};
 
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
@@ -82,18 +82,23 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let given = args.creating.timed_options(&args.timing)?;
     let Some(path) = &args.state else {
-        let filter = Handle::new(match new_filter(args, &given)? {
+        let filter = match new_filter(args, &given)? {
             New::Like(filter) => filter,
             New::With(options) => Filter::from_options(&options)?,
-        });
+        };
+        let filter = Handle::new(filter.keeping_its_rate(given.when_full)?);
         let input = input.timed(&args.timing, &filter)?;
         return dedup(args, input, &filter, None, started, |batch, write| {
             claim_first(&filter, batch, write)
         });
     };
     let state = open_state(args, path, &given)?;
-    let info = state.info()?;
     naming(path, state.require(Ability::Insert))?;
+    if let Some(choice) = given.when_full {
+        naming(path, state.set_when_full(choice))?;
+    }
+    let info = state.info()?;
+    naming(path, expect_its_rate(&state, &info))?;
     naming(path, args.creating.expect(&state, &given))?;
     expect_order(args, path, info.match_rule)?;
     // The state may exist only now.
@@ -137,7 +142,7 @@ fn new_filter(args: &Args, given: &Options) -> Result<New> {
     }
     ensure!(
         !options.needs_capacity(),
-        "give --capacity: a bloom, classic, counting or cuckoo filter does not grow"
+        "give --capacity: a bloom, classic, counting or cuckoo filter is sized in advance"
     );
     creating::expect_complete(&options)?;
     Ok(New::With(options))
@@ -156,7 +161,7 @@ fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
             return stored::with_warnings(naming(path, place.open_or_create(given))?);
         }
         New::With(options) => Filter::from_options(&place.prepare(&options)?)?,
-        New::Like(filter) => filter,
+        New::Like(filter) => filter.keeping_its_rate(given.when_full)?,
     };
     expect_order(args, path, filter.info()?.match_rule)?;
     args.timing.prepare(&filter)?;
@@ -165,6 +170,21 @@ fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
         Ok(()) | Err(Error::Exists { .. }) => stored::open(path),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Refuses a state that would drop far more new lines than it promises, unless it is to overfill.
+fn expect_its_rate(state: &Handle, info: &Info) -> Result<()> {
+    if info.overfull && info.when_full != Some(WhenFull::Overfill) {
+        let rate = state.quick_estimate()?.rate;
+        ensure!(
+            rate <= 2.0 * info.rate,
+            "it is past its capacity, and would drop new lines at a rate of {}, not {}; start a new \
+             state, or give --when-full overfill",
+            brief(rate),
+            brief(info.rate)
+        );
+    }
+    Ok(())
 }
 
 /// Refuses to print before recording where the state cannot tell which lines are new.

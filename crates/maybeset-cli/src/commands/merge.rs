@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use maybeset::Handle;
+use anyhow::{Context, Result, anyhow, ensure};
 use maybeset::prelude::*;
+use maybeset::{Error, Handle};
 
+use crate::creating::Filling;
 use crate::messages::Overfull;
 use crate::overlap::FileId;
 use crate::progress::Progress;
@@ -13,7 +14,8 @@ use crate::stored::{self, Destination};
 
 const EXAMPLES: &str = "\
 The filters must be bloom or classic, with the same settings: build them with the same --capacity,
-or with --like. If OUT is among them it is changed in place, and others may use it meanwhile.
+or with --like. That capacity must hold all their keys together, and none may have grown. If OUT is
+among them it is changed in place, and others may use it meanwhile.
 
 Examples:
   maybeset merge all.mbs monday.mbs tuesday.mbs
@@ -34,6 +36,9 @@ pub struct Args {
     /// Keep only the keys that are in every filter
     #[arg(long)]
     intersect: bool,
+
+    #[command(flatten)]
+    filling: Filling,
 
     /// Replace OUT if it is a filter already
     #[arg(long)]
@@ -63,7 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
         let filter = stored::load(path)?;
         match &merged {
             Some((merged, first)) => combine(args, (merged, first), (&filter, path))?,
-            None => merged = Some((filter, path)),
+            None => merged = Some((filter.keeping_its_rate(args.filling.when_full)?, path)),
         }
         progress.advance(size(path));
     }
@@ -75,6 +80,9 @@ pub fn run(args: &Args) -> Result<()> {
         return destination.save(&Handle::new(merged));
     }
     let file = stored::open(&args.out)?;
+    if let Some(choice) = args.filling.when_full {
+        file.set_when_full(choice)?;
+    }
     combine(args, (&file, &args.out), (&merged, first))?;
     file.flush()?;
     Overfull::report(&file)
@@ -85,6 +93,14 @@ fn combine(
     into: (&impl Merge<Filter>, &PathBuf),
     from: (&Filter, &PathBuf),
 ) -> Result<()> {
-    if args.intersect { into.0.intersect_with(from.0) } else { into.0.union_with(from.0) }
-        .with_context(|| format!("{}: cannot merge with {}", into.1.display(), from.1.display()))
+    let merged =
+        if args.intersect { into.0.intersect_with(from.0) } else { into.0.union_with(from.0) };
+    let merged = merged.map_err(|error| match error {
+        Error::Full { capacity } => anyhow!(
+            "together they are too full for a capacity of {capacity}; build them with a larger one, or \
+             give --when-full overfill"
+        ),
+        error => error.into(),
+    });
+    merged.with_context(|| format!("{}: cannot merge with {}", into.1.display(), from.1.display()))
 }

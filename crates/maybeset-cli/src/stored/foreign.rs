@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
+use maybeset::WhenFull;
 use maybeset::prelude::*;
 use maybeset_client::ForeignFile;
 use maybeset_foreign::Format;
@@ -16,16 +17,10 @@ The filter is another tool's file. Files of pybloom 4 (pybloom) and 3 (pybloom3)
 wrong choice misses nearly every member: check a key that you know is there";
 
 pub fn formats() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::ALL.iter().map(|format| format.name()))
-        .try_map(|name| name.parse())
+    values::choice(Format::ALL, Format::name)
 }
 
-fn key_types() -> impl TypedValueParser<Value = KeyType> {
-    PossibleValuesParser::new(KeyType::ALL.iter().map(|keys| keys.name()))
-        .try_map(|name| name.parse())
-}
-
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "For another tool's file")]
 pub struct Foreign {
     #[arg(long, ignore_case = true, value_parser = formats(), help = FORMAT_HELP)]
@@ -33,7 +28,7 @@ pub struct Foreign {
 
     /// bytes if the tool was given strings, and int if longs. A Guava or Spark file needs it. For Guava's
     /// integerFunnel, use --format guava-int32
-    #[arg(long, ignore_case = true, value_parser = key_types(), requires = "format")]
+    #[arg(long, ignore_case = true, value_parser = values::choice(KeyType::ALL, KeyType::name), requires = "format")]
     keys: Option<KeyType>,
 
     /// For mmh3, the capacity that it was made with
@@ -43,6 +38,10 @@ pub struct Foreign {
     /// For mmh3, the rate that it was made with
     #[arg(long, value_name = "P", value_parser = values::rate, allow_hyphen_values = true, requires = "format")]
     rate: Option<f64>,
+
+    /// The command that takes `--when-full` sets this, as the file cannot record it.
+    #[arg(skip)]
+    pub when_full: Option<WhenFull>,
 }
 
 pub fn expect_file(name: &Path) -> Result<()> {
@@ -57,6 +56,7 @@ impl Foreign {
         expect_file(name)?;
         let mut options = Options::new();
         (options.keys, options.capacity, options.rate) = (self.keys, self.capacity, self.rate);
+        options.when_full = self.when_full;
         Ok(Some(ForeignFile { path: name.into(), format, options }))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use maybeset::prelude::*;
-use maybeset::{Ability, Change, Code, Guard, Handle, KeyRef, Keys};
+use maybeset::{Ability, Change, Code, Guard, Handle, KeyRef, Keys, WhenFull};
 use maybeset_client::{ForeignFile, Place, locate};
 use maybeset_foreign::Format;
 
@@ -279,23 +279,12 @@ fn keys_are_stored_only_after_they_were_acted_on(site: &Site) {
 
 fn a_full_filter_says_how_far_the_batch_got(site: &Site) {
     let keys = ints(0..5000);
-    // A cuckoo filter refuses keys when it is full, and so does a pybloom one.
-    let kind = if site.kinds.contains(&Kind::Cuckoo) { Kind::Cuckoo } else { site.kinds[0] };
-    let (filter, mut new) =
-        (site.make("f", &options(kind).capacity(1000)), vec![false; keys.len()]);
-    let done = match filter.change(Change::Insert, Keys::Unsigned(&keys), &mut new) {
-        Ok(()) => {
-            assert!(kind != Kind::Cuckoo && filter.info().unwrap().overfull);
-            keys.len()
-        }
-        Err(stopped) => {
-            assert_eq!((stopped.cause.code(), stopped.in_doubt), (Code::Full, false));
-            assert!(stopped.done >= 1000 && new.iter().position(|new| !new) == Some(stopped.done));
-            assert_eq!(count(filter.contains_many(&keys[stopped.done..])), 0);
-            stopped.done
-        }
-    };
-    assert_eq!(count(filter.contains_many(&keys[..done])), done);
+    let filter = site.make("f", &options(site.kinds[0]).capacity(1000).when_full(WhenFull::Refuse));
+    let mut new = vec![false; keys.len()];
+    let stopped = filter.change(Change::Insert, Keys::Unsigned(&keys), &mut new).unwrap_err();
+    assert_eq!((stopped.cause.code(), stopped.in_doubt), (Code::Full, false));
+    assert!(stopped.done >= 1000 && new.iter().position(|new| !new) == Some(stopped.done));
+    assert_eq!(filter.contains_many(&keys).unwrap(), new);
 }
 
 fn a_saved_copy_holds_every_key(site: &Site) {

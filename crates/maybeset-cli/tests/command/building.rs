@@ -125,7 +125,7 @@ fn an_overfull_filter_names_its_capacity_and_its_true_rate() {
     // Twice the capacity leaves a rate that can be told from 1.
     for (kind, count) in [("bloom", 10_000), ("classic", 10_000), ("bloom", 100_000)] {
         let (sandbox, keys) = (Sandbox::new(), urls(0..count));
-        let flags = format!("--kind {kind} --capacity 5000 --rate 1%");
+        let flags = format!("--kind {kind} --capacity 5000 --rate 1% --when-full overfill");
         sandbox.run(&format!("build added.mbs {flags}")).succeeds();
         let outcomes = [
             sandbox.feed(&format!("build f.mbs {flags}"), &keys),
@@ -149,7 +149,7 @@ fn an_overfull_filter_names_its_capacity_and_its_true_rate() {
 #[test]
 fn a_stream_that_never_ends_is_warned_when_it_overfills_its_filter() {
     let sandbox = Sandbox::new();
-    let mut dedup = sandbox.start("dedup --kind bloom --capacity 100");
+    let mut dedup = sandbox.start("dedup --kind bloom --capacity 100 --when-full overfill");
     dedup.send(urls(0..200));
     dedup.stderr.wait_for("past its capacity of 100");
 }
@@ -160,7 +160,9 @@ fn the_warning_of_a_tiny_overfull_filter_does_not_contradict_itself() {
     for kind in ["classic", "bloom"] {
         for (capacity, rate) in [(1, 0.999), (1, 0.5), (1, 1e-6), (3, 0.9), (100, 0.01)] {
             for keys in [capacity + 1, 50 * capacity] {
-                let flags = format!("--kind {kind} --capacity {capacity} --rate {rate}");
+                let flags = format!(
+                    "--kind {kind} --capacity {capacity} --rate {rate} --when-full overfill"
+                );
                 let outcome = sandbox.feed(&format!("build f.mbs --force {flags}"), urls(0..keys));
                 let warning = &outcome.exits(0).stderr;
                 warnings += usize::from(warning.contains(" keys, past"));

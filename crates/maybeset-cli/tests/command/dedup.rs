@@ -83,5 +83,8 @@ fn stats_expects_about_as_many_wrongly_dropped_as_there_are() {
 #[test]
 fn stats_expects_the_right_number_when_one_read_fills_the_filter() {
     assert_expectation_is_near_the_truth("--kind classic --capacity 20k --rate 10%", 20_000);
-    assert_expectation_is_near_the_truth("--kind bloom --capacity 5k --rate 1%", 15_000);
+    assert_expectation_is_near_the_truth(
+        "--kind bloom --capacity 5k --rate 1% --when-full overfill",
+        15_000,
+    );
 }

@@ -18,6 +18,7 @@ mod encodings;
 mod failed_writes;
 mod flushing;
 mod foreign;
+mod full_filters;
 mod help;
 mod info;
 mod injected;

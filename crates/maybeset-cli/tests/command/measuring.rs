@@ -55,7 +55,9 @@ fn an_overfull_filter_breaks_its_promise_unless_it_grows() {
 #[test]
 fn an_existing_filter_is_judged_and_left_as_it_was() {
     let sandbox = Sandbox::new();
-    sandbox.feed("build f.mbs --capacity 1000 --rate 1%", urls(0..3000)).exits(0);
+    sandbox
+        .feed("build f.mbs --capacity 1000 --rate 1% --when-full overfill", urls(0..3000))
+        .exits(0);
     let before = sandbox.read("f.mbs");
     let text = sandbox.run("measure f.mbs --samples 10k --plot f.svg").exits(1).text();
     assert!(text.contains("broken") && text.contains("past its capacity"), "{text}");

@@ -133,7 +133,10 @@ fn a_union_past_the_capacity_is_warned_of() {
     let sandbox = with_pair("");
     sandbox.feed("add b.mbs", urls(2000..3900)).succeeds();
     for out in ["out.mbs", "a.mbs"] {
-        sandbox.run(&format!("merge {out} a.mbs b.mbs")).exits(0).says(&["capacity of 3000"]);
+        sandbox
+            .run(&format!("merge {out} a.mbs b.mbs --when-full overfill"))
+            .exits(0)
+            .says(&["capacity of 3000"]);
     }
 }
 

@@ -66,9 +66,9 @@ fn the_printed_command_makes_the_planned_filter() {
 
 #[test]
 fn headroom_softens_a_count_that_was_too_low() {
-    let rate = |flags| plan(flags)["kinds"]["bloom"]["at_2x"]["rate"].as_f64().unwrap();
-    assert!(rate("--capacity 1M --rate 1%") > 0.1);
-    assert!(rate("--capacity 1M --rate 1% --headroom 2") <= 0.01);
+    let at_2x = |flags| plan(flags)["kinds"]["classic"]["at_2x"].clone();
+    assert!(at_2x("--capacity 1M --rate 1%").is_null());
+    assert!(at_2x("--capacity 1M --rate 1% --headroom 2")["rate"].as_f64().unwrap() <= 0.01);
 }
 
 #[test]

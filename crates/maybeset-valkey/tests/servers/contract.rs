@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use maybeset::prelude::*;
-use maybeset::{Error, KeyRef};
+use maybeset::{Error, KeyRef, WhenFull};
 
 use crate::cluster::{Nodes, on_every_set_up};
 use crate::keys::*;
@@ -30,7 +30,9 @@ on_every_set_up! {
 fn it_answers_as_a_filter_in_memory_does(nodes: &Nodes) {
     for kind in KINDS {
         for (rate, keyed) in [(0.2, false), (1e-4, true)] {
-            let options = options_for(kind, 3000, rate).shards(if kind.grows() { 1 } else { 16 });
+            let mut options =
+                options_for(kind, 3000, rate).shards(if kind.grows() { 1 } else { 16 });
+            options.when_full = (!kind.grows()).then_some(WhenFull::Overfill);
             let filter = nodes.create("f", &if keyed { options.keyed() } else { options });
             let twin = filter.empty_like().unwrap();
             let keys: Vec<u64> = (0..6000).map(|i| i * i % 6007).collect();
@@ -68,7 +70,8 @@ fn every_key_is_kept_and_counted_once(nodes: &Nodes) {
         assert_eq!(hits(&other, 3000..4000), 0);
         assert!(other.contains(other.hasher().unwrap().hash(7).unwrap()).unwrap());
         let info = other.info().unwrap();
-        assert_eq!((info.layers > 1, other.estimate().unwrap().keys), (kind.grows(), 3000.0));
+        assert!(info.layers > 1 || !kind.grows());
+        assert_eq!(other.estimate().unwrap().keys, 3000.0);
         assert!(info.version != empty && info.version == filter.info().unwrap().version);
         // A copy goes on as the filter would.
         let copy = other.download().unwrap();
@@ -97,6 +100,7 @@ fn small_shards_keep_the_rate(nodes: &Nodes) {
     for (kind, capacity, keys) in [
         (Kind::Bloom, 100, 100),
         (Kind::Bloom, 20_000, 20_000),
+        (Kind::Bloom, 2000, 20_000),
         (Kind::Scalable, 10, 10_000),
         (Kind::Window, 10, 3000),
     ] {
@@ -111,7 +115,8 @@ fn small_shards_keep_the_rate(nodes: &Nodes) {
 }
 
 fn an_overfull_filter_says_so(nodes: &Nodes) {
-    let filter = nodes.create("f", &options(Kind::Bloom, 5000, 0.01).shards(2));
+    let filter = nodes
+        .create("f", &options(Kind::Bloom, 5000, 0.01).shards(2).when_full(WhenFull::Overfill));
     filter.insert_many(&ints(0..5000)).unwrap();
     assert!(!filter.info().unwrap().overfull);
     filter.insert_many(&ints(5000..12_000)).unwrap();

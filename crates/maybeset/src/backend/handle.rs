@@ -8,7 +8,7 @@ use super::traits::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::keys::Keys;
 use crate::kinds::merge::Combine;
 use crate::kinds::{Filter, definition};
-use crate::types::{Ability, Change, Error, Info, Result, Stopped, Verified};
+use crate::types::{Ability, Change, Error, Info, Result, Stopped, Verified, WhenFull};
 
 /// A filter of any kind, wherever it lives. Clones share the filter.
 ///
@@ -110,6 +110,16 @@ impl Handle {
         mut act: impl FnMut(&[bool]) -> bool,
     ) -> Result<(), Stopped> {
         self.backend_to_change()?.insert_new_after(info, keys, &mut act)
+    }
+
+    /// Changes what a filter in a file does once it is full, for all its users. Elsewhere it succeeds
+    /// only if that is its choice already.
+    pub fn set_when_full(&self, choice: WhenFull) -> Result<()> {
+        let info = self.info()?;
+        if info.effective_when_full() == choice && self.backend.as_memory().is_none() {
+            return Ok(());
+        }
+        self.backend_to_change()?.set_when_full(choice)
     }
 
     /// The bytes of the filter's file, which hold its secret if it is keyed.

@@ -11,7 +11,7 @@ use crate::kinds::merge::Combine;
 use crate::kinds::{Bloom, Engine, Filter, definition};
 use crate::store::Store;
 use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info, Options};
-use crate::types::{Result, Stopped, Verified};
+use crate::types::{Result, Stopped, Verified, WhenFull};
 
 /// What is true of every filter in a place.
 #[derive(Debug)]
@@ -111,6 +111,11 @@ pub trait Backend: Send + Sync {
     /// Sets a window's limit on jumps, and then its time.
     fn set_time(&self, _time: Option<SystemTime>, _max_jump: Option<Duration>) -> Result<()> {
         Err(self.unsupported(Ability::SetTime.action()))
+    }
+
+    /// Saves another choice of what it does once it is full.
+    fn set_when_full(&self, _choice: WhenFull) -> Result<()> {
+        Err(self.unsupported("be given another choice for when it is full"))
     }
 
     /// Merges another filter into it.

@@ -163,7 +163,9 @@ impl Guard {
             let mut running = running();
             if let Some(RunningRebuild { added, is_invalid, .. }) = running.take() {
                 new.bypassed.store(is_invalid, Relaxed);
-                new.filter.insert_many(&added.unwrap_or_default())?;
+                if let Some(added) = added.filter(|added| !added.is_empty()) {
+                    new.filter.insert_many(&added)?;
+                }
             }
             self.active.store(Arc::new(new));
         }

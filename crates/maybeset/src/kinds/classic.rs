@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libm::{expm1, log1p, log2, pow};
 
 use super::engine::{Engine, Mode};
-use super::resolve;
+use super::{limit, resolve};
 use crate::batch::flags::retain_where;
 use crate::batch::pipeline::{ahead, prefetch};
 use crate::keys::Digest;
@@ -16,7 +16,9 @@ use crate::keys::digest::{fold, scale};
 use crate::keys::rules::Lengths;
 use crate::store::{Definition, Layer, Shape, Spec, Store, words};
 use crate::types::options::{MAX_CAPACITY, MIN_RATE};
-use crate::types::{Abilities, Error, Estimate, Forecast, Kind, Options, Result, Stopped};
+use crate::types::{
+    Abilities, Error, Estimate, Forecast, Kind, Options, Result, Stopped, WhenFull,
+};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Classic,
@@ -30,6 +32,7 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: false,
     has_shards: false,
+    when_full: &[WhenFull::Refuse, WhenFull::Overfill],
     max_layers: 1,
     keeps_a_layer: true,
     default_capacity: None,
@@ -144,7 +147,9 @@ impl Classic {
         let settled =
             options.clone().capacity(capacity).headroom(1.0).rate(rate.min(1f64.next_down()));
         let spec = DEFINITION.spec(&settled)?;
-        Self::from_store(Store::new(spec, Some(shape(bits, hashes.into(), capacity)))?)
+        let mut store = Store::new(spec, Some(shape(bits, hashes.into(), capacity)))?;
+        store.limit(options.when_full, false)?;
+        Self::from_store(store)
     }
 
     /// Its size, m.
@@ -170,6 +175,27 @@ impl Classic {
         let position = self.position(digest, index);
         (&self.layer.data[position / 64], 1 << (position % 64))
     }
+
+    /// Stores the digests. The caller excludes other writers.
+    fn set_bits(&self, digests: &[Digest], new: &mut [bool]) -> Result<()> {
+        for index in 0..self.hashes() {
+            let words = digests.iter().map(|&digest| self.position(digest, index) / 64);
+            self.store.mark_dirty(&self.layer, words)?;
+        }
+        let locate = |&digest: &Digest| {
+            (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
+            digest
+        };
+        let set = |new, (word, mask): (&AtomicU64, u64)| {
+            let old = word.load(Relaxed);
+            word.store(old | mask, Relaxed);
+            new | (old & mask == 0)
+        };
+        let visit =
+            |&digest: &Digest| (0..self.hashes()).map(|i| self.bit(digest, i)).fold(false, set);
+        self.layer.counted(new, |new| ahead(digests, new, locate, visit));
+        Ok(())
+    }
 }
 
 impl Engine for Classic {
@@ -180,6 +206,10 @@ impl Engine for Classic {
 
     fn store(&self) -> &Store {
         &self.store
+    }
+
+    fn into_store(self) -> Store {
+        self.store
     }
 
     /// One position at a time over the whole batch; each round halves the absent keys that are left.
@@ -216,23 +246,11 @@ impl Engine for Classic {
     }
 
     fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
-        for index in 0..self.hashes() {
-            let words = digests.iter().map(|&digest| self.position(digest, index) / 64);
-            self.store.mark_dirty(&self.layer, words)?;
-        }
         let _held = self.store.locks.all();
-        let locate = |&digest: &Digest| {
-            (0..self.hashes()).for_each(|index| prefetch(self.bit(digest, index).0));
-            digest
-        };
-        let set = |new, (word, mask): (&AtomicU64, u64)| {
-            let old = word.load(Relaxed);
-            word.store(old | mask, Relaxed);
-            new | (old & mask == 0)
-        };
-        let visit =
-            |&digest: &Digest| (0..self.hashes()).map(|i| self.bit(digest, i)).fold(false, set);
-        self.layer.counted(new, |new| ahead(digests, new, locate, visit));
-        Ok(())
+        if self.store.overfills() {
+            return Ok(self.set_bits(digests, new)?);
+        }
+        let model = |keys| rate_at(self.bits(), self.hashes().into(), keys);
+        limit::put_or_refuse(self, model, digests, new, |digests, new| self.set_bits(digests, new))
     }
 }

@@ -6,13 +6,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::bloom;
 use super::engine::{Engine, Mode};
+use super::{bloom, limit};
 use crate::batch::pipeline::ahead;
 use crate::blocks::{Geometry, model};
 use crate::keys::Digest;
 use crate::store::{Definition, Layer, Packed, Shape, Spec, Store};
-use crate::types::{Abilities, Estimate, Forecast, Info, Kind, Options, Result, Stopped};
+use crate::types::{Abilities, Estimate, Forecast, Info, Kind, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Counting,
@@ -26,6 +26,7 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: true,
     has_shards: false,
+    when_full: &[WhenFull::Refuse, WhenFull::Overfill],
     max_layers: 1,
     keeps_a_layer: true,
     default_capacity: None,
@@ -166,8 +167,7 @@ impl Counting {
         digests: &[Digest],
         answers: &mut [bool],
         answer: impl FnMut(Digest) -> bool,
-    ) -> Result<(), Stopped> {
-        let _held = self.store.locks.all();
+    ) -> Result<()> {
         for probe in 0..self.geometry.probes {
             // A block never straddles two chunks.
             let first = |&digest| self.geometry.locate(digest, probe).0 as u64 * BLOCK_COUNTERS;
@@ -188,6 +188,10 @@ impl Engine for Counting {
 
     fn store(&self) -> &Store {
         &self.store
+    }
+
+    fn into_store(self) -> Store {
+        self.store
     }
 
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
@@ -212,23 +216,37 @@ impl Engine for Counting {
     }
 
     fn put_digests(&self, digests: &[Digest], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
-        self.change_each(digests, new, |digest| {
-            let new = self.least(digest) == 0;
-            if new || mode == Mode::Always {
-                self.step(digest, true);
-            }
-            new
-        })
+        let put = |digests: &[Digest], new: &mut [bool]| {
+            self.change_each(digests, new, |digest| {
+                let new = self.least(digest) == 0;
+                if new || mode == Mode::Always {
+                    self.step(digest, true);
+                }
+                new
+            })
+        };
+        let _held = self.store.locks.all();
+        match self.store.overfills() {
+            true => Ok(put(digests, new)?),
+            false => limit::put_or_refuse(
+                self,
+                |keys| model::rate(self.geometry, keys),
+                digests,
+                new,
+                put,
+            ),
+        }
     }
 
     fn remove_digests(&self, digests: &[Digest], removed: &mut [bool]) -> Result<(), Stopped> {
-        self.change_each(digests, removed, |digest| {
+        let _held = self.store.locks.all();
+        Ok(self.change_each(digests, removed, |digest| {
             let present = self.least(digest) > 0;
             if present {
                 self.step(digest, false);
             }
             present
-        })
+        })?)
     }
 
     fn count_digests(&self, digests: &[Digest], counts: &mut [u32]) -> Result<()> {

@@ -29,15 +29,19 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     fn store(&self) -> &Store;
 
+    fn into_store(self) -> Store;
+
     /// An empty store in memory with the same settings.
     fn empty_store(&self) -> Result<Store> {
-        Store::new(*self.store().spec(), Some(self.store().layer(0)?.shape))
+        let mut store = Store::new(*self.store().spec(), Some(self.store().layer(0)?.shape))?;
+        store.limit(self.store().header().when_full(), false)?;
+        Ok(store)
     }
 
     /// Adds what is particular to the kind. The default suits one whose fill counts its new keys.
     fn describe(&self, info: &mut Info) -> Result<()> {
         let (store, rate) = (self.store(), || Ok(self.estimate_from_fill()?.rate));
-        info.overfull = store.spec().is_overfull(store.fill()?, rate)?;
+        info.overfull = store.spec().is_overfull(info.layers, store.fill()?, rate)?;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::engine::{Engine, Mode};
 use super::{bloom, classic, counting, cuckoo, fuse, scalable, window};
 use crate::keys::{Digest, Key};
 use crate::store::{Definition, Store};
-use crate::types::{Estimate, Info, Kind, Options, Result, Stopped};
+use crate::types::{Estimate, Info, Kind, Options, Result, Stopped, WhenFull};
 
 /// Each row is a kind's name and its module.
 macro_rules! kinds {
@@ -63,9 +63,14 @@ kinds! {
 }
 
 impl Kind {
-    /// Whether it keeps its rate past its capacity, by adding layers.
+    /// Whether it always keeps its rate past its capacity, by adding layers.
     pub fn grows(self) -> bool {
         definition(self).grows()
+    }
+
+    /// What it does by default once it holds its capacity, in a file or on a server.
+    pub fn when_full(self) -> WhenFull {
+        definition(self).when_full[0]
     }
 }
 
@@ -74,6 +79,15 @@ impl Filter {
     /// [`Static::builder`](crate::Static::builder).
     pub fn from_options(options: &Options) -> Result<Self> {
         wrap(options.definition().empty_store(options)?)
+    }
+
+    /// Makes it do what it would in a file once it is full: a `bloom` grows and the other fixed kinds
+    /// refuse keys, unless a choice was saved with it. A `choice` that is given replaces that one.
+    pub fn keeping_its_rate(self, choice: Option<WhenFull>) -> Result<Self> {
+        let mut store = self.into_store();
+        choice.map_or(Ok(()), |choice| store.spec().definition.expect_choice(choice))?;
+        store.limit(choice.or(store.header().when_full()), true)?;
+        wrap(store)
     }
 }
 
@@ -85,6 +99,10 @@ impl Engine for Filter {
     #[inline]
     fn store(&self) -> &Store {
         any_kind!(self, |kind| kind.store())
+    }
+
+    fn into_store(self) -> Store {
+        any_kind!(self, |kind| kind.into_store())
     }
 
     fn empty_store(&self) -> Result<Store> {

@@ -2,10 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::{classic, limit};
+use crate::blocks::{Geometry, model};
 use crate::keys::rules::Rule;
 use crate::store::header::HeaderWord;
 use crate::store::{CHUNK, Store};
-use crate::types::{Ability, Error, Result};
+use crate::types::{Ability, Error, Estimate, Kind, Result, WhenFull};
 
 /// How two filters are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,11 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
     let (a, b) = (ours.spec(), theirs.spec());
     Error::unless_equal("kind", a.kind(), b.kind())?;
     ours.require(Ability::Merge)?;
+    if ours.layers_in_use()?.len() > 1 || theirs.layers_in_use()?.len() > 1 {
+        let (action, advice) =
+            ("be merged once it has grown", "add the keys, or build both with a larger capacity");
+        return Err(Error::Unsupported { kind: a.kind(), action, advice });
+    }
     Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
     let (rule, other) = (a.hasher.rule, b.hasher.rule);
     Error::unless_equal("match rule", rule.name, other.name)?;
@@ -42,12 +49,39 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
     Error::unless_equal("geometry", format!("{:?}", a.geometry), format!("{:?}", b.geometry))
 }
 
+/// Refuses a union that would be far past its rate, unless `ours` is to overfill. It cannot grow
+/// instead, as the keys are not at hand.
+fn expect_room(ours: &Store, theirs: &Store) -> Result<()> {
+    if ours.when_full() == WhenFull::Overfill {
+        return Ok(());
+    }
+    let (spec, layer) = (ours.spec(), ours.layer(0)?);
+    let words = layer.data.iter().zip(&*theirs.layer(0)?.data);
+    let ones =
+        words.map(|(a, b)| u64::from((a.load(Relaxed) | b.load(Relaxed)).count_ones())).sum();
+    let (keys, rate) = if spec.kind() == Kind::Classic {
+        let [bits, hashes, ..] = layer.shape.geometry;
+        let keys = Estimate::keys_from_bits(ones, bits, hashes);
+        (keys, classic::rate_at(bits, hashes, keys))
+    } else {
+        let geometry = Geometry::of(&layer.shape);
+        (geometry.keys_for(ones), model::rate(geometry, geometry.keys_for(ones)))
+    };
+    match keys > spec.capacity as f64 && rate > limit::highest_rate(spec) {
+        true => Err(Error::Full { capacity: spec.capacity }),
+        false => Ok(()),
+    }
+}
+
 /// Merges `theirs` into `ours`, and says whether any bit changed.
 ///
 /// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
 pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool> {
-    expect_mergeable(ours, theirs)?;
     let _held = ours.exclusive()?;
+    expect_mergeable(ours, theirs)?;
+    if how == Combine::Union {
+        expect_room(ours, theirs)?;
+    }
     let layer = ours.layer(0)?;
     ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
     if theirs.may_have_lost_writes() {

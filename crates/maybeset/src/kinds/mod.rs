@@ -13,6 +13,7 @@ pub(crate) mod engine;
 mod filter;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod interleaving;
+pub(crate) mod limit;
 pub(crate) mod merge;
 mod options;
 mod resolve;

@@ -8,7 +8,7 @@ use super::resolve;
 use crate::keys::Hasher;
 use crate::store::Definition;
 use crate::types::options::millis;
-use crate::types::{Error, HashFunction, Info, KeyType, Options, Result};
+use crate::types::{Error, HashFunction, Info, KeyType, Options, Result, WhenFull};
 
 impl Options {
     pub(crate) fn definition(&self) -> &'static Definition {
@@ -49,6 +49,7 @@ impl Options {
         same("hash", info.hash, hash.map(|keyed| if keyed { "keyed" } else { "unkeyed" }))?;
         same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
         same("shards", info.shards.unwrap_or(1), self.shards.map(u32::next_power_of_two))?;
+        same("choice for a full filter", info.effective_when_full(), self.when_full)?;
         same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;
         let length = |window| format!("{:?}", Duration::from_millis(millis(window)));
         same("window", length(info.window.unwrap_or_default()), self.window.map(length))?;
@@ -61,6 +62,11 @@ impl Options {
 }
 
 impl Info {
+    /// What it does once it is full, unless it is in memory alone.
+    pub(crate) fn effective_when_full(&self) -> WhenFull {
+        self.when_full.unwrap_or(self.kind.when_full())
+    }
+
     /// A hasher that refuses the same keys as the filter does, or `None` if the filter takes any key.
     /// The filter does not take the keys that it hashes.
     pub fn key_checker(&self) -> Result<Option<Hasher>> {

@@ -43,6 +43,7 @@ impl Definition {
         if let Some(capacity) = self.capacity_for(options).filter(|&keys| keys > MAX_CAPACITY) {
             return Err(Error::invalid("capacity with headroom", capacity, "1 to 10^13 keys"));
         }
+        options.when_full.map_or(Ok(()), |choice| self.expect_choice(choice))?;
         if options.shards.is_some() && !self.has_shards {
             return Err(Error::invalid("kind", self.kind, "bloom, scalable or window, for shards"));
         }
@@ -62,7 +63,9 @@ impl Definition {
     /// The store of a new filter.
     pub(crate) fn empty_store(&'static self, options: &Options) -> Result<Store> {
         let spec = self.spec(options)?;
-        Store::new(spec, (self.first_shape)(&spec))
+        let mut store = Store::new(spec, (self.first_shape)(&spec))?;
+        store.limit(options.when_full, false)?;
+        Ok(store)
     }
 
     /// Settles every choice for a new filter.

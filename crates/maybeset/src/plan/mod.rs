@@ -10,9 +10,9 @@ pub use needs::{Needs, Recommendation};
 
 use crate::blocks::model::textbook_bits;
 use crate::keys::rules::Lengths;
-use crate::kinds::{classic, fuse};
+use crate::kinds::{bloom, classic, fuse, limit};
 use crate::store::Spec;
-use crate::types::{Error, Estimate, Forecast, Kind, Options, Result};
+use crate::types::{Error, Estimate, Forecast, Kind, Options, Result, WhenFull};
 
 /// What a filter made with some options would take and deliver.
 ///
@@ -43,6 +43,7 @@ pub struct Plan {
     /// For `classic`, the positions for each key.
     pub hashes: Option<u32>,
     spec: Spec,
+    when_full: Option<WhenFull>,
 }
 
 /// The Bloom filter of the textbooks, for n keys at rate p.
@@ -89,7 +90,16 @@ impl Plan {
             options.expected_keys().or(definition.default_capacity).unwrap_or(capacity);
         let hashes =
             (kind == Kind::Classic).then(|| classic::size(capacity, spec.probe_rate()).1 as u32);
-        Ok(Self { kind, expected_keys, capacity, rate, bytes: full.bytes, hashes, spec })
+        Ok(Self {
+            kind,
+            expected_keys,
+            capacity,
+            rate,
+            bytes: full.bytes,
+            hashes,
+            spec,
+            when_full: options.when_full,
+        })
     }
 
     /// The best plan that takes at most `bytes`.
@@ -106,10 +116,20 @@ impl Plan {
 
     /// The size and rate with `keys` distinct keys, or `None` if it would refuse some, as a full
     /// `cuckoo` does. A `window` gets them in each window, and a `static` filter is built of them.
+    /// The fixed kinds overfill, as they do in memory, unless [`when_full`](Options::when_full()) is set.
     ///
     /// Under the `domain` and `phrase` rules it is the worst case, with entries of every length.
     pub fn forecast(&self, keys: u64) -> Option<Forecast> {
-        let Forecast { bytes, rate } = (self.spec.definition.forecast)(&self.spec, keys)?;
+        let forecast = (self.spec.definition.forecast)(&self.spec, keys)?;
+        let Forecast { bytes, rate } = match self.when_full {
+            Some(WhenFull::Grow) if self.kind == Kind::Bloom => {
+                bloom::grown_forecast(&self.spec, keys)?
+            }
+            Some(WhenFull::Refuse) if forecast.rate > limit::highest_rate(&self.spec) => {
+                return None;
+            }
+            _ => forecast,
+        };
         let whole = self.spec.for_a_key(Estimate { keys: keys as f64, rate }, Lengths::ALL);
         Some(Forecast { bytes, rate: whole.rate })
     }

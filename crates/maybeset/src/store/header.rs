@@ -10,7 +10,7 @@ use super::spec::{Definitions, FORMAT, SPEC_WORDS, Spec};
 use super::step::step;
 use super::words::{LINE_WORDS, PAGE, Words, acquire, checksum};
 use crate::keys::rules::Lengths;
-use crate::types::{Error, Result};
+use crate::types::{Error, Result, WhenFull};
 
 /// The bytes that say how long the rest of the header is.
 pub(crate) const FIXED_BYTES: usize = 256;
@@ -50,6 +50,8 @@ pub(crate) enum HeaderWord {
     Repeats = 42,
     /// Set to one once a guard has failed to add keys of its database.
     Bypassed = 43,
+    /// The id of a [`WhenFull`], or zero if none was chosen.
+    WhenFull = 44,
     /// The checksum of the chunks' checksums, which ties a sealed header to its own layers.
     Contents = 45,
     /// The version that [`Self::Contents`] is of. The first release wrote neither word.
@@ -161,6 +163,14 @@ impl Header {
         }
     }
 
+    pub(crate) fn when_full(&self) -> Option<WhenFull> {
+        WhenFull::from_id(self.get(HeaderWord::WhenFull))
+    }
+
+    pub(crate) fn set_when_full(&self, choice: Option<WhenFull>) {
+        self.set(HeaderWord::WhenFull, choice.map_or(0, |choice| choice as u64));
+    }
+
     pub(crate) fn entry(&self, index: usize) -> Words {
         let start = (TABLE_START + index * ENTRY_WORDS) / LINE_WORDS;
         self.0.part(start..start + ENTRY_WORDS / LINE_WORDS)
@@ -212,6 +222,10 @@ impl Header {
         let layers = spec.definition.keeps_a_layer.into()..=spec.definition.max_layers as u64;
         if intact
             && matches!(self.get(HeaderWord::Replaced), 0 | REPLACED)
+            && (self.get(HeaderWord::WhenFull) == 0
+                || self
+                    .when_full()
+                    .is_some_and(|choice| spec.definition.when_full.contains(&choice)))
             && checked_words(spec).all(|word| checked_word::is_intact(&self.0[word as usize]))
             && layers.contains(&self.checked(HeaderWord::Layers))
         {

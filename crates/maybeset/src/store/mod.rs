@@ -31,7 +31,7 @@ pub(crate) use spec::{Definition, Definitions, Spec};
 use crate::keys::rules::Lengths;
 use crate::keys::{Digest, Hasher, Key};
 use crate::sys::Storage;
-use crate::types::{Ability, Error, Estimate, Info, Kind, Result};
+use crate::types::{Ability, Error, Estimate, Info, Kind, Result, WhenFull};
 
 /// The file behind a mapped store.
 struct Backing {
@@ -48,6 +48,8 @@ pub struct Store {
     layers: Box<[OnceLock<Layer>]>,
     pub(crate) locks: Locks,
     backing: Option<Backing>,
+    /// It does not overfill by default. Only a filter in memory may.
+    keeps_rate: bool,
     /// What messages call it.
     path: PathBuf,
 }
@@ -63,15 +65,49 @@ impl Store {
         Ok(store)
     }
 
-    /// Gives a store in memory its locks, once it has its first layer.
+    /// Gives a store in memory its locks, once it has its first layer. Writers that must look at the
+    /// fill take turns under one.
     fn make_locks(&mut self) {
-        let stripes = |first: &Layer| (self.spec.definition.stripes)(&first.shape);
-        self.locks = Locks::new(self.layers[0].get().map_or(1, stripes));
+        let first = self.layers[0].get().filter(|_| self.overfills());
+        self.locks =
+            Locks::new(first.map_or(1, |first| (self.spec.definition.stripes)(&first.shape)));
+    }
+
+    /// Sets what a store in memory does when it is full. With `keeps_rate`, its default is that of a file.
+    pub(crate) fn limit(&mut self, choice: Option<WhenFull>, keeps_rate: bool) -> Result<()> {
+        drop(self.exclusive()?);
+        self.header.set_when_full(choice);
+        self.keeps_rate = keeps_rate;
+        self.make_locks();
+        Ok(())
+    }
+
+    /// What it does once it holds its capacity.
+    #[inline]
+    pub(crate) fn when_full(&self) -> WhenFull {
+        let has_limit = self.keeps_rate || self.layer_count() > 1;
+        let default =
+            if has_limit { self.spec.definition.when_full[0] } else { WhenFull::Overfill };
+        self.header.when_full().unwrap_or(default)
+    }
+
+    /// Whether it has one layer, which takes any number of keys.
+    #[inline]
+    pub(crate) fn overfills(&self) -> bool {
+        self.layer_count() == 1 && self.when_full() == WhenFull::Overfill
     }
 
     fn around(spec: Spec, header: Header, backing: Option<Backing>, path: &Path) -> Self {
         let layers = (0..spec.definition.max_layers).map(|_| OnceLock::new()).collect();
-        Self { spec, header, layers, locks: Locks::new(0), backing, path: path.into() }
+        Self {
+            spec,
+            header,
+            layers,
+            locks: Locks::new(0),
+            keeps_rate: backing.is_some(),
+            backing,
+            path: path.into(),
+        }
     }
 
     #[inline(always)]
@@ -145,7 +181,7 @@ impl Store {
         Ok(held)
     }
 
-    /// The fill counter of a kind that has one layer.
+    /// The fill counter of the first layer.
     pub(crate) fn fill(&self) -> Result<u64> {
         Ok(self.layer(0)?.fill().saturating_add(self.locks.pending_fill()))
     }
@@ -209,6 +245,7 @@ impl Store {
             bytes: layers.iter().map(|layer| layer.shape.bytes).sum(),
             layers: layers.len(),
             version: self.backing.as_ref().map(|_| self.header.get(HeaderWord::Version)),
+            when_full: self.header.when_full(),
             may_have_lost_writes: self.may_have_lost_writes(),
             ..self.spec.info()
         })

@@ -52,6 +52,7 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
             header.set_checked(word, old.checked(word));
         }
         header.add_lengths(old.lengths());
+        header.set_when_full(old.when_full());
         header.set(HeaderWord::Lost, store.may_have_lost_writes().into());
     })
 }

@@ -8,7 +8,7 @@ use crate::keys::rules::{Lengths, Rule};
 use crate::types::options::{MAX_CAPACITY, MAX_SHARD_BITS};
 use crate::types::{
     Abilities, Error, Estimate, Forecast, HashFunction, Info, KeyType, Kind, MatchRule, Options,
-    Result,
+    Result, WhenFull,
 };
 
 /// The version of the file format.
@@ -28,7 +28,9 @@ pub(crate) struct Definition {
     pub(crate) forgets: bool,
     /// Its layers are plain blocks, which can be cut into shards.
     pub(crate) has_shards: bool,
-    /// The entries that its header has room for. A kind with more than one grows.
+    /// What it can do once it holds its capacity. The first is what it does outside memory by default.
+    pub(crate) when_full: &'static [WhenFull],
+    /// The entries that its header has room for.
     pub(crate) max_layers: usize,
     /// Its first layer is always there, and in use.
     pub(crate) keeps_a_layer: bool,
@@ -56,8 +58,22 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// Whether it always grows.
     pub(crate) fn grows(&self) -> bool {
-        self.max_layers > 1
+        self.when_full == [WhenFull::Grow]
+    }
+
+    /// Refuses a choice that it does not have.
+    pub(crate) fn expect_choice(&self, choice: WhenFull) -> Result<()> {
+        if self.when_full.contains(&choice) {
+            return Ok(());
+        }
+        let names: Vec<_> = self.when_full.iter().map(|choice| choice.name()).collect();
+        Err(Error::invalid(
+            "choice for a full filter",
+            choice,
+            format!("{}, for a {} one", names.join(" or "), self.kind),
+        ))
     }
 }
 
@@ -102,18 +118,21 @@ impl Spec {
         self
     }
 
-    /// Whether a kind whose fill counts its new keys is past its capacity. `rate` gives the estimate
-    /// for one digest.
+    /// Whether a kind whose fill counts its new keys is past its capacity, or has grown and is past its
+    /// rate all the same. `rate` gives the estimate for one digest.
     pub(crate) fn is_overfull(
         &self,
+        layers: usize,
         fill: u64,
         rate: impl FnOnce() -> Result<f64>,
     ) -> Result<bool> {
         // At a high rate the counter misses so many keys that it may never reach the capacity.
         let promised = self.probe_rate();
         let ceiling = promised * (1.0 + 0.05 * (1.0 - promised));
-        Ok(!self.definition.grows()
-            && (fill > self.capacity || promised > 0.01 && rate()? > ceiling))
+        if self.definition.grows() || layers > 1 {
+            return Ok(!self.definition.grows() && rate()? > ceiling);
+        }
+        Ok(fill > self.capacity || promised > 0.01 && rate()? > ceiling)
     }
 
     /// What the settings alone say of a filter.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use super::error::{Error, Result};
-use super::ids::{HashFunction, KeyType, Kind, MatchRule};
+use super::ids::{HashFunction, KeyType, Kind, MatchRule, WhenFull};
 
 /// One option, or one field of a report.
 #[non_exhaustive]
@@ -111,7 +111,7 @@ field_types! {
     SystemTime => Time, |time| time, |time, _, _| Ok(time);
     u64 => Whole, |whole| whole, narrow;
     u32, usize => Whole, |whole| whole as u64, narrow;
-    Kind, KeyType, MatchRule => Text, |id| id.to_string(), |text: String, _, _| text.parse();
+    Kind, KeyType, MatchRule, WhenFull => Text, |id| id.to_string(), |text: String, _, _| text.parse();
     // The only static text that is ever read back is the name of one of our own hashes.
     &'static str => Text, String::from, |text: String, name, _| by_name(name, &text, HashFunction::NAMES);
 }
@@ -142,4 +142,4 @@ macro_rules! parse_by_name {
     )+};
 }
 
-parse_by_name!(Kind: "kind", KeyType: "key type", MatchRule: "match rule");
+parse_by_name!(Kind: "kind", KeyType: "key type", MatchRule: "match rule", WhenFull: "choice for a full filter");

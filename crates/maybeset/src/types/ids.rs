@@ -96,6 +96,17 @@ named_ids! {
         Phrase = 4, "phrase";
     }
 
+    /// What a filter does with a new key once it holds its capacity. See [`Options::when_full`](crate::Options::when_full()).
+    pub enum WhenFull {
+        /// It adds layers, and keeps its rate.
+        #[default]
+        Grow = 1, "grow";
+        /// It keeps its size, and fails with [`Error::Full`](crate::Error::Full) before its rate has doubled.
+        Refuse = 2, "refuse";
+        /// It keeps its size and takes the key, and its rate rises without limit.
+        Overfill = 3, "overfill";
+    }
+
     pub(crate) enum HashFunction {
         #[default]
         Fast64 = 1, "fast64";

@@ -6,7 +6,7 @@ use super::error::Error;
 use super::estimate::Estimate;
 use super::field::ValueType::{self, Choice, Flag, Rate, Text, Whole};
 use super::field::{Field, FieldType, Value};
-use super::ids::{KeyType, Kind, MatchRule};
+use super::ids::{KeyType, Kind, MatchRule, WhenFull};
 use super::options::Options;
 
 const WHOLE: ValueType = Whole("a whole number");
@@ -75,6 +75,8 @@ info! {
     may_have_lost_writes: bool = "may_have_lost_writes", Flag, optional: false;
     /// For another tool's file, the name of its format.
     foreign_format: Option<&'static str> = "foreign_format", Text, optional: true;
+    /// What it does once it holds its capacity, if that was chosen.
+    when_full: Option<WhenFull> = "when_full", Choice(WhenFull::NAMES), optional: true;
     /// The shards that it has on Valkey. Elsewhere, those that it was made for, if any.
     shards: Option<u32> = "shards", WHOLE, optional: true;
     /// For the `phrase` rule, the most words that an entry may have.
@@ -142,6 +144,7 @@ impl Info {
             seed: self.seed,
             keyed: Some(self.seed.is_none()),
             shards: self.shards,
+            when_full: self.when_full,
             headroom: None,
             counted: None,
             secret: None,

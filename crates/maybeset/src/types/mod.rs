@@ -16,6 +16,6 @@ pub use error::{Error, Result, Stopped};
 pub use estimate::{Estimate, Forecast};
 pub use field::{Field, Value, ValueType, by_name};
 pub(crate) use ids::HashFunction;
-pub use ids::{KeyType, Kind, MatchRule};
+pub use ids::{KeyType, Kind, MatchRule, WhenFull};
 pub use info::{INFO_FIELDS, Info, Verified};
 pub use options::{OPTIONS, Options};

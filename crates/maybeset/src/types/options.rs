@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::error::{Error, Result};
 use super::field::ValueType::{self, Choice, Flag, Number, Rate, Whole};
 use super::field::{Field, FieldType};
-use super::ids::{KeyType, Kind, MatchRule};
+use super::ids::{KeyType, Kind, MatchRule, WhenFull};
 
 pub(crate) const MAX_CAPACITY: u64 = 10_000_000_000_000;
 pub(crate) const MIN_RATE: f64 = 1e-18;
@@ -76,12 +76,19 @@ options! {
     /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
     /// `static` filter takes none, and the other kinds need it.
     capacity(capacity): u64 = "capacity", Whole("1 to 10^13 keys"),
-        "The distinct keys to make room for, which scalable and window filters grow past";
+        "The distinct keys to make room for";
 
     /// Multiplies the capacity by a factor from 1 to 1,000, rounding up. Default: 1, but see
     /// [`sized_for`](Self::sized_for). A `static` filter takes none.
     headroom(factor): f64 = "headroom", Number,
         "Multiply the capacity by this [default: 1.2 if it is counted from the input, or else 1]";
+
+    /// What a `bloom`, `classic` or `counting` filter does once it holds its capacity. It is saved with
+    /// the filter. By default one in memory overfills, while anywhere else a `bloom` grows and the other
+    /// two refuse. Only a `bloom` can grow.
+    when_full(choice): WhenFull = "when_full", Choice(WhenFull::NAMES),
+        "Past its capacity, add layers, refuse new keys, or take them at a rising rate [default: grow \
+         for bloom, refuse for classic and counting]";
 
     /// The chance that an absent key is reported: at least 1e-18 and below 1. Default: 1e-6.
     rate(rate): f64 = "rate", Rate, "The chance that an absent key is taken for a stored one";

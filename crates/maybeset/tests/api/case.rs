@@ -5,8 +5,8 @@ use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use maybeset::Key;
 use maybeset::prelude::*;
+use maybeset::{Key, WhenFull};
 use tempfile::TempDir;
 
 use crate::image::Image;
@@ -32,7 +32,7 @@ pub struct Abilities {
     /// It keeps its rate past its capacity, by adding layers.
     pub grows: bool,
     /// It refuses keys past its capacity, and a repeat takes room. A kind that neither grows nor
-    /// refuses takes the keys and reports being overfull.
+    /// refuses takes the keys in memory, and reports being overfull.
     pub refuses: bool,
     pub merges: bool,
     pub removes: bool,
@@ -138,9 +138,20 @@ impl Case {
         self.filter(if self.can().grows { count.div_ceil(7) } else { count }, rate)
     }
 
-    /// The same, but one that would refuse them has room for so many `inserts`.
+    /// A filter for `count` keys that takes so many `inserts` of any keys, in memory as in a file.
     pub fn filter_taking(self, count: u64, inserts: u64, rate: f64) -> Filter {
-        self.filter_for(if self.can().refuses { inserts } else { count }, rate)
+        match self.kind {
+            Kind::Bloom => self.filter_from(&self.options(count, rate).when_full(WhenFull::Grow)),
+            _ if self.can().overfills() => self.overfilling(count, rate),
+            _ => self.filter_for(if self.can().refuses { inserts } else { count }, rate),
+        }
+    }
+
+    /// An empty filter that overfills in a file too, if its kind does in memory.
+    pub fn overfilling(self, capacity: u64, rate: f64) -> Filter {
+        let mut options = self.options(capacity, rate);
+        options.when_full = self.can().overfills().then_some(WhenFull::Overfill);
+        self.filter_from(&options)
     }
 
     /// A filter that holds the keys `0..count`.

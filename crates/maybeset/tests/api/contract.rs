@@ -247,7 +247,7 @@ fn estimates_count_distinct_keys<S: Store>(case: Case) {
 }
 
 fn past_its_capacity_it_grows_or_says_so<S: Store>(case: Case) {
-    let filter = S::hold(case.filter(5000, 1e-2));
+    let filter = S::hold(case.overfilling(5000, 1e-2));
     filter.insert_many(&ints(0..5000)).unwrap();
     assert!(!filter.info().unwrap().overfull);
     if case.can().refuses {

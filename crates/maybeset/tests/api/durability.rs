@@ -179,7 +179,7 @@ fn a_counting_filter_removes_nothing_until_a_power_loss_is_accepted() {
 #[test]
 fn any_mix_of_old_and_new_pages_after_power_loss_holds_the_flushed_keys() {
     for case in surviving_power_loss() {
-        let filter = FilterFile::hold(case.filter(10_000, EXACT));
+        let filter = FilterFile::hold(case.overfilling(10_000, EXACT));
         filter.insert_many(&ints(0..5000)).unwrap();
         filter.flush().unwrap();
         let old = Image::read(filter.path());

@@ -21,7 +21,7 @@ fn like(filter: &impl Query, keys: std::ops::Range<u64>) -> Filter {
 
 fn a_union_has_the_bits_of_both_sets_or_is_refused<S: Store>(case: Case) {
     for rate in RATES {
-        let filter = S::hold(like(&case.filter(1800, rate), 0..1000));
+        let filter = S::hold(like(&case.overfilling(1800, rate), 0..1000));
         let merged = filter.union_with(&like(&*filter, 500..1500));
         if !case.can().merges {
             return assert!(matches!(merged, Err(Error::Unsupported { .. })), "{merged:?}");
@@ -82,7 +82,7 @@ fn a_union_loses_no_racing_insert<S: Store>(case: Case) {
     if !case.can().merges {
         return;
     }
-    let filter = S::hold(case.filter(100_000, 1e-4));
+    let filter = S::hold(case.filter(110_000, 1e-4));
     let other = like(&*filter, 90_000..100_000);
     race(2, |thread| {
         for batch in ints(0..90_000).chunks(300) {

@@ -50,7 +50,10 @@ fn files_of_format_1_give_their_answers_and_take_more_keys() {
             assert_eq!(file.remove_many(&keys[..50]).unwrap(), [true; 50], "{name}");
         }
         if can.changes {
-            let end = if can.grows { keys.len() } else { 250 };
+            let end = if can.grows || info.kind == Kind::Bloom { keys.len() } else { 250 };
+            if info.kind == Kind::Classic {
+                file.set_when_full(maybeset::WhenFull::Overfill).unwrap();
+            }
             file.insert_many(&keys[200..end]).unwrap();
             file.close().unwrap();
             assert_holds(&Filter::load(scratch.path(name)).unwrap(), &keys[50..end]);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use maybeset::WhenFull;
 use maybeset::prelude::*;
 use tempfile::TempDir;
 
@@ -50,12 +51,12 @@ impl Case {
     pub fn options(self) -> Options {
         let options = Options::new().keys(KeyType::Int).rate(EXACT).capacity(CAPACITY);
         match self {
-            Self::Bloom => options.kind(Kind::Bloom),
-            Self::Classic => options.kind(Kind::Classic),
+            Self::Bloom => options.kind(Kind::Bloom).capacity(1000),
+            Self::Classic => options.kind(Kind::Classic).when_full(WhenFull::Overfill),
             Self::Scalable => options.kind(Kind::Scalable).capacity(10),
             Self::Window => options.capacity(1000).window(WINDOW).caller_time(),
             Self::ClockWindow => options.capacity(1000).window(WINDOW).keyed(),
-            Self::Counting => options.kind(Kind::Counting),
+            Self::Counting => options.kind(Kind::Counting).when_full(WhenFull::Overfill),
             Self::Cuckoo => options.kind(Kind::Cuckoo),
             Self::NarrowCuckoo => options.kind(Kind::Cuckoo).rate(1e-3),
         }

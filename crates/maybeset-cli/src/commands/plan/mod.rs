@@ -98,9 +98,13 @@ pub fn run(args: &Args) -> Result<()> {
         "give --capacity (a rough one will do) or --memory, or ask for a filter that grows with \
          --unknown-count"
     );
-    let plan = |options: &Options| match args.memory {
-        Some(bytes) => Plan::within(bytes, options),
-        None => Plan::new(options),
+    let plan = |options: &Options| {
+        // The forecasts are for a filter in a file.
+        let options = options.clone().when_full(options.kind.unwrap_or_default().when_full());
+        match args.memory {
+            Some(bytes) => Plan::within(bytes, &options),
+            None => Plan::new(&options),
+        }
     };
     let chosen = plan(&advice.options)?;
     // The other kinds are compared at the count that a growing one starts with.

@@ -81,7 +81,9 @@ fn the_page_shows_fill_and_rate_and_tries_a_key() {
     let sandbox = Sandbox::new();
     let server = Server::with_filter(&sandbox, SMALL);
     server.post("/filters/f/add", urls(0..499) + "<b>a&b +é").is(200);
-    server.put("/filters/over", r#"{"capacity": 1000, "rate": 0.01}"#).is(201);
+    server
+        .put("/filters/over", r#"{"capacity": 1000, "rate": 0.01, "when_full": "overfill"}"#)
+        .is(201);
     server.post("/filters/over/add", urls(0..3000)).is(200);
     sandbox.write("d/torn.mbs", "junk");
 

@@ -7,7 +7,8 @@ use super::SMALL;
 use super::server::Server;
 use crate::sandbox::{Sandbox, assert_near, urls};
 
-const ONE_PERCENT: &str = r#"{"capacity": 10000, "rate": 0.01, "seed": 1}"#;
+const ONE_PERCENT: &str =
+    r#"{"capacity": 10000, "rate": 0.01, "seed": 1, "when_full": "overfill"}"#;
 
 /// Checks keys that were never added, and reports those that the filter claims.
 fn check_and_report(server: &Server, keys: &str) -> bool {
@@ -78,8 +79,10 @@ fn the_sampled_rate_is_real_under_every_rule_and_key_type() {
         [r#""keys": "int""#, r#""match": "url""#, r#""match": "domain""#, r#""match": "phrase""#]
     {
         let sandbox = Sandbox::new();
-        let server =
-            Server::with_filter(&sandbox, &format!(r#"{{"capacity": 10, "rate": 0.1, {more}}}"#));
+        let server = Server::with_filter(
+            &sandbox,
+            &format!(r#"{{"capacity": 10, "rate": 0.1, "when_full": "overfill", {more}}}"#),
+        );
         assert_eq!(server.metric("filter_sampled_rate"), 0.0);
         let letter = if more.contains("int") { "" } else { "k" };
         let keys: String = (0..5000).map(|key| format!("{letter}{key}\n")).collect();
@@ -115,7 +118,7 @@ fn requests_are_counted_timed_and_logged_without_their_keys() {
 fn the_log_warns_once_of_a_filter_that_is_overfull_or_may_lack_keys() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, "d --flush-every 1h");
-    server.put("/filters/f", SMALL).is(201);
+    server.put("/filters/f", r#"{"capacity": 1000, "when_full": "overfill"}"#).is(201);
     for (keys, warnings) in [(0..900, 0), (900..2000, 1), (2000..3000, 1)] {
         server.post("/filters/f/add", urls(keys)).is(200);
         assert_eq!(server.events("overfull").len(), warnings);

@@ -19,7 +19,7 @@ use crate::batch::pipeline::ahead;
 use crate::keys::Digest;
 use crate::store::header::HeaderWord;
 use crate::store::{Definition, Layer, Store};
-use crate::types::{Abilities, Error, Estimate, Info, Kind, Options, Result, Stopped};
+use crate::types::{Abilities, Error, Estimate, Info, Kind, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Cuckoo,
@@ -33,6 +33,7 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: true,
     has_shards: false,
+    when_full: &[WhenFull::Refuse],
     max_layers: 1,
     keeps_a_layer: true,
     default_capacity: None,
@@ -177,6 +178,10 @@ impl Engine for Cuckoo {
 
     fn store(&self) -> &Store {
         &self.store
+    }
+
+    fn into_store(self) -> Store {
+        self.store
     }
 
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {

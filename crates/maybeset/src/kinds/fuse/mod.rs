@@ -11,7 +11,7 @@ use super::engine::Engine;
 use crate::batch::pipeline::{ahead, prefetch};
 use crate::keys::{Digest, Key};
 use crate::store::{Definition, Layer, Spec, Store};
-use crate::types::{Abilities, Estimate, Info, Kind, Options, Result};
+use crate::types::{Abilities, Estimate, Info, Kind, Options, Result, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Static,
@@ -25,6 +25,7 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: false,
     has_shards: false,
+    when_full: &[WhenFull::Refuse],
     max_layers: 1,
     keeps_a_layer: true,
     default_capacity: Some(1),
@@ -91,6 +92,10 @@ impl Engine for Static {
 
     fn store(&self) -> &Store {
         &self.store
+    }
+
+    fn into_store(self) -> Store {
+        self.store
     }
 
     fn empty_store(&self) -> Result<Store> {

@@ -23,7 +23,9 @@ use crate::blocks::{Blocks, Geometry, model};
 use crate::keys::Digest;
 use crate::store::{Definition, Layer, Shape, Spec, Store};
 use crate::types::options::MAX_SHARD_BITS;
-use crate::types::{Abilities, Error, Estimate, Forecast, Info, Kind, Options, Result, Stopped};
+use crate::types::{
+    Abilities, Error, Estimate, Forecast, Info, Kind, Options, Result, Stopped, WhenFull,
+};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Window,
@@ -37,6 +39,7 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: true,
     has_shards: true,
+    when_full: &[WhenFull::Grow],
     max_layers: MAX_LAYERS,
     keeps_a_layer: false,
     default_capacity: Some(series::DEFAULT_CAPACITY),
@@ -247,7 +250,13 @@ impl Window {
                 let before = layers.iter().map(|layer| layer.shape.capacity).sum();
                 layers.push(self.store.add_layer(self.next_shape(role, before, live)?, role)?);
             }
-            series::put_what_fits(&self.store, layers[index], &digests, pending, new)?;
+            series::put_what_fits(
+                &self.store,
+                (layers[index], layers[index].shape.capacity),
+                &digests,
+                pending,
+                new,
+            )?;
         }
         Ok(())
     }
@@ -266,6 +275,10 @@ impl Engine for Window {
 
     fn store(&self) -> &Store {
         &self.store
+    }
+
+    fn into_store(self) -> Store {
+        self.store
     }
 
     fn empty_store(&self) -> Result<Store> {

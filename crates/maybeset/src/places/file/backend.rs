@@ -15,7 +15,7 @@ use crate::kinds::merge::{Combine, combine};
 use crate::kinds::{Engine, Filter};
 use crate::store::header::HeaderWord;
 use crate::sys::file::FileId;
-use crate::types::{Change, Estimate, Info, Result, Stopped, Verified};
+use crate::types::{Change, Estimate, Info, Result, Stopped, Verified, WhenFull};
 
 /// Tells the guards in every process that a false positive may now be a real key.
 fn count_repeat(filter: &Filter) {
@@ -132,6 +132,10 @@ impl Backend for FilterFile {
             filter.set_time(time, max_jump)?;
             Ok(((), max_jump.is_some() || stored_time() != before))
         })
+    }
+
+    fn set_when_full(&self, choice: WhenFull) -> Result<()> {
+        self.set_when_full(choice)
     }
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {

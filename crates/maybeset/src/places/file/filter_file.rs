@@ -17,7 +17,7 @@ use crate::store::Store;
 use crate::store::header::HeaderWord;
 use crate::store::words::checksum;
 use crate::sys::file::FileId;
-use crate::types::{Code, Error, Options, Result, Stopped, Verified};
+use crate::types::{Code, Error, Options, Result, Stopped, Verified, WhenFull};
 
 /// A filter of any kind, used in place in its file, which any number of threads and processes may
 /// share.
@@ -70,7 +70,8 @@ impl FilterFile {
     /// Opens a filter, making it first if there is none: by default a `scalable` one at rate 1e-9.
     ///
     /// It never wipes a filter, even if several processes call it at once. One that differs from an
-    /// option that is set is refused with [`Error::Mismatch`].
+    /// option that is set is refused with [`Error::Mismatch`], except that a choice for
+    /// [when it is full](Options::when_full()) replaces its own.
     pub fn open_or_create(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let file = match Self::open(&path) {
             Err(error) if error.code() == Code::NotFound => {
@@ -81,8 +82,22 @@ impl FilterFile {
             }
             opened => opened,
         }?;
-        options.expect(&file.current()?.filter.info()?)?;
+        let info = file.info()?;
+        Options { when_full: None, ..options.clone() }.expect(&info)?;
+        match options.when_full {
+            Some(choice) if choice != info.effective_when_full() => file.set_when_full(choice)?,
+            _ => {}
+        }
         Ok(file)
+    }
+
+    /// Changes what the filter does once it is full, for all its users.
+    pub fn set_when_full(&self, choice: WhenFull) -> Result<()> {
+        self.write(|filter| {
+            filter.store().spec().definition.expect_choice(choice)?;
+            filter.store().header().set_when_full(Some(choice));
+            Ok(((), true))
+        })
     }
 
     fn open_with(name: &Path, writable: bool) -> Result<Self> {

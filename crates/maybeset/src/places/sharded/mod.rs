@@ -26,7 +26,7 @@ use crate::store::header::{FIXED_BYTES, Header};
 use crate::store::words::{checksum, copy_out};
 use crate::store::{IN_USE, Shape, Spec, Store};
 use crate::types::options::MAX_SHARD_BITS;
-use crate::types::{Error, Estimate, Info, Kind, Options, Result};
+use crate::types::{Error, Estimate, Info, Kind, Options, Result, WhenFull};
 
 /// The most shards that a filter can have.
 pub const MAX_SHARDS: u64 = 1 << MAX_SHARD_BITS;
@@ -88,6 +88,8 @@ impl Layer {
 pub struct ShardedSpec {
     spec: Spec,
     shard_bits: u64,
+    /// What it does once it is full, if that was chosen.
+    pub when_full: Option<WhenFull>,
 }
 
 impl ShardedSpec {
@@ -98,7 +100,7 @@ impl ShardedSpec {
 
     /// For a new filter.
     pub fn new(options: &Options) -> Result<Self> {
-        Self::of(options.definition().spec(options)?)
+        Ok(Self { when_full: options.when_full, ..Self::of(options.definition().spec(options)?)? })
     }
 
     fn of(spec: Spec) -> Result<Self> {
@@ -110,7 +112,7 @@ impl ShardedSpec {
             let action = "take its time from the caller on Valkey or Redis";
             return refuse(action, "there it follows the server's clock");
         }
-        Ok(Self { spec, shard_bits: spec.shard_bits().unwrap_or(0) })
+        Ok(Self { spec, shard_bits: spec.shard_bits().unwrap_or(0), when_full: None })
     }
 
     /// The settings as they start a file, with any secret.
@@ -120,7 +122,7 @@ impl ShardedSpec {
         Ok(bytes)
     }
 
-    /// Reads [`Self::to_bytes`]. `name` is for messages.
+    /// Reads [`Self::to_bytes`], which leaves out [`Self::when_full`]. `name` is for messages.
     pub fn from_bytes(bytes: &[u8], name: &Path) -> Result<Self> {
         Self::of(Header::spec(bytes, u64::MAX, name, definition)?)
     }
@@ -143,6 +145,23 @@ impl ShardedSpec {
     /// The kind.
     pub fn kind(&self) -> Kind {
         self.spec.kind()
+    }
+
+    /// Whether a shard may gain layers.
+    pub fn may_grow(&self) -> bool {
+        matches!(self.when_full, None | Some(WhenFull::Grow))
+    }
+
+    /// The fill at which one shard's part of a layer is full. `index` is its place among those of its role.
+    pub fn limit(&self, layer: &Layer, index: usize) -> u64 {
+        let share = layer.capacity().div_ceil(self.shards());
+        match self.when_full {
+            _ if self.kind() != Kind::Bloom || index > 0 => share,
+            Some(WhenFull::Overfill) => u64::MAX,
+            // Shards fill unevenly, and none may refuse a key before the whole holds its capacity.
+            Some(WhenFull::Refuse) if self.shards() > 1 => share + 4 * share.isqrt() + 4,
+            _ => (bloom::growth::first_limit(&layer.shape) / self.shards()).max(1),
+        }
     }
 
     /// The way of hashing.
@@ -232,11 +251,15 @@ impl ShardedSpec {
             _ if before.len() >= spec.definition.max_layers => None,
             Kind::Window if before.is_empty() => window::head(&spec, 0),
             Kind::Window => window::overflow(&spec, before.iter().map(Layer::capacity).sum()),
-            Kind::Scalable => {
-                let last = before.last().map(|layer| &layer.shape);
-                Some(scalable::next_shape(&spec, before.len(), last))
-            }
-            _ => Some(bloom::shape(&spec)),
+            kind => match (kind, before.last()) {
+                (Kind::Scalable, None) => Some(scalable::first_shape(&spec)),
+                (Kind::Scalable, Some(last)) => {
+                    scalable::next_shape(&spec, before.len(), &last.shape)
+                }
+                (_, None) => Some(bloom::shape(&spec)),
+                (_, Some(_)) if !self.may_grow() => None,
+                (_, Some(last)) => bloom::growth::next_shape(&spec, before.len(), &last.shape),
+            },
         };
         shape.map(|shape| Layer { role, shape }).ok_or(Error::Full { capacity: spec.capacity })
     }
@@ -264,7 +287,9 @@ impl ShardedSpec {
     /// An empty filter in memory with these settings, like one that has this first layer.
     pub fn empty_like(&self, first: Option<Layer>) -> Result<Filter> {
         let first = first.filter(|_| self.spec.definition.keeps_a_layer);
-        Filter::from_store(Store::new(self.spec, first.map(|layer| layer.shape))?)
+        let mut store = Store::new(self.spec, first.map(|layer| layer.shape))?;
+        store.limit(self.when_full, false)?;
+        Filter::from_store(store)
     }
 
     /// What a filter with these contents reports. Its version depends on them and on `id`.
@@ -279,7 +304,8 @@ impl ShardedSpec {
             layers: contents.layers.len(),
             shards: Some(self.shards() as u32),
             version: Some(checksum(id.bytes().map(u64::from).chain(state))),
-            overfull: self.spec.is_overfull(fill, || Ok(estimate.rate))?,
+            overfull: self.spec.is_overfull(contents.layers.len(), fill, || Ok(estimate.rate))?,
+            when_full: self.when_full,
             may_have_lost_writes: contents.may_have_lost_writes,
             window: (self.kind() == Kind::Window).then(|| time::settings(&self.spec).0),
             time: contents.time.map(|time| UNIX_EPOCH + Duration::from_millis(time)),

@@ -71,10 +71,11 @@ impl<'a, R: Read> StreamReader<'a, R> {
     pub fn new(mut reader: R, name: &'a Path) -> Result<(Self, ShardedSpec, Contents)> {
         let mut start = [0; FIXED_BYTES];
         reader.read_exact(&mut start).map_err(Error::io("read", name))?;
-        let spec = ShardedSpec::from_bytes(&start, name)?;
+        let mut spec = ShardedSpec::from_bytes(&start, name)?;
         let words = Words::read(Header::bytes(&spec.spec), &mut start.chain(&mut reader))?;
         let header = Header::from_words(words.map_err(Error::io("read", name))?);
         header.check(&spec.spec, name)?;
+        spec.when_full = header.when_full();
         let layer = |index| {
             let entry = header.entry(index as usize);
             let (role, fill) = read_state(&entry);
@@ -157,6 +158,7 @@ impl<'a> StreamWriter<'a> {
         let header = snapshot::sealed_header(&spec, layers, self.contents.digest(), |header| {
             header.set_checked(HeaderWord::Time, contents.time.map_or(0, |time| time + 1));
             header.add_lengths(Lengths(contents.lengths));
+            header.set_when_full(self.spec.when_full);
             header.set(HeaderWord::Lost, contents.may_have_lost_writes.into());
         })?;
         self.file.rewind().map_err(Error::io("write", self.name))?;

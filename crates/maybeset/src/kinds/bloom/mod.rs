@@ -1,11 +1,16 @@
-//! The default kind: one layer of [blocks](crate::blocks), sized in advance.
+//! The default kind: a layer of [blocks](crate::blocks) that is sized in advance, and more if it fills.
+
+pub(crate) mod growth;
+
+use std::sync::OnceLock;
 
 use super::engine::{Engine, Mode, STRIP, in_strips};
-use super::series;
+use super::limit;
+use super::series::{self, Growth, Series};
 use crate::blocks::{Blocks, Geometry, Kernel, Vector, model};
 use crate::keys::{Digest, HashPath, Key, KeyRef};
-use crate::store::{Definition, Layer, Shape, Spec, Store};
-use crate::types::{Abilities, Estimate, Forecast, Kind, Options, Result, Stopped};
+use crate::store::{Definition, Layer, Locks, Shape, Spec, Store};
+use crate::types::{Abilities, Estimate, Forecast, Kind, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Bloom,
@@ -19,7 +24,8 @@ pub(super) static DEFINITION: Definition = Definition {
     },
     forgets: false,
     has_shards: true,
-    max_layers: 1,
+    when_full: &[WhenFull::Grow, WhenFull::Refuse, WhenFull::Overfill],
+    max_layers: growth::MAX_LAYERS,
     keeps_a_layer: true,
     default_capacity: None,
     most_keys: None,
@@ -37,20 +43,24 @@ pub(super) static DEFINITION: Definition = Definition {
 /// A key touches one cache line at rate 1e-2, two at 1e-4 and three at 1e-9. From 10,000 keys up it
 /// takes at most 1.15 times the bits of a textbook Bloom filter, for rates from 0.03 to 1e-9.
 ///
-/// Past its capacity it still takes keys and loses none, but its rate rises; [`Info::overfull`] and
-/// [`Query::quick_estimate`] tell.
+/// In memory it goes on taking keys past its capacity and loses none, but its rate rises;
+/// [`Info::overfull`] and [`Query::quick_estimate`] tell. In a file it adds layers instead, and keeps its
+/// rate. [`Options::when_full`] chooses either, or a refusal.
 ///
 /// [`Info::overfull`]: crate::Info::overfull
+/// [`Options::when_full`]: Options::when_full()
 /// [`Query::quick_estimate`]: crate::Query::quick_estimate
 #[derive(Debug)]
 pub struct Bloom {
     store: Store,
     layer: Layer,
     fast_path: FastPath,
+    /// See [`growth::first_limit`]. Only a filter that may grow works it out.
+    first_limit: OnceLock<u64>,
 }
 
 /// The cases in which a single call is a few dozen instructions, inlined behind one test: one probe,
-/// the cheapest hash, and the vector kernel.
+/// the cheapest hash, the vector kernel, and a filter in memory that overfills.
 #[derive(Clone, Copy, Debug)]
 enum FastPath {
     Int(Vector),
@@ -82,6 +92,12 @@ pub(crate) fn shape(spec: &Spec) -> Shape {
     model::size_in_shards(spec.capacity, spec.probe_rate(), shard_bits).shape(spec.capacity)
 }
 
+/// The forecast for one that grows.
+pub(crate) fn grown_forecast(spec: &Spec, keys: u64) -> Option<Forecast> {
+    series::forecast(spec, shape(spec), growth::next_shape, keys)
+}
+
+/// The forecast for one that overfills.
 pub(super) fn forecast(spec: &Spec, keys: u64) -> Forecast {
     model::forecast(&shape(spec), keys as f64)
 }
@@ -102,6 +118,9 @@ impl Bloom {
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
         let new = match self.fast_path(key.as_key()) {
             Some((vector, digest)) => self.blocks().insert_first(vector, digest),
+            None if !self.store.overfills() => {
+                return slow_path(|| self.put_key(key, Mode::Always));
+            }
             None => slow_path(|| Ok(self.blocks().insert(self.store.prepare_key(key)?)))?,
         };
         self.store.locks.count_alone(new);
@@ -131,25 +150,83 @@ impl Bloom {
         (self.store.hasher().path, self.blocks().geometry.probes)
     }
 
-    /// Inserts with hashing inside the loop.
+    /// Whether it has had further layers.
     #[inline(always)]
-    fn put_directly<K: Key, const PROBES: usize>(
+    fn has_grown(&self) -> bool {
+        self.store.layer_count() > 1
+    }
+
+    fn growth(&self) -> Growth {
+        Growth {
+            first_limit: *self.first_limit.get_or_init(|| growth::first_limit(&self.layer.shape)),
+            next_shape: match self.store.when_full() {
+                WhenFull::Refuse => |_, _, _| None,
+                _ => growth::next_shape,
+            },
+        }
+    }
+
+    /// Inserts keys in the first layer with hashing inside the loop, if there is such a loop for them.
+    /// It takes the stripes that it needs from `locks`, unless the caller holds them.
+    #[inline(always)]
+    fn try_put_directly<K: Key>(
         &self,
+        locks: Option<&Locks>,
         keys: &[K],
         new: &mut [bool],
-        digest: impl Fn(&K) -> Digest + Copy,
-    ) {
-        for (keys, new) in keys.chunks(4 * STRIP).zip(new.chunks_mut(4 * STRIP)) {
-            self.blocks().put_probes::<_, PROBES>(Some(&self.store.locks), keys, new, digest);
+    ) -> bool {
+        #[inline(always)]
+        fn put<K, const PROBES: usize>(
+            (blocks, locks): (Blocks<'_>, Option<&Locks>),
+            keys: &[K],
+            new: &mut [bool],
+            digest: impl Fn(&K) -> Digest + Copy,
+        ) {
+            for (keys, new) in keys.chunks(4 * STRIP).zip(new.chunks_mut(4 * STRIP)) {
+                blocks.put_probes::<_, PROBES>(locks, keys, new, digest);
+            }
         }
+        let (hasher, into) = (*self.store.hasher(), (self.blocks(), locks));
+        let int = move |key: &K| hasher.digest_by(HashPath::Int64, key.as_key());
+        let bytes = move |key: &K| hasher.digest_by(HashPath::Bytes64, key.as_key());
+        match self.path() {
+            // Marking chunks dirty needs the digests in advance.
+            _ if self.store.must_mark_dirty(&self.layer) => return false,
+            (HashPath::Int64, 1) if is_int(keys) => put::<_, 1>(into, keys, new, int),
+            (HashPath::Int64, 2) if is_int(keys) => put::<_, 2>(into, keys, new, int),
+            (HashPath::Bytes64, 1) if is_bytes(keys) => put::<_, 1>(into, keys, new, bytes),
+            (HashPath::Bytes64, 2) if is_bytes(keys) => put::<_, 2>(into, keys, new, bytes),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Whether the first layer is the only one, and has room for this many new keys. The caller holds
+    /// every lock.
+    fn has_room_for(&self, keys: usize) -> bool {
+        !self.has_grown()
+            && self.layer.fill().saturating_add(keys as u64) <= self.growth().first_limit
+    }
+
+    fn put_in_first(
+        &self,
+        locks: Option<&Locks>,
+        digests: &[Digest],
+        new: &mut [bool],
+    ) -> Result<()> {
+        self.blocks().mark_dirty(&self.store, digests)?;
+        self.blocks().put(locks, digests, new);
+        Ok(())
     }
 }
 
 impl Engine for Bloom {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Bloom)?;
-        let mut bloom = Self { layer: store.layer(0)?.clone(), store, fast_path: FastPath::None };
-        bloom.fast_path = match (bloom.path(), Kernel::current().0) {
+        let (layer, first_limit) = (store.layer(0)?.clone(), OnceLock::new());
+        let mut bloom = Self { layer, store, fast_path: FastPath::None, first_limit };
+        let is_fixed = bloom.store.overfills() && bloom.store.file().is_none();
+        bloom.fast_path = match (bloom.path(), Kernel::current().0.filter(|_| is_fixed)) {
             ((HashPath::Int64, 1), Some(vector)) => FastPath::Int(vector),
             ((HashPath::Bytes64, 1), Some(vector)) => FastPath::Bytes(vector),
             _ => FastPath::None,
@@ -162,22 +239,46 @@ impl Engine for Bloom {
         &self.store
     }
 
+    fn into_store(self) -> Store {
+        self.store
+    }
+
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
+        if self.has_grown() {
+            return Series(&self.store).find(digests, found);
+        }
         self.blocks().find(digests, found);
         Ok(())
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {
-        Ok(self.blocks().scan())
+        Series(&self.store).sum(series::estimate_from_bits)
     }
 
     fn estimate_from_fill(&self) -> Result<Estimate> {
-        Ok(model::estimate(self.blocks().geometry, self.store.fill()?))
+        match self.has_grown() {
+            true => Series(&self.store).sum(series::estimate_from_fill),
+            false => Ok(model::estimate(self.blocks().geometry, self.store.fill()?)),
+        }
+    }
+
+    fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
+        if self.store.overfills() {
+            return Ok(None);
+        }
+        Series(&self.store).grown_bytes(self.growth(), keys)
+    }
+
+    fn clear_layers(&self) -> Result<()> {
+        Series(&self.store).clear()
     }
 
     #[inline(always)]
     fn find_digest(&self, digest: Digest) -> Result<bool> {
-        Ok(self.blocks().contains(digest))
+        match self.has_grown() {
+            true => Series(&self.store).contains(digest),
+            false => Ok(self.blocks().contains(digest)),
+        }
     }
 
     #[inline(always)]
@@ -190,15 +291,15 @@ impl Engine for Bloom {
 
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
         let (hasher, blocks) = (*self.store.hasher(), self.blocks());
-        match self.path() {
-            (HashPath::Int64, _) if is_int(keys) => {
+        match (!self.has_grown()).then(|| self.path()) {
+            Some((HashPath::Int64, _)) if is_int(keys) => {
                 for (keys, found) in keys.chunks(4 * STRIP).zip(found.chunks_mut(4 * STRIP)) {
                     blocks.find_by(keys, found, move |key| {
                         hasher.digest_by(HashPath::Int64, key.as_key())
                     });
                 }
             }
-            (HashPath::Bytes64, 1) if is_bytes(keys) => {
+            Some((HashPath::Bytes64, 1)) if is_bytes(keys) => {
                 blocks.find_first(keys, found, move |key| {
                     hasher.digest_by(HashPath::Bytes64, key.as_key())
                 });
@@ -213,14 +314,28 @@ impl Engine for Bloom {
     }
 
     fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
-        let blocks = self.blocks();
-        blocks.mark_dirty(&self.store, digests)?;
-        blocks.put(Some(&self.store.locks), digests, new);
-        Ok(())
+        if self.store.overfills() {
+            return Ok(self.put_in_first(Some(&self.store.locks), digests, new)?);
+        }
+        let held = self.store.locks.all();
+        if self.has_room_for(digests.len()) {
+            return Ok(self.put_in_first(None, digests, new)?);
+        }
+        if !self.has_grown() && self.store.when_full() == WhenFull::Refuse {
+            let rate_at = |keys| model::rate(self.blocks().geometry, keys);
+            let put = |digests: &[Digest], new: &mut [bool]| self.put_in_first(None, digests, new);
+            return limit::put_or_refuse(self, rate_at, digests, new, put);
+        }
+        drop(held);
+        Series(&self.store).put(self.growth(), digests, new)
     }
 
     #[inline(always)]
     fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
+        if !self.store.overfills() {
+            let new = Series(&self.store).try_put_one(self.growth(), digest)?;
+            return new.map_or_else(|| self.put_as_batch(digest, mode), Ok);
+        }
         match self.store.locks.one(
             digest,
             #[inline(always)]
@@ -247,24 +362,16 @@ impl Engine for Bloom {
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {
-        let hasher = *self.store.hasher();
-        let int = move |key: &K| hasher.digest_by(HashPath::Int64, key.as_key());
-        let bytes = move |key: &K| hasher.digest_by(HashPath::Bytes64, key.as_key());
-        // Marking chunks dirty needs the digests in advance.
-        let path = (!self.store.must_mark_dirty(&self.layer)).then(|| self.path());
-        match path {
-            Some((HashPath::Int64, 1)) if is_int(keys) => self.put_directly::<_, 1>(keys, new, int),
-            Some((HashPath::Int64, 2)) if is_int(keys) => self.put_directly::<_, 2>(keys, new, int),
-            Some((HashPath::Bytes64, 1)) if is_bytes(keys) => {
-                self.put_directly::<_, 1>(keys, new, bytes);
-            }
-            Some((HashPath::Bytes64, 2)) if is_bytes(keys) => {
-                self.put_directly::<_, 2>(keys, new, bytes);
-            }
-            _ => {
-                in_strips(&hasher, keys, new, |digests, new| self.put_digests(digests, new, mode))?
-            }
+        let held = (!self.store.overfills()).then(|| self.store.locks.all());
+        let locks = held.is_none().then_some(&self.store.locks);
+        if (held.is_none() || self.has_room_for(keys.len()))
+            && self.try_put_directly(locks, keys, new)
+        {
+            return Ok(());
         }
-        Ok(())
+        drop(held);
+        in_strips(self.store.hasher(), keys, new, |digests, new| {
+            self.put_digests(digests, new, mode)
+        })
     }
 }
