@@ -21,7 +21,7 @@ use crate::stored::foreign::formats;
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input's distinct keys
 and a fifth more. Empty lines are skipped. With --match domain, the input may be a hosts file or an
-Adblock list.
+Adblock list. With --match phrase, the rate holds for each word of a text, and is 1e-12.
 
 Examples:
   maybeset build block.mbs blocklist.txt

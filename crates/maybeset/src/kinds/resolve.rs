@@ -77,7 +77,7 @@ impl Definition {
             return Err(Error::invalid("capacity", capacity, self.fits_its_keys()));
         }
         let [first, second] = (self.parameters)(options)?;
-        let rate = options.rate.unwrap_or(Options::DEFAULT_RATE);
+        let rate = options.rate_or(Options::DEFAULT_RATE);
         let capacity = self.capacity_for(options).ok_or_else(|| {
             Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
         })?;

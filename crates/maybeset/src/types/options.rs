@@ -91,6 +91,7 @@ options! {
          for bloom, refuse for classic and counting]";
 
     /// The chance that an absent key is reported: at least 1e-18 and below 1. Default: 1e-6.
+    /// Under the `phrase` rule it holds for each word of a text, and the default is 1e-12.
     rate(rate): f64 = "rate", Rate, "The chance that an absent key is taken for a stored one";
 
     /// For `window`, how long a key is reported: from 10 ms to 3,650 days, rounded up to a millisecond.
@@ -151,8 +152,15 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 }
 
 impl Options {
-    /// The rate of a filter whose options set none.
+    /// The rate of a filter whose options set none, except under the `phrase` rule.
     pub const DEFAULT_RATE: f64 = 1e-6;
+
+    /// The rate that is set, or else `usual`. A phrase can start at any word of a text, so under that rule
+    /// the default is what keeps [`Self::DEFAULT_RATE`] for a text of a million words.
+    pub(crate) fn rate_or(&self, usual: f64) -> f64 {
+        let is_phrase = self.chosen_rule() == Some(MatchRule::Phrase);
+        self.rate.unwrap_or(if is_phrase { 1e-12 } else { usual })
+    }
 
     /// All defaults.
     pub fn new() -> Self {
@@ -165,10 +173,10 @@ impl Options {
         Self { capacity: None, counted: Some(count.max(1)), ..self }
     }
 
-    /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9.
+    /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9, or 1e-12 for phrases.
     pub fn or_growing(self) -> Self {
         let kind = self.chosen_kind().or(Some(Kind::Scalable));
-        Self { kind, rate: self.rate.or(Some(1e-9)), ..self }
+        Self { kind, rate: Some(self.rate_or(1e-9)), ..self }
     }
 
     /// The kind that was set, or that another option implies.
