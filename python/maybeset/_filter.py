@@ -30,6 +30,7 @@ class Info:
     hash: str
     seed: int | None
     format: int
+    key_version: int | None
     foreign_format: Format | None
     version: str | None
     may_have_lost_writes: bool
@@ -45,17 +46,18 @@ class Info:
 class Filter(_native.Container):
     """The base of all filters. Any number of threads may use one at once.
 
-    A key is a `str`, a bytes-like object or an integer. Text is its UTF-8, and an integer its
-    decimal text, so `42`, `"42"` and `b"42"` are one key.
+    A key is a `str`, a bytes-like object, an integer or a UUID. Text is its UTF-8, and an integer
+    or a UUID is its `str`, so `42`, `"42"` and `b"42"` are one key.
 
     Batch calls take any iterable, a NumPy array, or a column from pandas, polars or pyarrow. They
     give one answer for each row: as a NumPy array for an array or a column, if NumPy is installed,
-    and otherwise as a list. A null is never a member and is never added.
+    and otherwise as a list. A null is never a member and is never stored, so it is always new.
 
     Every kind takes these keyword arguments:
 
     keys: "bytes" (the default), or "int" for integers of 64 bits, which is faster for those.
     match: how keys are compared: "exact" (the default), "url", "domain" or "phrase".
+        Under "phrase" the rate holds for each word of a text, and the default rate is 1e-12.
     phrase_length: for "phrase", the most words in an entry. The default is 16.
     seed: the seed of the fast hash. The default is 0.
     keyed: hash with a random secret, for keys that strangers choose.
@@ -97,7 +99,10 @@ class Filter(_native.Container):
                 LostWritesWarning,
                 stacklevel=3,
             )
-        return candidate._wrap(opened)
+        result = candidate._wrap(opened)
+        if opened.is_overfull:
+            result._warn_if_overfull(2)
+        return result
 
     @classmethod
     def load(cls, path: FilePath, *, token: str | None = None) -> Self:
@@ -111,6 +116,14 @@ class Filter(_native.Container):
     def contains_many(self, keys: Keys, /) -> Answers:
         """Return, for each key, whether it may have been stored."""
         return self._contains_many(keys)
+
+    def are_new(self, keys: Keys, /) -> Answers:
+        """Return what `add_many` would, but store nothing, so that it is safe to call twice.
+
+        A key is new if it is in neither the filter nor the batch before it. Write out the new
+        records, and then `update` the filter with their keys.
+        """
+        return self._are_new(keys)
 
     def info(self) -> Info:
         """Return the settings and state. This takes microseconds at any size."""
@@ -152,12 +165,23 @@ class Filter(_native.Container):
         """Return an empty filter in memory with the same settings and secret."""
         return self._wrap(self._empty_like())
 
-    def save(self, path: FilePath, *, overwrite: bool = True, token: str | None = None) -> None:
+    def save(
+        self,
+        path: FilePath,
+        *,
+        overwrite: bool = True,
+        force: bool = False,
+        token: str | None = None,
+    ) -> None:
         """Write it to a file. After any failure, the path has the old file or the new, whole.
 
         To a locator, it is uploaded, and takes the place of the server's filter in one step.
+
+        Without `force`, it raises `FileExistsError` if the file is not a filter, or if another
+        writer has changed it since this filter was made, loaded from there or saved there. With
+        `overwrite=False`, it replaces nothing at all.
         """
-        self._save(path, overwrite, token)
+        self._save(path, overwrite, force, token)
 
     def to_bytes(self) -> bytes:
         """Return the bytes of its file, which hold its secret if it is keyed."""

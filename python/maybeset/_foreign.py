@@ -39,7 +39,10 @@ class ForeignFilter(MutableFilter):
     ) -> "ForeignFilter":
         settings = _native.Settings(**options)
         kind = PybloomFilter if format.lower().startswith("pybloom") else ForeignFilter
-        result = kind._wrap(_native.open_foreign(path, format, settings, create, readonly))
+        opened = _native.open_foreign(path, format, settings, create, readonly)
+        result = kind._wrap(opened)
+        if opened.is_overfull:
+            result._warn_if_overfull(2)
         result._file, result._format, result._options = (path, readonly), format, options
         if not readonly:
             _WRITABLE.add(result)
@@ -91,6 +94,9 @@ class PybloomFilter(ForeignFilter):
 
     def _contains_many(self, keys: Keys) -> Answers:
         return super()._contains_many(_all_as_pybloom(keys))
+
+    def _are_new(self, keys: Keys) -> Answers:
+        return super()._are_new(_all_as_pybloom(keys))
 
     def _add_many(self, keys: Keys, if_absent: bool) -> Answers:
         return super()._add_many(_all_as_pybloom(keys), if_absent)

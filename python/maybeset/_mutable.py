@@ -24,6 +24,9 @@ class MutableFilter(Filter):
     def add_many(self, keys: Keys, /) -> Answers:
         """Store the keys in order, and return for each whether it was new.
 
+        A record with no key is no duplicate, so the answer is True for every null, and in an array
+        or a column for every empty string. `are_new` gives the answers without storing the keys.
+
         If any is not a valid key, none is stored. If the call is cut short, by Ctrl-C or a full
         filter, the exception's `answers` are those of the keys that were stored.
         """
@@ -118,6 +121,10 @@ class Removable(MutableFilter):
         """Undo one `add` of a key if it is reported, and return True if so."""
         return self._remove(key)
 
-    def remove_many(self, keys: Keys, /) -> Answers:
-        """`discard` for each key, in order."""
-        return self._remove_many(keys)
+    def remove_many(self, keys: Keys, /, *, force: bool = False) -> Answers:
+        """`discard` for each key, in order.
+
+        Without `force`, it raises `ValueError` once so many keys are absent that others may be
+        false positives, as removing those would remove the wrong keys.
+        """
+        return self._remove_many(keys, force)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from os import PathLike
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
+from uuid import UUID
 
 
 class ArrowArray(Protocol):
@@ -14,7 +15,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex
+Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex | UUID
 Keys: TypeAlias = Iterable[Key | None] | ArrowArray | ArrowStream
 # A list, or a NumPy array if the keys were an array or a column and NumPy is installed.
 Answers: TypeAlias = Any

@@ -183,3 +183,25 @@ def test_a_first_key_can_be_added_while_python_shuts_down(python):
         owner = Owner()
     """)
     assert "last" in maybeset.open("f.mbs")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        maybeset.open,
+        maybeset.load,
+        maybeset.BloomFilter.load,
+        lambda name: maybeset.from_bytes(Path(name).read_bytes()),
+        lambda _: pickle.loads(Path("f.pickle").read_bytes()),
+    ],
+)
+def test_an_overfull_filter_warns_once_when_it_is_read(read):
+    f = maybeset.BloomFilter(10, 0.01)
+    with pytest.warns(maybeset.OverfullWarning):
+        f.update(range(100))
+    f.save("f.mbs")
+    Path("f.pickle").write_bytes(pickle.dumps(f))
+    with pytest.warns(maybeset.OverfullWarning) as warnings:
+        twin = read("f.mbs")
+    assert [warning.filename for warning in warnings] == [__file__]
+    assert not twin.add(1)

@@ -100,7 +100,7 @@ def test_a_full_cuckoo_filter_keeps_what_it_accepted():
     with pytest.raises(maybeset.FilterFullError, match="capacity 1000") as raised:
         f.add_many([None, *range(5000)])
     null, *answers = raised.value.answers
-    assert not null and all(answers) and len(answers) >= 1000
+    assert null and all(answers) and len(answers) >= 1000
     with pytest.raises(maybeset.FilterFullError), pytest.warns(maybeset.OverfullWarning):
         f.update([])
         f.update(range(5000, 6000))
@@ -191,3 +191,23 @@ def test_in_a_file_a_full_filter_grows_or_refuses():
     with pytest.raises(maybeset.FilterFullError) as raised:
         classic.add_many(range(5000))
     assert 500 <= len(raised.value.answers) < 600
+
+
+@pytest.mark.parametrize("kind", [maybeset.CountingFilter, maybeset.CuckooFilter])
+def test_removing_a_list_that_was_mostly_never_added_does_no_harm(kind):
+    f = kind(10_000, 0.01)
+    f.update(range(10_000))
+    with pytest.raises(ValueError, match="would remove other keys"):
+        f.remove_many(range(9_900, 100_000))
+    assert all(f.contains_many(range(10_000)))
+    assert all(f.remove_many(range(9_900, 10_100), force=True)[:100])
+
+
+def test_the_default_rate_of_phrases_suits_long_texts(command):
+    entries = [f"banned{n} word" for n in range(1000)]
+    command("build", "built.mbs", "--match", "phrase", input="\n".join(entries).encode())
+    static = maybeset.StaticFilter(entries, match="phrase", phrase_length=2)
+    others = [maybeset.open("built.mbs"), maybeset.open("new.mbs", create=True, match="phrase")]
+    assert {f.rate for f in [static, *others, maybeset.plan(10, match="phrase")]} == {1e-12}
+    texts = (" ".join(map(str, range(n * 50_000, (n + 1) * 50_000))) for n in range(200))
+    assert not any(static.contains_many(texts))

@@ -40,8 +40,8 @@ def test_every_kind_takes_keys(make, url):
     make(100).save(url)
     with maybeset.open(url) as f:
         assert [f.add("a"), f.add("a"), f.add_if_absent("a")] == [True, False, False]
-        assert f.add_many(["b", None, "b"]) == [True, False, False]
-        assert f.add_many_if_absent(pa.array(["b", None, "c"])).tolist() == [False, False, True]
+        assert f.add_many(["b", None, "b"]) == [True, True, False]
+        assert f.add_many_if_absent(pa.array(["b", None, "c"])).tolist() == [False, True, True]
         assert f.add_many([]) == f.contains_many([]) == []
         f.update(np.arange(3))
         f.flush()

@@ -41,7 +41,14 @@ pub trait Place: Send + Sync {
     /// Puts a copy of `filter` there, in one step. Unless told to `replace` one that is there already,
     /// it fails with [`Error::Exists`](maybeset::Error::Exists).
     fn put(&self, filter: &Handle, replace: bool) -> Result<()> {
-        if replace { filter.save(self.name()) } else { filter.save_new(self.name()) }
+        if replace { filter.force_save(self.name()) } else { filter.save_new(self.name()) }
+    }
+
+    /// Puts a copy of `filter` there in one step, unless that would destroy other data or another writer's
+    /// keys. [`Query::save`] has the rule for a file. A server refuses a filter that was
+    /// [loaded](Self::load) from it, if the one there has changed since.
+    fn save(&self, filter: &Handle) -> Result<()> {
+        filter.save(self.name())
     }
 
     /// Deletes the filter. A file that holds anything else is left alone.

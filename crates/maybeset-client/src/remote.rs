@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use maybeset::integration::{AsBackend, Backend};
+use maybeset::integration::{AsBackend, Backend, Replace};
 use maybeset::{
     Code, Count, Expire, Filter, Handle, Insert, Key, Keys, Options, Query, Remove, Result,
 };
@@ -68,7 +68,13 @@ impl Remote {
 
     /// A copy of it, in memory.
     pub fn download(&self) -> Result<Filter> {
-        self.0.to_memory()
+        // The version comes first, so that a change during the download counts as a later one.
+        let version = self.info()?.version.unwrap_or_default();
+        let filter = self.0.to_memory()?;
+        if let Some((origin, address)) = filter.origin().zip(self.0.address()) {
+            origin.loaded(address.as_ref(), version);
+        }
+        Ok(filter)
     }
 
     /// Deletes it.
@@ -89,6 +95,23 @@ impl Remote {
     /// Whether the last answer was marked as degraded: reports show a rate well above the promise.
     pub fn is_degraded(&self) -> bool {
         self.0.is_degraded()
+    }
+
+    fn replace(&self, filter: &Handle, replace: Replace) -> Result<()> {
+        if replace == Replace::Nothing {
+            return self.upload(filter, false);
+        }
+        if filter.backend().address() == self.0.address() {
+            // A copy that was put over the original would lose what others add meanwhile.
+            return filter.backend_to_change().map_or(Ok(()), Backend::flush);
+        }
+        let Some((origin, address)) = filter.backend().origin().zip(self.0.address()) else {
+            return self.upload(filter, true);
+        };
+        origin.save(address.as_ref(), |known| {
+            let known = known.filter(|known| known.was_loaded && replace == Replace::Filter);
+            self.0.replace(&|writer| filter.write_to(writer), known.map(|known| known.version))
+        })
     }
 
     fn handle(&self) -> Handle {
@@ -132,11 +155,11 @@ impl Place for Remote {
     }
 
     fn put(&self, filter: &Handle, replace: bool) -> Result<()> {
-        if replace && filter.backend().address() == self.0.address() {
-            // A copy that was put over the original would lose what others add meanwhile.
-            return filter.backend_to_change().map_or(Ok(()), Backend::flush);
-        }
-        self.upload(filter, replace)
+        self.replace(filter, replace.into())
+    }
+
+    fn save(&self, filter: &Handle) -> Result<()> {
+        self.replace(filter, Replace::Filter)
     }
 
     fn delete(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use maybeset::integration::Backend;
+use maybeset::integration::{Backend, changed_meanwhile};
 use maybeset::{Options, Result};
 use maybeset_valkey::ValkeyFilter;
 
@@ -19,6 +19,9 @@ pub(crate) trait Server: Backend {
     fn prepare(&self, options: &Options) -> Result<Options>;
 
     fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()>;
+
+    /// Replaces the filter, unless it has left the `expected` version, and gives its new version.
+    fn replace(&self, write: WriteFile<'_>, expected: Option<u64>) -> Result<u64>;
 
     fn delete(&self) -> Result<()>;
 
@@ -42,6 +45,16 @@ impl Server for ValkeyFilter {
 
     fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()> {
         self.upload_file(write, replace)
+    }
+
+    /// Each shard changes by itself, so the check cannot be one step with the replacement.
+    fn replace(&self, write: WriteFile<'_>, expected: Option<u64>) -> Result<u64> {
+        let has_changed = || self.report().is_ok_and(|info| info.version != expected);
+        if expected.is_some() && has_changed() {
+            return Err(changed_meanwhile(self.name()));
+        }
+        self.upload_file(write, true)?;
+        Ok(self.report()?.version.unwrap_or_default())
     }
 
     fn delete(&self) -> Result<()> {

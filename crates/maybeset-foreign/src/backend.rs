@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use maybeset::integration::{Abilities, AsBackend, Backend, Properties};
+use maybeset::integration::{Abilities, AsBackend, Backend, Properties, Replace};
 use maybeset::{
     Ability, Change, Count, Estimate, Expire, Filter, Info, Insert, Keys, Kind, Query, Remove,
     Result, Stopped,
@@ -91,7 +91,7 @@ impl Backend for ForeignFilter {
     }
 
     /// It is written in its own format, and for DCSO in gzip if the name ends in `.gz`.
-    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+    fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
         self.save_file(path, replace)
     }
 

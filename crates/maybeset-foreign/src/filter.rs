@@ -8,7 +8,7 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use maybeset::integration::{self, MAGIC};
+use maybeset::integration::{self, MAGIC, Replace};
 use maybeset::{Error, Info, Options, Query, Result, Stopped, WhenFull};
 
 use crate::Format;
@@ -215,14 +215,18 @@ impl ForeignFilter {
         Ok(())
     }
 
-    pub(crate) fn save_file(&self, path: &Path, replace: bool) -> Result<()> {
+    pub(crate) fn save_file(&self, path: &Path, mut replace: Replace) -> Result<()> {
         let is_backing = |backing: &BackingFile| {
             path.canonicalize()
                 .is_ok_and(|path| backing.path.canonicalize().is_ok_and(|backing| backing == path))
         };
-        if replace && self.state().backing.as_ref().is_some_and(is_backing) {
+        if replace != Replace::Nothing && self.state().backing.as_ref().is_some_and(is_backing) {
             // A copy renamed over the original would lose what others add meanwhile.
             return self.flush();
+        }
+        let is_in_format = |file| read(&file, path, self.format, &self.settings).is_ok();
+        if replace == Replace::Filter && integration::open(path).is_ok_and(is_in_format) {
+            replace = Replace::Anything;
         }
         let is_gzip = self.format == Format::Dcso
             && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use maybeset::{Error, Keys};
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyList};
+use pyo3::types::PyByteArray;
+use pyo3::{IntoPyObjectExt, ffi};
 
-use crate::column::{Column, Columns};
-use crate::errors::exception;
+use crate::column::{Column, Columns, Rows};
+use crate::errors::OrRaise;
+use crate::{forms, memory};
 
 /// The rows in one call of the engine.
 const STEP: usize = 8192;
@@ -18,8 +20,8 @@ const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
 /// Runs its argument without the GIL.
 pub type Detach<'a> = &'a dyn Fn(&mut (dyn FnMut() + Send));
 
-/// What a call answers for each key. The default is the answer for a null.
-pub trait Answer: Copy + Default + Send + for<'py> IntoPyObject<'py> {
+/// What a call answers for each key.
+pub trait Answer: Copy + Send + Sync + for<'py> IntoPyObject<'py> {
     const DTYPE: &str;
 
     fn write(self, bytes: &mut [u8]);
@@ -53,50 +55,54 @@ impl Answer for u32 {
     }
 }
 
-/// Has `ask` answer for the column's keys, and appends those and the nulls' answers to `answers`.
-/// After an error they are there for the rows that were done.
+/// Has `ask` answer for the column's keys, and appends those answers to `answers`, with `null` for each
+/// null. After an error they are there for the rows that were done.
 pub fn run<A: Answer>(
     py: Python<'_>,
     detach: Detach<'_>,
     column: &Column,
-    answers: &mut Vec<A>,
-    mut ask: impl FnMut(Keys<'_>) -> Result<Vec<A>, Error> + Send,
+    (answers, null): (&mut Vec<A>, A),
+    mut ask: impl FnMut(Rows<'_>) -> Result<Vec<A>, Error> + Send,
 ) -> PyResult<()> {
-    let (mut done, mut failure) = (0, None);
+    memory::reserve(answers, column.len())?;
+    each(py, detach, column, |rows| {
+        let mut failure = None;
+        let given = ask(rows).unwrap_or_else(|error| A::before(failure.insert(error)));
+        interleave(&given, rows.nulls, null, answers);
+        failure.map_or(Ok(()), Err)
+    })
+}
+
+/// Passes on the column's rows, a step at a time.
+pub fn each(
+    py: Python<'_>,
+    detach: Detach<'_>,
+    column: &Column,
+    mut take: impl FnMut(Rows<'_>) -> Result<(), Error> + Send,
+) -> PyResult<()> {
+    let (mut done, mut result) = (0, Ok(()));
     while done < column.len() {
         detach(&mut || {
             let started = Instant::now();
-            while done < column.len() && failure.is_none() && started.elapsed() < SIGNAL_PERIOD {
+            while done < column.len() && result.is_ok() && started.elapsed() < SIGNAL_PERIOD {
                 let rows = done..column.len().min(done + STEP);
                 done = rows.end;
-                column.read(rows, |keys, nulls| {
-                    let given = ask(keys).unwrap_or_else(|error| A::before(failure.insert(error)));
-                    interleave(&given, nulls, answers);
-                });
+                result = memory::check().and_then(|()| column.read(rows, &mut take).or_raise());
             }
         });
-        failure.take().map_or(Ok(()), |error| Err(exception(error)))?;
+        std::mem::replace(&mut result, Ok(()))?;
         py.check_signals()?;
     }
     Ok(())
 }
 
-/// [`run`] for work that has no answers.
-pub fn each(
-    py: Python<'_>,
-    detach: Detach<'_>,
-    column: &Column,
-    mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
-) -> PyResult<()> {
-    run(py, detach, column, &mut Vec::<bool>::new(), |keys| take(keys).map(|()| Vec::new()))
-}
-
-/// [`each`] for all of a batch's keys, with other threads free to run meanwhile.
+/// [`each`] for all of a batch's keys as a new filter stores them, with other threads free to run meanwhile.
 pub fn each_of(
     keys: &Bound<'_, PyAny>,
     mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
 ) -> PyResult<()> {
     let py = keys.py();
+    let mut take = |rows: Rows<'_>| forms::with_keys(rows, &mut take);
     Columns::new(keys)?
         .try_for_each(|column| each(py, &|work| py.detach(work), &column?, &mut take))
 }
@@ -105,13 +111,13 @@ pub fn takes_one_call(column: &Column) -> bool {
     column.len() <= STEP
 }
 
-/// Appends the keys' answers with a default at each null's place, as far as they go.
-fn interleave<A: Answer>(given: &[A], nulls: &[usize], answers: &mut Vec<A>) {
+/// Appends the keys' answers with `null` at each null's place, as far as they go.
+fn interleave<A: Answer>(given: &[A], nulls: &[usize], null: A, answers: &mut Vec<A>) {
     let mut used = 0;
     for (earlier, place) in nulls.iter().enumerate() {
         let Some(run) = given.get(used..place - earlier) else { break };
         answers.extend_from_slice(run);
-        answers.push(A::default());
+        answers.push(null);
         used += run.len();
     }
     answers.extend_from_slice(&given[used..]);
@@ -136,6 +142,32 @@ pub fn conclude<'py, A: Answer>(
     }
 }
 
+/// Memory for the answers to a change. It is held until they are delivered, since a call that has stored
+/// keys must be able to say which were new.
+pub fn room_to_deliver(rows: usize, as_array: bool) -> PyResult<Vec<u8>> {
+    let mut room = Vec::new();
+    if rows > STEP {
+        memory::reserve(&mut room, if as_array { rows } else { rows * size_of::<usize>() })?;
+    }
+    // An allocation that is never used could be optimised away.
+    Ok(std::hint::black_box(room))
+}
+
+/// `PyList::new` would panic for lack of memory.
+#[allow(unsafe_code)]
+fn new_list<'py, A: Answer>(py: Python<'py>, answers: Vec<A>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the call gives a new reference or sets an exception. No Python code sees the list before
+    // its places are filled, and one with empty places may be dropped.
+    let list =
+        unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyList_New(answers.len() as isize)) }?;
+    for (place, answer) in (0..).zip(answers) {
+        let item = answer.into_bound_py_any(py)?;
+        // SAFETY: the object is a list, the place is in range, and the call takes over the reference.
+        unsafe { ffi::PyList_SetItem(list.as_ptr(), place, item.into_ptr()) };
+    }
+    Ok(list)
+}
+
 /// A NumPy array if the keys were an array and NumPy is installed, and otherwise a list.
 fn deliver<'py, A: Answer>(
     py: Python<'py>,
@@ -145,7 +177,7 @@ fn deliver<'py, A: Answer>(
     let numpy = match as_array.then(|| py.import("numpy")) {
         Some(Ok(numpy)) => numpy,
         Some(Err(error)) if !error.is_instance_of::<PyImportError>(py) => return Err(error),
-        _ => return Ok(PyList::new(py, answers)?.into_any()),
+        _ => return new_list(py, answers),
     };
     let bytes = PyByteArray::new_with(py, size_of_val(&answers[..]), |bytes| {
         let places = bytes.chunks_exact_mut(size_of::<A>());

@@ -42,6 +42,7 @@ pub fn exception(error: Error) -> PyErr {
         },
         error => match error.code() {
             Code::Unsupported => PyTypeError::new_err(message),
+            Code::Exists => PyFileExistsError::new_err(message),
             Code::Full => FilterFullError::new_err(message),
             Code::Damaged => FormatError::new_err(message),
             Code::Unauthorized | Code::Forbidden | Code::ReadOnly => {

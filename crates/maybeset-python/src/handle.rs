@@ -6,52 +6,85 @@ use std::time::UNIX_EPOCH;
 
 use maybeset::integration::AsBackend;
 use maybeset::prelude::*;
-use maybeset::{Ability, Change, Error, Keys};
+use maybeset::{Ability, Change, Error, KeyRef, Keys, Removal};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::batch::{self, Answer};
-use crate::column::{Column, Columns};
+use crate::column::{Column, Columns, Rows, Special};
 use crate::errors::OrRaise;
 use crate::held::{Held, InUse};
-use crate::key::with_key;
+use crate::key::{self, with_key};
 use crate::opening::Opened;
 use crate::overfull::Overfull;
 use crate::settings::{duration, info_fields};
+use crate::trial::Trial;
+use crate::{forms, memory};
+
+/// Has `ask` answer for a UUID, as a batch of one.
+fn one_uuid<A: Copy>(
+    uuid: &[u8; 16],
+    ask: impl FnOnce(Rows<'_>) -> Result<Vec<A>, Error>,
+) -> Result<A, Error> {
+    let keys = [KeyRef::Bytes(uuid)];
+    Ok(ask(Rows { special: Special::Uuids(&[0]), ..Rows::of(Keys::Any(&keys)) })?[0])
+}
 
 impl InUse<'_> {
-    /// Has `ask` answer for every row, as the rows come.
-    fn ask_batch<'py, A: Answer>(
+    /// Has `ask` answer for every row, as the rows come. A null gets the default.
+    fn ask_batch<'py, A: Answer + Default>(
         &self,
         keys: &Bound<'py, PyAny>,
-        ask: impl Fn(Keys<'_>) -> Result<Vec<A>, Error> + Sync,
+        ask: fn(&maybeset::Handle, Rows<'_>) -> Result<Vec<A>, Error>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, mut columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
         let result = columns.try_for_each(|column| {
-            batch::run(py, &|work| self.detach(py, work), &column?, &mut answers, &ask)
+            let answers = (&mut answers, A::default());
+            batch::run(py, &|work| self.detach(py, work), &column?, answers, |rows| ask(self, rows))
         });
         batch::conclude(py, result, answers, columns.is_array)
     }
 
-    /// Changes the filter by every row, and then tells `after` how many there were. All the keys are
-    /// checked first, as a bad one would otherwise leave those before it stored.
+    /// Appends whether each row is new. One that has no key is no repeat of any other, so that is a null,
+    /// and in an array an empty string too.
+    fn judge(
+        &self,
+        py: Python<'_>,
+        (column, is_array): (&Column, bool),
+        answers: &mut Vec<bool>,
+        mut ask: impl FnMut(Rows<'_>) -> Result<Vec<bool>, Error> + Send,
+    ) -> PyResult<()> {
+        batch::run(py, &|work| self.detach(py, work), column, (answers, true), |rows| {
+            let mut result = ask(rows);
+            if is_array && let Ok(new) | Err(Error::Partial { answers: new, .. }) = &mut result {
+                rows.keep_blanks(new);
+            }
+            result
+        })
+    }
+
+    /// Has `apply` change the filter by each column, given whether it is an array, and append the answers.
+    /// `after` is then told the number of rows. All the keys are checked first, as a bad one would otherwise
+    /// leave those before it stored.
     fn change_batch<'py>(
         &self,
         keys: &Bound<'py, PyAny>,
         how: Change,
+        mut apply: impl FnMut((&Column, bool), &mut Vec<bool>) -> PyResult<()>,
         after: impl FnOnce(usize) -> PyResult<()>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
         let as_array = columns.is_array;
         let change = || {
             let columns = self.checked(py, columns)?;
-            if columns.iter().all(|column| column.len() == 0) {
+            let rows = columns.iter().map(Column::len).sum();
+            if rows == 0 {
                 self.detach(py, || self.require(how.ability())).or_raise()?;
             }
+            memory::reserve(&mut answers, rows)?;
+            let _room = batch::room_to_deliver(rows, as_array)?;
             for column in columns {
-                batch::run(py, &|work| self.detach(py, work), &column, &mut answers, |keys| {
-                    self.apply(how, keys)
-                })?;
+                apply((&column, as_array), &mut answers)?;
             }
             after(answers.len())
         };
@@ -59,12 +92,15 @@ impl InUse<'_> {
         batch::conclude(py, result, answers, as_array)
     }
 
-    fn apply(&self, how: Change, keys: Keys<'_>) -> Result<Vec<bool>, Error> {
-        let mut answers = vec![false; keys.len()];
-        match self.change(how, keys, &mut answers) {
-            Ok(()) => Ok(answers),
-            Err(stopped) => Err(stopped.into_error(answers)),
+    fn change_key(&self, how: Change, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let py = key.py();
+        match key::uuid(key)? {
+            Some(uuid) => {
+                self.small_change(py, || one_uuid(&uuid, |rows| forms::change(self, how, rows)))
+            }
+            None => with_key(key, |key| self.small_change(py, || self.change_typed(how, key)))?,
         }
+        .or_raise()
     }
 
     /// Reads every key, and fails if the filter would refuse any.
@@ -75,7 +111,10 @@ impl InUse<'_> {
         let in_one_call = columns.len() <= 1 && columns.iter().all(batch::takes_one_call);
         if !in_one_call && let Some(hasher) = self.read_info(py)?.key_checker().or_raise()? {
             for column in &columns {
-                batch::each(py, &|work| py.detach(work), column, |keys| hasher.check_keys(keys))?;
+                batch::each(py, &|work| py.detach(work), column, |rows| match rows.special {
+                    Special::Padded => Ok(()),
+                    _ => forms::with_keys(rows, |keys| hasher.check_keys(keys)),
+                })?;
             }
         }
         Ok(columns)
@@ -94,16 +133,22 @@ impl Handle {
         if key.is_none() {
             return Ok(false);
         }
-        with_key(key, |key| filter.small_read(py, || filter.contains(key)))?.or_raise()
+        match key::uuid(key)? {
+            Some(uuid) => {
+                filter.small_read(py, || one_uuid(&uuid, |rows| forms::find(&filter, rows)))
+            }
+            None => with_key(key, |key| filter.small_read(py, || filter.contains(key)))?,
+        }
+        .or_raise()
     }
 
     pub fn add(&self, key: &Bound<'_, PyAny>, how: Change, depth: i32) -> PyResult<bool> {
         let (py, filter) = (key.py(), self.held.in_use()?);
-        let new = with_key(key, |key| filter.small_change(py, || filter.change_typed(how, key)))?;
-        if new.is_ok() && !self.overfull.has_room() {
+        let new = filter.change_key(how, key)?;
+        if !self.overfull.has_room() {
             self.overfull.check(py, &filter, depth)?;
         }
-        new.or_raise()
+        Ok(new)
     }
 
     /// Runs `work` on the filter without the GIL.
@@ -126,17 +171,37 @@ impl Handle {
 
     fn _contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let filter = self.held.in_use()?;
-        filter.ask_batch(keys, |keys| filter.find(keys))
+        filter.ask_batch(keys, forms::find)
+    }
+
+    fn _are_new<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, filter, mut columns) = (keys.py(), self.held.in_use()?, Columns::new(keys)?);
+        let (as_array, mut answers) = (columns.is_array, Vec::new());
+        let mut trial = Trial::new(&filter, filter.read_info(py)?);
+        let result = columns.try_for_each(|column| {
+            let column = column?;
+            trial.expect(column.len());
+            filter.judge(py, (&column, as_array), &mut answers, |rows| {
+                forms::are_new(&filter, rows, |keys| trial.are_new(keys))
+            })
+        });
+        batch::conclude(py, result, answers, as_array)
     }
 
     fn _count_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let filter = self.held.in_use()?;
-        filter.ask_batch(keys, |keys| filter.counts(keys))
+        filter.ask_batch(keys, forms::counts)
     }
 
     fn _count(&self, key: &Bound<'_, PyAny>) -> PyResult<u32> {
         let (py, filter) = (key.py(), self.held.in_use()?);
-        with_key(key, |key| filter.small_read(py, || filter.count(key)))?.or_raise()
+        match key::uuid(key)? {
+            Some(uuid) => {
+                filter.small_read(py, || one_uuid(&uuid, |rows| forms::counts(&filter, rows)))
+            }
+            None => with_key(key, |key| filter.small_read(py, || filter.count(key)))?,
+        }
+        .or_raise()
     }
 
     fn _add_if_absent(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -150,7 +215,10 @@ impl Handle {
     ) -> PyResult<Bound<'py, PyAny>> {
         let filter = self.held.in_use()?;
         let how = if if_absent { Change::InsertIfAbsent } else { Change::Insert };
-        filter.change_batch(keys, how, |rows| self.overfull.count(keys.py(), &filter, rows))
+        let add = |column: (&Column, bool), answers: &mut Vec<bool>| {
+            filter.judge(keys.py(), column, answers, |rows| forms::change(&filter, how, rows))
+        };
+        filter.change_batch(keys, how, add, |rows| self.overfull.count(keys.py(), &filter, rows))
     }
 
     /// Stores each column as it comes, so the keys need not fit in memory.
@@ -159,20 +227,35 @@ impl Handle {
         for column in Columns::new(keys)? {
             let column = column?;
             rows += column.len();
-            batch::each(py, &|work| filter.detach(py, work), &column, |keys| {
-                filter.apply(Change::Insert, keys).map(drop)
+            batch::each(py, &|work| filter.detach(py, work), &column, |rows| {
+                forms::change(&filter, Change::Insert, rows).map(drop)
             })?;
         }
         self.overfull.count(py, &filter, rows)
     }
 
     fn _remove(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let (py, filter) = (key.py(), self.held.in_use()?);
-        with_key(key, |key| filter.small_change(py, || filter.remove(key)))?.or_raise()
+        self.held.in_use()?.change_key(Change::Remove, key)
     }
 
-    fn _remove_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.held.in_use()?.change_batch(keys, Change::Remove, |_| Ok(()))
+    fn _remove_many<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+        force: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, filter, how) = (keys.py(), self.held.in_use()?, Change::Remove);
+        let mut removal = filter.small_read(py, || Removal::new(&filter)).or_raise()?;
+        let remove = |(column, _): (&Column, bool), answers: &mut Vec<bool>| {
+            batch::run(py, &|work| filter.detach(py, work), column, (answers, false), |rows| {
+                match force {
+                    true => forms::change(&filter, how, rows),
+                    false => forms::change_by(&filter, how, rows, |keys, answers| {
+                        removal.remove(keys, answers)
+                    }),
+                }
+            })
+        };
+        filter.change_batch(keys, how, remove, |_| Ok(()))
     }
 
     fn _clear(&self, py: Python<'_>) -> PyResult<()> {
@@ -221,12 +304,7 @@ impl Handle {
     }
 
     fn _to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let bytes = self.detached(py, maybeset::Handle::to_bytes)?;
-        // `PyBytes::new` would panic for lack of memory.
-        PyBytes::new_with(py, bytes.len(), |room| {
-            room.copy_from_slice(&bytes);
-            Ok(())
-        })
+        key::new_bytes(py, &self.detached(py, maybeset::Handle::to_bytes)?)
     }
 
     fn _save(
@@ -234,9 +312,18 @@ impl Handle {
         py: Python<'_>,
         path: PathBuf,
         overwrite: bool,
+        force: bool,
         token: Option<&str>,
     ) -> PyResult<()> {
-        self.detached(py, |filter| maybeset_client::locate(path, token)?.put(filter, overwrite))
+        self.detached(py, |filter| {
+            let place = maybeset_client::locate(path, token)?;
+            if overwrite && !force { place.save(filter) } else { place.put(filter, overwrite) }
+        })
+    }
+
+    /// `depth` is the number of Python frames of this package that the warning should skip.
+    fn _warn_if_overfull(&self, py: Python<'_>, depth: i32) -> PyResult<()> {
+        self.overfull.check(py, &self.held.in_use()?, depth)
     }
 
     fn _flush(&self, py: Python<'_>) -> PyResult<()> {

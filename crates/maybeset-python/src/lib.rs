@@ -5,11 +5,13 @@ mod batch;
 mod column;
 mod command;
 mod errors;
+mod forms;
 mod gil;
 mod guard;
 mod handle;
 mod held;
 mod key;
+mod memory;
 mod opening;
 mod overfull;
 mod plan;
@@ -17,6 +19,7 @@ mod reader;
 mod settings;
 mod single;
 mod sys;
+mod trial;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
@@ -43,6 +46,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("Container", crate::single::container(module.py())?)?;
+        crate::memory::check()?;
         crate::gil::watch_forks()
     }
 }

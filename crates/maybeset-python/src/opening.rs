@@ -23,12 +23,20 @@ pub struct Opened {
     may_have_lost_writes: bool,
     #[pyo3(get)]
     is_remote: bool,
+    #[pyo3(get)]
+    is_overfull: bool,
 }
 
 impl Opened {
     fn new(held: Held, info: &Info, is_remote: bool) -> Self {
         let kind = if info.foreign_format.is_some() { "foreign" } else { info.kind.name() };
-        Self { held: Some(held), kind, may_have_lost_writes: info.may_have_lost_writes, is_remote }
+        Self {
+            held: Some(held),
+            kind,
+            may_have_lost_writes: info.may_have_lost_writes,
+            is_remote,
+            is_overfull: info.overfull,
+        }
     }
 
     fn stored(handle: Handle, info: &Info) -> Self {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use maybeset::integration::{Abilities, AsBackend, Backend, Properties, save_with};
+use maybeset::integration::{Abilities, AsBackend, Backend, Properties, Replace, save_with};
 use maybeset::{
     Ability, Change, Estimate, Filter, Hasher, Info, Insert, Keys, Load, Query, Result, Stopped,
 };
@@ -166,7 +166,7 @@ impl Backend for ValkeyFilter {
     }
 
     /// It goes a few strings at a time, and need not fit in memory.
-    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+    fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
         self.on_current(|session, version| {
             save_with(path, version.spec.is_keyed(), replace, |file| {
                 session.download(version, file, path)

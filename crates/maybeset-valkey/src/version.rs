@@ -6,8 +6,8 @@ use maybeset::{Error, Result, WhenFull};
 use crate::locator::Locator;
 use crate::request::KeyName;
 
-/// The version of the layout on a server.
-const LAYOUT: u8 = 1;
+/// The layouts on a server. They differ only in the filter's key version, which is their number.
+const LAYOUTS: [u8; 2] = [1, 2];
 const SETTINGS_BYTES: usize = 256;
 
 /// The fields of the metadata key. The last two are followed by a version's id.
@@ -72,14 +72,15 @@ impl Version {
 
     pub(crate) fn to_record(&self) -> Result<Vec<u8>> {
         let when_full = self.spec.when_full.map_or(0, |choice| choice as u8);
-        let start = [LAYOUT, when_full << 1 | u8::from(self.may_have_lost_writes)];
+        let start =
+            [self.spec.key_version as u8, when_full << 1 | u8::from(self.may_have_lost_writes)];
         Ok([&start[..], &self.spec.to_bytes()?, self.tags.join(",").as_bytes()].concat())
     }
 
     pub(crate) fn from_record(locator: &Locator, id: &str, record: &[u8]) -> Result<Self> {
         let damaged = || locator.damaged("its metadata makes no sense");
         let ([layout, flags], rest) = record.split_first_chunk().ok_or_else(damaged)?;
-        if *layout != LAYOUT {
+        if !LAYOUTS.contains(layout) {
             return Err(Error::Unknown {
                 path: locator.path().into(),
                 name: "layout",
@@ -89,6 +90,7 @@ impl Version {
         let (settings, tags) = rest.split_at_checked(SETTINGS_BYTES).ok_or_else(damaged)?;
         let mut spec = ShardedSpec::from_bytes(settings, locator.path())?;
         spec.when_full = WhenFull::ALL.iter().copied().find(|&choice| choice as u8 == flags >> 1);
+        spec.key_version = (*layout).into();
         let tags: Vec<String> =
             String::from_utf8_lossy(tags).split(',').map(String::from).collect();
         let is_number = |tag: &String| tag.parse::<u32>().is_ok();

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use maybeset::integration::{Abilities, Backend, Properties};
+use maybeset::integration::{Abilities, Backend, Properties, changed_meanwhile};
 use maybeset::{Change, Code, Error, Estimate, Info, Keys, Kind, Options, Result, Stopped};
 use serde_json::json;
+use ureq::Body;
 use ureq::http::Method;
 
 use super::connection::Http;
@@ -33,6 +34,24 @@ impl Http {
     fn describe(&self) -> Result<(Info, Estimate)> {
         let fields = self.json(Method::GET, "", None)?;
         Ok(fields.as_object().and_then(Info::from_json).ok_or_else(|| self.unreadable())?)
+    }
+
+    /// Uploads a file, with a header that makes that conditional, and gives the answer.
+    fn put_snapshot(
+        &self,
+        write: WriteFile<'_>,
+        condition: Option<(&str, String)>,
+    ) -> Result<Body> {
+        let failed = |error| self.failed("hold a copy to upload", error);
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        write(&mut copy)?;
+        copy.rewind().map_err(failed)?;
+        // So that a refusal comes before the body is sent, and can be read.
+        let mut request = self.request(Method::PUT, "/snapshot").header("Expect", "100-continue");
+        if let Some((name, value)) = condition {
+            request = request.header(name, value);
+        }
+        Ok(self.send(request, copy)?)
     }
 
     /// A full cuckoo filter gives the errors that a local one does.
@@ -157,14 +176,18 @@ impl Server for Http {
     }
 
     fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()> {
-        let failed = |error| self.failed("hold a copy to upload", error);
-        let mut copy = tempfile::tempfile().map_err(failed)?;
-        write(&mut copy)?;
-        copy.rewind().map_err(failed)?;
-        // So that a refusal comes before the body is sent, and can be read.
-        let request = self.request(Method::PUT, "/snapshot").header("Expect", "100-continue");
-        let request = if replace { request } else { request.header("If-None-Match", "*") };
-        Ok(self.send(request, copy).map(drop)?)
+        self.put_snapshot(write, (!replace).then(|| ("If-None-Match", "*".into()))).map(drop)
+    }
+
+    fn replace(&self, write: WriteFile<'_>, expected: Option<u64>) -> Result<u64> {
+        let condition = expected.map(|version| ("If-Match", format!("\"{version:016x}\"")));
+        let mut answer = self.put_snapshot(write, condition).map_err(|error| match error {
+            Error::Exists { path } => changed_meanwhile(&path),
+            error => error,
+        })?;
+        let text = answer.read_to_vec().map_err(|error| self.broken(error))?;
+        let report = serde_json::from_slice(&text).ok().and_then(|fields| Info::from_json(&fields));
+        Ok(report.and_then(|(info, _)| info.version).ok_or_else(|| self.unreadable())?)
     }
 
     fn delete(&self) -> Result<()> {

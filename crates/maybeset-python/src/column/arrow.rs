@@ -14,7 +14,7 @@ use pyo3::exceptions::{PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::{Column, Sifted};
+use super::{Column, Rows, Sifted, Special};
 
 pub fn a_table() -> PyErr {
     PyTypeError::new_err("expected one column of keys, not a table; pick it, as in df[\"url\"]")
@@ -32,21 +32,25 @@ fn not_keys(found: impl Display) -> PyErr {
     PyTypeError::new_err(format!("keys must be strings, bytes or integers, not {found}"))
 }
 
-fn key_type(schema: &FFI_ArrowSchema) -> PyResult<DataType> {
+/// The type of a column of keys, and whether they are UUIDs.
+fn key_type(schema: &FFI_ArrowSchema) -> PyResult<(DataType, bool)> {
+    let mut is_uuid = false;
     let unknown = |error: ArrowError| PyTypeError::new_err(error.to_string());
     // An extension, such as pandas' periods, is stored as integers or bytes but does not mean them.
     for part in [Some(schema), schema.dictionary()].into_iter().flatten() {
-        if let Some(name) = part.metadata().map_err(unknown)?.get("ARROW:extension:name")
-            && !matches!(name.as_str(), "arrow.json" | "arrow.uuid")
-        {
-            return Err(not_keys(name));
+        match part.metadata().map_err(unknown)?.get("ARROW:extension:name").map(String::as_str) {
+            None | Some("arrow.json") => {}
+            Some("arrow.uuid") if schema.dictionary().unwrap_or(schema).format() == "w:16" => {
+                is_uuid = true
+            }
+            Some(name) => return Err(not_keys(name)),
         }
     }
     match DataType::try_from(schema).map_err(unknown)? {
         DataType::Struct(_) => Err(a_table()),
         found => match &found {
-            DataType::Dictionary(_, values) if holds_keys(values) => Ok(found),
-            _ if holds_keys(&found) => Ok(found),
+            DataType::Dictionary(_, values) if holds_keys(values) => Ok((found, is_uuid)),
+            _ if holds_keys(&found) => Ok((found, is_uuid)),
             _ => Err(not_keys(found)),
         },
     }
@@ -55,10 +59,14 @@ fn key_type(schema: &FFI_ArrowSchema) -> PyResult<DataType> {
 /// # Safety
 ///
 /// The array follows the C data interface, and has this type.
-unsafe fn column(array: FFI_ArrowArray, data_type: DataType) -> PyResult<Column> {
+unsafe fn column(
+    array: FFI_ArrowArray,
+    (data_type, is_uuid): (DataType, bool),
+) -> PyResult<Column> {
     // SAFETY: the caller vouches for it.
     let data = unsafe { from_ffi_and_data_type(array, data_type) };
-    Ok(Column::Arrow(make_array(data.map_err(|error| PyValueError::new_err(error.to_string()))?)))
+    let data = data.map_err(|error| PyValueError::new_err(error.to_string()))?;
+    Ok(Column::Arrow { array: make_array(data), is_uuid })
 }
 
 pub fn import(keys: &Bound<'_, PyAny>) -> PyResult<Column> {
@@ -72,8 +80,8 @@ pub fn import(keys: &Bound<'_, PyAny>) -> PyResult<Column> {
         if array.as_ref().is_released() {
             return Err(PyValueError::new_err("the Arrow array has been used up"));
         }
-        let data_type = key_type(schema.cast().as_ref())?;
-        column(FFI_ArrowArray::from_raw(array.as_ptr()), data_type)
+        let key_type = key_type(schema.cast().as_ref())?;
+        column(FFI_ArrowArray::from_raw(array.as_ptr()), key_type)
     }
 }
 
@@ -91,7 +99,7 @@ struct RawStream {
 pub struct Stream<'py> {
     _capsule: Bound<'py, PyCapsule>,
     raw: *mut RawStream,
-    data_type: DataType,
+    key_type: (DataType, bool),
 }
 
 impl<'py> Stream<'py> {
@@ -114,7 +122,7 @@ impl<'py> Stream<'py> {
             capsule => capsule?.cast_into::<PyCapsule>()?,
         };
         let raw = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast().as_ptr();
-        let mut stream = Self { _capsule: capsule, raw, data_type: DataType::Null };
+        let mut stream = Self { _capsule: capsule, raw, key_type: (DataType::Null, false) };
         let mut schema = FFI_ArrowSchema::empty();
         // SAFETY: a capsule of this name holds a stream, whose callbacks are valid until it is released.
         stream.check(unsafe {
@@ -123,7 +131,7 @@ impl<'py> Stream<'py> {
             }
             ((*raw).get_schema)(raw, &mut schema)
         })?;
-        stream.data_type = key_type(&schema)?;
+        stream.key_type = key_type(&schema)?;
         Ok(Some(stream))
     }
 
@@ -132,7 +140,7 @@ impl<'py> Stream<'py> {
         // SAFETY: `self` keeps the stream alive, and each array that it gives has its schema's type.
         unsafe {
             self.check(((*self.raw).get_next)(self.raw, &mut array))?;
-            (!array.is_released()).then(|| column(array, self.data_type.clone())).transpose()
+            (!array.is_released()).then(|| column(array, self.key_type.clone())).transpose()
         }
     }
 
@@ -149,13 +157,13 @@ impl<'py> Stream<'py> {
     }
 }
 
-pub fn read<T>(array: &dyn Array, visit: impl FnOnce(Keys<'_>, &[usize]) -> T) -> T {
+pub fn read<T>(array: &dyn Array, is_uuid: bool, visit: impl FnOnce(Rows<'_>) -> T) -> T {
     let sifted = match array.data_type() {
         DataType::Int64 if array.null_count() == 0 => {
-            return visit(Keys::Signed(array.as_primitive::<Int64Type>().values()), &[]);
+            return visit(Rows::of(Keys::Signed(array.as_primitive::<Int64Type>().values())));
         }
         DataType::UInt64 if array.null_count() == 0 => {
-            return visit(Keys::Unsigned(array.as_primitive::<UInt64Type>().values()), &[]);
+            return visit(Rows::of(Keys::Unsigned(array.as_primitive::<UInt64Type>().values())));
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
@@ -169,7 +177,10 @@ pub fn read<T>(array: &dyn Array, visit: impl FnOnce(Keys<'_>, &[usize]) -> T) -
         }
         _ => sift(array, (0..array.len()).map(Some)),
     };
-    visit(Keys::Any(&sifted.keys), &sifted.nulls)
+    if is_uuid {
+        return visit(sifted.rows(Special::Uuids(&Vec::from_iter(0..sifted.key_count()))));
+    }
+    visit(sifted.rows(Special::None))
 }
 
 /// The values at these indices, of an array that [`holds_keys`].

@@ -3,64 +3,52 @@
 mod arrow;
 mod numpy;
 mod objects;
+mod rows;
 
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use maybeset::{KeyRef, Keys};
+use maybeset::Keys;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 
 use objects::{Objects, Reader};
+use rows::Sifted;
+pub use rows::{Rows, Special};
 
 /// A run of keys and nulls.
 pub enum Column {
     Objects(Objects),
-    Arrow(ArrayRef),
+    Arrow { array: ArrayRef, is_uuid: bool },
     Signed(PyBuffer<i64>),
     Unsigned(PyBuffer<u64>),
+    Binary(numpy::Binary),
 }
 
 impl Column {
     pub fn len(&self) -> usize {
         match self {
             Self::Objects(objects) => objects.len(),
-            Self::Arrow(array) => array.len(),
+            Self::Arrow { array, .. } => array.len(),
+            Self::Binary(binary) => binary.len(),
             Self::Signed(buffer) => buffer.item_count(),
             Self::Unsigned(buffer) => buffer.item_count(),
         }
     }
 
-    /// Passes on the keys in some rows, and the places among those rows of the nulls that it left out.
-    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Keys<'_>, &[usize]) -> T) -> T {
+    /// Passes on some rows.
+    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Rows<'_>) -> T) -> T {
         match self {
             Self::Objects(objects) => objects.read(rows, visit),
-            Self::Arrow(array) => arrow::read(&array.slice(rows.start, rows.len()), visit),
-            Self::Signed(buffer) => visit(Keys::Signed(&numpy::items(buffer)[rows]), &[]),
-            Self::Unsigned(buffer) => visit(Keys::Unsigned(&numpy::items(buffer)[rows]), &[]),
+            Self::Arrow { array, is_uuid } => {
+                arrow::read(&array.slice(rows.start, rows.len()), *is_uuid, visit)
+            }
+            Self::Signed(buffer) => visit(Rows::of(Keys::Signed(&numpy::items(buffer)[rows]))),
+            Self::Unsigned(buffer) => visit(Rows::of(Keys::Unsigned(&numpy::items(buffer)[rows]))),
+            Self::Binary(binary) => binary.read(rows, visit),
         }
-    }
-}
-
-/// Keys and nulls, told apart.
-#[derive(Default)]
-struct Sifted<'a> {
-    keys: Vec<KeyRef<'a>>,
-    nulls: Vec<usize>,
-}
-
-impl<'a> FromIterator<Option<KeyRef<'a>>> for Sifted<'a> {
-    #[inline(always)]
-    fn from_iter<I: IntoIterator<Item = Option<KeyRef<'a>>>>(rows: I) -> Self {
-        let rows = rows.into_iter();
-        let mut sifted = Self { keys: Vec::with_capacity(rows.size_hint().0), nulls: Vec::new() };
-        rows.enumerate().for_each(|(place, row)| match row {
-            Some(key) => sifted.keys.push(key),
-            None => sifted.nulls.push(place),
-        });
-        sifted
     }
 }
 
@@ -109,6 +97,9 @@ impl Iterator for Columns<'_> {
     type Item = PyResult<Column>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Err(error) = crate::memory::check() {
+            return Some(Err(error));
+        }
         match &mut self.source {
             Source::Whole(column) => column.take().map(Ok),
             Source::Stream(stream) => stream.next().transpose(),

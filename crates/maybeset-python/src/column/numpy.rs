@@ -1,11 +1,15 @@
 //! Keys from NumPy's arrays. NumPy need not be installed.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
+use maybeset::KeyRef;
 use pyo3::buffer::{Element, PyBuffer};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use super::{Column, Reader, Source};
+use super::{Column, Reader, Rows, Sifted, Source, Special};
+use crate::key::is_raw_bytes;
 
 /// The NumPy array that `keys` is, or that it keeps its values in, as a pandas column may.
 pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
@@ -21,6 +25,7 @@ pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny
     let blank = kind == 'f' && dtype.eq("f8")? && all_null()?;
     if matches!(kind, 'f' | 'c' | 'b' | 'm' | 'M' | 'V')
         && !blank
+        && !is_raw_bytes(&dtype)?
         && keys.getattr("size")?.is_truthy()?
     {
         return Err(PyTypeError::new_err(format!(
@@ -48,7 +53,14 @@ pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
         'u' if has_buffer => {
             return Ok(Source::Whole(Some(Column::Unsigned(buffer(&values, "u8", "u8")?))));
         }
-        'S' if has_buffer => (Units::Bytes(buffer(&values, &format!("S{size}"), "u1")?), size),
+        kind @ ('S' | 'V') if has_buffer => {
+            let bytes = buffer(&values, &format!("{kind}{size}"), "u1")?;
+            if kind == 'V' || !is_text(items(&bytes)) {
+                let binary = Binary { bytes, width: size, is_padded: kind == 'S' };
+                return Ok(Source::Whole(Some(Column::Binary(binary))));
+            }
+            (Units::Bytes(bytes), size)
+        }
         'U' if has_buffer => {
             (Units::CodePoints(buffer(&values, &format!("U{}", size / 4), "u4")?), size / 4)
         }
@@ -62,6 +74,35 @@ pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
 fn buffer<T: Element>(values: &Bound<'_, PyAny>, dtype: &str, unit: &str) -> PyResult<PyBuffer<T>> {
     let values = values.py().import("numpy")?.call_method1("require", (values, dtype, "CAE"))?;
     PyBuffer::get(&values.call_method1("view", (unit,))?)
+}
+
+/// Whether an `S` array holds UTF-8 without control characters, so that its zeros can only be padding.
+fn is_text(bytes: &[u8]) -> bool {
+    // Without an early exit, a piece is tested many bytes at a time.
+    let is_control = |byte: u8| matches!(byte, 1..=8 | 14..=26 | 28..=31);
+    let has_control = |piece: &[u8]| piece.iter().fold(false, |any, &byte| any | is_control(byte));
+    !bytes.chunks(4096).any(has_control) && str::from_utf8(bytes).is_ok()
+}
+
+/// An array of binary keys, each `width` bytes long.
+pub struct Binary {
+    bytes: PyBuffer<u8>,
+    width: usize,
+    /// Its type is `S`, under which NumPy takes final zeros for padding.
+    is_padded: bool,
+}
+
+impl Binary {
+    pub fn len(&self) -> usize {
+        self.bytes.item_count() / self.width
+    }
+
+    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Rows<'_>) -> T) -> T {
+        let bytes = &items(&self.bytes)[rows.start * self.width..rows.end * self.width];
+        let keys = bytes.chunks_exact(self.width).map(|key| Some(KeyRef::Bytes(key)));
+        let special = if self.is_padded { Special::Padded } else { Special::None };
+        visit(Sifted::from_iter(keys).rows(special))
+    }
 }
 
 enum Units {
@@ -90,6 +131,7 @@ impl<'py> Padded<'py> {
             Units::Bytes(buffer) => Some(self.unpadded(buffer, row)),
             Units::CodePoints(buffer) => {
                 scratch.clear();
+                scratch.try_reserve(self.width).ok()?;
                 for &point in self.unpadded(buffer, row) {
                     scratch.push(char::from_u32(point)?);
                 }

@@ -9,8 +9,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
 use super::numpy::Padded;
-use super::{Column, Sifted};
-use crate::key::{is_null, plain, with_key};
+use super::{Column, Rows, Sifted, Special};
+use crate::key::{self, is_null, plain, with_key};
+use crate::memory;
 
 /// The most rows and bytes in a column. Other threads wait while one is filled, for about a
 /// millisecond, and may hold the GIL for 5 ms each time that it is taken back.
@@ -22,6 +23,7 @@ enum Row {
     Signed(i64),
     Unsigned(u64),
     Text(Range<usize>),
+    Uuid([u8; 16]),
 }
 
 /// The rows are in `ints` as long as all are integers, and from then on in `rows`.
@@ -30,6 +32,7 @@ pub struct Objects {
     ints: Vec<i64>,
     rows: Vec<Row>,
     text: Vec<u8>,
+    has_uuids: bool,
 }
 
 impl Objects {
@@ -38,17 +41,27 @@ impl Objects {
     }
 
     #[inline(always)]
-    fn push(&mut self, key: Option<KeyRef<'_>>) {
+    fn push(&mut self, key: Option<KeyRef<'_>>) -> PyResult<()> {
         let row = match key {
-            Some(KeyRef::Signed(int)) if self.rows.is_empty() => return self.ints.push(int),
+            Some(KeyRef::Signed(int)) if self.rows.is_empty() => {
+                self.ints.push(int);
+                return Ok(());
+            }
             Some(KeyRef::Signed(int)) => Row::Signed(int),
             Some(KeyRef::Unsigned(int)) => Row::Unsigned(int),
             Some(KeyRef::Bytes(bytes)) => {
+                memory::reserve(&mut self.text, bytes.len())?;
                 self.text.extend_from_slice(bytes);
                 Row::Text(self.text.len() - bytes.len()..self.text.len())
             }
             _ => Row::Null,
         };
+        self.push_row(row);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_row(&mut self, row: Row) {
         if !self.ints.is_empty() {
             self.rows.extend(self.ints.drain(..).map(Row::Signed));
         }
@@ -57,25 +70,39 @@ impl Objects {
 
     #[inline(never)]
     fn push_any(&mut self, object: &Bound<'_, PyAny>) -> PyResult<()> {
-        with_key(object, |key| self.push(Some(key)))
-            .or_else(|error| is_null(object).then(|| self.push(None)).ok_or(error))
+        if let Some(uuid) = key::uuid(object)? {
+            self.has_uuids = true;
+            self.push_row(Row::Uuid(uuid));
+            return Ok(());
+        }
+        match with_key(object, |key| self.push(Some(key))) {
+            Err(_) if is_null(object) => self.push(None),
+            pushed => pushed?,
+        }
     }
 
     fn is_full(&self) -> bool {
         self.len() == ROWS || self.text.len() > BYTES
     }
 
-    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Keys<'_>, &[usize]) -> T) -> T {
+    pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Rows<'_>) -> T) -> T {
         if self.rows.is_empty() {
-            return visit(Keys::Signed(&self.ints[rows]), &[]);
+            return visit(Rows::of(Keys::Signed(&self.ints[rows])));
         }
-        let sifted = Sifted::from_iter(self.rows[rows].iter().map(|row| match row {
+        let rows = &self.rows[rows];
+        let sifted = Sifted::from_iter(rows.iter().map(|row| match row {
             Row::Null => None,
             Row::Signed(int) => Some(KeyRef::Signed(*int)),
             Row::Unsigned(int) => Some(KeyRef::Unsigned(*int)),
             Row::Text(bytes) => Some(KeyRef::Bytes(&self.text[bytes.clone()])),
+            Row::Uuid(bytes) => Some(KeyRef::Bytes(bytes)),
         }));
-        visit(Keys::Any(&sifted.keys), &sifted.nulls)
+        if !self.has_uuids {
+            return visit(sifted.rows(Special::None));
+        }
+        let keys = rows.iter().filter(|row| !matches!(row, Row::Null)).enumerate();
+        let uuids = keys.filter(|(_, row)| matches!(row, Row::Uuid(_))).map(|(place, _)| place);
+        visit(sifted.rows(Special::Uuids(&Vec::from_iter(uuids))))
     }
 }
 
@@ -113,8 +140,9 @@ impl<'py> Reader<'py> {
         let mut column = Objects {
             ints: Vec::with_capacity(ints),
             rows: Vec::with_capacity(rows),
-            text: Vec::with_capacity(text.min(BYTES) + text / 16),
+            ..Objects::default()
         };
+        memory::reserve(&mut column.text, text.min(BYTES) + text / 16)?;
         let read = match &mut self.source {
             Source::List(list, next) => read_list(list, next, &mut column),
             Source::Padded(strings, next) => read_padded(strings, next, &mut column),
@@ -145,7 +173,7 @@ fn read_padded(strings: &Padded<'_>, next: &mut usize, column: &mut Objects) -> 
     let mut scratch = String::new();
     while *next < strings.len() && !column.is_full() {
         match strings.key(*next, &mut scratch) {
-            Some(key) => column.push(Some(KeyRef::Bytes(key))),
+            Some(key) => column.push(Some(KeyRef::Bytes(key)))?,
             None => column.push_any(&strings.object(*next)?)?,
         }
         *next += 1;
@@ -162,7 +190,7 @@ fn read_list(list: &Bound<'_, PyList>, next: &mut usize, column: &mut Objects) -
             Borrowed::from_ptr(list.py(), ffi::PyList_GetItem(list.as_ptr(), *next as isize))
         };
         match plain(&object) {
-            Some(key) => column.push(Some(key)),
+            Some(key) => column.push(Some(key))?,
             None => {
                 column.push_any(&list.get_item(*next)?)?;
                 len = list.len();

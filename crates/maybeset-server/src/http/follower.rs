@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use axum::http::header::{AUTHORIZATION, DATE, ETAG, IF_NONE_MATCH};
 use axum::http::{Response, StatusCode, Uri};
 use maybeset::Code;
+use maybeset::integration::Replace;
 use serde_json::{Value, json};
 use ureq::{Agent, Body};
 
@@ -151,7 +152,7 @@ impl Follower<'_> {
             }
         });
         let file = self.folder.receive(name, true, len, pieces)?;
-        self.folder.install(name, &file, true).map(drop)
+        self.folder.install(name, &file, Replace::Anything).map(drop)
     }
 
     /// Gives a response of 200, or 304 if the origin still has the version that is `held`.

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwap;
+use maybeset::integration::{Backend, Replace};
 use maybeset::prelude::*;
 use maybeset::{Code, Info};
 use serde_json::json;
@@ -207,15 +208,14 @@ impl Folder {
         Ok(received)
     }
 
-    /// Verifies a snapshot, puts it in place in one step, and says whether the name is new. Without
-    /// `replace`, it must be.
-    pub fn install(&self, name: &Name, received: &File, replace: bool) -> Result<bool> {
+    /// Verifies a snapshot, puts it in place in one step, and says whether the name is new.
+    pub fn install(&self, name: &Name, received: &File, replace: Replace) -> Result<bool> {
         let (snapshot, path) = (open_verified(received)?, self.path_of(name));
         let guard = self.already_open(name).map(OpenFilter::blocking_lock);
         let _creating = lock(&self.creating);
         let _reservation = self.reserve(name, snapshot.info()?.bytes)?;
         let new = !path.exists();
-        if replace { snapshot.save(path) } else { snapshot.save_new(path) }?;
+        snapshot.save_as(&path, replace)?;
         if let Some(guard) = guard {
             guard.refresh(false)?;
         }

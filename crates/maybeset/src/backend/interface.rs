@@ -5,11 +5,15 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::batch::flags::positions;
+#[cfg(feature = "os")]
+use crate::files::Replace;
 use crate::keys::{Hasher, Key, KeyRef, Keys};
 use crate::kinds::engine::Mode;
 use crate::kinds::merge::Combine;
 use crate::kinds::{Bloom, Engine, Filter, definition};
 use crate::store::Store;
+#[cfg(feature = "os")]
+use crate::store::origin::Origin;
 use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info, Options};
 use crate::types::{Result, Stopped, Verified, WhenFull};
 
@@ -133,11 +137,22 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Where it was loaded from and saved to, if it lives in memory alone.
+    #[cfg(feature = "os")]
+    fn origin(&self) -> Option<&Origin> {
+        None
+    }
+
     /// A verified copy in memory.
     fn to_memory(&self) -> Result<Filter> {
+        #[cfg(feature = "os")]
+        let known = self.origin().map(Origin::known).unwrap_or_default();
         let mut bytes = Buffer(Vec::new());
         self.write_file(&mut bytes)?;
-        from_bytes(&bytes.0)
+        let copy: Filter = from_bytes(&bytes.0)?;
+        #[cfg(feature = "os")]
+        copy.store().origin.inherit(known);
+        Ok(copy)
     }
 
     /// An empty filter in memory with its settings and secret.
@@ -147,8 +162,8 @@ pub trait Backend: Send + Sync {
 
     /// Writes it to a file in one step.
     #[cfg(feature = "os")]
-    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
-        crate::files::stage(self.to_memory()?.store(), path)?.publish(None, replace)
+    fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
+        crate::files::stage(self.to_memory()?.store(), path)?.put(path, replace)
     }
 
     /// Puts every change so far on disk, if the place has a way to ask for that.

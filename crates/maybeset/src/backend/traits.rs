@@ -6,6 +6,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::interface::{AsBackend, Backend};
+#[cfg(feature = "os")]
+use crate::files::Replace;
 use crate::keys::{Hasher, Key, Keys};
 use crate::kinds::Filter;
 use crate::types::{Change, Estimate, Info, Options, Result};
@@ -71,17 +73,27 @@ pub trait Query: AsBackend {
         self.backend().empty_copy()
     }
 
-    /// Writes the filter to a file, replacing any that is there. After a failure or a crash the
+    /// Writes the filter to a file, replacing any filter that is there. After a failure or a crash the
     /// path holds the whole old file or the whole new one. Inserts wait meanwhile; lookups go on.
+    ///
+    /// It fails with [`Code::Exists`](crate::Code::Exists) if the file holds something else. A filter in
+    /// memory also refuses a file that another writer has changed since this one was made, or was last
+    /// loaded from there or saved there, as that writer's keys would be lost.
     #[cfg(feature = "os")]
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.backend().save_as(path.as_ref(), true)
+        self.backend().save_as(path.as_ref(), Replace::Filter)
+    }
+
+    /// Writes the filter to a file in one step, whatever that file holds.
+    #[cfg(feature = "os")]
+    fn force_save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.backend().save_as(path.as_ref(), Replace::Anything)
     }
 
     /// Like [`save`](Self::save), but fails with [`Error::Exists`](crate::Error::Exists) rather than replace a file.
     #[cfg(feature = "os")]
     fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.backend().save_as(path.as_ref(), false)
+        self.backend().save_as(path.as_ref(), Replace::Nothing)
     }
 
     /// Writes the bytes of the filter's file, which hold its secret if it is keyed.

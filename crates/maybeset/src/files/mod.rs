@@ -1,6 +1,7 @@
 //! What all users of a file agree on: how they take turns, and how one file replaces another.
 
 mod lock;
+mod overwrite;
 mod replace;
 
 use std::fs::File;
@@ -8,9 +9,12 @@ use std::path::Path;
 
 pub use lock::on_wait;
 pub(crate) use lock::{Access, FileLock};
+pub(crate) use overwrite::save;
+pub use overwrite::{Replace, changed_meanwhile};
 pub(crate) use replace::Staged;
 pub use replace::{rewrite, save_with};
 
+use crate::store::header::HeaderWord;
 use crate::store::{Definitions, Store, snapshot};
 use crate::sys;
 use crate::types::{Error, Result};
@@ -24,7 +28,10 @@ pub fn open(path: &Path) -> Result<File> {
 pub(crate) fn load(path: &Path, kinds: Definitions) -> Result<Store> {
     let lock = FileLock::take(path, Access::Shared)?;
     let len = lock.file.metadata().map_err(Error::io("read", path))?.len();
-    Store::read(&mut &lock.file, len, path, kinds)
+    let store = Store::read(&mut &lock.file, len, path, kinds)?;
+    let version = store.header().get(HeaderWord::Version);
+    store.origin.loaded(overwrite::full_name(path).as_ref(), version);
+    Ok(store)
 }
 
 /// Writes a filter beside `path`, ready to take its place.

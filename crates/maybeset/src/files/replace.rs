@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::lock::{Access, FileLock};
+use super::overwrite::Replace;
 use crate::store::header::{FIXED_BYTES, Header, HeaderWord, REPLACED};
 use crate::sys::{TempFile, file, mounts};
 use crate::types::{Error, Result};
@@ -23,12 +24,12 @@ pub(crate) struct Staged {
 pub fn save_with<E: From<Error>>(
     path: &Path,
     private: bool,
-    replace: bool,
+    replace: impl Into<Replace>,
     write: impl FnOnce(&File) -> Result<(), E>,
 ) -> Result<(), E> {
     let staged = Staged::beside(path, private)?;
     write(staged.file())?;
-    Ok(staged.publish(None, replace)?)
+    Ok(staged.put(path, replace.into())?)
 }
 
 /// Replaces a file in one step. `write` is given the old file, whose other writers wait meanwhile, and

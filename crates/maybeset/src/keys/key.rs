@@ -23,7 +23,7 @@ pub enum KeyRef<'a> {
 
 /// A key hashed by a [`Hasher`](crate::Hasher). Filters that hash the same way take it as they take the key;
 /// others refuse it with [`Error::OtherHasher`]. Under a rule that [covers](crate::MatchRule::covers) it is
-/// an entry, which can be inserted and removed but not looked up.
+/// an entry, which can be inserted and removed, but looked up only [alone](Self::alone).
 #[derive(Clone, Copy)]
 pub struct HashedKey {
     pub(super) digest: Digest,
@@ -32,6 +32,12 @@ pub struct HashedKey {
 }
 
 impl HashedKey {
+    /// The form in which an entry can be looked up. It then matches itself, and no entry that covers it.
+    #[must_use]
+    pub fn alone(self) -> Self {
+        Self { tag: self.tag & !0xff, ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn digest(self) -> Digest {
         self.digest

@@ -87,6 +87,7 @@ pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool
     if theirs.may_have_lost_writes() {
         ours.header().set(HeaderWord::Lost, 1);
     }
+    ours.header().set_key_version(ours.header().key_version().min(theirs.header().key_version()));
     if how == Combine::Union {
         ours.header().add_lengths(theirs.header().lengths());
     }

@@ -11,7 +11,7 @@ use crate::kinds::engine::{Mode, STRIP, by_candidates, in_strips};
 use crate::kinds::merge::{Combine, combine};
 use crate::kinds::window::time;
 use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Engine, Filter, Scalable, Window};
-use crate::store::snapshot;
+use crate::store::{Store, snapshot};
 use crate::types::{Abilities, Ability, Change, Error, Estimate, Info, Result, Stopped};
 
 static PROPERTIES: Properties = Properties {
@@ -54,6 +54,16 @@ pub(super) fn insert_after<K: Key>(
             stored.map_err(|stopped| stopped.after(index * STRIP))
         })
     })
+}
+
+/// Merges `theirs` into `ours`, which may then be saved wherever `theirs` may.
+fn merge(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
+    #[cfg(feature = "os")]
+    let known = theirs.origin.known();
+    combine(ours, theirs, how)?;
+    #[cfg(feature = "os")]
+    ours.origin.inherit(known);
+    Ok(())
 }
 
 impl<E: Engine> AsBackend for E {
@@ -184,7 +194,7 @@ impl<E: Engine> Backend for E {
     }
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
-        combine(self.store(), other.store(), how).map(drop)
+        merge(self.store(), other.store(), how)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {
@@ -200,12 +210,17 @@ impl<E: Engine> Backend for E {
     }
 
     fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
-        snapshot::write(self.store(), writer, "(stream)".as_ref())
+        snapshot::write(self.store(), writer, "(stream)".as_ref()).map(drop)
     }
 
     #[cfg(feature = "os")]
-    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
-        crate::files::stage(self.store(), path)?.publish(None, replace)
+    fn origin(&self) -> Option<&crate::store::origin::Origin> {
+        Some(&self.store().origin)
+    }
+
+    #[cfg(feature = "os")]
+    fn save_as(&self, path: &Path, replace: crate::files::Replace) -> Result<()> {
+        crate::files::save(self.store(), path, replace)
     }
 }
 
@@ -247,10 +262,10 @@ impl Mergeable for Filter {}
 
 impl<E: Mergeable> Merge for E {
     fn union_with(&self, other: &Self) -> Result<()> {
-        combine(self.store(), other.store(), Combine::Union).map(drop)
+        merge(self.store(), other.store(), Combine::Union)
     }
 
     fn intersect_with(&self, other: &Self) -> Result<()> {
-        combine(self.store(), other.store(), Combine::Intersection).map(drop)
+        merge(self.store(), other.store(), Combine::Intersection)
     }
 }

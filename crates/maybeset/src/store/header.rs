@@ -19,6 +19,8 @@ pub(crate) const ENTRY_WORDS: usize = 16;
 
 /// The first bytes of every filter file.
 pub const MAGIC: [u8; 8] = *b"\x89MBS\r\n\x1a\n";
+/// The [key version](crate::Info::key_version) of a new filter.
+pub(crate) const KEY_VERSION: u32 = 2;
 const FIXED_WORDS: usize = FIXED_BYTES / 8;
 const TABLE_START: usize = 64;
 
@@ -62,6 +64,13 @@ pub(crate) enum HeaderWord {
     BootTime = 48,
     /// One while the file has a [trailer](super::trailer).
     Trailer = 49,
+    /// One less than the [key version](crate::Info::key_version).
+    KeyVersion = 60,
+    /// For a window that follows the clock: its time less the machine's uptime, its time less the system
+    /// clock's, and the generation in which it last found a gap. See `kinds/window/clock.rs`.
+    Anchor = 61,
+    Skew = 62,
+    Gap = 63,
 }
 
 /// Everything is on disk and has a valid checksum.
@@ -95,7 +104,9 @@ impl Header {
         for word in checked_words(spec) {
             checked_word::store(&words[word as usize], 0);
         }
-        Ok(Self(words))
+        let header = Self(words);
+        header.set_key_version(KEY_VERSION);
+        Ok(header)
     }
 
     pub(crate) fn has_magic(start: &[u8]) -> bool {
@@ -148,6 +159,14 @@ impl Header {
 
     pub(crate) fn set_checked(&self, word: HeaderWord, value: u64) {
         checked_word::store(&self.0[word as usize], value);
+    }
+
+    pub(crate) fn key_version(&self) -> u32 {
+        (self.get(HeaderWord::KeyVersion) as u32).saturating_add(1)
+    }
+
+    pub(crate) fn set_key_version(&self, version: u32) {
+        self.set(HeaderWord::KeyVersion, version.saturating_sub(1).into());
     }
 
     pub(crate) fn lengths(&self) -> Lengths {
@@ -227,6 +246,7 @@ impl Header {
                     .when_full()
                     .is_some_and(|choice| spec.definition.when_full.contains(&choice)))
             && checked_words(spec).all(|word| checked_word::is_intact(&self.0[word as usize]))
+            && self.get(HeaderWord::KeyVersion) < KEY_VERSION.into()
             && layers.contains(&self.checked(HeaderWord::Layers))
         {
             return Ok(());

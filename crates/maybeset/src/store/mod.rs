@@ -9,6 +9,8 @@ pub(crate) mod header;
 mod layer;
 mod locks;
 mod open;
+#[cfg(feature = "os")]
+pub(crate) mod origin;
 mod packed;
 mod recovery;
 pub(crate) mod snapshot;
@@ -52,6 +54,8 @@ pub struct Store {
     keeps_rate: bool,
     /// What messages call it.
     path: PathBuf,
+    #[cfg(feature = "os")]
+    pub(crate) origin: origin::Origin,
 }
 
 impl Store {
@@ -107,6 +111,8 @@ impl Store {
             keeps_rate: backing.is_some(),
             backing,
             path: path.into(),
+            #[cfg(feature = "os")]
+            origin: origin::Origin::new(),
         }
     }
 
@@ -246,6 +252,7 @@ impl Store {
             layers: layers.len(),
             version: self.backing.as_ref().map(|_| self.header.get(HeaderWord::Version)),
             when_full: self.header.when_full(),
+            key_version: Some(self.header.key_version()),
             may_have_lost_writes: self.may_have_lost_writes(),
             ..self.spec.info()
         })

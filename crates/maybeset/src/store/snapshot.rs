@@ -9,8 +9,9 @@ use super::words::{checksum, copy_out};
 use super::{Layer, Shape, Spec, Store, write_state};
 use crate::types::{Error, Result};
 
-/// Writes a sealed file without the free layers. For a mapped store the caller holds its lock.
-pub(crate) fn write(store: &Store, writer: &mut dyn Write, path: &Path) -> Result<()> {
+/// Writes a sealed file without the free layers, and gives its version. For a mapped store the caller
+/// holds its lock.
+pub(crate) fn write(store: &Store, writer: &mut dyn Write, path: &Path) -> Result<u64> {
     let _held = store.exclusive()?;
     let layers = store.layers_in_use()?;
     let checksums =
@@ -25,7 +26,8 @@ pub(crate) fn write(store: &Store, writer: &mut dyn Write, path: &Path) -> Resul
         (0..checksums.len()).try_for_each(|index| put(chunks.bytes(index)))?;
         put(&tail(&layer.shape, &checksums))?;
     }
-    writer.flush().map_err(Error::io("write", path))
+    writer.flush().map_err(Error::io("write", path))?;
+    Ok(header.get(HeaderWord::Version))
 }
 
 /// A layer's checksums. The chunks of a mapped file are checked on the way, so that damage does not
@@ -50,6 +52,10 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
     sealed_header(store.spec(), layers.iter().map(entry), contents, |header| {
         for word in [HeaderWord::Time, HeaderWord::MaxJump] {
             header.set_checked(word, old.checked(word));
+        }
+        for word in [HeaderWord::KeyVersion, HeaderWord::Anchor, HeaderWord::Skew, HeaderWord::Gap]
+        {
+            header.set(word, old.get(word));
         }
         header.add_lengths(old.lengths());
         header.set_when_full(old.when_full());

@@ -23,19 +23,9 @@ impl Boot {
 
 /// The clock less the uptime. It moves when the clock is set, which then looks like another boot.
 #[cfg(feature = "os")]
-#[allow(unsafe_code)]
 fn start_by_the_clock() -> Option<u64> {
     use std::time::{Duration, UNIX_EPOCH};
-    #[cfg(target_os = "linux")]
-    let clock = libc::CLOCK_BOOTTIME;
-    #[cfg(not(target_os = "linux"))]
-    let clock = libc::CLOCK_MONOTONIC;
-    let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call writes only to the struct that it is lent.
-    if unsafe { libc::clock_gettime(clock, &mut uptime) } != 0 {
-        return None;
-    }
-    let uptime = Duration::new(uptime.tv_sec as u64, uptime.tv_nsec as u32);
+    let uptime = Duration::from_millis(super::uptime().try_into().ok()?);
     let start = super::now().duration_since(UNIX_EPOCH).ok()?.checked_sub(uptime)?;
     Some(start.as_millis() as u64)
 }

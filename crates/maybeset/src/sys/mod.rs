@@ -20,6 +20,7 @@ mod shared_file;
 mod sigbus;
 #[cfg(feature = "os")]
 mod temp_file;
+mod uptime;
 
 use std::io;
 use std::ops::Range;
@@ -36,6 +37,7 @@ pub(crate) use registry::{Uninherited, open_uninherited};
 pub(crate) use shared_file::SharedFile;
 #[cfg(feature = "os")]
 pub(crate) use temp_file::TempFile;
+pub(crate) use uptime::{uptime, uptime_id};
 
 /// The file behind a filter that is used in place.
 pub(crate) trait Storage: Send + Sync {

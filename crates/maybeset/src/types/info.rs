@@ -73,6 +73,9 @@ info! {
     /// The machine stopped or the disk failed while the file had unflushed writes, so keys added since
     /// the last flush may be missing, and in a `cuckoo` filter the earlier ones that those moved.
     may_have_lost_writes: bool = "may_have_lost_writes", Flag, optional: false;
+    /// 2 if every UUID in it was stored as its text. It is 1 if release 0.1.0 made it, or a filter that
+    /// was merged into it, as Python then stored a UUID from Arrow as 16 bytes.
+    key_version: Option<u32> = "key_version", WHOLE, optional: true;
     /// For another tool's file, the name of its format.
     foreign_format: Option<&'static str> = "foreign_format", Text, optional: true;
     /// What it does once it holds its capacity, if that was chosen.

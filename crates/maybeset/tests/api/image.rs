@@ -24,6 +24,7 @@ const STATE: usize = 32;
 const LIVE_CHECKSUM: usize = 34;
 pub const LAYERS: usize = 36;
 pub const CONTENTS: usize = 45;
+pub const KEY_VERSION: usize = 60;
 
 // Positions in a layer's entry.
 pub const OFFSET: usize = 0;

@@ -10,7 +10,7 @@ use maybeset::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::case::*;
-use crate::image::{CONTENTS, Image};
+use crate::image::{CONTENTS, Image, KEY_VERSION};
 
 /// Kind, hash, key type, capacity, rate and seed; then the length and the XXH3-64 of the file.
 const PINS: &str = "
@@ -88,7 +88,8 @@ fn pin(case: Case, capacity: u64, rate: f64, seed: u64) -> String {
         filter.insert_many(&small[..100]).unwrap();
     }
     let (Case { kind, keys, .. }, hash) = (case, filter.info().unwrap().hash);
-    // The pins are of the first release, which left the two words of the contents' checksum blank.
+    // The pins are of the first release, which left the key version and the contents' checksum blank.
+    let filter = Image::of(&filter).forged(&[(KEY_VERSION, 0)]).load().unwrap();
     let bytes = Image::of(&filter).forged(&[(CONTENTS, 0), (CONTENTS + 1, 0)]).0;
     let (len, sum) = (bytes.len(), xxh3_64(&bytes));
     format!("{kind:8} {hash:7} {keys:5} {capacity:7} {rate:5e} {seed} {len:7} {sum:016x}\n")

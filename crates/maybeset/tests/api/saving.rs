@@ -195,7 +195,7 @@ fn replacing_a_file_under_load_fails_no_call_and_hides_no_key_of_both_versions()
     let writer = FilterFile::open(&path).unwrap();
     std::thread::scope(|scope| {
         let saver = scope.spawn(|| {
-            versions.iter().cycle().take(60).for_each(|version| version.save(&path).unwrap());
+            versions.iter().cycle().take(60).for_each(|version| version.force_save(&path).unwrap());
         });
         crate::threads::race(5, |thread| {
             for key in 1000.. {
@@ -234,4 +234,27 @@ fn a_snapshot_taken_during_inserts_is_valid_and_holds_the_earlier_keys() {
     }
     Case::each_writable().for_each(check::<Filter>);
     Case::each_writable().for_each(check::<FilterFile>);
+}
+
+#[test]
+fn a_save_destroys_neither_other_data_nor_the_keys_of_another_writer() {
+    let folder = Folder::new();
+    let (path, table) = (folder.path("filter"), folder.path("table.csv"));
+    Bloom::new(100, EXACT).unwrap().save(&path).unwrap();
+    let [first, second] = [1, 2].map(|key| {
+        let filter = Bloom::load(&path).unwrap();
+        filter.insert(key).unwrap();
+        filter
+    });
+    first.save(&path).unwrap();
+    assert_eq!(second.save(&path).unwrap_err().code(), maybeset::Code::Exists);
+    second.union_with(&Bloom::load(&path).unwrap()).unwrap();
+    second.save(&path).unwrap();
+    assert_holds(&Bloom::load(&path).unwrap(), &[1, 2]);
+
+    std::fs::write(&table, "id,url\n").unwrap();
+    assert_eq!(first.save(&table).unwrap_err().code(), maybeset::Code::Exists);
+    assert_eq!(std::fs::read(&table).unwrap(), b"id,url\n");
+    first.force_save(&table).unwrap();
+    assert_holds(&Bloom::load(&table).unwrap(), &[1]);
 }

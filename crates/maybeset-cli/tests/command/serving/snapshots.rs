@@ -68,7 +68,9 @@ fn a_bad_upload_changes_nothing() {
     }
     server.put("/filters/g/snapshot", sandbox.read("d/f.mbs")).refuses(400, "invalid", "in use");
     let if_match = [("If-Match", "\"0\"")];
-    server.send("PUT /filters/f/snapshot", &if_match, &empty).refuses(400, "invalid", "If-Match");
+    server.send("PUT /filters/f/snapshot", &if_match, &empty).refuses(412, "exists", "has changed");
+    let if_any = [("If-Match", "*")];
+    server.send("PUT /filters/f/snapshot", &if_any, &empty).refuses(400, "invalid", "If-Match");
     let only_new = [("If-None-Match", "*")];
     server.send("PUT /filters/f/snapshot", &only_new, &empty).refuses(412, "exists", "");
 

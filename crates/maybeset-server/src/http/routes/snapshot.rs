@@ -3,9 +3,10 @@
 
 use axum::body::HttpBody;
 use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_MATCH, IF_NONE_MATCH};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use maybeset::Code;
+use maybeset::integration::Replace;
 
 use super::filters::description;
 use crate::http::body;
@@ -41,22 +42,33 @@ pub async fn download(call: Call) -> Reply {
     Ok(with_etag(response, &metadata))
 }
 
+/// What an upload's headers allow it to replace.
+fn condition(headers: &HeaderMap) -> Result<Replace, Error> {
+    let version =
+        |tag: &HeaderValue| u64::from_str_radix(tag.to_str().ok()?.trim_matches('"'), 16).ok();
+    let invalid =
+        || Error::invalid("an upload takes If-Match with one version, or If-None-Match: *");
+    match (headers.get(IF_MATCH), headers.get(IF_NONE_MATCH)) {
+        (None, None) => Ok(Replace::Anything),
+        (None, Some(tags)) if tags == "*" => Ok(Replace::Nothing),
+        (Some(tag), None) => version(tag).map(Replace::Version).ok_or_else(invalid),
+        _ => Err(invalid()),
+    }
+}
+
 pub async fn upload(call: Call) -> Reply {
     let (front, name, request) = call.into_parts();
-    if request.headers().contains_key(IF_MATCH) {
-        let message = "an upload takes no If-Match: it replaces whatever is there";
-        return Err(Error::invalid(message).into());
-    }
-    let replace = match request.headers().get(IF_NONE_MATCH) {
-        None => true,
-        Some(tags) if tags == "*" => false,
-        Some(_) => return Err(Error::invalid("an upload's If-None-Match can only be `*`").into()),
-    };
+    let replace = condition(request.headers())?;
     let permit = front.uploads.clone().acquire_owned().await;
     let work = move || -> Reply {
         let (_permit, folder) = (permit, &front.service.folder);
         let len = request.body().size_hint().lower();
-        let file = folder.receive(&name, replace, len, body::pieces(request.into_body()))?;
+        let file = folder.receive(
+            &name,
+            replace != Replace::Nothing,
+            len,
+            body::pieces(request.into_body()),
+        )?;
         let new = folder.install(&name, &file, replace).map_err(|error| match error.code {
             // The damage is in what the client sent, not in the server's file.
             Code::Damaged => HttpError { status: StatusCode::BAD_REQUEST, error },

@@ -9,13 +9,16 @@
 //! again. An overflow layer's share depends on its class alone, and a generation has at most one of
 //! each class, so their rates sum to less than the rest.
 
+mod clock;
 pub(crate) mod time;
 
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
+use clock::Clock;
 use libm::{pow, sqrt};
-use time::{GENERATIONS, Time};
+pub(crate) use time::is_live;
+use time::{GENERATIONS, Now, Time};
 
 use super::engine::{Engine, Mode};
 use super::series;
@@ -73,7 +76,8 @@ const SHARD_MASK: u64 = !(u64::MAX >> MAX_SHARD_BITS);
 /// The capacity is the keys in one window. A burst beyond it grows the filter and keeps the rate, and
 /// the memory is given back by the first insert after the burst has expired.
 ///
-/// Time comes from the system clock, or [from the caller](Options::caller_time()):
+/// Time passes with the machine's uptime, so setting the system clock changes nothing. It may come
+/// [from the caller](Options::caller_time()) instead:
 ///
 /// ```
 /// # use maybeset::prelude::*;
@@ -92,11 +96,7 @@ const SHARD_MASK: u64 = !(u64::MAX >> MAX_SHARD_BITS);
 #[derive(Debug)]
 pub struct Window {
     store: Store,
-}
-
-/// Whether a layer in this role holds keys that are still reported during generation `now`.
-pub(crate) fn is_live(role: u64, now: u64) -> bool {
-    role.checked_sub(1).is_some_and(|generation| generation + GENERATIONS >= now)
+    clock: Clock,
 }
 
 /// The keys that a layer of class 0 takes: a generation's share, and slack for uneven arrivals.
@@ -152,17 +152,16 @@ impl Window {
     }
 
     fn time(&self) -> Time<'_> {
-        Time(&self.store)
+        Time(&self.store, &self.clock)
     }
 
     /// The live layers with their roles, newest generation first.
-    fn live(&self, now: u64) -> Result<Vec<(u64, &Layer)>> {
+    fn live(&self, now: Now) -> Result<Vec<(u64, &Layer)>> {
         let mut live = Vec::with_capacity(2 * GENERATIONS as usize);
         for index in 0..self.store.layer_count() {
             let layer = self.store.layer(index)?;
-            let role = layer.role();
-            if is_live(role, now) {
-                live.push((role, layer));
+            if now.is_live(layer) {
+                live.push((layer.role(), layer));
             }
         }
         live.sort_by_key(|&(role, _)| std::cmp::Reverse(role));
@@ -173,9 +172,9 @@ impl Window {
     /// on the list, and its old one freed, so they are asked again if a new generation has begun.
     fn ask<T>(&self, mut ask: impl FnMut(&[(u64, &Layer)]) -> T) -> Result<T> {
         loop {
-            let now = self.time().generation();
+            let now = self.time().now();
             let answer = ask(&self.live(now)?);
-            if !self.time().has_left(now) {
+            if !self.time().has_left(now.generation) {
                 return Ok(answer);
             }
         }
@@ -206,9 +205,9 @@ impl Window {
         pending
     }
 
-    fn free_expired(&self, now: u64) -> Result<()> {
+    fn free_expired(&self, now: Now) -> Result<()> {
         let layers = self.store.layers_in_use()?;
-        let mut expired = layers.iter().filter(|layer| !is_live(layer.role(), now));
+        let mut expired = layers.iter().filter(|layer| !now.is_live(layer) && !now.is_held(layer));
         expired.try_for_each(|layer| self.store.free_layer(layer))
     }
 
@@ -262,7 +261,7 @@ impl Window {
     }
 
     fn sum(&self, estimate: fn(&Layer) -> Estimate) -> Result<Estimate> {
-        let live = self.live(self.time().generation())?;
+        let live = self.live(self.time().now())?;
         Ok(live.iter().map(|(_, layer)| estimate(layer)).fold(Estimate::default(), Estimate::plus))
     }
 }
@@ -270,7 +269,7 @@ impl Window {
 impl Engine for Window {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Window)?;
-        Ok(Self { store })
+        Ok(Self { clock: time::clock_for(&store), store })
     }
 
     fn store(&self) -> &Store {
@@ -307,7 +306,7 @@ impl Engine for Window {
     fn describe(&self, info: &mut Info) -> Result<()> {
         let (window, by_caller) = time::settings(self.store.spec());
         info.window = Some(window);
-        info.time = self.time().now();
+        info.time = self.time().shown();
         info.max_jump = by_caller.then(|| self.time().max_jump());
         Ok(())
     }
@@ -316,27 +315,28 @@ impl Engine for Window {
         let _held = self.store.locks.all();
         let now = self.time().tick()?;
         self.free_expired(now)?;
-        let live = self.live(now)?;
-        let older = &live[live.partition_point(|&(role, _)| role == now + 1)..];
+        let (live, current) = (self.live(now)?, now.generation + 1);
+        let older = &live[live.partition_point(|&(role, _)| role == current)..];
         let mut in_older = vec![false; digests.len()];
         let mut pending = self.find_in(older, digests, &mut in_older);
         if mode == Mode::Always {
             pending = (0..digests.len() as u32).collect();
         }
         new.fill(false);
-        let stored = self.put_pending(now + 1, &live, digests, &mut pending, new);
+        let stored = self.put_pending(current, &live, digests, &mut pending, new);
         new.iter_mut().zip(in_older).for_each(|(new, in_older)| *new &= !in_older);
         stored.map_err(|cause| series::stopped(cause, &pending, digests.len()))
     }
 
     fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
-        let now = self.time().generation();
+        let now = self.time().now();
+        let current = now.generation + 1;
         let (live, mut before, mut room, mut bytes) = (self.live(now)?, 0, 0, 0);
-        for (_, layer) in live.iter().filter(|&&(role, _)| role == now + 1) {
+        for (_, layer) in live.iter().filter(|&&(role, _)| role == current) {
             (before, room) = (before + layer.shape.capacity, room + series::room(layer) as u64);
         }
         while room < keys {
-            let shape = self.next_shape(now + 1, before, &live)?;
+            let shape = self.next_shape(current, before, &live)?;
             (before, room, bytes) =
                 (before + shape.capacity, room + shape.capacity, bytes + shape.bytes);
         }
@@ -347,7 +347,9 @@ impl Engine for Window {
 
     fn clear_layers(&self) -> Result<()> {
         let _held = self.store.locks.all();
-        self.free_expired(u64::MAX)?;
+        for layer in self.store.layers_in_use()? {
+            self.store.free_layer(layer)?;
+        }
         self.time().forget();
         Ok(())
     }
@@ -359,6 +361,6 @@ impl Engine for Window {
         }
         let Some(time) = time else { return Ok(()) };
         self.time().advance_to(time)?;
-        self.free_expired(self.time().generation())
+        self.free_expired(self.time().now())
     }
 }

@@ -9,7 +9,7 @@ use super::filter_file::FilterFile;
 use super::mapped::PROPERTIES;
 use crate::backend::{AsBackend, Backend, GuardState, Properties};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
-use crate::files::{self, Access};
+use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
 use crate::kinds::merge::{Combine, combine};
 use crate::kinds::{Engine, Filter};
@@ -159,16 +159,16 @@ impl Backend for FilterFile {
         mapped.with(|filter| filter.write_file(writer))
     }
 
-    fn save_as(&self, path: &Path, replace: bool) -> Result<()> {
+    fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
         let (lock, mapped) = self.lock(Access::Shared)?;
-        if replace && FileId::at(path).is_ok_and(|other| other == lock.id) {
+        if replace != Replace::Nothing && FileId::at(path).is_ok_and(|other| other == lock.id) {
             // A copy renamed over the original would lose what others add meanwhile.
             drop(lock);
             return if self.expect_writable().is_ok() { self.flush() } else { Ok(()) };
         }
         let staged = mapped.with(|filter| files::stage(filter.store(), path))?;
         drop(lock);
-        staged.publish(None, replace)
+        staged.put(path, replace)
     }
 
     fn flush(&self) -> Result<()> {

@@ -22,7 +22,7 @@ use crate::keys::{Hasher, Key, Keys, with_slice};
 use crate::kinds::engine::by_candidates;
 use crate::kinds::window::{self, time};
 use crate::kinds::{Engine, Filter, bloom, definition, scalable};
-use crate::store::header::{FIXED_BYTES, Header};
+use crate::store::header::{FIXED_BYTES, Header, KEY_VERSION};
 use crate::store::words::{checksum, copy_out};
 use crate::store::{IN_USE, Shape, Spec, Store};
 use crate::types::options::MAX_SHARD_BITS;
@@ -90,6 +90,8 @@ pub struct ShardedSpec {
     shard_bits: u64,
     /// What it does once it is full, if that was chosen.
     pub when_full: Option<WhenFull>,
+    /// As in [`Info`].
+    pub key_version: u32,
 }
 
 impl ShardedSpec {
@@ -112,7 +114,12 @@ impl ShardedSpec {
             let action = "take its time from the caller on Valkey or Redis";
             return refuse(action, "there it follows the server's clock");
         }
-        Ok(Self { spec, shard_bits: spec.shard_bits().unwrap_or(0), when_full: None })
+        Ok(Self {
+            spec,
+            shard_bits: spec.shard_bits().unwrap_or(0),
+            when_full: None,
+            key_version: KEY_VERSION,
+        })
     }
 
     /// The settings as they start a file, with any secret.
@@ -309,6 +316,7 @@ impl ShardedSpec {
             may_have_lost_writes: contents.may_have_lost_writes,
             window: (self.kind() == Kind::Window).then(|| time::settings(&self.spec).0),
             time: contents.time.map(|time| UNIX_EPOCH + Duration::from_millis(time)),
+            key_version: Some(self.key_version),
             ..self.spec.info()
         };
         Ok((info, self.spec.for_a_key(estimate, Lengths(contents.lengths))))

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::{Layer, ShardedSpec};
 use crate::keys::rules::Lengths;
+use crate::kinds::window::time;
 use crate::store::chunks::chunk_checksum;
 use crate::store::header::{FIXED_BYTES, Header, HeaderWord};
 use crate::store::words::{Words, copy_out};
@@ -75,7 +76,8 @@ impl<'a, R: Read> StreamReader<'a, R> {
         let words = Words::read(Header::bytes(&spec.spec), &mut start.chain(&mut reader))?;
         let header = Header::from_words(words.map_err(Error::io("read", name))?);
         header.check(&spec.spec, name)?;
-        spec.when_full = header.when_full();
+        (spec.when_full, spec.key_version) = (header.when_full(), header.key_version());
+        time::expect_in_step(&spec.spec, &header)?;
         let layer = |index| {
             let entry = header.entry(index as usize);
             let (role, fill) = read_state(&entry);
@@ -156,6 +158,7 @@ impl<'a> StreamWriter<'a> {
         let layers =
             contents.layers.iter().map(|(layer, fill)| (layer.shape, [layer.role, *fill, 0]));
         let header = snapshot::sealed_header(&spec, layers, self.contents.digest(), |header| {
+            header.set_key_version(self.spec.key_version);
             header.set_checked(HeaderWord::Time, contents.time.map_or(0, |time| time + 1));
             header.add_lengths(Lengths(contents.lengths));
             header.set_when_full(self.spec.when_full);
