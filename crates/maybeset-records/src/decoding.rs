@@ -23,7 +23,7 @@ pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result
         stream = match (mark, named) {
             (Some(Mark::Compressed(compression)), _) if compressions < MAX_COMPRESSIONS => {
                 compressions += 1;
-                decompress(rest, compression).map_err(Message::new)?
+                unpack(rest, compression).map_err(Message::new)?
             }
             (Some(Mark::Utf8), _) | (None, None) => return Ok(rest),
             (Some(Mark::Utf16Le), _) => return Ok(decode(rest, UTF_16LE)),
@@ -34,7 +34,12 @@ pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result
     }
 }
 
-fn decompress(stream: Stream, compression: Compression) -> io::Result<Stream> {
+/// Undoes [`compress`](crate::compress), whichever compression it used.
+pub fn decompress(source: impl Read + Send + 'static) -> Result<impl Read> {
+    open_text(Box::new(source), None)
+}
+
+fn unpack(stream: Stream, compression: Compression) -> io::Result<Stream> {
     let packed = BufReader::with_capacity(128 << 10, stream);
     let decoder: Stream = match compression {
         Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),

@@ -23,6 +23,7 @@
 mod advice;
 mod batch;
 pub mod body;
+mod compressing;
 mod decoding;
 mod endings;
 mod fields;
@@ -36,6 +37,8 @@ mod reader;
 mod time;
 
 pub use batch::{Batch, Hashing, Row};
+pub use compressing::{Compressor, compress};
+pub use decoding::decompress;
 pub use encoding_rs::Encoding;
 pub use marks::{Compression, Mark};
 pub use message::{Message, Note, Result};

@@ -7,10 +7,8 @@ use encoding_rs::Encoding;
 use maybeset::{KeyType, MatchRule};
 
 use crate::advice;
+use crate::marks::Compression;
 use crate::message::{Message, Result};
-
-/// The extensions of compressors, which say nothing about the records inside.
-const COMPRESSED_EXTENSIONS: [&str; 5] = ["gz", "zst", "zstd", "xz", "bz2"];
 
 /// How to find the keys. By default each line is one.
 #[derive(Clone, Debug, Default)]
@@ -103,7 +101,7 @@ impl Format {
     pub(crate) fn of_file(name: &str) -> Option<Self> {
         let name = Path::new(name).file_name()?.to_string_lossy().to_ascii_lowercase();
         let mut extensions = name.split_once('.')?.1.rsplit('.');
-        match extensions.find(|extension| !COMPRESSED_EXTENSIONS.contains(extension))? {
+        match extensions.find(|extension| Compression::of_extension(extension).is_none())? {
             "csv" => Some(Self::Csv),
             "tsv" | "tab" => Some(Self::Tsv),
             "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),

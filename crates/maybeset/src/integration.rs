@@ -11,7 +11,7 @@ pub use crate::backend::{AsBackend, Backend, GuardState, Properties};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
 #[cfg(feature = "os")]
-pub use crate::files::{Replace, changed_meanwhile, on_wait, open, rewrite, save_with};
+pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
 pub use crate::keys::parse_integer;
 pub use crate::kinds::merge::Combine;
 pub use crate::places::sharded;

@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     let info = filter.info()?;
     let mut reached = Reached::default();
     let result = Flusher::during(&filter, |flusher| {
-        let input = input.until_interrupted().flushing(flusher);
+        let input = input.until_interrupted().with_upkeep(flusher);
         let input = naming(&args.filter, input.timed(&args.timing, &filter))?;
         let stores_copies = matches!(info.kind, Kind::Counting | Kind::Cuckoo);
         let if_refused = "the lines before this one were added, and no others";

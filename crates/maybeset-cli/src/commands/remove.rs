@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
     let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.match_rule.covers());
     let result = Flusher::during(&filter, |flusher| {
-        input.until_interrupted().flushing(flusher).for_each(&filter, |batch| {
+        input.until_interrupted().with_upkeep(flusher).for_each(&filter, |batch| {
             if batch.is_empty() {
                 return Ok(ControlFlow::Continue(()));
             }

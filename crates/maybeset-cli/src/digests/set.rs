@@ -19,7 +19,6 @@ pub struct DigestSet {
     slots: Vec<u32>,
 }
 
-#[allow(dead_code)]
 impl DigestSet {
     pub fn len(&self) -> usize {
         self.digests.len() - self.forgotten

@@ -5,6 +5,7 @@ mod counting;
 mod flags;
 mod source;
 mod time;
+mod upkeep;
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::ops::ControlFlow;
@@ -21,8 +22,8 @@ pub use maybeset_records::{Batch, Purpose, Row};
 pub use flags::Reading;
 use source::Source;
 pub use time::Timing;
+pub use upkeep::Upkeep;
 
-use crate::flushing::Flusher;
 use crate::interrupt;
 use crate::messages::say;
 use crate::overlap::{self, FileId};
@@ -48,7 +49,7 @@ pub struct Input<'a> {
     catch_interrupt: bool,
     gradual: bool,
     batch_limit: usize,
-    flusher: Option<&'a Flusher<'a>>,
+    upkeep: Option<&'a dyn Upkeep>,
     advance: Option<time::Advance<'a>>,
 }
 
@@ -85,7 +86,7 @@ impl Reading {
             catch_interrupt: false,
             gradual: false,
             batch_limit: usize::MAX,
-            flusher: None,
+            upkeep: None,
             advance: None,
         })
     }
@@ -116,9 +117,9 @@ impl<'a> Input<'a> {
         Self { batch_limit: self.batch_limit.min(bytes), ..self }
     }
 
-    /// Tells the flusher that each batch has changed its filter, and lets it flush between batches.
-    pub fn flushing(self, flusher: &'a Flusher<'a>) -> Self {
-        Self { flusher: Some(flusher), ..self }
+    /// Gives `upkeep` its turns between batches.
+    pub fn with_upkeep(self, upkeep: &'a dyn Upkeep) -> Self {
+        Self { upkeep: Some(upkeep), ..self }
     }
 
     /// With `--time`, tells the window the time of each record before the command sees that record.
@@ -193,7 +194,7 @@ impl<'a> Input<'a> {
         std::thread::spawn(move || producer.run(reader, sources));
 
         loop {
-            let event = receive(&events, self.flusher)?;
+            let event = receive(&events, self.upkeep)?;
             let (mut batch, is_hashed) = match event {
                 _ if interrupt::requested() => break,
                 Event::Batch(batch, is_hashed) => (batch, is_hashed),
@@ -212,8 +213,8 @@ impl<'a> Input<'a> {
                 break;
             }
             batch.take_error()?;
-            if let Some(flusher) = self.flusher {
-                flusher.note_change();
+            if let Some(upkeep) = self.upkeep {
+                upkeep.after_batch();
             }
             progress.advance(batch.source_bytes);
             let _ = recycle.send(batch);
@@ -234,7 +235,11 @@ impl<'a> Input<'a> {
         loop {
             batch.set_view(start..batch.record_count());
             if let Some(advance) = &self.advance {
-                let count = time::advance(batch, &filter.info()?, advance)?;
+                let info = filter.info()?;
+                if let Some(upkeep) = self.upkeep.filter(|_| time::rotates(batch, &info)) {
+                    upkeep.before_rotation()?;
+                }
+                let count = time::advance(batch, &info, advance)?;
                 batch.set_view(start..start + count);
             }
             match visit(batch) {
@@ -268,11 +273,10 @@ fn report(note: &Note) {
     }
 }
 
-/// Waits for the producer, flushing whenever that is due.
-fn receive(events: &Receiver<Event>, flusher: Option<&Flusher>) -> Result<Event> {
-    while let Some(flusher) = flusher {
-        flusher.flush_if_due()?;
-        let Some(wait) = flusher.due_in() else { break };
+/// Waits for the producer, and does the upkeep whenever that is due.
+fn receive(events: &Receiver<Event>, upkeep: Option<&dyn Upkeep>) -> Result<Event> {
+    while let Some(upkeep) = upkeep {
+        let Some(wait) = upkeep.tend()? else { break };
         match events.recv_timeout(wait) {
             Err(RecvTimeoutError::Timeout) => {}
             event => return Ok(event?),

@@ -58,6 +58,16 @@ fn millis_since_1970(time: SystemTime) -> u64 {
 
 pub(super) type Advance<'a> = Box<dyn Fn(SystemTime) -> maybeset::Result<()> + 'a>;
 
+fn step(time: u64, window: Duration) -> u64 {
+    time * STEPS / window.as_millis() as u64
+}
+
+/// Whether the first record in view starts a new generation of the window.
+pub(super) fn rotates(batch: &Batch, info: &Info) -> bool {
+    let (Some(first), Some(window)) = (batch.times().next(), info.window) else { return false };
+    step(first, window) > step(info.time.map_or(0, millis_since_1970), window)
+}
+
 /// Moves a window on to the first record in view, and gives the number of records that can be handled
 /// together: those before the first that could make it forget or that jumps too far. The answers are
 /// then the same as if it were told the time of every record.
@@ -66,10 +76,10 @@ pub(super) fn advance(batch: &Batch, info: &Info, advance: &Advance) -> Result<u
     let (Some(window), Some(max_jump)) = (info.window, info.max_jump) else {
         bail!("the filter has been replaced by one that does not take --time");
     };
-    let step = |time: u64| time * STEPS / window.as_millis() as u64;
     let now = info.time.map_or(0, millis_since_1970).max(first);
     let near = batch.times().take_while(|&time| {
-        step(time) <= step(now) && Duration::from_millis(time.saturating_sub(now)) <= max_jump
+        step(time, window) <= step(now, window)
+            && Duration::from_millis(time.saturating_sub(now)) <= max_jump
     });
     let (count, last) = near.fold((0, now), |(count, last), time| (count + 1, last.max(time)));
     let is_late = |time| Duration::from_millis(now.saturating_sub(time)) > window;

@@ -7,6 +7,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{OFlags, fcntl_getfl};
 
@@ -22,6 +23,34 @@ pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+pub fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(bytes, offset)
+}
+
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+fn link_to(file: &File) -> PathBuf {
+    format!("/dev/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Puts a file's data on disk, unless its file system has no way to.
+pub fn sync_data(file: &File) -> io::Result<()> {
+    file.sync_data().or_else(|error| match error.kind() {
+        io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// Puts an open file's name on disk, if its folder can be found and read. The common file systems have
+/// done so already once a new file is synced.
+pub fn sync_name(file: &File) -> io::Result<()> {
+    let path = link_to(file).canonicalize().ok();
+    let folder = path.as_deref().and_then(Path::parent).and_then(|folder| File::open(folder).ok());
+    folder.map_or(Ok(()), |folder| sync_data(&folder))
+}
+
 /// The last byte of a regular file that is open for appending, if it has one that can be read.
 pub fn last_byte_if_appending(file: &File) -> Option<u8> {
     let metadata = file.metadata().ok()?;
@@ -30,7 +59,7 @@ pub fn last_byte_if_appending(file: &File) -> Option<u8> {
     }
     let at = metadata.len().checked_sub(1)?;
     // The descriptor itself is only for writing.
-    let readable = File::open(format!("/dev/fd/{}", file.as_raw_fd())).ok()?;
+    let readable = File::open(link_to(file)).ok()?;
     let mut byte = [0];
     readable.read_exact_at(&mut byte, at).ok()?;
     Some(byte[0])

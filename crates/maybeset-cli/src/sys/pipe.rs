@@ -1,7 +1,9 @@
-//! The size of a pipe, and whether a write to it would block.
+//! The size of a pipe, whether a write to it would block, and what its reader has yet to take.
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileTypeExt;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -31,10 +33,40 @@ pub fn is_ready(pipe: &File, size: usize, bytes: usize, pause: Duration) -> io::
     if queued == 0 || 2 * queued + bytes + 3 * rustix::param::page_size() <= size {
         return Ok(true);
     }
+    wait_for_hang_up(pipe, pause)
+}
+
+/// Whether the reader of a pipe or a socket has gone, or goes within `pause`.
+pub fn wait_for_hang_up(pipe: &File, pause: Duration) -> io::Result<bool> {
     let pause = Timespec::try_from(pause).map_err(io::Error::other)?;
     match poll(&mut [PollFd::new(pipe, PollFlags::empty())], Some(&pause)) {
         Ok(0) | Err(Errno::INTR) => Ok(false),
         Ok(_) => Ok(true),
         Err(error) => Err(error.into()),
     }
+}
+
+/// At least the number of bytes in a pipe or a socket that its reader has not taken, even if it has
+/// gone. Other files give `None`, as do systems that do not tell the writer.
+pub fn unread(file: &File) -> Option<u64> {
+    let kind = file.metadata().ok()?.file_type();
+    match cfg!(target_os = "linux") {
+        true if kind.is_fifo() => rustix::io::ioctl_fionread(file).ok(),
+        true if kind.is_socket() => unread_in_socket(file),
+        _ => None,
+    }
+}
+
+#[allow(unsafe_code)]
+fn unread_in_socket(socket: &File) -> Option<u64> {
+    let mut queued: libc::c_int = 0;
+    // SAFETY: the descriptor is open, and this request writes one `int`, to the address that it is lent.
+    if unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut queued) } != 0 {
+        return None;
+    }
+    // A reader that leaves empties the queue, but first sets an error if there was anything in it.
+    let mut events = [PollFd::new(socket, PollFlags::empty())];
+    let failed = poll(&mut events, Some(&Timespec::default())).is_err()
+        || events[0].revents().contains(PollFlags::ERR);
+    Some(if failed { u64::MAX } else { queued.unsigned_abs().into() })
 }

@@ -47,8 +47,9 @@ fn head_stops_dedup_and_the_rest_of_the_input_stays_unseen() {
     sandbox.write("input", urls(0..100_000));
     sandbox.bash("maybeset dedup --state s.mbs input | head -1").succeeds().prints(urls(0..1));
     sandbox.assert_sealed("s.mbs");
-    // What fitted in the pipe was written, though nobody read it.
-    assert_eq!(sandbox.members("s.mbs", &urls(30_000..100_000)), "");
+    // `head` takes more from the pipe than it prints, but only Linux tells how much.
+    let taken = if cfg!(target_os = "linux") { 2000 } else { 30_000 };
+    assert_eq!(sandbox.members("s.mbs", &urls(taken..100_000)), "");
 }
 
 #[cfg(target_os = "linux")]
@@ -88,13 +89,13 @@ fn a_state_that_cannot_grow_keeps_what_it_had_and_can_go_on_later() {
     let (sandbox, input) = (Sandbox::new(), urls(500..100_000));
     sandbox.feed("dedup --state s.mbs --capacity 1000", urls(0..500)).succeeds();
     sandbox.write("input", &input);
-    let outcome = with_room(&sandbox, 200, "dedup --state s.mbs input");
+    let outcome = with_room(&sandbox, 450, "dedup --state s.mbs input");
     outcome.fails(&["s.mbs: cannot grow"]);
     sandbox.assert_sealed("s.mbs");
     sandbox.assert_holds("s.mbs", &urls(0..500));
     let held = sandbox.assert_holds_only_written("s.mbs", &input, &outcome.text());
 
-    with_room(&sandbox, 200, "add s.mbs input").fails(&["s.mbs: cannot grow"]);
+    with_room(&sandbox, 450, "add s.mbs input").fails(&["s.mbs: cannot grow"]);
     sandbox.run("dedup --state s.mbs input").succeeds().prints(urls(500 + held..100_000));
 }
 

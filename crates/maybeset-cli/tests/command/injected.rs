@@ -3,8 +3,17 @@
 use crate::sandbox::{Outcome, Sandbox, urls};
 
 /// By family, since each architecture has its own members.
-const CALLS: [&str; 8] =
-    ["write", "pwrite64", "fsync", "msync", "linkat", "/^rename", "fallocate", "ftruncate"];
+const CALLS: [&str; 9] = [
+    "write",
+    "pwrite64",
+    "fsync",
+    "fdatasync",
+    "msync",
+    "linkat",
+    "/^rename",
+    "fallocate",
+    "ftruncate",
+];
 
 /// Runs `command` afresh after `prepare` for each call that it makes, has that call meet `fault`, and
 /// passes on the outcome. Gives the families that were hit.
@@ -110,4 +119,26 @@ fn keys_whose_sync_failed_are_never_passed_off_as_flushed() {
     sandbox.bash(add).fails(&["cannot flush"]);
     sandbox.feed("add f", "later\n").exits(0).says(&["keys may be missing"]);
     sandbox.run("verify f").fails(&["a disk failed"]);
+}
+
+#[test]
+fn an_output_is_in_place_before_its_keys_count_and_a_second_run_finishes_the_work() {
+    let (sandbox, new) = (Sandbox::new(), urls(100..12_000));
+    sandbox.feed("dedup --state old --capacity 5000", urls(0..100)).succeeds();
+    sandbox.write("input", urls(0..12_000));
+    let dedup = "dedup --state s input --output out.gz";
+    for fault in ["error=EIO", "signal=KILL"] {
+        let hit = at_each_call(&sandbox, ("rm -f out.gz; cp old s", dedup), fault, |_| {
+            if sandbox.path("out.gz").exists() {
+                sandbox.bash("gzip -dc out.gz").succeeds().prints(&new);
+            } else {
+                assert_eq!(sandbox.members("s", &new), "");
+            }
+            sandbox.bash(&format!("maybeset {dedup} && gzip -dc out.gz")).exits(0).prints(&new);
+            sandbox.assert_holds("s", &new);
+        });
+        for call in ["write", "pwrite64", "fdatasync", "linkat", "/^rename", "msync"] {
+            assert!(hit.contains(&call), "{call} in {hit:?}");
+        }
+    }
 }

@@ -47,11 +47,16 @@ fn dedup_prints_exactly_the_lines_before_the_one_it_names() {
 fn dedup_with_a_state_says_which_lines_it_printed_and_could_not_record() {
     let sandbox = with_long_list();
     let outcome = sandbox.run(&format!("dedup --state s.mbs {SMALL} list"));
-    let kept = accepted(&outcome, "printed but not recorded");
-    assert!(sandbox.members("s.mbs", &urls(0..20_000)) == urls(0..kept));
-    let printed = outcome.text().lines().count();
-    outcome.prints(urls(0..printed)).says(&[&format!("from here to list:{printed} ")]);
+    outcome.fails(&["full (capacity 10000)", "on were printed"]);
+    let (_, rest) = outcome.stderr.split_once("from list:").unwrap();
+    let line: usize = rest.split(' ').next().unwrap().parse().unwrap();
+    let kept = sandbox.assert_holds_only_written("s.mbs", &urls(0..20_000), &outcome.text());
+    assert!(kept >= line - 1 && sandbox.members("s.mbs", &urls(0..20_000)) == urls(0..kept));
     sandbox.assert_sealed("s.mbs");
+
+    let outcome = sandbox.bash(&format!("maybeset dedup --state t.mbs {SMALL} list > /dev/null"));
+    let kept = accepted(&outcome, "printed but not recorded");
+    assert!(sandbox.members("t.mbs", &urls(0..20_000)) == urls(0..kept));
 }
 
 #[test]

@@ -153,6 +153,7 @@ fn a_running_dedup_moves_to_a_rebuilt_state() {
         rebuild(&sandbox, "", "");
         let mut dedup = sandbox.start("dedup --state f.mbs --duplicates dropped");
         dedup.echo("early\n");
+        wait_until("the key", || sandbox.members("f.mbs", "early\n") == "early\n");
         rebuild(&sandbox, flags, "new\n");
         dedup.send("new\nlate\nlate\nearly\n");
         dedup.finish().succeeds().prints("early\nlate\nearly\n");

@@ -11,8 +11,7 @@ pub use lock::on_wait;
 pub(crate) use lock::{Access, FileLock};
 pub(crate) use overwrite::save;
 pub use overwrite::{Replace, changed_meanwhile};
-pub(crate) use replace::Staged;
-pub use replace::{rewrite, save_with};
+pub use replace::{Staged, rewrite, save_with};
 
 use crate::store::header::HeaderWord;
 use crate::store::{Definitions, Store, snapshot};

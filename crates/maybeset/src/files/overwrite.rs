@@ -69,7 +69,7 @@ fn version_in(file: &File, path: &Path) -> Result<Option<u64>> {
 
 impl Staged {
     /// Puts the file in place, if `replace` allows it.
-    pub(crate) fn put(self, path: &Path, replace: Replace) -> Result<()> {
+    pub fn put(self, path: &Path, replace: Replace) -> Result<()> {
         match replace {
             Replace::Nothing => self.publish(None, false),
             Replace::Filter => self.put_if(path, |_, _| true),

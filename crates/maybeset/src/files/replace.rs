@@ -11,7 +11,7 @@ use crate::sys::{TempFile, file, mounts};
 use crate::types::{Error, Result};
 
 /// A file beside its destination, which is gone if it is dropped unpublished.
-pub(crate) struct Staged {
+pub struct Staged {
     temporary: TempFile,
     /// The destination as the caller wrote it, for messages.
     path: PathBuf,
@@ -44,13 +44,14 @@ pub fn rewrite<T>(path: &Path, write: impl FnOnce(&File, &File) -> Result<T>) ->
 
 impl Staged {
     /// A `private` file is readable by its owner alone, from its first byte.
-    pub(super) fn beside(path: &Path, private: bool) -> Result<Self> {
+    pub fn beside(path: &Path, private: bool) -> Result<Self> {
         let temporary = TempFile::beside(path, private);
         let temporary = temporary.map_err(Error::io("create a file in its folder", path))?;
         Ok(Self { temporary, path: path.into() })
     }
 
-    pub(super) fn file(&self) -> &File {
+    /// The file to fill, which is open for writing only.
+    pub fn file(&self) -> &File {
         &self.temporary.file
     }
 

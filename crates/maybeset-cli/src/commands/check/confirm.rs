@@ -12,8 +12,7 @@ use tempfile::SpooledTempFile;
 use super::{Args, contains};
 use crate::input::{Input, Purpose, Reading, Row};
 use crate::messages::{or_short_of_memory, say};
-use crate::output::Output;
-use crate::overlap::FileId;
+use crate::output::Sink;
 
 /// Beyond this, the records that wait go to an unnamed temporary file.
 const IN_MEMORY: usize = 4 << 20;
@@ -25,9 +24,14 @@ const NO_ROOM: &str =
 const NO_MEMORY: &str = "the distinct matches, which --confirm holds; check the input in parts";
 
 /// Gives the number of records that were selected.
-pub fn run(args: &Args, list: &Path, input: Input, filter: &Handle) -> Result<usize> {
-    let outputs = [("standard output", FileId::of_standard_output())];
-    let entries = Reading::plain(list).open(Purpose::List, &outputs)?;
+pub fn run(
+    args: &Args,
+    list: &Path,
+    input: Input,
+    filter: &Handle,
+    output: &mut Sink,
+) -> Result<usize> {
+    let entries = Reading::plain(list).open(Purpose::List, &[args.writing.id()])?;
     ensure!(
         !(entries.reads_standard_input() && input.reads_standard_input()),
         "the --confirm list and the input cannot both be standard input"
@@ -61,7 +65,7 @@ pub fn run(args: &Args, list: &Path, input: Input, filter: &Handle) -> Result<us
 
     let mut held = held.into_inner().map_err(io::IntoInnerError::into_error).context(NO_ROOM)?;
     held.rewind()?;
-    let (mut held, mut output) = (BufReader::with_capacity(WRITE_SIZE, held), Output::standard()?);
+    let mut held = BufReader::with_capacity(WRITE_SIZE, held);
     let (mut records, mut bytes) = (Vec::new(), 0);
     while !held.fill_buf()?.is_empty() {
         let (suspect, record) = (take(&mut held)?, take(&mut held)?);

@@ -12,8 +12,8 @@ use maybeset::{Ability, Handle};
 
 use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
 use crate::messages::Overfull;
-use crate::output::{Output, ReaderGone};
-use crate::overlap::FileId;
+use crate::output::{Output, ReaderGone, Sink, Writing};
+use crate::overlap::{self, FileId};
 use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
@@ -22,7 +22,7 @@ was selected, 1 if none was, and 2 on an error.
 
 Examples:
   maybeset check block.mbs requests.txt
-  maybeset check -v seen.mbs urls.txt > unseen.txt
+  maybeset check -v seen.mbs urls.txt --output unseen.txt.gz
   maybeset check --field url --confirm hosts.txt hosts.mbs requests.jsonl.gz
   maybeset check --counts hits.mbs urls.txt
   maybeset check --format guava --keys int users.bin ids.txt
@@ -38,12 +38,15 @@ pub struct Args {
     #[command(flatten)]
     reading: Reading,
 
+    #[command(flatten)]
+    writing: Writing,
+
     /// Select the lines that are certainly not in the filter
     #[arg(short = 'v', long)]
     invert_match: bool,
 
     /// Print only the number of selected lines
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "output")]
     count: bool,
 
     /// Put a key's count and a tab before its line. The filter must be a counting one
@@ -51,7 +54,7 @@ pub struct Args {
     counts: bool,
 
     /// Print nothing, and stop at the first selected line
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "output")]
     quiet: bool,
 
     /// Make the answers exact, by checking the matches against the list that the filter was built
@@ -88,20 +91,28 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     let filter = stored::open_as(&args.filter, &args.foreign, open)?;
     Overfull::report(&filter)?;
-    let outputs = [("standard output", FileId::of_standard_output())];
+    let outputs = [args.writing.id()];
+    overlap::refuse(&[("the filter", FileId::at(&args.filter)), outputs[0]])?;
     let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
     if args.counts {
         naming(&args.filter, filter.require(Ability::Count))?;
     }
+    let mut output = args.writing.open(false)?;
     let selected = if let Some(list) = &args.confirm {
-        confirm::run(args, list, input, &filter)?
+        confirm::run(args, list, input, &filter, &mut output)?
     } else if args.timing.time.is_some() {
-        select(args, naming(&args.filter, input.timed(&args.timing, &filter))?, &filter)?
+        select(
+            args,
+            naming(&args.filter, input.timed(&args.timing, &filter))?,
+            &filter,
+            &mut output,
+        )?
     } else if args.counts {
-        print_counts(input, &filter)?
+        print_counts(input, &filter, &mut output)?
     } else {
-        select(args, input, &filter)?
+        select(args, input, &filter, &mut output)?
     };
+    output.finish()?;
     if args.count && !args.quiet {
         match Output::standard()?.text(format!("{selected}\n")) {
             Err(error) if error.is::<ReaderGone>() => {}
@@ -116,8 +127,7 @@ fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
 }
 
 /// Gives the number of records that were selected.
-fn select(args: &Args, input: Input, filter: &Handle) -> Result<usize> {
-    let mut output = Output::standard()?;
+fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
     let (wanted, mut selected) = (!args.invert_match, 0);
     input.for_each(filter, |batch| {
         let found = contains(filter, batch)?;
@@ -138,8 +148,8 @@ fn select(args: &Args, input: Input, filter: &Handle) -> Result<usize> {
     Ok(selected)
 }
 
-fn print_counts(input: Input, filter: &Handle) -> Result<usize> {
-    let (mut output, mut selected) = (Output::standard()?, 0);
+fn print_counts(input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
+    let mut selected = 0;
     input.for_each(filter, |batch| {
         let counts = with_keys(batch, |keys| filter.counts(keys))?;
         let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();

@@ -1,25 +1,29 @@
 //! `maybeset dedup`
 
+mod recorder;
+mod stats;
+
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use indicatif::HumanBytes;
+use anyhow::{Result, bail, ensure};
 use maybeset::prelude::*;
 use maybeset::{Ability, Change, Error, Handle, Info, Stopped, WhenFull};
 
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
+use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, Upkeep};
 use crate::interrupt;
 use crate::magic::{self, Contents};
-use crate::messages::{Overfull, say};
-use crate::output::Output;
+use crate::messages::Overfull;
+use crate::output::{Output, ReaderGone, Receipt, Sink, Writing};
 use crate::overlap::{self, FileId};
 use crate::reached::Outcome;
 use crate::stored::{self, naming};
 use crate::values::brief;
+use recorder::Recorder;
+use stats::Stats;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is scalable and its rate is 1e-9: it grows as needed, and wrongly
@@ -31,6 +35,7 @@ Examples:
   maybeset dedup --stats --duplicates dropped.txt a.txt b.txt
   maybeset dedup --field user.id events.jsonl.gz
   maybeset dedup --field ip --window 10m --time ts visits.csv
+  maybeset dedup --state seen.mbs --output new.jsonl.zst part.jsonl
   tail -F access.log | maybeset dedup --state seen.mbs
   maybeset dedup --state http://127.0.0.1:8080/seen urls.txt
   maybeset dedup --state redis://127.0.0.1:6379/crawl urls.txt
@@ -46,13 +51,16 @@ pub struct Args {
     #[command(flatten)]
     timing: Timing,
 
+    #[command(flatten)]
+    writing: Writing,
+
     /// Remember the lines in this filter from one run to the next. It is created if it is missing
     #[arg(long, value_name = "FILTER")]
     state: Option<PathBuf>,
 
     /// Record each line before printing it. Clients of one server then never print the same line, but
     /// a crash may lose the lines in flight
-    #[arg(long, requires = "state")]
+    #[arg(long, requires = "state", conflicts_with = "output")]
     claim_first: bool,
 
     /// Write the dropped lines to this file
@@ -81,6 +89,12 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let given = args.creating.timed_options(&args.timing)?;
+    ensure!(
+        args.writing.output.is_none() || args.state.is_none() || args.timing.time.is_none(),
+        "--time moves the state on as the records are read, so --output could not leave it untouched \
+         until the end; use standard output"
+    );
+    let output = args.writing.open(args.state.is_some())?;
     let Some(path) = &args.state else {
         let filter = match new_filter(args, &given)? {
             New::Like(filter) => filter,
@@ -88,9 +102,7 @@ pub fn run(args: &Args) -> Result<()> {
         };
         let filter = Handle::new(filter.keeping_its_rate(given.when_full)?);
         let input = input.timed(&args.timing, &filter)?;
-        return dedup(args, input, &filter, None, started, |batch, write| {
-            claim_first(&filter, batch, write)
-        });
+        return dedup(args, input, &filter, output, None, started);
     };
     let state = open_state(args, path, &given)?;
     naming(path, state.require(Ability::Insert))?;
@@ -104,19 +116,13 @@ pub fn run(args: &Args) -> Result<()> {
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
-        let input = naming(path, input.flushing(flusher).timed(&args.timing, &state))?;
-        let takes_lock = !state.properties().is_remote && !args.claim_first;
-        dedup(
-            args,
-            input,
-            &state,
-            takes_lock.then_some(flusher),
-            started,
-            |batch, write| match args.claim_first {
-                true => claim_first(&state, batch, write),
-                false => write_first(&state, &info, batch, write),
-            },
-        )
+        let input = naming(path, input.timed(&args.timing, &state))?;
+        if args.claim_first && state.properties().is_remote {
+            return dedup(args, input, &state, output, None, started);
+        }
+        let receipt = if args.claim_first { Receipt::AtOnce } else { output.receipt()? };
+        let recorder = Recorder::new((&state, &info), flusher, receipt, args.claim_first)?;
+        dedup(args, input.with_upkeep(&recorder), &state, output, Some(&recorder), started)
     })
 }
 
@@ -198,14 +204,15 @@ fn expect_order(args: &Args, path: &Path, rule: MatchRule) -> Result<()> {
     Ok(())
 }
 
-/// Writes out the lines of a batch, or of the start of one, given which are new.
-type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<()>;
+/// Writes out the lines of a batch, or of the start of one, given which are new. It gives the
+/// number of bytes written so far.
+type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<u64>;
 
 /// Records a batch's keys, and then has its new lines written.
 fn claim_first(filter: &Handle, batch: &Batch, write: Write) -> Result<()> {
     let outcome = Outcome::of(filter, Change::InsertIfAbsent, batch);
     let Some(Stopped { done, in_doubt, cause }) = &outcome.stopped else {
-        return write(&outcome.answers);
+        return write(&outcome.answers).map(drop);
     };
     // On Valkey, other shards may have taken later keys.
     let answered =
@@ -222,64 +229,60 @@ fn claim_first(filter: &Handle, batch: &Batch, write: Write) -> Result<()> {
         .map(drop)
 }
 
-/// Has a batch's new lines written, and then records their keys.
-fn write_first(state: &Handle, info: &Info, batch: &Batch, write: Write) -> Result<()> {
-    let mut written = None;
-    let recorded = with_keys(batch, |keys| {
-        state.insert_after(info, keys, |new| written.insert(write(new)).is_ok())
-    });
-    let was_written = written.transpose()?.is_some();
-    let Err(Stopped { done, in_doubt, cause }) = recorded else { return Ok(()) };
-    if !was_written || done == batch.len() {
-        return Err(cause.into());
-    }
-    let (first, last) = (batch.place(done), batch.place(batch.len() - 1));
-    Err(match in_doubt {
-        true => anyhow!(
-            "{cause}; the new lines from {first} to {last} were printed, and a later run may print \
-             them again"
-        ),
-        false => anyhow!(
-            "{first}: {cause}; the lines before this one are recorded; the new ones from here to {last} \
-             were printed but not recorded, so a later run prints them again"
-        ),
-    })
-}
-
 fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
     let id = |path: Option<&Path>| path.and_then(FileId::at);
     [
-        ("standard output", FileId::of_standard_output()),
+        args.writing.id(),
         ("the --state", id(args.state.as_deref())),
         ("the --duplicates", id(args.duplicates.as_deref())),
     ]
 }
 
-/// `claim` finds which lines of a batch are new, has them written, and records them. A `flusher` is
-/// given if it holds a file's lock meanwhile.
+/// Without a `recorder`, the filter takes each batch before it is written.
 fn dedup(
     args: &Args,
     input: Input,
     filter: &Handle,
-    flusher: Option<&Flusher>,
+    mut output: Sink,
+    recorder: Option<&Recorder>,
     started: Instant,
-    claim: impl Fn(&Batch, Write) -> Result<()>,
 ) -> Result<()> {
-    let mut output = Output::standard()?;
-    let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
     let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
+    let printed = print_new(args, input, filter, &mut output, recorder, &mut stats);
+    let is_whole = printed.and_then(|()| output.finish());
+    // The lines that were delivered before a failure are recorded too.
+    let recorded =
+        recorder.map_or(Ok(()), |recorder| recorder.finish(matches!(is_whole, Ok(true))));
+    match is_whole {
+        Err(error) if !error.is::<ReaderGone>() => return Err(error),
+        is_whole => recorded.and(is_whole)?,
+    };
+    Overfull::report(filter)?;
+    stats.map_or(Ok(()), |stats| stats.report(filter, started))
+}
+
+fn print_new(
+    args: &Args,
+    input: Input,
+    filter: &Handle,
+    output: &mut Sink,
+    recorder: Option<&Recorder>,
+    stats: &mut Option<Stats>,
+) -> Result<()> {
+    let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
     // The stats take the rate to change evenly across a batch.
     let mut input = if args.stats { input.gradually() } else { input };
-    if flusher.is_some() {
-        let limits = duplicates.iter_mut().chain([&mut output]).filter_map(Output::batch_limit);
+    let locking = recorder.filter(|recorder| recorder.writes_under_lock());
+    if locking.is_some() {
+        let limits = duplicates.iter_mut().chain(output.stream()).filter_map(Output::batch_limit);
         input = limits.fold(input, Input::in_batches_of);
     }
     let mut overfull = Overfull::default();
     input.for_each(filter, |batch| {
-        if let Some(flusher) = flusher {
+        if let Some(recorder) = locking {
             // A later stage of the pipeline may need the lock before it reads any more.
-            let keep_waiting = || flusher.flush_if_due().map(|()| !interrupt::requested());
-            for output in duplicates.iter().chain([&output]) {
+            let keep_waiting = || recorder.tend().map(|_| !interrupt::requested());
+            for output in duplicates.iter_mut().chain(output.stream()) {
                 if !output.wait_for_room(batch, keep_waiting)? {
                     return Ok(ControlFlow::Break(()));
                 }
@@ -289,58 +292,23 @@ fn dedup(
         let mut write = |new: &[bool]| {
             kept = new.iter().filter(|&&new| new).count();
             if let Some(file) = &mut duplicates {
-                let dropped = batch
-                    .selected(new, false)
-                    .filter(|(row, _)| matches!(row, Row::Header | Row::Keyed(_)));
+                let rows = batch.selected(new, false);
+                let dropped = rows.filter(|(row, _)| matches!(row, Row::Header | Row::Keyed(_)));
                 file.records(dropped.map(|(_, record)| record))?;
             }
             output.records(batch.selected(new, true).map(|(_, record)| record))
         };
-        // A header may come before a window has a time.
-        if batch.is_empty() { write(&[]) } else { claim(batch, &mut write) }?;
-        if let Some(stats) = &mut stats {
+        match recorder {
+            // A header may come before a window has a time.
+            _ if batch.is_empty() => write(&[]).map(drop),
+            Some(recorder) => recorder.pass(batch, &mut write),
+            None => claim_first(filter, batch, &mut write),
+        }?;
+        if let Some(stats) = stats {
             stats.count(batch.len(), kept, filter)?;
         }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     })?;
-    Overfull::report(filter)?;
-    stats.map_or(Ok(()), |stats| stats.report(filter, started))
-}
-
-struct Stats {
-    lines: u64,
-    kept: u64,
-    wrongly_dropped: f64,
-    rate: f64,
-}
-
-impl Stats {
-    fn new(filter: &Handle) -> Result<Self> {
-        Ok(Self { lines: 0, kept: 0, wrongly_dropped: 0.0, rate: filter.quick_estimate()?.rate })
-    }
-
-    /// At rate p, each kept line stands for p / (1 - p) distinct ones that were dropped.
-    fn count(&mut self, lines: usize, kept: usize, filter: &Handle) -> Result<()> {
-        let before = std::mem::replace(&mut self.rate, filter.quick_estimate()?.rate);
-        let rate = f64::midpoint(before, self.rate);
-        self.wrongly_dropped += (kept as f64 * rate / (1.0 - rate)).min((lines - kept) as f64);
-        self.lines += lines as u64;
-        self.kept += kept as u64;
-        Ok(())
-    }
-
-    fn report(self, filter: &Handle, started: Instant) -> Result<()> {
-        say(format_args!(
-            "{} lines, {} kept, {} duplicates, {:.2} s, {} of filter memory, {} expected to be \
-             wrongly dropped",
-            self.lines,
-            self.kept,
-            self.lines - self.kept,
-            started.elapsed().as_secs_f64(),
-            HumanBytes(filter.info()?.bytes),
-            brief(self.wrongly_dropped),
-        ));
-        Ok(())
-    }
+    Ok(())
 }

@@ -1,0 +1,89 @@
+//! Comparing new output with the file that it would replace.
+//!
+//! Records keep the order of the input. So one output has all of another's lines if they occur in it in
+//! order, which takes one pass and no memory.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::Result;
+use maybeset_records::decompress;
+
+pub enum Comparison {
+    NewHasAll,
+    EarlierHasAll,
+    EachHasMore,
+}
+
+pub struct Earlier {
+    /// It is at the first line that the new output has not had.
+    awaited: Lines,
+    /// It is just past the line that matched the last new one, and `None` if that had no match.
+    searched: Option<Lines>,
+    /// A line of the file that was read from `awaited`, and has not come yet.
+    is_awaiting: bool,
+}
+
+impl Earlier {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            awaited: Lines::open(path)?,
+            searched: Some(Lines::open(path)?),
+            is_awaiting: false,
+        })
+    }
+
+    /// Takes the next whole records of the new output.
+    pub fn compare(&mut self, records: &[u8]) -> io::Result<()> {
+        let Some(&ending) = records.last() else { return Ok(()) };
+        for line in records.split_inclusive(|&byte| byte == ending) {
+            if self.is_awaiting || self.awaited.advance(ending)? {
+                self.is_awaiting = self.awaited.line != line;
+            }
+            if let Some(searched) = &mut self.searched
+                && !searched.advance_to(line, ending)?
+            {
+                self.searched = None;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<Comparison> {
+        if !self.is_awaiting && self.awaited.reader.fill_buf()?.is_empty() {
+            return Ok(Comparison::NewHasAll);
+        }
+        let Some(mut searched) = self.searched else { return Ok(Comparison::EachHasMore) };
+        // A file that is cut short or damaged is no finished output.
+        io::copy(&mut searched.reader, &mut io::sink())?;
+        Ok(Comparison::EarlierHasAll)
+    }
+}
+
+struct Lines {
+    reader: Box<dyn BufRead>,
+    line: Vec<u8>,
+}
+
+impl Lines {
+    fn open(path: &Path) -> Result<Self> {
+        let reader = BufReader::with_capacity(64 << 10, decompress(File::open(path)?)?);
+        Ok(Self { reader: Box::new(reader), line: Vec::new() })
+    }
+
+    /// Reads a line, or answers `false` at the end.
+    fn advance(&mut self, ending: u8) -> io::Result<bool> {
+        self.line.clear();
+        Ok(self.reader.read_until(ending, &mut self.line)? > 0)
+    }
+
+    fn advance_to(&mut self, line: &[u8], ending: u8) -> io::Result<bool> {
+        while self.advance(ending)? {
+            if self.line == line {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

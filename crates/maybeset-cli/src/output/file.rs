@@ -1,0 +1,119 @@
+//! `--output`: a file that appears whole or not at all, and never takes the place of a fuller one.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use maybeset::integration::{Replace, Staged};
+use maybeset_records::{Compression, Compressor, compress};
+
+use super::earlier::{Comparison, Earlier};
+use crate::magic::{self, Contents};
+use crate::messages::say;
+use crate::overlap::FileId;
+use crate::{interrupt, sys};
+
+/// Plain text under one of these extensions would mislead whoever opens it.
+const OTHER_FORMATS: [&str; 9] =
+    ["7z", "br", "lz4", "lzma", "parquet", "tar", "tgz", "xlsx", "zip"];
+
+pub struct OutputFile {
+    path: PathBuf,
+    staged: Staged,
+    writer: Box<dyn Compressor>,
+    /// The records of one batch, end to end.
+    buffer: Vec<u8>,
+    written: u64,
+    force: bool,
+    resumes: bool,
+    /// The file that had the name at the start, unless it is to be replaced regardless.
+    earlier: Option<(FileId, Earlier)>,
+}
+
+impl OutputFile {
+    pub fn create(path: &Path, force: bool, resumes: bool) -> Result<Self> {
+        expect_suitable(path)?;
+        let earlier = match FileId::at(path).filter(|_| !force) {
+            Some(id) => Some((id, Earlier::open(path).with_context(|| unreadable(path))?)),
+            None => None,
+        };
+        let staged = Staged::beside(path, false)?;
+        let writer = staged.file().try_clone();
+        let writer = writer.and_then(|file| compress(file, Compression::of_file(path)));
+        let writer = writer.with_context(|| unwritable(path))?;
+        let (path, buffer) = (path.into(), Vec::new());
+        Ok(Self { path, staged, writer, buffer, written: 0, force, resumes, earlier })
+    }
+
+    /// Gives the number of bytes written so far, before compression.
+    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> Result<u64> {
+        self.buffer.clear();
+        records.for_each(|record| self.buffer.extend_from_slice(record));
+        if let Some((_, earlier)) = &mut self.earlier {
+            earlier.compare(&self.buffer).with_context(|| unreadable(&self.path))?;
+        }
+        self.writer.write_all(&self.buffer).with_context(|| unwritable(&self.path))?;
+        self.written += self.buffer.len() as u64;
+        Ok(self.written)
+    }
+
+    /// Says whether the records are now on disk under the file's name, as they are unless a signal came.
+    pub fn finish(mut self) -> Result<bool> {
+        let ended = self.writer.end().and_then(|()| sys::sync_data(self.staged.file()));
+        ended.with_context(|| unwritable(&self.path))?;
+        if interrupt::requested() {
+            return Ok(false);
+        }
+        let (path, name) = (&self.path, self.path.display());
+        let Some((id, earlier)) = self.earlier else {
+            self.staged.put(path, self.force.into())?;
+            return Ok(true);
+        };
+        ensure!(FileId::at(path) == Some(id), "{name}: another process has replaced it meanwhile");
+        match earlier.finish().with_context(|| unreadable(path))? {
+            Comparison::NewHasAll => self.staged.put(path, Replace::Anything)?,
+            Comparison::EarlierHasAll if self.resumes => {
+                // The run that wrote it may have been killed before its name was on disk.
+                sync(path).with_context(|| unwritable(path))?;
+                say(format_args!("{name}: has every new record already, and is left as it is"));
+            }
+            _ => bail!(
+                "{name}: already exists, with records that the new output lacks, so nothing was \
+                 written or recorded; name another file, or use --force to replace it"
+            ),
+        }
+        Ok(true)
+    }
+}
+
+fn expect_suitable(path: &Path) -> Result<()> {
+    let name = path.display();
+    ensure!(
+        path.metadata().ok().is_none_or(|metadata| metadata.is_file()),
+        "{name}: --output is for a regular file; for anything else, use standard output"
+    );
+    ensure!(
+        magic::contents(path)? != Contents::Filter,
+        "{name}: is a filter, which --output would overwrite"
+    );
+    let extension = path.extension().unwrap_or_default();
+    ensure!(
+        !OTHER_FORMATS.iter().any(|other| extension.eq_ignore_ascii_case(other)),
+        "{name}: --output writes text, plain or as .gz, .zst, .xz or .bz2"
+    );
+    Ok(())
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    sys::sync_data(&file).and_then(|()| sys::sync_name(&file))
+}
+
+fn unwritable(path: &Path) -> String {
+    format!("{}: cannot write", path.display())
+}
+
+fn unreadable(path: &Path) -> String {
+    format!("{}: already exists and cannot be read, so only --force replaces it", path.display())
+}

@@ -1,0 +1,117 @@
+//! How much of the output has been delivered: read from its pipe, or synced to its disk.
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::sys::{self, pipe};
+
+/// The pause between two syncs, so that one covers many writes.
+const SYNC_PAUSE: Duration = Duration::from_millis(50);
+
+pub enum Receipt {
+    /// A write is all that can be known of, as on a terminal.
+    AtOnce,
+    /// A pipe or a socket.
+    Reader(File),
+    /// A regular file. A thread syncs it whenever it is woken, while the work goes on.
+    Disk(Arc<Disk>, SyncSender<()>),
+    /// Nothing is delivered until the output is finished.
+    AtTheEnd,
+}
+
+impl Receipt {
+    pub fn of(file: &File) -> io::Result<Self> {
+        if pipe::unread(file).is_some() {
+            return Ok(Self::Reader(file.try_clone()?));
+        }
+        if !file.metadata()?.is_file() {
+            return Ok(Self::AtOnce);
+        }
+        let (written, synced, failure) = Default::default();
+        let disk = Arc::new(Disk { file: file.try_clone()?, written, synced, failure });
+        let ((wake, woken), shared) = (sync_channel(1), disk.clone());
+        std::thread::spawn(move || {
+            for () in woken {
+                shared.sync();
+                std::thread::sleep(SYNC_PAUSE);
+            }
+        });
+        Ok(Self::Disk(disk, wake))
+    }
+
+    /// Asks for the delivery of the first `written` bytes.
+    pub fn request(&self, written: u64) {
+        if let Self::Disk(disk, wake) = self {
+            disk.written.store(written, SeqCst);
+            let _ = wake.try_send(());
+        }
+    }
+
+    /// How many of the `written` bytes are known to be delivered.
+    pub fn delivered(&self, written: u64) -> io::Result<u64> {
+        match self {
+            Self::AtOnce => Ok(written),
+            // Bytes that other processes have put in the pipe can only make this too low.
+            Self::Reader(file) => {
+                Ok(pipe::unread(file).map_or(0, |left| written.saturating_sub(left)))
+            }
+            Self::Disk(disk, _) => disk.synced(),
+            Self::AtTheEnd => Ok(0),
+        }
+    }
+
+    /// Whether nobody is left to take any more.
+    pub fn has_lost_its_reader(&self) -> io::Result<bool> {
+        match self {
+            Self::Reader(file) => pipe::wait_for_hang_up(file, Duration::ZERO),
+            _ => Ok(false),
+        }
+    }
+
+    /// Waits for a sync, or gives a reader up to `pause`. No event says that a pipe has been emptied.
+    pub fn wait(&self, pause: Duration) -> io::Result<()> {
+        match self {
+            Self::Reader(file) => _ = pipe::wait_for_hang_up(file, pause)?,
+            Self::Disk(disk, _) => disk.sync(),
+            Self::AtOnce | Self::AtTheEnd => {}
+        }
+        Ok(())
+    }
+}
+
+pub struct Disk {
+    file: File,
+    written: AtomicU64,
+    synced: AtomicU64,
+    /// It is locked during a sync. The system reports a failure to only one caller, and a later sync
+    /// succeeds though the data is lost.
+    failure: Mutex<Option<io::Error>>,
+}
+
+impl Disk {
+    fn sync(&self) {
+        let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
+        let (written, synced) = (self.written.load(SeqCst), self.synced.load(SeqCst));
+        if failure.is_some() || written == synced {
+            return;
+        }
+        let named = || if synced == 0 { sys::sync_name(&self.file) } else { Ok(()) };
+        match sys::sync_data(&self.file).and_then(|()| named()) {
+            Ok(()) => self.synced.store(written, SeqCst),
+            Err(error) => *failure = Some(error),
+        }
+    }
+
+    fn synced(&self) -> io::Result<u64> {
+        // A sync that is under way is not waited for.
+        match self.failure.try_lock().as_deref() {
+            Ok(Some(error)) => Err(io::Error::new(error.kind(), error.to_string())),
+            _ => Ok(self.synced.load(SeqCst)),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The choice between standard output and `--output`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::file::OutputFile;
+use super::receipt::Receipt;
+use super::stream::Output;
+use crate::overlap::FileId;
+
+#[derive(clap::Args)]
+pub struct Writing {
+    /// Write the records to this file, which appears only once it is whole. It is compressed if its
+    /// name ends in .gz, .zst, .xz or .bz2
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Replace the --output file even if it has records that the new one lacks
+    #[arg(long, requires = "output")]
+    force: bool,
+}
+
+impl Writing {
+    /// The name and the identity of what is written, to compare with other files.
+    pub fn id(&self) -> (&'static str, Option<FileId>) {
+        match &self.output {
+            Some(path) => ("the --output", FileId::at(path)),
+            None => ("standard output", FileId::of_standard_output()),
+        }
+    }
+
+    /// A run `resumes` if it leaves out the records that earlier runs wrote.
+    pub fn open(&self, resumes: bool) -> Result<Sink> {
+        Ok(match &self.output {
+            Some(path) => Sink::File(OutputFile::create(path, self.force, resumes)?.into()),
+            None => Sink::Stream(Output::standard()?),
+        })
+    }
+}
+
+pub enum Sink {
+    Stream(Output),
+    File(Box<OutputFile>),
+}
+
+impl Sink {
+    /// Writes records, each with its ending, and gives the number of bytes written so far.
+    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<u64> {
+        match self {
+            Self::Stream(stream) => stream.records(records).map(|()| stream.written()),
+            Self::File(file) => file.records(records),
+        }
+    }
+
+    pub fn stream(&mut self) -> Option<&mut Output> {
+        match self {
+            Self::Stream(stream) => Some(stream),
+            Self::File(_) => None,
+        }
+    }
+
+    /// The way to learn how much of what is written has been delivered.
+    pub fn receipt(&self) -> Result<Receipt> {
+        match self {
+            Self::Stream(stream) => stream.receipt(),
+            Self::File(_) => Ok(Receipt::AtTheEnd),
+        }
+    }
+
+    /// Ends the output. It answers `false` if a signal came first, and a file then does not appear.
+    pub fn finish(self) -> Result<bool> {
+        match self {
+            Self::Stream(_) => Ok(true),
+            Self::File(file) => file.finish(),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Output that others see as it is written. Nothing is held back between batches, so a slow pipe sees
+//! each line at once.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use maybeset_records::Batch;
+
+use super::receipt::Receipt;
+use super::whole_records::WholeRecords;
+use crate::sys::{self, pipe};
+
+/// This holds batches of a thousand URLs. It is no larger because a batch that a reader leaves half
+/// read is printed again by the next run.
+const PIPE_SIZE: usize = 256 << 10;
+
+/// Whoever read standard output has stopped, as `head` does. It ends the command quietly.
+#[derive(Debug)]
+pub struct ReaderGone;
+
+impl fmt::Display for ReaderGone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+pub struct Output {
+    writer: BufWriter<WholeRecords>,
+    /// `None` for standard output.
+    name: Option<String>,
+    has_records: bool,
+    /// Known once [`Self::batch_limit`] has been asked.
+    pipe_size: Option<usize>,
+}
+
+impl Output {
+    /// Standard output, without the line buffer that the standard library puts on it.
+    pub fn standard() -> Result<Self> {
+        Ok(Self::new(sys::unbuffered(io::stdout()).context("standard output")?, None))
+    }
+
+    pub fn create(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file = File::create(path).with_context(|| format!("{name}: cannot create"))?;
+        Ok(Self::new(file, Some(name)))
+    }
+
+    fn new(file: File, name: Option<String>) -> Self {
+        let writer = BufWriter::with_capacity(1 << 20, WholeRecords::new(file));
+        Self { writer, name, has_records: false, pipe_size: None }
+    }
+
+    /// The number of bytes that the system has taken.
+    pub(super) fn written(&self) -> u64 {
+        self.writer.get_ref().written
+    }
+
+    pub(super) fn receipt(&self) -> Result<Receipt> {
+        Receipt::of(&self.writer.get_ref().file).map_err(|error| self.failure(&error))
+    }
+
+    /// If it is a pipe, the size of a batch that can be written while the last is still being read.
+    pub fn batch_limit(&mut self) -> Option<usize> {
+        self.pipe_size = pipe::enlarge(&self.writer.get_ref().file, PIPE_SIZE);
+        self.pipe_size.map(|size| size / 4)
+    }
+
+    /// Waits until all of `batch` could be written without blocking, or as much of it as ever could.
+    /// It returns `false` once `keep_waiting` does. Call it before taking a filter's lock: the pipe's
+    /// reader may be waiting for that lock, so a write that blocks under it would deadlock.
+    pub fn wait_for_room(
+        &self,
+        batch: &Batch,
+        mut keep_waiting: impl FnMut() -> Result<bool>,
+    ) -> Result<bool> {
+        let Some(size) = self.pipe_size else { return Ok(true) };
+        let (file, started) = (&self.writer.get_ref().file, Instant::now());
+        loop {
+            let pause =
+                (started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(50));
+            let ready = pipe::is_ready(file, size, batch.bytes_read(), pause);
+            if ready.map_err(|error| self.failure(&error))? {
+                return Ok(true);
+            }
+            if !keep_waiting()? {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Writes records, each with its ending. On return the system has them all.
+    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        if !self.has_records
+            && let Some(&terminator) = records.clone().next().and_then(<[u8]>::last)
+        {
+            self.has_records = true;
+            // The file that is appended to may end in the middle of a record.
+            let last = sys::last_byte_if_appending(&self.writer.get_ref().file);
+            if last.is_some_and(|byte| byte != terminator) {
+                self.text([terminator])?;
+            }
+        }
+        self.write(records)
+    }
+
+    pub fn text(&mut self, text: impl AsRef<[u8]>) -> Result<()> {
+        self.write(text.as_ref().split_inclusive(|&byte| byte == b'\n'))
+    }
+
+    /// Writes and flushes the `pieces`. After a failure, it removes any piece that was partly written.
+    fn write<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        let before = self.writer.get_ref().written;
+        let written = pieces.clone().try_for_each(|piece| self.writer.write_all(piece));
+        let Err(error) = written.and_then(|()| self.writer.flush()) else { return Ok(()) };
+        let mut partial = self.writer.get_ref().written - before;
+        for piece in pieces {
+            let Some(rest) = partial.checked_sub(piece.len() as u64) else { break };
+            partial = rest;
+        }
+        // The failed write is the error to report.
+        let _ = self.writer.get_mut().truncate_by(partial);
+        Err(self.failure(&error))
+    }
+
+    fn failure(&self, error: &io::Error) -> anyhow::Error {
+        match &self.name {
+            None if error.kind() == ErrorKind::BrokenPipe => anyhow::Error::msg(ReaderGone),
+            name => {
+                anyhow!("{}: cannot write: {error}", name.as_deref().unwrap_or("standard output"))
+            }
+        }
+    }
+}
