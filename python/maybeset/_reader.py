@@ -36,9 +36,9 @@ def read_keys(
     By default each line is a key. `field` takes it from a column of CSV or TSV (a name, or a number
     from 1) or from a path in JSON Lines, such as "user.id". Several fields make a compound key.
     The file's extension or first record decides its type, unless `input` is given. `delimiter`
-    and `header` overrule what the first row suggests, and with `no_quotes` a quotation mark is an
-    ordinary character. With an `encoding`, such as "gbk", or a byte-order mark, keys are converted
-    to UTF-8. With `zero_terminated`, records end with NUL.
+    and `header` overrule what the first row suggests, and fields by number need `header`. With
+    `no_quotes` a quotation mark is an ordinary character. With an `encoding`, such as "gbk", or a
+    byte-order mark, keys are converted to UTF-8. With `zero_terminated`, records end with NUL.
 
     `keys`, `match` and `phrase_length` describe the filter that will store the keys, and a key that
     it would refuse is a bad record. With `match="domain"` and no `field`, the file is a blocklist:

@@ -76,9 +76,10 @@ def test_a_bad_record_is_raised_after_the_keys_before_it():
         assert list(read_keys("ids", keys="int", bad_records="skip")) == [b"1", b"3"]
 
 
-def test_a_guess_is_a_warning_that_names_the_keyword():
-    with pytest.warns(InputWarning, match="header=False"):
-        assert read("a.csv", b"1,x\n2,y\n", field=2) == [b"y"]
+def test_a_field_by_number_needs_the_header_keyword():
+    with pytest.raises(ValueError, match="header=False"):
+        read("a.csv", b"1,x\n2,y\n", field=2)
+    assert read("a.csv", b"1,x\n2,y\n", field=2, header=True) == [b"y"]
 
 
 @pytest.mark.parametrize(

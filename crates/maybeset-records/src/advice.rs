@@ -12,6 +12,8 @@ const fn each(command: &'static str, python: &'static str) -> Advice {
 
 pub const BAD_RECORDS: Advice =
     each("--bad-records skips or passes such records", "bad_records='skip' skips such records");
+pub const BYTES: Advice =
+    each("--input lines takes the bytes as they are", "input='lines' takes the bytes as they are");
 pub const CHECK_FIELD: Advice = each(
     "check the field and the --delimiter, and remove this row if it is a title",
     "check field= and delimiter=, and remove this row if it is a title",

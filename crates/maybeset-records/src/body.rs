@@ -32,7 +32,7 @@ pub fn text(body: &[u8]) -> Result<&[u8], Mark> {
     }
 }
 
-/// Gives one item for each line of `text`. It refuses a list whose lines end with CR alone.
+/// Gives one item for each line of `text`. It refuses text whose lines end with CR alone.
 pub fn lines(
     mut text: &[u8],
     purpose: Purpose,
@@ -40,8 +40,7 @@ pub fn lines(
 ) -> Result<impl Iterator<Item = Line<'_>>> {
     let mut host_list = purpose.takes_host_lists(rule).then(HostList::default);
     let is_list = purpose == Purpose::List;
-    if is_list
-        && host_list.is_none()
+    if host_list.is_none()
         && !text.ends_with(b"\n")
         && let Some(message) = mistakes::bare_returns(text)
     {

@@ -19,16 +19,17 @@ pub fn unreadable(mark: Mark) -> Message {
     Message::new(format!("it is {mark}; {remedy}"))
 }
 
-/// A warning, if the first lines of a source seem to be in an encoding that nobody named.
-pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
+/// A complaint, if a source starts as UTF-16 without a mark does.
+pub fn unnamed_utf_16(text: &[u8]) -> Option<Message> {
     let is_wide = |pair: &[u8]| (pair[0] == 0) != (pair[1] == 0);
-    if text.get(..6).is_some_and(|start| start.chunks(2).all(is_wide)) {
-        Some(Message::new("it looks like UTF-16").advise(advice::UTF_16))
-    } else if rule == MatchRule::Phrase && str::from_utf8(text).is_err() {
-        Some(Message::new("it is not UTF-8, so phrases may be missed").advise(advice::ENCODING))
-    } else {
-        None
-    }
+    (text.get(..6)?.chunks(2).all(is_wide))
+        .then(|| Message::new("it looks like UTF-16").advise(advice::UTF_16).advise(advice::BYTES))
+}
+
+/// A warning, if the first lines of a source are not the UTF-8 that the rule reads.
+pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
+    (rule == MatchRule::Phrase && str::from_utf8(text).is_err())
+        .then(|| Message::new("it is not UTF-8, so phrases may be missed").advise(advice::ENCODING))
 }
 
 /// A complaint, if what was taken for one line is several that end with CR alone.

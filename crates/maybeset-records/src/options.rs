@@ -21,7 +21,7 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// What separates columns. Without it, the header decides.
     pub delimiter: Option<u8>,
-    /// Whether the first row names the columns. Without it, it does if any field is wanted.
+    /// Whether the first row names the columns. It must be set if every field is a number.
     pub header: Option<bool>,
     /// A quotation mark in CSV or TSV is an ordinary character.
     pub no_quotes: bool,

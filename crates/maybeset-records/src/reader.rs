@@ -75,6 +75,12 @@ impl Reader {
             if marks::is_tar(text) {
                 return Err(mistakes::unreadable(Mark::Tar).within(source));
             }
+            // Binary keys can look like UTF-16, and naming the format says that they are meant.
+            if self.options.format != Some(Format::Lines)
+                && let Some(message) = mistakes::unnamed_utf_16(text)
+            {
+                return Err(message.within(source));
+            }
             if let Some(message) = mistakes::unnamed_encoding(text, self.rule) {
                 batch.notes.push(Note::Warning(message.within(source)));
             }
@@ -82,11 +88,7 @@ impl Reader {
                 && !matches!(syntax, Syntax::Hosts(_))
                 && let Some(message) = mistakes::bare_returns(text)
             {
-                // A list is refused, since the filter would outlast a warning.
-                if self.purpose == Purpose::List {
-                    return Err(message.within(source));
-                }
-                batch.notes.push(Note::Warning(message.within(source)));
+                return Err(message.within(source));
             }
         }
         match syntax {

@@ -45,7 +45,15 @@ fn a_list_that_is_not_the_filter_s_is_noticed() {
     sandbox.write("other", "b\n");
     sandbox.write("newer", "a\nb\n");
     sandbox.feed("check f.mbs --confirm other", "a\n").fails(&["other: none of"]).prints("");
-    sandbox.feed("check f.mbs --confirm newer", "a\n").exits(0).says(&["1 of its 2"]).prints("a\n");
+    sandbox.feed("check f.mbs --confirm newer", "a\nb\n").fails(&["1 of its 2"]).prints("");
+    sandbox
+        .bash("maybeset build c.mbs --kind cuckoo newer && maybeset remove c.mbs other")
+        .succeeds();
+    sandbox
+        .feed("check c.mbs --confirm newer", "a\nb\n")
+        .exits(0)
+        .says(&["1 of its 2"])
+        .prints("a\n");
     sandbox.feed("check f.mbs --confirm missing", "a\n").fails(&["missing: cannot open"]);
     sandbox.feed("check f.mbs --confirm -", "a\n").fails(&["both be standard input"]);
 }

@@ -6,7 +6,10 @@ use crate::sandbox::Sandbox;
 fn lines_that_end_with_a_bare_return() {
     let sandbox = Sandbox::new();
     sandbox.feed("build f.mbs", "ann\rbob\r").fails(&["bare CR"]);
-    sandbox.feed("dedup", "a\ra").exits(0).says(&["bare CR"]).prints("a\ra\n");
+    sandbox.feed("dedup", "a\ra").fails(&["bare CR"]).prints("");
+    sandbox.bash("echo ann | maybeset build f.mbs").succeeds();
+    sandbox.feed("check -v f.mbs", "ann\rbob\r").fails(&["bare CR"]).prints("");
+    sandbox.feed("dedup", "a\ra\n").succeeds().prints("a\ra\n");
     sandbox.feed("dedup", "a\r").succeeds();
 }
 
@@ -15,7 +18,10 @@ fn text_in_an_encoding_that_was_not_named() {
     let sandbox = Sandbox::new();
     sandbox.feed("build f.mbs --match phrase", "张三\n").succeeds();
     sandbox.feed("check f.mbs", b"\xd5\xc5\xc8\xfd\n").exits(1).says(&["--encoding"]);
-    sandbox.feed("dedup", "a\0n\0n\0\n\0").exits(0).says(&["UTF-16"]);
+    for command in ["dedup", "build new.mbs", "check f.mbs"] {
+        sandbox.feed(command, "a\0n\0n\0\n\0").fails(&["UTF-16", "--encoding"]).prints("");
+    }
+    sandbox.feed("dedup --input lines", "a\0n\0n\0\n").succeeds().prints("a\0n\0n\0\n");
 }
 
 #[test]

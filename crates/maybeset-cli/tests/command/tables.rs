@@ -66,15 +66,15 @@ fn without_a_field_a_csv_row_is_its_own_key() {
 }
 
 #[test]
-fn a_field_by_number_says_what_it_took_for_the_header() {
+fn a_field_by_number_needs_to_be_told_whether_there_is_a_header() {
     let sandbox = Sandbox::new();
     sandbox.write("t.tsv", "1\ta\n2\t\"b\" c\n");
     let keys = "a\n\"b\" c\n\n";
-    sandbox.run("build a.mbs t.tsv --field 2").exits(0).says(&["t.tsv:1:", "--no-header"]);
+    sandbox.run("build a.mbs t.tsv --field 2").fails(&["t.tsv:1:", "--no-header"]);
     sandbox.run("build b.mbs t.tsv --field 2 --header").succeeds();
     sandbox.run("build c.mbs t.tsv --field 2 --no-header").succeeds();
-    let members = ["a.mbs", "b.mbs", "c.mbs"].map(|filter| sandbox.members(filter, keys));
-    assert_eq!(members, ["\"b\" c\n", "\"b\" c\n", "a\n\"b\" c\n"]);
+    let members = ["b.mbs", "c.mbs"].map(|filter| sandbox.members(filter, keys));
+    assert_eq!(members, ["\"b\" c\n", "a\n\"b\" c\n"]);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_title_is_skipped_or_named() {
     let outcome = sandbox.feed("dedup --field id", titled);
     outcome.exits(0).says(&["title \"Sales report\""]).prints("id,name,city\n1,a,x\n");
     sandbox.feed("dedup --field 2", titled).fails(&["\"Sales report\"", "title"]);
-    sandbox.feed("dedup --field 1", titled).fails(&["\"Sales report\"", "title"]);
+    sandbox.feed("dedup --field 1 --header", titled).fails(&["\"Sales report\"", "title"]);
 }
 
 #[test]

@@ -195,8 +195,8 @@ impl Table {
             }
             batch.notes.push(Note::Choice(titles.note));
         } else if has_header && !has_names && options.header.is_none() {
-            let message = Message::new(format!("took {} for the header", excerpt(row)));
-            batch.notes.push(Note::Choice(here(message).advise(advice::HEADER)));
+            let text = format!("the first row, {}, may be a header or a record", excerpt(row));
+            return Err(here(Message::new(text)).advise(advice::HEADER));
         }
         let wanted = options.wanted().map(|field| columns.find(field, has_header));
         self.schema = Some(Schema {

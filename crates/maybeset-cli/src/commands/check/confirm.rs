@@ -109,6 +109,14 @@ fn read_list(
         "{list}: none of its entries is in the filter; --confirm takes the list that the filter was \
          built from, in UTF-8 with one entry a line"
     );
+    // The input that matches such an entry was never held, so the answers could not be exact.
+    ensure!(
+        strangers == 0
+            || matches!(filter.info()?.kind, Kind::Counting | Kind::Cuckoo | Kind::Window),
+        "{list}: {strangers} of its {total} entries are not in the filter, so their matches would be \
+         missed; the list must be in UTF-8, and if it has changed, build the filter again"
+    );
+    // These kinds may have removed or forgotten the entries.
     if strangers > 0 {
         say(format_args!(
             "warning: {list}: {strangers} of its {total} entries are not in the filter, and match \
