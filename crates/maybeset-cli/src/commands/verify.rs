@@ -10,9 +10,8 @@ use crate::progress::Progress;
 use crate::stored::{self};
 
 const EXAMPLES: &str = "\
-Other commands do this whenever they open a file of up to 256 MiB. Of a larger one they check only
-the header, the length and the parts that they change. A file that may have lost keys in a power
-loss fails until you accept that.
+Other commands check only the parts of a large file that their keys need. A file that may have lost
+keys in a power loss fails until you accept that.
 
 Examples:
   maybeset verify seen.mbs

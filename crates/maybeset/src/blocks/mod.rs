@@ -181,12 +181,21 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// The first word of each block that these digests probe.
+    pub(crate) fn words(self, digests: &[Digest]) -> impl Iterator<Item = usize> {
+        (0..self.geometry.probes).flat_map(move |probe| self.words_of_probe(digests, probe))
+    }
+
+    #[inline(always)]
+    fn words_of_probe(self, digests: &[Digest], probe: u64) -> impl Iterator<Item = usize> {
+        let geometry = self.geometry;
+        digests.iter().map(move |&digest| geometry.locate(digest, probe).0 * LINE_WORDS)
+    }
+
     /// Marks the blocks that [`Self::put`] will change as dirty.
     pub(crate) fn mark_dirty(self, store: &Store, digests: &[Digest]) -> Result<()> {
-        (0..self.geometry.probes).try_for_each(|probe| {
-            let word = |&digest| self.geometry.locate(digest, probe).0 * LINE_WORDS;
-            store.mark_dirty(self.layer, digests.iter().map(word))
-        })
+        (0..self.geometry.probes)
+            .try_for_each(|probe| store.mark_dirty(self.layer, self.words_of_probe(digests, probe)))
     }
 
     /// Inserts in order, with the answers that single inserts would give, and counts the new keys.

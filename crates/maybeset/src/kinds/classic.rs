@@ -31,6 +31,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: false,
+    moves_keys: false,
     has_shards: false,
     when_full: &[WhenFull::Refuse, WhenFull::Overfill],
     max_layers: 1,
@@ -234,6 +235,12 @@ impl Engine for Classic {
     fn find_digest(&self, digest: Digest) -> Result<bool> {
         let mut bits = (0..self.hashes()).map(|index| self.bit(digest, index));
         Ok(bits.all(|(word, mask)| word.load(Relaxed) & mask != 0))
+    }
+
+    fn words_read(&self, _: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        for &digest in digests {
+            (0..self.hashes()).for_each(|index| visit(self.position(digest, index) / 64));
+        }
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

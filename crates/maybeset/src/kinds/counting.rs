@@ -25,6 +25,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: true,
+    moves_keys: false,
     has_shards: false,
     when_full: &[WhenFull::Refuse, WhenFull::Overfill],
     max_layers: 1,
@@ -197,6 +198,13 @@ impl Engine for Counting {
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         self.each(digests, found, |digest| self.least(digest) > 0);
         Ok(())
+    }
+
+    fn words_read(&self, _: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        let counters = self.counters();
+        for &digest in digests {
+            self.for_counters(digest, |index| visit(counters.word_of(index)));
+        }
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

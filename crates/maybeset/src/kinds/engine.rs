@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::keys::rules::{Lengths, Scratch};
 use crate::keys::{Digest, Hasher, Key};
-use crate::store::Store;
+use crate::store::{Layer, Store};
 use crate::types::{Ability, Error, Estimate, Info, Result, Stopped};
 
 /// Keys hashed and probed at a time: their digests stay in the second-level cache, and a lock is
@@ -53,6 +53,9 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     /// Sets `found[i]` to whether `digests[i]` is reported.
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()>;
+
+    /// Names each word of a layer that a lookup of these digests may read, or one in the same chunk.
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize));
 
     /// Sets `counts[i]` to the inserts of `digests[i]`.
     fn count_digests(&self, _digests: &[Digest], _counts: &mut [u32]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::engine::{Engine, Mode};
 use super::{bloom, classic, counting, cuckoo, fuse, scalable, window};
 use crate::keys::{Digest, Key};
-use crate::store::{Definition, Store};
+use crate::store::{Definition, Layer, Store};
 use crate::types::{Estimate, Info, Kind, Options, Result, Stopped, WhenFull};
 
 /// Each row is a kind's name and its module.
@@ -111,6 +111,10 @@ impl Engine for Filter {
 
     fn describe(&self, info: &mut Info) -> Result<()> {
         any_kind!(self, |kind| kind.describe(info))
+    }
+
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        any_kind!(self, |kind| kind.words_read(layer, digests, visit))
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

@@ -7,9 +7,9 @@ use libm::pow;
 
 use super::engine::{Engine, Mode};
 use super::series::{self, Growth, Series};
-use crate::blocks::Geometry;
+use crate::blocks::{Blocks, Geometry};
 use crate::keys::Digest;
-use crate::store::{Definition, Shape, Spec, Store};
+use crate::store::{Definition, Layer, Shape, Spec, Store};
 use crate::types::{Abilities, Estimate, Kind, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
@@ -23,6 +23,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: false,
+    moves_keys: false,
     has_shards: true,
     when_full: &[WhenFull::Grow],
     max_layers: MAX_LAYERS,
@@ -111,6 +112,10 @@ impl Engine for Scalable {
 
     fn find_digest(&self, digest: Digest) -> Result<bool> {
         Series(&self.store).contains(digest)
+    }
+
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        Blocks::of(layer).words(digests).for_each(visit);
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

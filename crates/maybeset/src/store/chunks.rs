@@ -4,12 +4,13 @@
 //! Without that check the flush would put a good checksum on bits that were already damaged.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::layer::{CHUNK, Layer};
+use super::Store;
+use super::layer::{CHUNK, FREE, Layer};
 use super::words::{acquire, copy_out};
 use crate::types::{Error, Result};
 
@@ -75,6 +76,26 @@ impl<'a> Chunks<'a> {
         } else {
             Err(self.bad(index, path))
         }
+    }
+
+    /// Checks a chunk without the file's lock, which the caller may hold itself. A writer marks a chunk
+    /// dirty, or frees its layer, before changing it. So a mismatch is believed only if none of that
+    /// happened meanwhile, three times running: an insert and its removal restore a checksum.
+    pub(super) fn check_beside_writers(&mut self, index: usize, store: &Store) -> Result<()> {
+        let (layer, stored, header) = (self.layer, &self.checksums()[index], store.header());
+        let observe = || {
+            fence(Acquire);
+            (layer.role(), acquire(stored), header.is_open())
+        };
+        let mut mismatches = 0;
+        while mismatches < 3 {
+            let before @ (role, checksum, open) = observe();
+            if role == FREE || checksum == DIRTY && open || checksum == self.compute(index) {
+                return Ok(());
+            }
+            mismatches = if observe() == before { mismatches + 1 } else { 0 };
+        }
+        Err(self.bad(index, store.path()))
     }
 
     fn bad(&self, index: usize, path: &Path) -> Error {

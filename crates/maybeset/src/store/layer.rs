@@ -96,8 +96,9 @@ pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64, extra: u64)
     checked_word::store(&entry[ROLE], role);
 }
 
+/// It is `pub` only so that a kind's engine may name it. Its module is private.
 #[derive(Clone)]
-pub(crate) struct Layer {
+pub struct Layer {
     pub(crate) shape: Shape,
     /// Where it starts in its file.
     pub(crate) offset: u64,

@@ -18,6 +18,7 @@ mod space;
 mod spec;
 pub(crate) mod step;
 mod trailer;
+mod unchecked;
 pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +30,8 @@ pub(crate) use layer::{CHUNK, FREE, IN_USE, Layer, Shape, read_state, write_stat
 pub(crate) use locks::{HeldLocks, KeyLock, Locks, MAX_STRIPES};
 pub(crate) use packed::Packed;
 pub(crate) use spec::{Definition, Definitions, Spec};
+#[cfg(feature = "os")]
+pub(crate) use unchecked::Unchecked;
 
 use crate::keys::rules::Lengths;
 use crate::keys::{Digest, Hasher, Key};

@@ -26,6 +26,9 @@ pub(crate) struct Definition {
     pub(crate) abilities: Abilities,
     /// Keys can leave it one by one, so storing a key that it reports is still a change.
     pub(crate) forgets: bool,
+    /// A change moves other keys within its one layer, so a file that has only some of the changed pages
+    /// may lack any key.
+    pub(crate) moves_keys: bool,
     /// Its layers are plain blocks, which can be cut into shards.
     pub(crate) has_shards: bool,
     /// What it can do once it holds its capacity. The first is what it does outside memory by default.

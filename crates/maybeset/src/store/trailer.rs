@@ -14,11 +14,11 @@ use std::sync::atomic::fence;
 use super::Store;
 use super::header::HeaderWord;
 use super::words::{PAGE, Words};
-use crate::types::{Error, Kind, Result};
+use crate::types::{Error, Result};
 
 impl Store {
     fn moves_keys(&self) -> bool {
-        self.spec.kind() == Kind::Cuckoo
+        self.spec.definition.moves_keys
     }
 
     /// Tells lookups and copies that a key is about to leave its place. The caller excludes other writers.
@@ -76,7 +76,7 @@ impl Store {
         } else {
             return Ok(());
         };
-        let detail = format!("{cause}, and a cuckoo filter may then lack any of its keys");
+        let detail = format!("{cause}, and a {} filter may then lack any key", self.spec.kind());
         Err(Error::damaged(&self.path, detail))
     }
 }

@@ -56,10 +56,10 @@ extern "C" fn in_parent() {
 extern "C" fn in_child() {
     let Ok(Some(mut registry)) = FORKING.try_with(Cell::take) else { return };
     for descriptor in registry.locks.drain(..) {
-        // SAFETY: these calls are allowed after a fork. The descriptor is pointed at another file
+        // SAFETY: these calls are allowed after a fork. The descriptor is pointed at the root folder
         // rather than closed, so a `File` of this thread that owns it stays valid.
         unsafe {
-            let other = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY);
+            let other = libc::open(c"/".as_ptr(), libc::O_RDONLY);
             libc::dup2(other, descriptor);
             libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
             libc::close(other);

@@ -273,8 +273,8 @@ fn damage_in_a_file_too_big_to_check_on_opening_never_gets_a_good_checksum() {
     const AT: u64 = 5_000_000;
     let (folder, case) = (Folder::new(), Case::of(Kind::Bloom));
     let path = folder.path("big");
-    case.filter(220_000_000, 0.01).save(&path).unwrap();
-    assert!(path.metadata().unwrap().len() > 256 << 20);
+    case.filter(10_000_000, 0.01).save(&path).unwrap();
+    assert!(path.metadata().unwrap().len() > 8 << 20);
     flip(&edit(&path), AT, 1);
     assert_damage_outlives_writes(&FilterFile::open(&path).unwrap(), AT, case.can());
 }

@@ -2,6 +2,7 @@
 
 // What the tests are run on.
 mod case;
+mod first_reads;
 mod full;
 mod guard;
 mod image;

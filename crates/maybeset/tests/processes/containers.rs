@@ -68,7 +68,7 @@ fn a_page_that_a_full_disk_has_no_room_for_is_an_error() {
     if !can_mount(&folder, small) {
         return;
     }
-    let mut container = Process::after_mounting(Case::Bloom, &folder, small);
+    let mut container = Process::after_mounting(Case::Classic, &folder, small);
     container.ask("open");
     let path = container.view_of(&folder.filter());
     let filter = FilterFile::open(&path).unwrap();

@@ -109,7 +109,7 @@ fn a_lookup_that_an_overwrite_overtook_fails_even_if_the_bytes_are_the_same() {
 #[test]
 fn a_new_header_over_old_layers_is_refused() {
     let folder = Folder::new();
-    let [old, new] = [1, 2].map(|seed| save(&folder, Case::Bloom.options().seed(seed), seed));
+    let [old, new] = [1, 2].map(|seed| save(&folder, Case::Classic.options().seed(seed), seed));
     let header = &std::fs::read(new).unwrap()[..4096];
     File::options().write(true).open(&old).unwrap().write_all_at(header, 0).unwrap();
     assert_eq!(FilterFile::open_read_only(&old).unwrap_err().code(), Code::Damaged);

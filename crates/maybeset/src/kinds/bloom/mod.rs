@@ -23,6 +23,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: false,
+    moves_keys: false,
     has_shards: true,
     when_full: &[WhenFull::Grow, WhenFull::Refuse, WhenFull::Overfill],
     max_layers: growth::MAX_LAYERS,
@@ -249,6 +250,10 @@ impl Engine for Bloom {
         }
         self.blocks().find(digests, found);
         Ok(())
+    }
+
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        Blocks::of(layer).words(digests).for_each(visit);
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

@@ -32,6 +32,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: true,
+    moves_keys: true,
     has_shards: false,
     when_full: &[WhenFull::Refuse],
     max_layers: 1,
@@ -210,6 +211,13 @@ impl Engine for Cuckoo {
             if found || self.moves() == before {
                 return Ok(found);
             }
+        }
+    }
+
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        let table = Table::of(layer);
+        for bucket in digests.iter().flat_map(|&digest| table.entry(digest).buckets) {
+            table.words_of(bucket).into_iter().for_each(&mut *visit);
         }
     }
 

@@ -113,6 +113,12 @@ impl<'a> Table<'a> {
         difference.wrapping_add(self.buckets * u64::from(wrapped))
     }
 
+    /// The first and the last word of a bucket.
+    pub(super) fn words_of(self, bucket: u64) -> [usize; 2] {
+        let bits = SLOTS * self.width;
+        [bucket * bits, (bucket + 1) * bits - 1].map(|bit| (bit / 64) as usize)
+    }
+
     #[inline(always)]
     pub(super) fn prefetch(self, bucket: u64) {
         // A bucket may straddle two cache lines.

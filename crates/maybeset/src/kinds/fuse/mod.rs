@@ -24,6 +24,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: false,
     },
     forgets: false,
+    moves_keys: false,
     has_shards: false,
     when_full: &[WhenFull::Refuse],
     max_layers: 1,
@@ -129,6 +130,14 @@ impl Engine for Static {
             },
         );
         Ok(())
+    }
+
+    fn words_read(&self, _: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        let Some(layout) = self.layout() else { return };
+        for cell in digests.iter().flat_map(|&digest| layout.cells_of(layout.salted(digest))) {
+            visit((cell * layout.width / 64) as usize);
+            visit((((cell + 1) * layout.width - 1) / 64) as usize);
+        }
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

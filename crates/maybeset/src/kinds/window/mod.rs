@@ -41,6 +41,7 @@ pub(super) static DEFINITION: Definition = Definition {
         set_time: true,
     },
     forgets: true,
+    moves_keys: false,
     has_shards: true,
     when_full: &[WhenFull::Grow],
     max_layers: MAX_LAYERS,
@@ -293,6 +294,10 @@ impl Engine for Window {
             Blocks::of(layer).contains(self.digests_for(role, &[digest])[0])
         };
         self.ask(|live| live.iter().any(holds))
+    }
+
+    fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
+        Blocks::of(layer).words(&self.digests_for(layer.role(), digests)).for_each(visit);
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {

@@ -44,7 +44,9 @@ impl AsBackend for FilterFile {
         keys: &[K],
         answers: &mut [bool],
     ) -> Result<(), Stopped> {
-        self.write(|filter| {
+        self.take_turn(|mapped| {
+            mapped.check_for_change(keys)?;
+            let filter = &mapped.filter;
             let result = filter.change_slice(how, keys, answers);
             if result.as_ref().is_err_and(Stopped::is_refusal) {
                 return Ok((result, false));
@@ -77,7 +79,7 @@ impl Backend for FilterFile {
     }
 
     fn fullness(&self, scan: bool) -> Result<Estimate> {
-        self.current()?.with(|filter| filter.fullness(scan))
+        self.current()?.fullness(scan)
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {

@@ -27,8 +27,8 @@ use crate::types::{Code, Error, Options, Result, Stopped, Verified, WhenFull};
 /// it survive power loss. Lookups take no lock. Writers take turns by batch, and each turn costs a
 /// few system calls. If another filter is saved over the file, the handle moves on to that one.
 ///
-/// Files of up to 256 MiB are verified when opened. In larger ones only the header and the length
-/// are, until you call [`verify`](Self::verify).
+/// A file of up to 8 MiB is verified when it is opened. In a larger one, each chunk of 16 KiB is checked
+/// when a key first needs it, so damage is an error at any size.
 ///
 /// Replace a file that is in use with [`save`](crate::Query::save), or rename another over it, which
 /// lookups notice within a tenth of a second. While `cp` writes over it, calls fail. So that the process
@@ -162,6 +162,7 @@ impl FilterFile {
         act: &mut dyn FnMut(&[bool]) -> bool,
     ) -> Result<(), Stopped> {
         self.take_turn(|mapped| {
+            mapped.check_for_change(keys)?;
             let mut changed = false;
             let result = memory::insert_after(&mapped.filter, keys, &mut |new| {
                 let stores = mapped.expect_same_filter().is_ok() && act(new);

@@ -9,13 +9,14 @@ use super::overlay::Overlay;
 use super::overwrite::KnownHeader;
 use crate::backend::{AsBackend, Backend, Properties};
 use crate::files::{Access, FileLock};
-use crate::keys::{Key, Keys};
+use crate::keys::{Digest, Key, Keys, with_slice};
+use crate::kinds::engine::{by_candidates, in_strips};
 use crate::kinds::{Engine, Filter, definition};
-use crate::store::Store;
 use crate::store::header::HeaderWord;
+use crate::store::{Store, Unchecked};
 use crate::sys::file::{self, ChangeTime, FileId};
 use crate::sys::{self, SharedFile};
-use crate::types::{Abilities, Error, Result};
+use crate::types::{Abilities, Error, Estimate, Result};
 
 pub(super) static PROPERTIES: Properties = Properties {
     description: "a filter in a file",
@@ -25,8 +26,9 @@ pub(super) static PROPERTIES: Properties = Properties {
     has_checksums: true,
 };
 
-/// Files up to this size have every chunk checked when they are opened, at about 3 GB a second.
-const VERIFY_ON_OPEN: u64 = 256 << 20;
+/// Files up to this size have every chunk checked when they are opened, which takes up to 3 ms. In larger
+/// ones a chunk is checked when it is first read.
+const VERIFY_ON_OPEN: u64 = 8 << 20;
 
 const RECHECK: Duration = Duration::from_millis(100);
 
@@ -38,6 +40,7 @@ pub(super) struct Mapped {
     /// Differs for each one that this process makes.
     pub(super) number: u64,
     known: KnownHeader,
+    unchecked: Unchecked,
     overlay: Overlay,
     opened: Instant,
     /// The period of [`RECHECK`] in which the path was last looked at.
@@ -76,16 +79,19 @@ impl Mapped {
         store.check_settings(definition)?;
         store.check_structure(len)?;
         store.expect_flushed_keys(store.read_trailer()?)?;
-        if len <= VERIFY_ON_OPEN {
+        let unchecked = if len <= VERIFY_ON_OPEN {
             store.verify(&mut |_| {})?;
+            Unchecked::default()
         } else {
             store.check_contents()?;
-        }
+            Unchecked::of(&store)?
+        };
         let mapped = Self {
             filter: Filter::from_store(store)?,
             id,
             number: MADE.fetch_add(1, Relaxed),
             known,
+            unchecked,
             overlay,
             opened,
             checked_in: AtomicU64::new(0),
@@ -114,15 +120,67 @@ impl Mapped {
 
     #[inline]
     pub(super) fn find_one(&self, key: impl Key) -> Result<bool> {
-        self.with(|filter| filter.find_typed(key))
+        self.with(|filter| {
+            self.check_for_lookup(&[key.as_key()])?;
+            filter.find_typed(key)
+        })
     }
 
     pub(super) fn find<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
-        self.with(|filter| filter.find_slice(keys, found))
+        self.with(|filter| {
+            self.check_for_lookup(keys)?;
+            filter.find_slice(keys, found)
+        })
     }
 
     pub(super) fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.with(|filter| filter.counts(keys, counts))
+        self.with(|filter| {
+            with_slice!(keys, |keys| self.check_for_lookup(keys))?;
+            filter.counts(keys, counts)
+        })
+    }
+
+    pub(super) fn fullness(&self, scan: bool) -> Result<Estimate> {
+        self.with(|filter| {
+            if scan {
+                self.unchecked.check_all(filter.store())?;
+            }
+            filter.fullness(scan)
+        })
+    }
+
+    /// Checks the chunks that a lookup of these keys is the first to read.
+    #[inline]
+    fn check_for_lookup<K: Key>(&self, keys: &[K]) -> Result<()> {
+        if self.unchecked.is_empty() {
+            return Ok(());
+        }
+        let store = self.filter.store();
+        if !store.hasher().rule.name.covers() {
+            return self.check_for_change(keys);
+        }
+        let (held, unused) = (store.header().lengths(), &mut vec![(); keys.len()]);
+        by_candidates(store.hasher(), held, keys, unused, |digests, _| self.check_digests(digests))
+    }
+
+    /// Checks the chunks that an insert or a removal of these keys is the first to read.
+    #[inline(never)]
+    pub(super) fn check_for_change<K: Key>(&self, keys: &[K]) -> Result<()> {
+        let hasher = self.filter.store().hasher();
+        // A batch with a bad key is about to be refused.
+        if self.unchecked.is_empty() || hasher.check_all(keys).is_err() {
+            return Ok(());
+        }
+        in_strips(hasher, keys, &mut vec![(); keys.len()], |digests, _| {
+            Ok(self.check_digests(digests)?)
+        })
+        .map_err(|stopped| stopped.cause)
+    }
+
+    fn check_digests(&self, digests: &[Digest]) -> Result<()> {
+        self.unchecked.check(self.filter.store(), digests.len(), |layer, visit| {
+            self.filter.words_read(layer, digests, visit);
+        })
     }
 
     /// Call it before a change.

@@ -17,12 +17,13 @@ use crate::prelude::*;
 use crate::store::Store;
 use crate::store::header::HeaderWord;
 use crate::sys::{Mapping, SharedFile, Storage, file};
-use crate::types::{Code, Result};
+use crate::types::{Code, Result, WhenFull};
 
 const SECTOR: usize = 512;
 const PAGE_SECTORS: usize = 8;
 const WINDOW: u64 = 400;
-const CAPACITY: u64 = 3000;
+/// Enough for a `bloom` that starts small to grow twice.
+const CAPACITY: u64 = 5000;
 
 /// What the disk may hold.
 struct Disk {
@@ -170,7 +171,7 @@ fn check(mut image: Vec<u8>, kind: Kind, flushed: &Held, stored: &Held, path: &P
     }
     std::fs::write(path, &image).unwrap();
     let filter = match FilterFile::open_read_only(path) {
-        Err(error) if kind == Kind::Cuckoo && was_open && error.code() == Code::Damaged => {
+        Err(error) if definition(kind).moves_keys && was_open && error.code() == Code::Damaged => {
             return true;
         }
         opened => opened.unwrap(),
@@ -194,10 +195,11 @@ fn check(mut image: Vec<u8>, kind: Kind, flushed: &Held, stored: &Held, path: &P
 
 fn simulate(kind: Kind, seed: u64) -> Result<()> {
     let abilities = definition(kind).abilities;
+    let grows = definition(kind).when_full[0] == WhenFull::Grow;
     let options = Options::new().kind(kind).keys(KeyType::Int).rate(1e-9);
     let empty = Filter::from_options(&match kind {
         Kind::Window => options.capacity(200).window(Duration::from_millis(WINDOW)).caller_time(),
-        _ if definition(kind).grows() => options.capacity(200),
+        _ if grows => options.capacity(200),
         _ => options.capacity(CAPACITY),
     })?;
     if abilities.set_time {
@@ -220,7 +222,7 @@ fn simulate(kind: Kind, seed: u64) -> Result<()> {
 
     let (mut flushed, mut stored) = (Held::new(), Held::new());
     let (mut next, mut time, mut checked, mut refused) = (0, 0, 0, 0);
-    while next < CAPACITY - 200 {
+    while next < CAPACITY - 400 {
         let (before, action) = (stored.clone(), random.u8(0..8));
         let flushes = action < 2;
         if flushes { filter.store().flush() } else { filter.store().unseal() }?;
@@ -232,7 +234,7 @@ fn simulate(kind: Kind, seed: u64) -> Result<()> {
             time += random.u64(0..WINDOW);
             filter.advance_to(UNIX_EPOCH + Duration::from_millis(time))?;
         } else if !flushes {
-            let keys: Vec<u64> = (next..next + random.u64(1..200)).collect();
+            let keys: Vec<u64> = (next..next + random.u64(1..400)).collect();
             next += keys.len() as u64;
             filter.insert_many(&keys)?;
             stored.extend(keys.iter().map(|&key| (key, time)));
@@ -252,7 +254,7 @@ fn simulate(kind: Kind, seed: u64) -> Result<()> {
         }
     }
     assert!(checked > refused, "no image could be opened");
-    assert_eq!(filter.store().layer_count() > 1, definition(kind).grows());
+    assert_eq!(filter.store().layer_count() > 2, grows);
     Ok(())
 }
 

@@ -41,7 +41,7 @@ impl Backend for Snapshot {
     }
 
     fn fullness(&self, scan: bool) -> Result<Estimate> {
-        self.0.with(|filter| filter.fullness(scan))
+        self.0.fullness(scan)
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
