@@ -12,7 +12,8 @@ for name, extra in [("a.mbs", -1), ("b.mbs", -2), ("f.mbs", -3)]:
     with maybeset.open(name, create=True, kind="bloom", capacity=1_000_000, rate=1e-9) as f:
         f.add_many([*keys, extra])
 f = maybeset.open("f.mbs")
-copying = subprocess.Popen("for _ in $(seq 20); do cp a.mbs f.mbs; cp b.mbs f.mbs; done", shell=True)
+copies = "for _ in $(seq 20); do cp a.mbs f.mbs; cp b.mbs f.mbs; done"
+copying = subprocess.Popen(copies, shell=True)
 while copying.poll() is None:
     try:
         assert all(f.contains_many(keys))
