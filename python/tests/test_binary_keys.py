@@ -9,6 +9,7 @@ from pathlib import Path
 import maybeset
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -27,6 +28,9 @@ FORMS = {
     "arrow": arrow,
     "chunks": lambda uuids: pa.chunked_array([arrow(uuids[:3]), arrow(uuids[3:])]),
     "pandas": pd.Series,
+    "polars": lambda uuids: (
+        pl.Series([each and each.bytes for each in uuids]).to_arrow().cast(pa.binary(16))
+    ).cast(pa.uuid()),
 }
 
 
@@ -102,6 +106,8 @@ def test_digests_as_s16_are_refused():
     for call in [f.add_many, f.update, f.contains_many, f.are_new, maybeset.StaticFilter]:
         with pytest.raises(ValueError, match="view"):
             call(digests)
+    with pytest.raises(ValueError, match="view"):
+        f.update(np.ma.array(digests))
     assert len(f) == 0
 
 

@@ -54,6 +54,7 @@ def forms():
     for dtype in ["U", ">U20", "T", "O"]:
         yield f"numpy {dtype}", [*WORDS, "", "a\0b"], lambda v, dtype=dtype: np.array(v, dtype)
     yield "numpy S", [*BYTES, b"", b"a\0b"], np.array
+    yield "numpy masked S", gaps(BYTES), lambda v: np.ma.masked_equal([b or b"-" for b in v], b"-")
     yield "numpy V", [b"%4d\0" % n for n in range(99)], lambda v: np.array(v, "V5")
     yield "numpy strided", SMALL, lambda v: np.repeat(v, 2)[::2]
     yield "numpy strided U", WORDS, lambda v: np.array(v[::-1])[::-1]

@@ -7,7 +7,7 @@
 
 use maybeset::{Change, Error, Handle, KeyRef, Keys, Kind, Query, Stopped};
 
-use crate::column::{Rows, Special};
+use crate::column::{Rows, Special, unpadded};
 use crate::key::uuid_text;
 
 type Answers<A> = Result<Vec<A>, Error>;
@@ -108,8 +108,7 @@ fn in_both<A: Copy>(
         Special::Uuids(places) => with_keys(rows, |text| both(text, rows.keys, places)),
         _ => {
             let whole = || rows.keys.iter().map(bytes);
-            let trimmed =
-                Vec::from_iter(whole().map(|key| KeyRef::Bytes(without_final_zeros(key))));
+            let trimmed = Vec::from_iter(whole().map(|key| KeyRef::Bytes(unpadded(key))));
             let padded = whole().enumerate().filter(|(_, key)| key.ends_with(&[0]));
             both(Keys::Any(&trimmed), rows.keys, &Vec::from_iter(padded.map(|(place, _)| place)))
         }
@@ -118,8 +117,4 @@ fn in_both<A: Copy>(
 
 fn bytes(key: KeyRef<'_>) -> &[u8] {
     if let KeyRef::Bytes(bytes) = key { bytes } else { &[] }
-}
-
-fn without_final_zeros(key: &[u8]) -> &[u8] {
-    &key[..key.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }

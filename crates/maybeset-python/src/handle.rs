@@ -244,7 +244,8 @@ impl Handle {
         force: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, filter, how) = (keys.py(), self.held.in_use()?, Change::Remove);
-        let mut removal = filter.small_read(py, || Removal::new(&filter)).or_raise()?;
+        let start = || filter.require(how.ability()).and_then(|()| Removal::new(&filter));
+        let mut removal = filter.small_read(py, start).or_raise()?;
         let remove = |(column, _): (&Column, bool), answers: &mut Vec<bool>| {
             batch::run(py, &|work| filter.detach(py, work), column, (answers, false), |rows| {
                 match force {

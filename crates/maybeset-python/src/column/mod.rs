@@ -14,6 +14,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 
+pub use numpy::unpadded;
 use objects::{Objects, Reader};
 use rows::Sifted;
 pub use rows::{Rows, Special};

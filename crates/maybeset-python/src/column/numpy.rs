@@ -44,29 +44,31 @@ pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny
 pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
     let dtype = values.getattr("dtype")?;
     let size: usize = dtype.getattr("itemsize")?.extract()?;
+    let has_values = !values.is_empty()? && size > 0;
     // A masked array's buffer has values where it has none.
-    let has_buffer = !values.hasattr("mask")? && !values.is_empty()? && size > 0;
-    let (units, width) = match dtype.getattr("kind")?.extract()? {
-        'i' if has_buffer => {
-            return Ok(Source::Whole(Some(Column::Signed(buffer(&values, "i8", "i8")?))));
-        }
-        'u' if has_buffer => {
-            return Ok(Source::Whole(Some(Column::Unsigned(buffer(&values, "u8", "u8")?))));
-        }
-        kind @ ('S' | 'V') if has_buffer => {
+    let is_masked = values.hasattr("mask")?;
+    let has_buffer = has_values && !is_masked;
+    let column = match dtype.getattr("kind")?.extract()? {
+        'i' if has_buffer => Column::Signed(buffer(&values, "i8", "i8")?),
+        'u' if has_buffer => Column::Unsigned(buffer(&values, "u8", "u8")?),
+        kind @ ('S' | 'V') if has_values => {
             let bytes = buffer(&values, &format!("{kind}{size}"), "u1")?;
-            if kind == 'V' || !is_text(items(&bytes)) {
-                let binary = Binary { bytes, width: size, is_padded: kind == 'S' };
-                return Ok(Source::Whole(Some(Column::Binary(binary))));
-            }
-            (Units::Bytes(bytes), size)
+            let zeros = match kind {
+                'V' => FinalZeros::Key,
+                _ if is_text(items(&bytes)) => FinalZeros::Padding,
+                _ => FinalZeros::Either,
+            };
+            let mask = || values.py().import("numpy.ma")?.call_method1("getmaskarray", (&values,));
+            let mask = is_masked.then(|| buffer(&mask()?, "?", "u1")).transpose()?;
+            Column::Binary(Binary { bytes, width: size, zeros, mask })
         }
         'U' if has_buffer => {
-            (Units::CodePoints(buffer(&values, &format!("U{}", size / 4), "u4")?), size / 4)
+            let (points, width) = (buffer(&values, &format!("U{}", size / 4), "u4")?, size / 4);
+            return Ok(Source::Objects(Reader::padded(Padded { values, points, width })));
         }
         _ => return Ok(Source::Objects(Reader::new(&values)?)),
     };
-    Ok(Source::Objects(Reader::padded(Padded { values, units, width })))
+    Ok(Source::Whole(Some(column)))
 }
 
 /// The values as `dtype`, seen as `unit`s. They are copied only if they are not already of that
@@ -84,12 +86,21 @@ fn is_text(bytes: &[u8]) -> bool {
     !bytes.chunks(4096).any(has_control) && str::from_utf8(bytes).is_ok()
 }
 
-/// An array of binary keys, each `width` bytes long.
+/// What the zeros at the end of a row are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FinalZeros {
+    Key,
+    Padding,
+    Either,
+}
+
+/// An array of bytes, in rows of one `width`.
 pub struct Binary {
     bytes: PyBuffer<u8>,
     width: usize,
-    /// Its type is `S`, under which NumPy takes final zeros for padding.
-    is_padded: bool,
+    zeros: FinalZeros,
+    /// For each row of a masked array, whether it is a null.
+    mask: Option<PyBuffer<u8>>,
 }
 
 impl Binary {
@@ -98,56 +109,49 @@ impl Binary {
     }
 
     pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Rows<'_>) -> T) -> T {
-        let bytes = &items(&self.bytes)[rows.start * self.width..rows.end * self.width];
-        let keys = bytes.chunks_exact(self.width).map(|key| Some(KeyRef::Bytes(key)));
-        let special = if self.is_padded { Special::Padded } else { Special::None };
+        let (bytes, mask) = (items(&self.bytes), self.mask.as_ref().map(items));
+        let key = |row: usize| {
+            let whole = &bytes[row * self.width..][..self.width];
+            KeyRef::Bytes(if self.zeros == FinalZeros::Padding { unpadded(whole) } else { whole })
+        };
+        let keys = rows.map(|row| mask.is_none_or(|mask| mask[row] == 0).then(|| key(row)));
+        let special =
+            if self.zeros == FinalZeros::Either { Special::Padded } else { Special::None };
         visit(Sifted::from_iter(keys).rows(special))
     }
 }
 
-enum Units {
-    Bytes(PyBuffer<u8>),
-    CodePoints(PyBuffer<u32>),
-}
-
-/// An array of strings that are each filled up with zeros to `width` units.
+/// An array of strings that are each filled up with zeros to `width` code points.
 pub struct Padded<'py> {
     values: Bound<'py, PyAny>,
-    units: Units,
+    points: PyBuffer<u32>,
     width: usize,
 }
 
 impl<'py> Padded<'py> {
     pub fn len(&self) -> usize {
-        match &self.units {
-            Units::Bytes(buffer) => buffer.item_count() / self.width,
-            Units::CodePoints(buffer) => buffer.item_count() / self.width,
-        }
+        self.points.item_count() / self.width
     }
 
-    /// A row's bytes, unless it is text that has no UTF-8.
-    pub fn key<'a>(&'a self, row: usize, scratch: &'a mut String) -> Option<&'a [u8]> {
-        match &self.units {
-            Units::Bytes(buffer) => Some(self.unpadded(buffer, row)),
-            Units::CodePoints(buffer) => {
-                scratch.clear();
-                scratch.try_reserve(self.width).ok()?;
-                for &point in self.unpadded(buffer, row) {
-                    scratch.push(char::from_u32(point)?);
-                }
-                Some(scratch.as_bytes())
-            }
+    /// A row's UTF-8, if it has any and there is memory for it.
+    pub fn key<'a>(&self, row: usize, scratch: &'a mut String) -> Option<&'a [u8]> {
+        let points = unpadded(&items(&self.points)[row * self.width..][..self.width]);
+        scratch.clear();
+        scratch.try_reserve(4 * points.len()).ok()?;
+        for &point in points {
+            scratch.push(char::from_u32(point)?);
         }
+        Some(scratch.as_bytes())
     }
 
     pub fn object(&self, row: usize) -> PyResult<Bound<'py, PyAny>> {
         self.values.get_item(row)
     }
+}
 
-    fn unpadded<'a, T: Element + Into<u32>>(&self, buffer: &'a PyBuffer<T>, row: usize) -> &'a [T] {
-        let units = &items(buffer)[row * self.width..][..self.width];
-        &units[..units.iter().rposition(|&unit| unit.into() != 0).map_or(0, |last| last + 1)]
-    }
+/// A row without its final zeros.
+pub fn unpadded<T: Copy + Into<u32>>(units: &[T]) -> &[T] {
+    &units[..units.iter().rposition(|&unit| unit.into() != 0).map_or(0, |last| last + 1)]
 }
 
 pub fn items<T: Element>(buffer: &PyBuffer<T>) -> &[T] {
