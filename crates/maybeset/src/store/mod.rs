@@ -55,6 +55,8 @@ pub struct Store {
     backing: Option<Backing>,
     /// It does not overfill by default. Only a filter in memory may.
     keeps_rate: bool,
+    /// It is in memory and [overfills](Self::overfills), which can then change only through `&mut self`.
+    is_fixed: bool,
     /// What messages call it.
     path: PathBuf,
     #[cfg(feature = "os")]
@@ -75,7 +77,8 @@ impl Store {
     /// Gives a store in memory its locks, once it has its first layer. Writers that must look at the
     /// fill take turns under one.
     fn make_locks(&mut self) {
-        let first = self.layers[0].get().filter(|_| self.overfills());
+        self.is_fixed = self.has_one_unlimited_layer();
+        let first = self.layers[0].get().filter(|_| self.is_fixed);
         self.locks =
             Locks::new(first.map_or(1, |first| (self.spec.definition.stripes)(&first.shape)));
     }
@@ -98,10 +101,22 @@ impl Store {
         self.header.when_full().unwrap_or(default)
     }
 
-    /// Whether it has one layer, which takes any number of keys.
-    #[inline]
+    fn has_one_unlimited_layer(&self) -> bool {
+        self.spec.definition.when_full.contains(&WhenFull::Overfill)
+            && self.layer_count() == 1
+            && self.when_full() == WhenFull::Overfill
+    }
+
+    /// Whether it will always have one layer, which takes any number of keys.
+    #[inline(always)]
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.is_fixed
+    }
+
+    /// Whether it has one layer now, which takes any number of keys.
+    #[inline(always)]
     pub(crate) fn overfills(&self) -> bool {
-        self.layer_count() == 1 && self.when_full() == WhenFull::Overfill
+        self.is_fixed || self.backing.is_some() && self.has_one_unlimited_layer()
     }
 
     fn around(spec: Spec, header: Header, backing: Option<Backing>, path: &Path) -> Self {
@@ -112,6 +127,7 @@ impl Store {
             layers,
             locks: Locks::new(0),
             keeps_rate: backing.is_some(),
+            is_fixed: false,
             backing,
             path: path.into(),
             #[cfg(feature = "os")]
