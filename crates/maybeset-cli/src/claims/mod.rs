@@ -63,7 +63,7 @@ impl Claims {
             log: None,
             folder: file.map(Folder::beside).transpose()?,
             others: HashMap::new(),
-            hasher: digests::hasher_for(&info.options())?,
+            hasher: digests::hasher_for(&info.options(), 1e-15)?,
             rate: info.rate,
         })
     }

@@ -14,7 +14,7 @@ impl Input<'_> {
     /// Counts the keys that are distinct to a filter with these options. A large count may be up to 4%
     /// too high. What cannot be read twice is first copied to an unnamed file in `folder`.
     pub fn count_distinct(&mut self, folder: &Path, options: &Options) -> Result<u64> {
-        let hasher = digests::hasher_for(options)?;
+        let hasher = digests::hasher_for(options, Options::DEFAULT_RATE)?;
         let ((sender, batches), (recycle, spares)) = (channel(), channel());
         let counter = std::thread::spawn(move || count(&hasher, batches, &recycle));
         self.send_batches(folder, options.chosen_rule().unwrap_or_default(), sender, &spares)?;

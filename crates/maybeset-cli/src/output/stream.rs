@@ -14,9 +14,8 @@ use super::receipt::Receipt;
 use super::whole_records::WholeRecords;
 use crate::sys::{self, pipe};
 
-/// This holds batches of a thousand URLs. It is no larger because a batch that a reader leaves half
-/// read is printed again by the next run.
-const PIPE_SIZE: usize = 256 << 10;
+/// This holds four whole batches. Each batch costs about 30 system calls, so smaller ones are slower.
+const PIPE_SIZE: usize = 1 << 20;
 
 /// Whoever read standard output has stopped, as `head` does. It ends the command quietly.
 #[derive(Debug)]

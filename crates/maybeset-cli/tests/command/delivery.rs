@@ -61,7 +61,7 @@ fn whichever_side_stops_only_what_was_read_is_recorded() {
         let (run, mut reader) = unread_run(&sandbox, "dedup --state s.mbs input");
         let mut read = vec![0; 1_000_000];
         reader.read_exact(&mut read).unwrap();
-        wait_until("a record", || !sandbox.members("s.mbs", &urls(19_000..19_001)).is_empty());
+        wait_until("a record", || !sandbox.members("s.mbs", &urls(15_000..15_001)).is_empty());
         match signal {
             Some(signal) => run.signal(signal),
             None => drop(reader),

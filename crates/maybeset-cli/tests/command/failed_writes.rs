@@ -86,17 +86,17 @@ fn output_that_runs_out_of_room_leaves_the_unwritten_lines_unseen() {
 
 #[test]
 fn a_state_that_cannot_grow_keeps_what_it_had_and_can_go_on_later() {
-    let (sandbox, input) = (Sandbox::new(), urls(500..100_000));
+    let (sandbox, input) = (Sandbox::new(), urls(500..400_000));
     sandbox.feed("dedup --state s.mbs --capacity 1000", urls(0..500)).succeeds();
     sandbox.write("input", &input);
-    let outcome = with_room(&sandbox, 450, "dedup --state s.mbs input");
+    let outcome = with_room(&sandbox, 1600, "dedup --state s.mbs input");
     outcome.fails(&["s.mbs: cannot grow"]);
     sandbox.assert_sealed("s.mbs");
     sandbox.assert_holds("s.mbs", &urls(0..500));
     let held = sandbox.assert_holds_only_written("s.mbs", &input, &outcome.text());
 
-    with_room(&sandbox, 450, "add s.mbs input").fails(&["s.mbs: cannot grow"]);
-    sandbox.run("dedup --state s.mbs input").succeeds().prints(urls(500 + held..100_000));
+    with_room(&sandbox, 1600, "add s.mbs input").fails(&["s.mbs: cannot grow"]);
+    sandbox.run("dedup --state s.mbs input").succeeds().prints(urls(500 + held..400_000));
 }
 
 #[test]
