@@ -121,7 +121,7 @@ fn the_same_keys_give_the_bytes_that_the_tool_wrote_in_one_go_or_in_two() {
         let (first, rest) = case.members.split_at(case.members.len() / 3);
         let filter = ForeignFilter::new(case.format, &case.options).unwrap();
         filter.insert_many(first).unwrap();
-        filter.save(&path).unwrap();
+        filter.force_save(&path).unwrap();
         filter.insert_many(rest).unwrap();
         assert!(bytes_of(&filter) == fs::read(&case.path).unwrap());
         // Some of the tools' own files are past their capacity.
@@ -178,7 +178,7 @@ fn a_filter_reports_its_keys_and_says_when_it_is_overfull() {
             let options = Options::new().capacity(5000).rate(rate).keys(KeyType::Bytes);
             let made = ForeignFilter::new(format, &options).unwrap();
             made.insert_many(&(0..count).collect::<Vec<u32>>()).unwrap();
-            made.save(&path).unwrap();
+            made.force_save(&path).unwrap();
             let filter = ForeignFilter::open(&path, format, &options).unwrap();
             let (info, estimate) = (filter.info().unwrap(), filter.estimate().unwrap());
             assert_eq!((info.overfull, info.foreign_format), (count > 5000, Some(format.name())));
@@ -409,7 +409,7 @@ fn writers_of_one_file_lose_no_key() {
     {
         ForeignFilter::new(format, &Options::new().kind(kind).capacity(capacity).rate(0.1))
             .unwrap()
-            .save(&path)
+            .force_save(&path)
             .unwrap();
         std::thread::scope(|scope| {
             for writer in 0..4 {
