@@ -39,7 +39,9 @@ def open(
     if create and readonly:
         raise ValueError("create and readonly cannot both be set")
     if format is not None:
-        return ForeignFilter._from_file(str(Path(path).absolute()), format, options, create, readonly)
+        return ForeignFilter._from_file(
+            str(Path(path).absolute()), format, options, create, readonly
+        )
     opened = _native.open(path, _native.Settings(**options), create, readonly, token)
     result = Filter._adopt(opened, os.fspath(path))
     result._file = (os.fspath(path) if opened.is_remote else str(Path(path).absolute()), readonly)

@@ -17,7 +17,9 @@ def code(path):
 def first_names(text, root):
     """The first name of each path that starts at `root`."""
     for single, group in re.findall(rf"\b{root}::(?:(\w+)|\{{([^;]*)\}})", text):
-        yield from [single] if single else re.findall(r"(?:^|,)\s*(\w+)", re.sub(r"\{.*?\}", "", group))
+        yield from (
+            [single] if single else re.findall(r"(?:^|,)\s*(\w+)", re.sub(r"\{.*?\}", "", group))
+        )
 
 
 def imports(source):
@@ -36,7 +38,11 @@ def imports(source):
 
 
 def exported(root, module):
-    return [name for use in re.findall(rf"pub use {module}::([^;]*);", root) for name in re.findall(r"[A-Z]\w+", use)]
+    return [
+        name
+        for use in re.findall(rf"pub use {module}::([^;]*);", root)
+        for name in re.findall(r"[A-Z]\w+", use)
+    ]
 
 
 @pytest.mark.parametrize("source", CRATES, ids=lambda source: source.parent.name)
