@@ -84,7 +84,7 @@ def test_mistakes_are_explained():
         maybeset.open("f", format="dcso")
     with pytest.raises(ValueError, match="expected guava"):
         maybeset.open("f", format="java")
-    with pytest.raises(ValueError, match="invalid keys .* int if of longs"):
+    with pytest.raises(ValueError, match=r"invalid keys .* int if of longs"):
         maybeset.open("f", format="guava")
     f = maybeset.open("f", format="guava", keys="bytes")
     for call in (f.copy, f.clear, f.empty_like, lambda: maybeset.Guard(f, str)):
