@@ -116,3 +116,13 @@ def test_an_older_filter_finds_digests_as_s16_in_either_form():
     old.update(DIGESTS[:20], digests[20:])
     assert old.contains_many(digests).all()
     assert all(old.contains_many(digests[20:].tolist()))
+
+
+def test_a_guard_over_an_older_filter_finds_a_uuid_that_was_stored_as_bytes():
+    old = released("scalable")
+    old.update(DIGESTS)
+    guard = maybeset.Guard(old, lambda key: key in UUIDS, audit=0)
+    assert all(guard.get(each) for each in UUIDS)
+    guard.rebuild(lambda: UUIDS)
+    assert all(guard.get(each) for each in UUIDS)
+    assert not guard.get(uuid.UUID(int=0)) and guard.stats().saved == 1

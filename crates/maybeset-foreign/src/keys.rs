@@ -30,6 +30,16 @@ pub(crate) fn with_key_bytes<T, E: From<Error>>(
     then: impl FnOnce(&[&[u8]]) -> Result<T, E>,
 ) -> Result<T, E> {
     let is_int = key_type == KeyType::Int;
+    if let (Keys::Any(keys), false) = (keys, is_int) {
+        let mut texts = Vec::with_capacity(keys.len());
+        texts.extend(keys.iter().map_while(|key| match key {
+            KeyRef::Bytes(bytes) => Some(*bytes),
+            _ => None,
+        }));
+        if texts.len() == keys.len() {
+            return then(&texts);
+        }
+    }
     // Java hashes an integer as its bytes. The other tools know only text.
     let width = match format {
         Format::Guava | Format::Spark | Format::SparkV1 if is_int => 8,

@@ -4,6 +4,7 @@
 //! another rebuild, a drop) lets go of the GIL first. A lookup keeps the GIL: it takes only locks
 //! whose holders never ask for it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use maybeset::{Alarm, Error, Rebuild};
@@ -15,7 +16,7 @@ use crate::batch;
 use crate::errors::{OrRaise, exception};
 use crate::gil::{DroppedDetached, forks};
 use crate::handle::Handle;
-use crate::key::with_key;
+use crate::key::{self, with_key};
 
 /// What may go wrong in a call that runs both the engine and Python.
 struct Raised(PyErr);
@@ -32,6 +33,8 @@ pub struct Guard {
     /// An alarm that Python has not been told of yet.
     pending_alarm: Arc<Mutex<Option<Alarm>>>,
     made_at_fork: usize,
+    /// Its filter is one that may hold a UUID in either of two forms, and the engine asks for one.
+    has_old_uuids: AtomicBool,
 }
 
 fn name(alarm: Alarm) -> &'static str {
@@ -53,7 +56,8 @@ impl Guard {
 #[pymethods]
 impl Guard {
     #[new]
-    fn new(filter: &Handle, audit: f64) -> PyResult<Self> {
+    fn new(py: Python<'_>, filter: &Handle, audit: f64) -> PyResult<Self> {
+        let has_old_uuids = (filter.held.in_use()?.read_info(py)?.key_version == Some(1)).into();
         let guard = maybeset::Guard::over(filter.held.in_use()?.clone());
         let pending_alarm = Arc::<Mutex<_>>::default();
         let note = {
@@ -62,7 +66,12 @@ impl Guard {
         };
         let guard = guard.and_then(|guard| guard.audit(audit)).or_raise()?.on_open(note);
         filter.held.leave_to_guard();
-        Ok(Self { guard: DroppedDetached::new(guard), pending_alarm, made_at_fork: forks() })
+        Ok(Self {
+            guard: DroppedDetached::new(guard),
+            pending_alarm,
+            made_at_fork: forks(),
+            has_old_uuids,
+        })
     }
 
     fn get<'py>(
@@ -75,6 +84,9 @@ impl Guard {
         let is_found =
             |row: &Bound<'_, PyAny>| !row.is_none() && !row.is(PyBool::new(row.py(), false));
         let exact = || lookup.call1((key,)).map(|row| Some(row).filter(is_found)).map_err(Raised);
+        if self.has_old_uuids.load(Relaxed) && key::uuid(key)?.is_some() {
+            return exact().map_err(|raised| raised.0);
+        }
         let found = with_key(key, |key| guard.get(key, exact))?.map_err(|raised| raised.0)?;
         let pending_alarm =
             self.pending_alarm.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -103,7 +115,9 @@ impl Guard {
             batch::each_of(&keys, |keys| rebuild.add_many(&keys.to_vec()))
         };
         let read = |rebuild: &mut Rebuild| Python::attach(|py| read(py, rebuild)).map_err(Raised);
-        py.detach(|| guard.rebuild(read)).map_err(|raised| raised.0)
+        py.detach(|| guard.rebuild(read)).map_err(|raised| raised.0)?;
+        self.has_old_uuids.store(false, Relaxed);
+        Ok(())
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

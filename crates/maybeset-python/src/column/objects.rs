@@ -23,7 +23,7 @@ enum Row {
     Signed(i64),
     Unsigned(u64),
     Text(Range<usize>),
-    Uuid([u8; 16]),
+    Uuid(Range<usize>),
 }
 
 /// The rows are in `ints` as long as all are integers, and from then on in `rows`.
@@ -72,7 +72,8 @@ impl Objects {
     fn push_any(&mut self, object: &Bound<'_, PyAny>) -> PyResult<()> {
         if let Some(uuid) = key::uuid(object)? {
             self.has_uuids = true;
-            self.push_row(Row::Uuid(uuid));
+            self.text.extend(uuid);
+            self.push_row(Row::Uuid(self.text.len() - uuid.len()..self.text.len()));
             return Ok(());
         }
         match with_key(object, |key| self.push(Some(key))) {
@@ -94,8 +95,7 @@ impl Objects {
             Row::Null => None,
             Row::Signed(int) => Some(KeyRef::Signed(*int)),
             Row::Unsigned(int) => Some(KeyRef::Unsigned(*int)),
-            Row::Text(bytes) => Some(KeyRef::Bytes(&self.text[bytes.clone()])),
-            Row::Uuid(bytes) => Some(KeyRef::Bytes(bytes)),
+            Row::Text(bytes) | Row::Uuid(bytes) => Some(KeyRef::Bytes(&self.text[bytes.clone()])),
         }));
         if !self.has_uuids {
             return visit(sifted.rows(Special::None));

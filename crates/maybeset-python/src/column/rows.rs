@@ -18,39 +18,33 @@ pub struct Rows<'a> {
     /// The places among the rows of the nulls, which `keys` leaves out.
     pub nulls: &'a [usize],
     pub special: Special<'a>,
-    /// Some key is empty.
-    pub has_blank: bool,
 }
 
 impl<'a> Rows<'a> {
-    /// Rows that each have a plain key that is not empty.
+    /// Rows that each have a plain key.
     pub fn of(keys: Keys<'a>) -> Self {
-        Self { keys, nulls: &[], special: Special::None, has_blank: false }
+        Self { keys, nulls: &[], special: Special::None }
     }
 
     /// Sets the answer of each empty key to "new". In a table that is a record without a key.
     pub fn keep_blanks(self, new: &mut [bool]) {
-        if self.has_blank {
-            self.keys.iter().zip(new).for_each(|(key, new)| *new |= is_blank(key));
+        if let Keys::Any(keys) = self.keys {
+            for (key, new) in keys.iter().zip(new) {
+                *new |= matches!(key, KeyRef::Bytes([]));
+            }
         }
     }
-}
-
-#[inline(always)]
-fn is_blank(key: KeyRef<'_>) -> bool {
-    matches!(key, KeyRef::Bytes([]))
 }
 
 /// The owner of some [`Rows`].
 pub(super) struct Sifted<'a> {
     keys: Vec<KeyRef<'a>>,
     nulls: Vec<usize>,
-    has_blank: bool,
 }
 
 impl Sifted<'_> {
     pub(super) fn rows<'a>(&'a self, special: Special<'a>) -> Rows<'a> {
-        Rows { keys: Keys::Any(&self.keys), nulls: &self.nulls, special, has_blank: self.has_blank }
+        Rows { keys: Keys::Any(&self.keys), nulls: &self.nulls, special }
     }
 
     pub(super) fn key_count(&self) -> usize {
@@ -63,14 +57,10 @@ impl<'a> FromIterator<Option<KeyRef<'a>>> for Sifted<'a> {
     fn from_iter<I: IntoIterator<Item = Option<KeyRef<'a>>>>(rows: I) -> Self {
         let rows = rows.into_iter();
         let (mut keys, mut nulls) = (Vec::with_capacity(rows.size_hint().0), Vec::new());
-        let mut has_blank = false;
         rows.enumerate().for_each(|(place, row)| match row {
-            Some(key) => {
-                has_blank |= is_blank(key);
-                keys.push(key);
-            }
+            Some(key) => keys.push(key),
             None => nulls.push(place),
         });
-        Self { keys, nulls, has_blank }
+        Self { keys, nulls }
     }
 }

@@ -131,6 +131,19 @@ pub(crate) fn on_every_core<T: Sync, R: Send>(
     })
 }
 
+/// A monotonic time in milliseconds, which may lag by 10. The exact clock costs a lookup in a file
+/// more than its probes do, as no load can overlap it.
+#[cfg(feature = "os")]
+#[inline]
+pub(crate) fn coarse_millis() -> u64 {
+    use rustix::time::{ClockId, clock_gettime};
+    #[cfg(target_os = "linux")]
+    let time = clock_gettime(ClockId::MonotonicCoarse);
+    #[cfg(not(target_os = "linux"))]
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+}
+
 /// Waits before another attempt at a spin lock. It spins for as long as one key's insert takes,
 /// yields for as long as a batch does, and then sleeps, as for a save.
 pub(crate) fn back_off(attempt: u64) {

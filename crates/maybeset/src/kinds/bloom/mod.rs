@@ -55,15 +55,13 @@ pub(super) static DEFINITION: Definition = Definition {
 pub struct Bloom {
     store: Store,
     layer: Layer,
-    /// That of a filter that cannot grow, and that of one which has not grown yet.
     fast_path: FastPath,
-    first_layer_path: FastPath,
     /// See [`growth::first_limit`]. Only a filter that may grow works it out.
     first_limit: OnceLock<u64>,
 }
 
 /// The cases in which a single call is a few dozen instructions, inlined behind one test: one probe,
-/// the cheapest hash, and the vector kernel.
+/// the cheapest hash, the vector kernel, and a filter that will never grow.
 #[derive(Clone, Copy, Debug)]
 enum FastPath {
     Int(Vector),
@@ -119,7 +117,7 @@ impl Bloom {
     /// [`insert`](crate::Insert::insert) without the lock, for a filter that is not shared.
     #[inline(always)]
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
-        let new = match self.digest_on(self.fast_path, key.as_key()) {
+        let new = match self.fast_path(key.as_key()) {
             Some((vector, digest)) => self.blocks().insert_first(vector, digest),
             None if !self.store.overfills() => {
                 return slow_path(|| self.put_key(key, Mode::Always));
@@ -131,8 +129,8 @@ impl Bloom {
     }
 
     #[inline(always)]
-    fn digest_on(&self, path: FastPath, key: KeyRef<'_>) -> Option<(Vector, Digest)> {
-        let (vector, path) = match (key, path) {
+    fn fast_path(&self, key: KeyRef<'_>) -> Option<(Vector, Digest)> {
+        let (vector, path) = match (key, self.fast_path) {
             (KeyRef::Signed(_) | KeyRef::Unsigned(_), FastPath::Int(vector)) => {
                 (vector, HashPath::Int64)
             }
@@ -227,14 +225,13 @@ impl Engine for Bloom {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Bloom)?;
         let layer = store.layer(0)?.clone();
-        let first_layer_path =
-            match (store.hasher().path, Blocks::of(&layer).geometry.probes, Kernel::current().0) {
-                (HashPath::Int64, 1, Some(vector)) => FastPath::Int(vector),
-                (HashPath::Bytes64, 1, Some(vector)) => FastPath::Bytes(vector),
-                _ => FastPath::None,
-            };
-        let fast_path = if store.is_fixed() { first_layer_path } else { FastPath::None };
-        Ok(Self { store, layer, fast_path, first_layer_path, first_limit: OnceLock::new() })
+        let vector = Kernel::current().0.filter(|_| store.is_fixed());
+        let fast_path = match (store.hasher().path, Blocks::of(&layer).geometry.probes, vector) {
+            (HashPath::Int64, 1, Some(vector)) => FastPath::Int(vector),
+            (HashPath::Bytes64, 1, Some(vector)) => FastPath::Bytes(vector),
+            _ => FastPath::None,
+        };
+        Ok(Self { store, layer, fast_path, first_limit: OnceLock::new() })
     }
 
     #[inline(always)]
@@ -290,16 +287,9 @@ impl Engine for Bloom {
 
     #[inline(always)]
     fn find_key(&self, key: impl Key) -> Result<bool> {
-        match self.digest_on(self.fast_path, key.as_key()) {
+        match self.fast_path(key.as_key()) {
             Some((vector, digest)) => Ok(self.blocks().contains_first(vector, digest)),
-            None => {
-                Ok(slow_path(move || match self.digest_on(self.first_layer_path, key.as_key()) {
-                    Some((vector, digest)) if !self.has_grown() => {
-                        Ok(self.blocks().contains_first(vector, digest))
-                    }
-                    _ => self.hash_and_find(key),
-                })?)
-            }
+            None => Ok(slow_path(move || self.hash_and_find(key))?),
         }
     }
 
@@ -362,7 +352,7 @@ impl Engine for Bloom {
 
     #[inline(always)]
     fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
-        if let Some((vector, digest)) = self.digest_on(self.fast_path, key.as_key()) {
+        if let Some((vector, digest)) = self.fast_path(key.as_key()) {
             self.blocks().prefetch_first(digest);
             if let Some(new) = self.store.locks.one(
                 digest,

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::overlay::Overlay;
 use super::overwrite::KnownHeader;
@@ -30,7 +30,11 @@ pub(super) static PROPERTIES: Properties = Properties {
 /// ones a chunk is checked when it is first read.
 const VERIFY_ON_OPEN: u64 = 8 << 20;
 
+/// The longest that a handle goes without looking at its path.
 const RECHECK: Duration = Duration::from_millis(100);
+
+/// It looks once in each period of this many milliseconds, which allows for a coarse clock's lag.
+const PERIOD: u64 = 80;
 
 static MADE: AtomicU64 = AtomicU64::new(0);
 
@@ -42,8 +46,9 @@ pub(super) struct Mapped {
     known: KnownHeader,
     unchecked: Unchecked,
     overlay: Overlay,
-    opened: Instant,
-    /// The period of [`RECHECK`] in which the path was last looked at.
+    /// When it was mapped, by [`sys::coarse_millis`].
+    opened: u64,
+    /// The [`PERIOD`] in which the path was last looked at.
     checked_in: AtomicU64,
 }
 
@@ -67,7 +72,7 @@ impl Mapped {
 
     /// Opens the file without ever taking its lock. Messages call it `name`.
     pub(super) fn of(path: &Path, name: &Path, writable: bool) -> Result<Self> {
-        let (opened, failed) = (Instant::now(), Error::io("open", path));
+        let (opened, failed) = (sys::coarse_millis(), Error::io("open", path));
         let changed = ChangeTime::at(path).map_err(&failed)?;
         let (file, id) = file::open(path, writable).map_err(&failed)?;
         let overlay =
@@ -197,10 +202,10 @@ impl Mapped {
             || self.known.has_same_version(store) && self.overlay.may_have_moved(path))
     }
 
-    /// The period of [`RECHECK`] that it is now.
+    /// The [`PERIOD`] that it is now.
     #[inline]
     fn period(&self) -> u64 {
-        (self.opened.elapsed().as_millis() / RECHECK.as_millis()) as u64
+        sys::coarse_millis().saturating_sub(self.opened) / PERIOD
     }
 
     #[inline]
