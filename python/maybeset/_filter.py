@@ -110,7 +110,7 @@ class Filter(_native.Container):
         return cls._adopt(_native.load(path, token), os.fspath(path))
 
     def check(self, key: Key | None, /) -> bool:
-        """The same as `key in self`: False is certain, and True is wrong at the rate."""
+        """Return `key in self`: False is certain, and True is wrong at the rate."""
         return key in self
 
     def contains_many(self, keys: Keys, /) -> Answers:

@@ -77,7 +77,7 @@ impl Overfull {
         }
         let Info { overfull, capacity, kind, shards, layers, .. } = filter.info()?;
         self.settled = overfull || kind.grows() || layers > 1;
-        // On Valkey the look goes to every shard, and must not take much of the time.
+        // On Valkey `info` asks every shard, so it is given at most a twentieth of the time.
         self.not_before = shards.map(|_| started + 20 * started.elapsed());
         if overfull {
             say(format_args!("warning: the filter is past its capacity of {capacity} keys"));
@@ -108,7 +108,7 @@ impl Overfull {
         };
         let or = match info.kind {
             _ if info.foreign_format.is_some() => "",
-            Kind::Counting | Kind::Cuckoo => ", or remove some keys",
+            kind if kind.removes() => ", or remove some keys",
             _ => ", or with --kind scalable",
         };
         say(format_args!(

@@ -10,9 +10,9 @@ use crate::messages::say;
 /// How far a whole run got, for a change that would do harm if its keys were given a second time.
 #[derive(Default)]
 pub struct Reached {
-    /// The place of the last key that is known to be done.
+    /// The file and line of the last key that is known to be done.
     done: Option<String>,
-    /// That of the last key of a batch whose outcome is not known.
+    /// The file and line of the last key of a batch whose outcome is not known.
     doubtful: Option<String>,
 }
 
@@ -23,7 +23,7 @@ impl Reached {
         match &outcome.stopped {
             None => self.done = last,
             Some(stopped) if stopped.in_doubt => self.doubtful = last,
-            // The error itself will give the place.
+            // The error itself will give the line.
             Some(_) if outcome.stopped_at().is_some() => self.done = None,
             Some(_) => {}
         }
@@ -68,7 +68,7 @@ impl Outcome {
     }
 
     /// The answers, or else the error. If the change stopped at one of the keys, the error has its
-    /// place, and then `kept`, which says what became of the keys before it.
+    /// line, and then `kept`, which says what became of the keys before it.
     pub fn into_result(self, batch: &Batch, kept: &str) -> Result<Vec<bool>> {
         let (index, Some(Stopped { cause, .. })) = (self.stopped_at(), self.stopped) else {
             return Ok(self.answers);

@@ -71,8 +71,8 @@ impl Remote {
         // The version comes first, so that a change during the download counts as a later one.
         let version = self.info()?.version.unwrap_or_default();
         let filter = self.0.to_memory()?;
-        if let Some((origin, address)) = filter.origin().zip(self.0.address()) {
-            origin.loaded(address.as_ref(), version);
+        if let Some((provenance, address)) = filter.provenance().zip(self.0.address()) {
+            provenance.loaded(address.as_ref(), version);
         }
         Ok(filter)
     }
@@ -105,10 +105,11 @@ impl Remote {
             // A copy that was put over the original would lose what others add meanwhile.
             return filter.backend_to_change().map_or(Ok(()), Backend::flush);
         }
-        let Some((origin, address)) = filter.backend().origin().zip(self.0.address()) else {
+        let Some((provenance, address)) = filter.backend().provenance().zip(self.0.address())
+        else {
             return self.upload(filter, true);
         };
-        origin.save(address.as_ref(), |known| {
+        provenance.save(address.as_ref(), |known| {
             let known = known.filter(|known| known.was_loaded && replace == Replace::Filter);
             self.0.replace(&|writer| filter.write_to(writer), known.map(|known| known.version))
         })

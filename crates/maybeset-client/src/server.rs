@@ -1,4 +1,4 @@
-//! What a kind of server implements, beyond the use of a filter that it has.
+//! What each type of server implements beyond [`Backend`]: making, replacing and deleting a filter.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub(crate) trait Server: Backend {
 
     fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()>;
 
-    /// Replaces the filter, unless it has left the `expected` version, and gives its new version.
+    /// Replaces the filter, if it is still at any `expected` version, and gives its new version.
     fn replace(&self, write: WriteFile<'_>, expected: Option<u64>) -> Result<u64>;
 
     fn delete(&self) -> Result<()>;

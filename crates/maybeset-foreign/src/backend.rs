@@ -58,13 +58,9 @@ impl Backend for ForeignFilter {
     }
 
     fn fullness(&self, _scan: bool) -> Result<Estimate> {
-        Ok(self
-            .state()
-            .layout
-            .stages()
-            .into_iter()
-            .map(estimate)
-            .fold(Estimate::default(), Estimate::plus))
+        let state = self.state();
+        let estimates = state.layout.stages().into_iter().map(estimate);
+        Ok(estimates.fold(Estimate::default(), Estimate::plus))
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {

@@ -22,7 +22,7 @@ pub(crate) struct Bits {
     bytes: usize,
     order: Order,
     pub(crate) ones: u64,
-    /// Of the bits as they were read.
+    /// A hash of the bits as they were read from the file.
     pub(crate) checksum: u64,
 }
 
@@ -62,7 +62,7 @@ impl Bits {
         self.map[byte] & mask != 0
     }
 
-    /// Says whether it was clear.
+    /// Sets a bit, and says whether it was clear.
     #[inline(always)]
     pub(crate) fn set(&mut self, position: u64) -> bool {
         let (byte, mask) = self.locate(position);

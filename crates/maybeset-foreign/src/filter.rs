@@ -1,4 +1,4 @@
-//! The handle: a filter in memory, and the file that its keys are to reach.
+//! [`ForeignFilter`]: a filter in memory, and the file that its keys are to reach.
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Write};
@@ -18,7 +18,7 @@ use crate::layout::Layout;
 use crate::settings::Settings;
 use crate::sys::{self, FileVersion};
 
-/// No gzip stream grows by more.
+/// No gzip stream expands by more than this factor.
 const MOST_EXPANSION: u64 = 1040;
 
 /// Keys are flushed unasked once they take more memory than this and than the filter.
@@ -45,7 +45,7 @@ pub(crate) struct State {
 /// The file that a filter was read from.
 struct BackingFile {
     path: PathBuf,
-    /// Kept open, so that no later file can have its number.
+    /// Kept open, so that no later file can have its inode number.
     file: File,
     version: FileVersion,
     is_gzip: bool,
@@ -167,7 +167,7 @@ impl ForeignFilter {
             }
             _ => state.layout.put(keys, &mut answers),
         };
-        // Those that were not new here may be in the file, should another process change it.
+        // Repeats are kept too, as a file that another process saves meanwhile may lack them.
         if let Some(BackingFile { unflushed: (bytes, ends), .. }) = &mut state.backing {
             for key in &keys[..answers.len()] {
                 bytes.extend_from_slice(key);

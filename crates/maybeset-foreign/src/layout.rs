@@ -49,7 +49,7 @@ pub(crate) trait Layout: Send + Sync {
     /// Sets `found` for the keys that it reports, and leaves the rest.
     fn find(&self, keys: &[&[u8]], found: &mut [bool]);
 
-    /// Stores the keys in order, and adds to `new` whether each was.
+    /// Stores the keys in order, and appends to `new` whether each was new.
     fn put(&mut self, keys: &[&[u8]], new: &mut Vec<bool>) -> Result<()>;
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()>;
@@ -76,7 +76,7 @@ impl<S: Scheme> Layout for Plain<S> {
         vec![&self.stage]
     }
 
-    /// Each round tests one more bit of the keys that are still in doubt.
+    /// Each round tests one more bit of the keys whose bits have all been set so far.
     fn find(&self, keys: &[&[u8]], found: &mut [bool]) {
         let (bits, mut states) = (&self.stage.bits, Vec::with_capacity(STRIP.min(keys.len())));
         for (keys, found) in keys.chunks(STRIP).zip(found.chunks_mut(STRIP)) {

@@ -5,7 +5,7 @@ use maybeset::{Error, Info, KeyType, Kind, MatchRule, Options, Result, WhenFull}
 pub(crate) struct Settings {
     pub(crate) kind: Option<Kind>,
     pub(crate) keys: KeyType,
-    /// It is absent if it was counted from the input, or has headroom.
+    /// The capacity as the caller gave it. It is `None` if it was counted from the input, or has headroom.
     pub(crate) given_capacity: Option<u64>,
     pub(crate) given_rate: Option<f64>,
     pub(crate) when_full: Option<WhenFull>,
@@ -13,7 +13,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Refuses the other options. The rate may be far smaller than in maybeset's own filters.
+    /// Refuses options that these formats lack. The rate may be far smaller than in maybeset's own filters.
     pub(crate) fn from_options(options: &Options) -> Result<Self> {
         let is_plain = |kind| matches!(kind, Kind::Bloom | Kind::Classic | Kind::Scalable);
         let refused = [

@@ -151,7 +151,9 @@ impl KeyFormat {
                 let start = text.len();
                 write!(text, "{name}_{number} ")?;
                 let word = start..text.len();
-                (1..length(longest.into())).for_each(|_| text.extend_from_within(word.clone()));
+                for _ in 1..length(longest.into()) {
+                    text.extend_from_within(word.clone());
+                }
                 Ok(())
             }
             _ => write!(text, "https://measure.invalid/{name}/{number}"),

@@ -111,11 +111,11 @@ pub fn takes_one_call(column: &Column) -> bool {
     column.len() <= STEP
 }
 
-/// Appends the keys' answers with `null` at each null's place, as far as they go.
+/// Appends the keys' answers with `null` at each null's index, as far as they go.
 fn interleave<A: Answer>(given: &[A], nulls: &[usize], null: A, answers: &mut Vec<A>) {
     let mut used = 0;
-    for (earlier, place) in nulls.iter().enumerate() {
-        let Some(run) = given.get(used..place - earlier) else { break };
+    for (earlier, index) in nulls.iter().enumerate() {
+        let Some(run) = given.get(used..index - earlier) else { break };
         answers.extend_from_slice(run);
         answers.push(null);
         used += run.len();
@@ -131,7 +131,7 @@ pub fn conclude<'py, A: Answer>(
     as_array: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let answers = deliver(py, answers, as_array)?;
-    // A signal that is left for later would take the answers with it.
+    // A signal that Python handled after this call returned would lose the answers.
     match result.and_then(|()| py.check_signals()) {
         Ok(()) => Ok(answers),
         Err(error) => {
@@ -157,13 +157,13 @@ pub fn room_to_deliver(rows: usize, as_array: bool) -> PyResult<Vec<u8>> {
 #[allow(unsafe_code)]
 fn new_list<'py, A: Answer>(py: Python<'py>, answers: Vec<A>) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: the call gives a new reference or sets an exception. No Python code sees the list before
-    // its places are filled, and one with empty places may be dropped.
+    // its slots are filled, and one with empty slots may be dropped.
     let list =
         unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyList_New(answers.len() as isize)) }?;
-    for (place, answer) in (0..).zip(answers) {
+    for (index, answer) in (0..).zip(answers) {
         let item = answer.into_bound_py_any(py)?;
-        // SAFETY: the object is a list, the place is in range, and the call takes over the reference.
-        unsafe { ffi::PyList_SetItem(list.as_ptr(), place, item.into_ptr()) };
+        // SAFETY: the object is a list, the index is in range, and the call takes over the reference.
+        unsafe { ffi::PyList_SetItem(list.as_ptr(), index, item.into_ptr()) };
     }
     Ok(list)
 }
@@ -180,8 +180,8 @@ fn deliver<'py, A: Answer>(
         _ => return new_list(py, answers),
     };
     let bytes = PyByteArray::new_with(py, size_of_val(&answers[..]), |bytes| {
-        let places = bytes.chunks_exact_mut(size_of::<A>());
-        answers.iter().zip(places).for_each(|(answer, place)| answer.write(place));
+        let slots = bytes.chunks_exact_mut(size_of::<A>());
+        answers.iter().zip(slots).for_each(|(answer, slot)| answer.write(slot));
         Ok(())
     })?;
     numpy.call_method1("frombuffer", (bytes, A::DTYPE))

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
     let status = py.detach(|| maybeset_cli::run(arguments));
-    // Only a Rust program does this as it ends.
+    // Rust flushes its standard output at exit only when `main` is Rust's.
     std::io::stdout().flush()?;
     Ok((0..=u8::MAX).find(|&code| ExitCode::from(code) == status).unwrap_or(2))
 }

@@ -5,7 +5,7 @@
 //! such an array without its final zeros. A filter of that [key version](maybeset::Info::key_version) may
 //! hold a key in either form, so it is asked for both.
 
-use maybeset::{Change, Error, Handle, KeyRef, Keys, Kind, Query, Stopped};
+use maybeset::{Change, Error, Handle, KeyRef, Keys, Query, Stopped};
 
 use crate::column::{Rows, Special, unpadded};
 use crate::key::uuid_text;
@@ -19,10 +19,13 @@ pub fn with_keys<T>(
 ) -> Result<T, Error> {
     match rows.special {
         Special::None => read(rows.keys),
-        Special::Uuids(places) => {
+        Special::Uuids(indices) => {
             let mut keys = rows.keys.to_vec();
-            let texts: Vec<_> = places.iter().map(|&place| uuid_text(bytes(keys[place]))).collect();
-            places.iter().zip(&texts).for_each(|(&place, text)| keys[place] = KeyRef::Bytes(text));
+            let texts: Vec<_> =
+                indices.iter().map(|&index| uuid_text(bytes(keys[index]))).collect();
+            for (&index, text) in indices.iter().zip(&texts) {
+                keys[index] = KeyRef::Bytes(text);
+            }
             read(Keys::Any(&keys))
         }
         Special::Padded => Err(Error::invalid(
@@ -48,7 +51,7 @@ pub fn change(filter: &Handle, how: Change, rows: Rows<'_>) -> Answers<bool> {
     change_by(filter, how, rows, |keys, answers| filter.change(how, keys, answers))
 }
 
-/// Has `make` make the change.
+/// Applies a change through `make`, and takes account of keys that are stored in their other form.
 pub fn change_by(
     filter: &Handle,
     how: Change,
@@ -91,26 +94,26 @@ fn in_both<A: Copy>(
     if info.key_version >= Some(2) {
         return with_keys(rows, act);
     }
-    let both = |stored: Keys<'_>, other: Keys<'_>, places: &[usize]| {
+    let both = |stored: Keys<'_>, other: Keys<'_>, indices: &[usize]| {
         let other = other.to_vec();
-        let second = look(Keys::Any(&Vec::from_iter(places.iter().map(|&place| other[place]))))?;
+        let second = look(Keys::Any(&Vec::from_iter(indices.iter().map(|&index| other[index]))))?;
         let mut answers = act(stored)?;
-        for (&place, second) in places.iter().zip(second) {
-            answers[place] = join(answers[place], second);
+        for (&index, second) in indices.iter().zip(second) {
+            answers[index] = join(answers[index], second);
         }
         Ok(answers)
     };
     match rows.special {
         // A key can be removed only in the form that it was stored in, so these kinds keep to the old one.
-        Special::Uuids(places) if matches!(info.kind, Kind::Counting | Kind::Cuckoo) => {
-            with_keys(rows, |text| both(rows.keys, text, places))
+        Special::Uuids(indices) if info.kind.removes() => {
+            with_keys(rows, |text| both(rows.keys, text, indices))
         }
-        Special::Uuids(places) => with_keys(rows, |text| both(text, rows.keys, places)),
+        Special::Uuids(indices) => with_keys(rows, |text| both(text, rows.keys, indices)),
         _ => {
             let whole = || rows.keys.iter().map(bytes);
             let trimmed = Vec::from_iter(whole().map(|key| KeyRef::Bytes(unpadded(key))));
             let padded = whole().enumerate().filter(|(_, key)| key.ends_with(&[0]));
-            both(Keys::Any(&trimmed), rows.keys, &Vec::from_iter(padded.map(|(place, _)| place)))
+            both(Keys::Any(&trimmed), rows.keys, &Vec::from_iter(padded.map(|(index, _)| index)))
         }
     }
 }

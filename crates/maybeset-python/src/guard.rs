@@ -130,7 +130,9 @@ impl Guard {
             ("rebuilds", stats.rebuilds),
             ("false_positives", stats.observed.false_positives),
         ];
-        counts.into_iter().try_for_each(|(name, count)| fields.set_item(name, count))?;
+        for (name, count) in counts {
+            fields.set_item(name, count)?;
+        }
         fields.set_item("observed_rate", stats.observed.rate)?;
         fields.set_item("alarm", stats.alarm.map(name))?;
         Ok(fields)

@@ -12,13 +12,13 @@ use pyo3::types::{PyBytes, PyDict};
 
 use crate::batch::{self, Answer};
 use crate::column::{Column, Columns, Rows, Special};
+use crate::dry_run::DryRun;
 use crate::errors::OrRaise;
 use crate::held::{Held, InUse};
 use crate::key::{self, with_key};
 use crate::opening::Opened;
 use crate::overfull::Overfull;
 use crate::settings::{duration, info_fields};
-use crate::trial::Trial;
 use crate::{forms, memory};
 
 /// Has `ask` answer for a UUID, as a batch of one.
@@ -45,9 +45,9 @@ impl InUse<'_> {
         batch::conclude(py, result, answers, columns.is_array)
     }
 
-    /// Appends whether each row is new. One that has no key is no repeat of any other, so that is a null,
-    /// and in an array an empty string too.
-    fn judge(
+    /// Appends whether each row is new. A row without a key repeats no other, and so is always new.
+    /// That is a null, and in an array an empty string too.
+    fn answer_new(
         &self,
         py: Python<'_>,
         (column, is_array): (&Column, bool),
@@ -107,7 +107,7 @@ impl InUse<'_> {
     fn checked(&self, py: Python<'_>, columns: Columns<'_>) -> PyResult<Vec<Column>> {
         let columns = columns.map(|column| py.check_signals().and(column));
         let columns = columns.collect::<PyResult<Vec<_>>>()?;
-        // What takes one call is refused whole, and asking a server first would take another.
+        // The filter itself refuses a batch of one call whole, and checking first would cost a request.
         let in_one_call = columns.len() <= 1 && columns.iter().all(batch::takes_one_call);
         if !in_one_call && let Some(hasher) = self.read_info(py)?.key_checker().or_raise()? {
             for column in &columns {
@@ -177,12 +177,12 @@ impl Handle {
     fn _are_new<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, filter, mut columns) = (keys.py(), self.held.in_use()?, Columns::new(keys)?);
         let (as_array, mut answers) = (columns.is_array, Vec::new());
-        let mut trial = Trial::new(&filter, filter.read_info(py)?);
+        let mut dry_run = DryRun::new(&filter, filter.read_info(py)?);
         let result = columns.try_for_each(|column| {
             let column = column?;
-            trial.expect(column.len());
-            filter.judge(py, (&column, as_array), &mut answers, |rows| {
-                forms::are_new(&filter, rows, |keys| trial.are_new(keys))
+            dry_run.expect(column.len());
+            filter.answer_new(py, (&column, as_array), &mut answers, |rows| {
+                forms::are_new(&filter, rows, |keys| dry_run.are_new(keys))
             })
         });
         batch::conclude(py, result, answers, as_array)
@@ -216,7 +216,7 @@ impl Handle {
         let filter = self.held.in_use()?;
         let how = if if_absent { Change::InsertIfAbsent } else { Change::Insert };
         let add = |column: (&Column, bool), answers: &mut Vec<bool>| {
-            filter.judge(keys.py(), column, answers, |rows| forms::change(&filter, how, rows))
+            filter.answer_new(keys.py(), column, answers, |rows| forms::change(&filter, how, rows))
         };
         filter.change_batch(keys, how, add, |rows| self.overfull.count(keys.py(), &filter, rows))
     }

@@ -21,7 +21,7 @@ pub enum Held {
         /// at a rebuild, so any other use could end in a false negative.
         guarded: AtomicBool,
     },
-    /// Any other. The lock is only taken with the GIL held.
+    /// A filter in any other place. The lock is only taken with the GIL held.
     UntilClosed(Mutex<Option<Arc<DroppedDetached<Handle>>>>),
 }
 
@@ -66,7 +66,7 @@ impl Held {
         }
     }
 
-    /// Refuses any more use of a filter in memory. Guards follow a file, which so stays in use.
+    /// Refuses any more use of a filter in memory. A file stays usable, as its guards see every add to it.
     pub fn leave_to_guard(&self) {
         if let Self::Always { guarded, .. } = self {
             guarded.store(true, Relaxed);

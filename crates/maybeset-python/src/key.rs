@@ -73,11 +73,11 @@ fn bytes_of_uuid(object: &Bound<'_, PyAny>) -> PyResult<Option<[u8; 16]>> {
 /// A UUID's text, which is the key that it stands for: lower case, with four hyphens.
 #[inline]
 pub fn uuid_text(bytes: &[u8]) -> [u8; 36] {
-    const PLACES: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
+    const OFFSETS: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
     let mut text = [b'-'; 36];
-    for (byte, place) in bytes.iter().zip(PLACES) {
+    for (byte, offset) in bytes.iter().zip(OFFSETS) {
         let digits = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-        text[place..place + 2].copy_from_slice(&digits);
+        text[offset..offset + 2].copy_from_slice(&digits);
     }
     text
 }

@@ -4,6 +4,7 @@
 mod batch;
 mod column;
 mod command;
+mod dry_run;
 mod errors;
 mod forms;
 mod gil;
@@ -19,7 +20,6 @@ mod reader;
 mod settings;
 mod single;
 mod sys;
-mod trial;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {

@@ -126,7 +126,9 @@ impl KeyReader {
         // A bad record is raised after the keys before it have been given out.
         batch.take_error().map_err(failed)?;
         if !py.detach(|| reader.read(batch)).map_err(failed)? {
-            summary.warning().iter().try_for_each(report)?;
+            if let Some(warning) = summary.warning() {
+                report(&warning)?;
+            }
             summary.check().map_err(failed)?;
             return Ok(None);
         }

@@ -76,7 +76,7 @@ unsafe fn arguments<'a>(
 }
 
 unsafe extern "C" fn add(this: *mut ffi::PyObject, key: *mut ffi::PyObject) -> *mut ffi::PyObject {
-    // SAFETY: Python calls a method so, having checked that `this` is of the class given to `bind_add`.
+    // SAFETY: Python holds the GIL and both objects, and has checked that `this` is of `bind_add`'s class.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
     let quick = match (handle.held.as_memory(), key::plain(&key)) {
@@ -92,7 +92,7 @@ unsafe extern "C" fn add(this: *mut ffi::PyObject, key: *mut ffi::PyObject) -> *
 }
 
 unsafe extern "C" fn contains(this: *mut ffi::PyObject, key: *mut ffi::PyObject) -> c_int {
-    // SAFETY: Python calls a slot so, and only on an instance of the class that has it.
+    // SAFETY: Python holds the GIL and both objects, and calls a slot only on an instance of its class.
     let (this, key) = unsafe { arguments(this, key) };
     let handle = this.get();
     let quick = match (handle.held.as_memory(), key::plain(&key)) {

@@ -47,10 +47,15 @@ impl Server {
     /// Checks the settings and starts to listen. It also raises the process's limit on open files
     /// as far as it may, since each connection and each filter takes one.
     pub fn bind(config: Config) -> io::Result<Self> {
-        let service = http::check_exposure(&config)
-            .and_then(|()| config.follow.iter().try_for_each(http::follower::check_settings))
-            .and_then(|()| Service::new(&config))
-            .map_err(|error| io::Error::new(ErrorKind::InvalidInput, error.message))?;
+        let start = || {
+            http::check_exposure(&config)?;
+            if let Some(follow) = &config.follow {
+                http::follower::check_settings(follow)?;
+            }
+            Service::new(&config)
+        };
+        let service =
+            start().map_err(|error| io::Error::new(ErrorKind::InvalidInput, error.message))?;
         sys::raise_open_file_limit();
         let mut builder = runtime::Builder::new_multi_thread();
         if let Some(threads) = config.threads {

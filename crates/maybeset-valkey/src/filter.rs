@@ -1,4 +1,4 @@
-//! The handle, and the calls that only a filter on Valkey has.
+//! [`ValkeyFilter`], and the calls that only a filter on Valkey has.
 
 use std::io::{ErrorKind, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};

@@ -11,14 +11,14 @@ use crate::request::{KeyName, Request};
 use crate::session::{Abort, MOST_PROBES, Session};
 use crate::version::{IndexedLayer, Version};
 
-/// A lookup of some keys, given by their places in a batch, in one shard of one layer.
+/// A lookup of some keys, given by their indices in a batch, in one shard of one layer.
 pub(crate) struct LayerLookup {
     pub(crate) shard: usize,
     pub(crate) indexed: IndexedLayer,
     pub(crate) keys: Vec<usize>,
 }
 
-/// The places of the digests in each shard.
+/// The indices of the digests in each shard.
 pub(crate) fn by_shard(version: &Version, digests: &[Digest]) -> BTreeMap<usize, Vec<usize>> {
     let mut shards = BTreeMap::<usize, Vec<usize>>::new();
     for (index, &digest) in digests.iter().enumerate() {
@@ -58,7 +58,9 @@ impl Session {
             }
             if self.answer(version, digests, &mut lookups)? {
                 found.fill(false);
-                lookups.iter().flat_map(|lookup| &lookup.keys).for_each(|&key| found[key] = true);
+                for &key in lookups.iter().flat_map(|lookup| &lookup.keys) {
+                    found[key] = true;
+                }
                 return Ok(());
             }
         }
@@ -126,16 +128,15 @@ impl Session {
                         passes[index].extend(answers.iter().map(|&answer| answer == b'1'));
                         continue;
                     }
-                    // Whatever the cause, the stock commands will find it or get by.
+                    // Fall back to the stock commands, which either work or report the cause.
                     _ => self.do_without_module(),
                 }
                 return Ok(false);
             }
             for (probe, reply) in probes.iter().zip(&mut replies) {
                 let Some(passed) = probe.is_in(&self.nodes.read::<Vec<u8>>(reply)?) else {
-                    return self
-                        .expect_expired(version, lookups[index].shard, lookups[index].indexed)
-                        .map(|()| false);
+                    self.expect_expired(version, lookups[index].shard, lookups[index].indexed)?;
+                    return Ok(false);
                 };
                 passes[index].push(passed);
             }

@@ -79,11 +79,7 @@ pub fn without_password(locator: &str) -> String {
 impl Locator {
     pub(crate) fn parse(locator: &str) -> Result<Self> {
         let shown = without_password(locator);
-        let invalid = |expected: &str| Error::Invalid {
-            name: "locator",
-            value: shown.clone(),
-            expected: expected.into(),
-        };
+        let invalid = |expected: &str| Error::invalid("locator", &shown, expected);
         let (Some(tls), Some((_, who, rest))) = (uses_tls(locator), parts(locator)) else {
             return Err(invalid(FORM));
         };
@@ -137,8 +133,7 @@ impl Locator {
         for (option, value) in url.query_pairs() {
             let file = || {
                 let path = Path::new(&*value);
-                let failed = |source| Error::Io { path: path.into(), action: "read", source };
-                std::fs::read(path).map(Some).map_err(failed)
+                std::fs::read(path).map(Some).map_err(Error::io("read", path))
             };
             match &*option {
                 "wait" => {

@@ -251,8 +251,7 @@ impl Staging<'_> {
         let requests: Vec<_> =
             self.keys.iter().map(|(key, _)| Request::read("UNLINK", key)).collect();
         nodes.ask::<()>(&requests)?;
-        nodes
-            .ask_one::<()>(Request::read("HDEL", meta).arg(format!("{RETIRED}{id}")))
-            .map(|()| false)
+        nodes.ask_one::<()>(Request::read("HDEL", meta).arg(format!("{RETIRED}{id}")))?;
+        Ok(false)
     }
 }

@@ -44,31 +44,32 @@ impl Session {
         self.add_lengths(version, lengths)?;
         // A key that is found may be another client's, which the replicas do not have yet.
         let needs_request = self.locator.wait > 0;
-        let share =
+        let batch =
             |(shard, keys)| ShardBatch { shard, keys, needs_request, ..ShardBatch::default() };
-        let mut shares: Vec<ShardBatch> =
-            by_shard(version, &digests).into_iter().map(share).collect();
+        let mut batches: Vec<ShardBatch> =
+            by_shard(version, &digests).into_iter().map(batch).collect();
         let mut new = vec![true; digests.len()];
         let mut store = || {
-            while !shares.is_empty() {
+            while !batches.is_empty() {
                 let is_window = version.spec.kind() == Kind::Window;
-                self.read_shards(version, shares.iter().map(|share| share.shard), is_window)?;
+                self.read_shards(version, batches.iter().map(|batch| batch.shard), is_window)?;
                 // Time may pass while the layer is made, and the keys need not wait for yet another.
-                shares.iter_mut().for_each(|share| share.role = self.shard(share.shard).role);
-                self.grow(version, &shares)?;
-                if self.ask_earlier_layers(version, &digests, &mut shares, &mut new, renew)? {
-                    self.put_in_last_layers(version, &digests, &mut shares, &mut new)?;
+                for batch in &mut batches {
+                    batch.role = self.shard(batch.shard).role;
                 }
-                shares.retain(|share| share.needs_request || !share.keys.is_empty());
+                self.grow(version, &batches)?;
+                if self.ask_earlier_layers(version, &digests, &mut batches, &mut new, renew)? {
+                    self.put_in_last_layers(version, &digests, &mut batches, &mut new)?;
+                }
+                batches.retain(|batch| batch.needs_request || !batch.keys.is_empty());
             }
             Ok(())
         };
         let result = store();
         answers.extend(new.into_iter().map(Some));
-        shares
-            .iter()
-            .flat_map(|share| share.keys.iter().chain(&share.found))
-            .for_each(|&key| answers[key] = None);
+        for &key in batches.iter().flat_map(|batch| batch.keys.iter().chain(&batch.found)) {
+            answers[key] = None;
+        }
         result
     }
 
@@ -91,11 +92,11 @@ impl Session {
     }
 
     /// Gives a new last layer to each shard that needs one, unless another client is quicker.
-    fn grow(&mut self, version: &Version, shares: &[ShardBatch]) -> Result<(), Abort> {
+    fn grow(&mut self, version: &Version, batches: &[ShardBatch]) -> Result<(), Abort> {
         let (mut requests, mut needs, mut before) = (Vec::new(), Vec::new(), Vec::new());
-        for share in shares {
-            let (shard, spec) = (self.shard(share.shard), &version.spec);
-            if shard.last().is_some() && shard.last() != share.full {
+        for batch in batches {
+            let (shard, spec) = (self.shard(batch.shard), &version.spec);
+            if shard.last().is_some() && shard.last() != batch.full {
                 continue;
             }
             let live = || shard.live(spec).map(|indexed| indexed.layer);
@@ -103,9 +104,9 @@ impl Session {
             let indexed =
                 IndexedLayer { layer: spec.next_layer(shard.role, &own)?, index: own.len() };
             let (strings, lengths): (Vec<_>, Vec<_>) =
-                version.strings(share.shard, &indexed).unzip();
+                version.strings(batch.shard, &indexed).unzip();
             let expired = shard.layers.iter().filter(|old| !spec.is_live(&old.layer, shard.role));
-            let request = Request::script(scripts::GROW, &version.states[share.shard], &strings)
+            let request = Request::script(scripts::GROW, &version.states[batch.shard], &strings)
                 .arg(&shard.listed)
                 .arg(list(live().chain([indexed.layer])))
                 .arg(STRING_BYTES)
@@ -116,7 +117,7 @@ impl Session {
                         .map_or_else(String::new, |time| time.to_string()),
                 );
             requests.push(expired.fold(request, |request, old| request.arg(old.fill_field())));
-            needs.push((share.shard, indexed.layer));
+            needs.push((batch.shard, indexed.layer));
             before.push(shard.listed.clone());
         }
         if needs.is_empty() {
@@ -128,7 +129,7 @@ impl Session {
             return Err(error.into());
         }
         self.read_shards(version, needs.iter().map(|&(shard, _)| shard), true)?;
-        // The room that was lacking may have gone to another client's making of these very layers.
+        // A lack of memory is no failure if another client has used it to make these same layers.
         if needs.iter().zip(before).all(|(&(shard, _), before)| self.shard(shard).listed == before)
         {
             grown?;
@@ -141,12 +142,12 @@ impl Session {
         &mut self,
         version: &Version,
         digests: &[Digest],
-        shares: &mut [ShardBatch],
+        batches: &mut [ShardBatch],
         new: &mut [bool],
         renew: bool,
     ) -> Result<bool, Abort> {
         let (mut lookups, mut owners) = (Vec::new(), Vec::new());
-        for (owner, ShardBatch { shard, keys, asked, .. }) in shares.iter().enumerate() {
+        for (owner, ShardBatch { shard, keys, asked, .. }) in batches.iter().enumerate() {
             let seen = self.shard(*shard);
             let is_earlier = |indexed: &IndexedLayer| {
                 Some(indexed) != seen.layers.last() && !asked.contains(indexed)
@@ -160,13 +161,15 @@ impl Session {
             return Ok(false);
         }
         for (LayerLookup { indexed, keys, .. }, owner) in lookups.into_iter().zip(owners) {
-            keys.iter().for_each(|&key| new[key] = false);
-            let share = &mut shares[owner];
-            if !renew || indexed.layer.role >= share.role {
-                let found = share.keys.extract_if(.., |key| keys.binary_search(key).is_ok());
-                share.found.extend(found.filter(|_| share.needs_request));
+            for &key in &keys {
+                new[key] = false;
             }
-            share.asked.push(indexed);
+            let batch = &mut batches[owner];
+            if !renew || indexed.layer.role >= batch.role {
+                let found = batch.keys.extract_if(.., |key| keys.binary_search(key).is_ok());
+                batch.found.extend(found.filter(|_| batch.needs_request));
+            }
+            batch.asked.push(indexed);
         }
         Ok(true)
     }
@@ -175,27 +178,28 @@ impl Session {
         &mut self,
         version: &Version,
         digests: &[Digest],
-        shares: &mut [ShardBatch],
+        batches: &mut [ShardBatch],
         new: &mut [bool],
     ) -> Result<(), Abort> {
         let (by_module, spec) = (self.has_module()?, &version.spec);
         self.calls += 1;
         let (mut requests, mut calls) = (Vec::new(), Vec::new());
-        for share in shares.iter_mut().filter(|share| share.needs_request || !share.keys.is_empty())
+        for batch in
+            batches.iter_mut().filter(|batch| batch.needs_request || !batch.keys.is_empty())
         {
-            let shard = self.shard(share.shard);
-            let Some(&last) = shard.layers.last().filter(|last| last.layer.role >= share.role)
+            let shard = self.shard(batch.shard);
+            let Some(&last) = shard.layers.last().filter(|last| last.layer.role >= batch.role)
             else {
                 continue;
             };
             let per_key = last.layer.probes();
-            let count = share.keys.len().min(MOST_PROBES / per_key as usize);
-            let digests = share.keys[..count].iter().map(|&key| digests[key]);
-            let (probes, strings) = probes(version, (share.shard, &last), digests, 0..per_key);
+            let count = batch.keys.len().min(MOST_PROBES / per_key as usize);
+            let digests = batch.keys[..count].iter().map(|&key| digests[key]);
+            let (probes, strings) = probes(version, (batch.shard, &last), digests, 0..per_key);
             let request = Request::script_by(
                 "EVALSHA",
                 &scripts::PUT_HASH,
-                &version.states[share.shard],
+                &version.states[batch.shard],
                 &strings,
             )
             .arg(&shard.listed)
@@ -207,30 +211,30 @@ impl Session {
             .arg(by_module)
             .arg(probes.packed);
             requests.push(request);
-            calls.push((share, last, count));
+            calls.push((batch, last, count));
         }
         let replies = self.round(requests);
         self.in_doubt = matches!(replies, Err(Abort::Error(Error::Io { .. })));
         let (mut stale, mut failed) = (Vec::new(), Vec::new());
-        for ((share, last, count), reply) in calls.into_iter().zip(replies?) {
+        for ((batch, last, count), reply) in calls.into_iter().zip(replies?) {
             match reply {
                 Value::Int(0) => {
-                    stale.push(share.shard);
+                    stale.push(batch.shard);
                     // A failover may have taken the shard back to before they were stored.
-                    if !share.found.is_empty() {
-                        share.keys.append(&mut share.found);
-                        share.keys.sort_unstable();
-                        share.asked.clear();
+                    if !batch.found.is_empty() {
+                        batch.keys.append(&mut batch.found);
+                        batch.keys.sort_unstable();
+                        batch.asked.clear();
                     }
                 }
                 Value::BulkString(answers) if answers.len() <= count => {
-                    share.full = (answers.len() < count).then_some(last);
-                    (share.needs_request, share.found) = (false, Vec::new());
-                    for (key, answer) in share.keys.drain(..answers.len()).zip(answers) {
+                    batch.full = (answers.len() < count).then_some(last);
+                    (batch.needs_request, batch.found) = (false, Vec::new());
+                    for (key, answer) in batch.keys.drain(..answers.len()).zip(answers) {
                         new[key] &= answer == b'1';
                     }
                 }
-                reply => failed.push((reply, share.shard, last)),
+                reply => failed.push((reply, batch.shard, last)),
             }
         }
         for (reply, shard, last) in failed {

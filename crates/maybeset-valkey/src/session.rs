@@ -36,7 +36,7 @@ pub(crate) struct Session {
     pub(crate) nodes: Nodes,
     pub(crate) locator: Arc<Locator>,
     pub(crate) meta: KeyName,
-    /// With the number of a call, this names the call on the server, which so can tell a repeat.
+    /// This id and a call's number name that call on the server, so that it can recognise a repeat.
     pub(crate) id: String,
     pub(crate) calls: u64,
     /// Keys were sent to be stored, and their answers never came.
@@ -128,7 +128,7 @@ impl Session {
         Ok(replies)
     }
 
-    /// Makes the check of the first round now.
+    /// Checks that the version is still current, unless a round has done so already.
     pub(crate) fn check(&mut self) -> Result<(), Abort> {
         self.round(Vec::new()).map(drop)
     }
@@ -140,7 +140,7 @@ impl Session {
 
     /// A shard that [`Self::read_shards`] has been asked for.
     pub(crate) fn shard(&self, shard: usize) -> &Shard {
-        self.shards[shard].as_ref().expect("shards are looked at before they are used")
+        self.shards[shard].as_ref().expect("shards are read before they are used")
     }
 
     /// Reads the state of those shards that have not been seen yet, or of all if `refresh`.

@@ -7,7 +7,7 @@
 use libc::{SIG_BLOCK, SIG_SETMASK, pthread_sigmask, sigset_t};
 use libc::{SIGALRM, SIGCHLD, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH};
 
-/// Those that come in the ordinary course of a program. The ones that stop it still get through.
+/// The signals that a program gets in its ordinary course. Those that stop it still get through.
 const ROUTINE: [libc::c_int; 8] =
     [SIGALRM, SIGCHLD, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH];
 
@@ -21,7 +21,9 @@ impl BlockedSignals {
         unsafe {
             let [mut routine, mut before] = std::mem::zeroed::<[sigset_t; 2]>();
             libc::sigemptyset(&mut routine);
-            ROUTINE.into_iter().for_each(|signal| _ = libc::sigaddset(&mut routine, signal));
+            for signal in ROUTINE {
+                libc::sigaddset(&mut routine, signal);
+            }
             pthread_sigmask(SIG_BLOCK, &routine, &mut before);
             Self(before)
         }

@@ -29,7 +29,7 @@ pub(crate) struct Version {
     pub(crate) states: Vec<KeyName>,
 }
 
-/// A layer, and its place among those of its role.
+/// A layer, and its index among those of its role.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct IndexedLayer {
     pub(crate) layer: Layer,

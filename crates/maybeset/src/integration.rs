@@ -12,15 +12,13 @@ pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
 #[cfg(feature = "os")]
 pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
-pub use crate::keys::parse_integer;
+pub use crate::keys::{HashedKeyBytes, parse_integer};
 pub use crate::kinds::merge::Combine;
 pub use crate::places::sharded;
 pub use crate::store::header::MAGIC;
 #[cfg(feature = "os")]
-pub use crate::store::origin::{Known, Origin};
+pub use crate::store::provenance::{Known, Provenance};
 #[cfg(feature = "os")]
 pub use crate::sys::PerProcess;
 pub use crate::types::allocation::{filled, reserve};
-pub use crate::types::{
-    Abilities, Field, INFO_FIELDS, OPTIONS, Stopped, Value, ValueType, by_name,
-};
+pub use crate::types::{Abilities, Field, INFO_FIELDS, OPTIONS, Value, ValueType, by_name};

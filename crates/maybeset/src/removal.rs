@@ -2,7 +2,15 @@
 
 use crate::backend::{Handle, Query};
 use crate::keys::Keys;
-use crate::types::{Change, Code, Error, Result, Stopped};
+use crate::kinds::definition;
+use crate::types::{Change, Code, Error, Kind, Result, Stopped};
+
+impl Kind {
+    /// Whether keys can be removed from it. Such a filter stores a key once more at each insert.
+    pub fn removes(self) -> bool {
+        definition(self).abilities.remove
+    }
+}
 
 /// The greatest chance of losing some other key that a removal runs.
 const MAX_RISK: f64 = 1e-3;

@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use maybeset::integration::positions;
+use maybeset::integration::{HashedKeyBytes, positions};
 use maybeset::{HashedKey, Hasher, Info, KeyRef, Keys};
 
 use crate::digests::{self, digest};

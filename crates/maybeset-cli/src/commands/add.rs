@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
     let result = Flusher::during(&filter, |flusher| {
         let input = input.until_interrupted().with_upkeep(flusher);
         let input = naming(&args.filter, input.timed(&args.timing, &filter))?;
-        let stores_copies = matches!(info.kind, Kind::Counting | Kind::Cuckoo);
+        let stores_copies = info.kind.removes();
         let if_refused = "the lines before this one were added, and no others";
         insert_all(input, &filter, stores_copies.then_some(&mut reached), if_refused).map(drop)
     });

@@ -3,6 +3,7 @@
 mod counter;
 mod set;
 
+use maybeset::integration::HashedKeyBytes;
 use maybeset::prelude::*;
 use maybeset::{HashedKey, Hasher};
 

@@ -219,7 +219,9 @@ impl<'a> Input<'a> {
             progress.advance(batch.source_bytes);
             let _ = recycle.send(batch);
         }
-        summary.empty_keys().iter().chain(&summary.warning()).for_each(report);
+        for note in [summary.empty_keys(), summary.warning()].iter().flatten() {
+            report(note);
+        }
         summary.check()?;
         Ok(summary.keys())
     }

@@ -83,7 +83,7 @@ impl<'a> Destination<'a> {
         let what = match &self.foreign {
             Some((format, options)) => {
                 let any_keys = Options::new().keys(KeyType::Bytes);
-                // Only an mmh3 file needs them, and any other may have been made with others.
+                // Only an mmh3 file needs the options to be read. Any other may have had different ones.
                 let options = if *format == Format::Mmh3 { options } else { &any_keys };
                 if ForeignFilter::open(self.name, *format, options).is_ok() {
                     return Ok(());

@@ -70,8 +70,9 @@ pub fn open_as(
 ) -> Result<Handle> {
     let Some(place) = foreign.place(name)? else { return open(name) };
     refuse_as_output(name)?;
+    let lacks_key_type = place.format.needs_key_type() && place.options.keys.is_none();
     match maybeset_client::Place::open(&place, true) {
-        Err(error @ Error::Invalid { name: "keys", .. }) => {
+        Err(error) if lacks_key_type && error.code() == Code::Invalid => {
             bail!("{}: {error}; give --keys bytes or --keys int", name.display())
         }
         opened => naming(name, opened),

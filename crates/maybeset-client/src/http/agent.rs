@@ -11,7 +11,7 @@ use url::{Host, Url};
 /// An HTTP client for the server at `url`. It trusts the system's certificates, follows no redirect
 /// and never repeats a request: a repeated add would turn "new" into "seen".
 pub fn agent(url: &str) -> Agent {
-    // To a proxy, loopback is its own machine, and it would be sent the token for nothing.
+    // Loopback skips any proxy, which would connect to its own machine and be shown the token.
     let is_local = Url::parse(url).is_ok_and(|url| match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),

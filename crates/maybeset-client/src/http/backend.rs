@@ -88,7 +88,7 @@ impl Backend for Http {
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
-        self.ask("/check", keys, |place, number| found[place] = number != 0)
+        self.ask("/check", keys, |index, number| found[index] = number != 0)
             .map_err(|stopped| stopped.cause)
     }
 
@@ -98,12 +98,12 @@ impl Backend for Http {
             Change::InsertIfAbsent => "/add-if-absent",
             Change::Remove => "/remove",
         };
-        let result = self.ask(call, keys, |place, number| answers[place] = number != 0);
+        let result = self.ask(call, keys, |index, number| answers[index] = number != 0);
         result.map_err(|stopped| Stopped { cause: self.as_local(stopped.cause), ..stopped })
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.ask("/count", keys, |place, number| counts[place] = number)
+        self.ask("/count", keys, |index, number| counts[index] = number)
             .map_err(|stopped| stopped.cause)
     }
 
@@ -158,7 +158,7 @@ impl Server for Http {
 
     fn create(&self, options: &Options) -> Result<()> {
         match self.report() {
-            // With a file's defaults, which a filter that exists already must not be held to.
+            // Only a new filter gets the defaults, as one that exists need not match them.
             Err(error) if error.code() == Code::NotFound => {
                 let created =
                     self.json(Method::PUT, "", Some(options.clone().or_growing().to_json().into()));
@@ -171,8 +171,8 @@ impl Server for Http {
 
     /// Strangers may reach a server, so its filters are keyed by default.
     fn prepare(&self, options: &Options) -> Result<Options> {
-        let is_open = options.seed.is_none() && options.keyed.is_none();
-        Ok(if is_open { options.clone().keyed() } else { options.clone() })
+        let is_unset = options.seed.is_none() && options.keyed.is_none();
+        Ok(if is_unset { options.clone().keyed() } else { options.clone() })
     }
 
     fn upload(&self, write: WriteFile<'_>, replace: bool) -> Result<()> {

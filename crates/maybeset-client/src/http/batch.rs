@@ -27,7 +27,7 @@ fn encode(key: KeyRef<'_>, body: &mut Vec<u8>) -> Result<()> {
 }
 
 impl Http {
-    /// Has the server give one number for each key, and passes each on with the key's place. With no
+    /// Has the server give one number for each key, and passes each on with the key's index. With no
     /// keys it asks all the same, so that a filter that is not there is an error.
     pub(super) fn ask(
         &self,
@@ -50,7 +50,9 @@ impl Http {
             }
             match self.post(call, &body, count) {
                 Ok(numbers) => {
-                    (done..).zip(numbers).for_each(|(place, number)| answer(place, number));
+                    for (index, number) in (done..).zip(numbers) {
+                        answer(index, number);
+                    }
                     done += count;
                 }
                 // Such a refusal changes nothing, so the keys can be sent again.
@@ -61,8 +63,8 @@ impl Http {
                     let Failure { error, body, in_doubt } = *failure;
                     let results = body["results"].as_array().map_or(&[][..], Vec::as_slice);
                     let results = &results[..results.len().min(count)];
-                    for (place, new) in (done..).zip(results) {
-                        answer(place, u32::from(*new == true || *new == 1));
+                    for (index, new) in (done..).zip(results) {
+                        answer(index, u32::from(*new == true || *new == 1));
                     }
                     return Err(Stopped { done: results.len(), in_doubt, cause: error }.after(done));
                 }

@@ -14,7 +14,7 @@ const MAX_PAYLOAD: u64 = 256 << 20;
 
 const FNV_START: u64 = 0xcbf2_9ce4_8422_2325;
 const FNV_PRIME: u64 = 0x100_0000_01b3;
-/// The generator of a key's positions multiplies by the first, keeps 64 bits, and reduces by the second.
+/// The generator of a key's positions multiplies by `FACTOR`, keeps 64 bits, and reduces by `PRIME`.
 const FACTOR: u64 = 1469u64.wrapping_neg();
 const PRIME: u64 = 59u64.wrapping_neg();
 
@@ -49,7 +49,7 @@ pub(super) fn read(source: &mut Source<'_>) -> Result<Plain<Dcso>> {
     source.expect(flags as u8 == 1, "version", flags as u8)?;
     source.expect(rate > 0.0 && rate <= 1.0, "rate", format!("{rate:?}"))?;
     source.expect(hashes <= MAX_HASHES, "number of hashes", hashes)?;
-    // The tool itself makes filters with neither, which report every key.
+    // The tool itself makes filters with no bits and no hashes, which report every key.
     source.expect(
         positions <= MAX_BITS && (positions == 0) == (hashes == 0),
         "number of bits",
@@ -66,7 +66,7 @@ pub(super) fn read(source: &mut Source<'_>) -> Result<Plain<Dcso>> {
     })
 }
 
-/// A step of FNV-1. The crates have FNV-1a, which does the two in the other order.
+/// A step of FNV-1. Published crates have FNV-1a, which does the XOR before the multiplication.
 #[inline(always)]
 fn step(state: u64, byte: &u8) -> u64 {
     state.wrapping_mul(FNV_PRIME) ^ u64::from(*byte)

@@ -18,19 +18,19 @@ pub(super) struct Guava {
     modulus: Modulus,
 }
 
-fn around(stage: Stage, strategy: u8) -> Plain<Guava> {
+fn assemble(stage: Stage, strategy: u8) -> Plain<Guava> {
     Plain { scheme: Guava { strategy, modulus: Modulus::new(stage.positions) }, stage }
 }
 
 pub(super) fn create(capacity: u64, rate: f64) -> Result<Plain<Guava>> {
-    Ok(around(java::create(Format::Guava, capacity, rate, u8::MAX.into())?, MITZ_64))
+    Ok(assemble(java::create(Format::Guava, capacity, rate, u8::MAX.into())?, MITZ_64))
 }
 
 pub(super) fn read(source: &mut Source<'_>) -> Result<Plain<Guava>> {
     let [strategy, hashes] = source.take()?;
     source.expect(matches!(strategy, MITZ_32 | MITZ_64), "strategy", strategy)?;
     source.expect(hashes > 0, "number of hashes", hashes)?;
-    Ok(around(java::read(source, hashes.into())?, strategy))
+    Ok(assemble(java::read(source, hashes.into())?, strategy))
 }
 
 impl Scheme for Guava {

@@ -15,7 +15,8 @@ pub(super) struct Mmh3 {
     positions: i64,
 }
 
-/// The file records neither, so a default or a count of the input would make it unreadable.
+/// The capacity and the rate, which must both be given. The file records neither, so a default or a count
+/// of the input would make it unreadable.
 pub(super) fn settings(settings: &Settings) -> Result<(u64, f64)> {
     let missing = |name| {
         Format::Mmh3.invalid(
@@ -30,7 +31,7 @@ pub(super) fn settings(settings: &Settings) -> Result<(u64, f64)> {
     ))
 }
 
-fn around(
+fn assemble(
     (capacity, rate): (u64, f64),
     bits: impl FnOnce(u64) -> Result<Bits>,
 ) -> Result<Plain<Mmh3>> {
@@ -44,11 +45,11 @@ fn around(
 }
 
 pub(super) fn create(capacity: u64, rate: f64) -> Result<Plain<Mmh3>> {
-    around((capacity, rate), |bytes| Bits::zeroed(bytes, Order::HighBitFirst))
+    assemble((capacity, rate), |bytes| Bits::zeroed(bytes, Order::HighBitFirst))
 }
 
 pub(super) fn read(source: &mut Source<'_>, settings: (u64, f64)) -> Result<Plain<Mmh3>> {
-    around(settings, |bytes| match source.left {
+    assemble(settings, |bytes| match source.left {
         left if left == bytes => source.bits(bytes, Order::HighBitFirst),
         left => {
             Err(source

@@ -31,17 +31,17 @@ const MAX_HASHES: u64 = 1 << 16;
 pub enum Format {
     /// Guava's `BloomFilter.writeTo`, with either strategy.
     Guava,
-    /// The same with `integerFunnel`. Its keys are always integers, cut to 32 bits as Java casts them.
+    /// Guava's file, made with `integerFunnel`. Its keys are integers, cut to 32 bits as Java casts them.
     GuavaInt32,
     /// Spark's `BloomFilter.writeTo`, V1 or V2. A new filter is V2.
     Spark,
-    /// The same, but a new filter is V1, which Spark 3 reads too.
+    /// Spark's file, V1 or V2. A new filter is V1, which Spark 3 reads too.
     SparkV1,
     /// DCSO's `bloom` and Flor, plain or gzip.
     Dcso,
     /// `tofile` of pybloom_live 4, plain or scalable.
     Pybloom,
-    /// The same of pybloom_live 3, which looks alike and hashes differently.
+    /// `tofile` of pybloom_live 3, which looks like that of 4 and hashes differently.
     Pybloom3,
     /// The bare bits of the Python class that is built on mmh3 and bitarray. It needs the capacity and
     /// the rate that the filter was made with.
@@ -84,9 +84,14 @@ impl Format {
         }
     }
 
-    /// Refuses to guess the key type of a file whose tool hashes an integer and its text differently.
+    /// Whether a file can be opened only if its key type is given. Its tool hashes an integer and its
+    /// text differently, and does not record which it was given.
+    pub fn needs_key_type(self) -> bool {
+        matches!(self, Self::Guava | Self::Spark | Self::SparkV1)
+    }
+
     pub(crate) fn expect_key_type(self, options: &Options) -> Result<()> {
-        if options.keys.is_none() && matches!(self, Self::Guava | Self::Spark | Self::SparkV1) {
+        if options.keys.is_none() && self.needs_key_type() {
             let expected = format!(
                 "bytes if the filter was made of strings or int if of longs, which a {self} file \
                  does not record"
@@ -127,11 +132,7 @@ impl Format {
     }
 
     fn invalid(self, name: &'static str, value: impl fmt::Display, expected: &str) -> Error {
-        Error::Invalid {
-            name,
-            value: value.to_string(),
-            expected: format!("{expected}, in the {self} format"),
-        }
+        Error::invalid(name, value, format!("{expected}, in the {self} format"))
     }
 
     /// The bits that every one of these tools starts from, before its own rounding.

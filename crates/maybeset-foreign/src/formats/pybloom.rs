@@ -31,9 +31,10 @@ fn by<D: Digest>([salt, key]: [&[u8]; 2]) -> Block {
     block_of(&D::new().chain_update(salt).chain_update(key).finalize())
 }
 
-fn by_xxh3(pieces: [&[u8]; 2]) -> Block {
+fn by_xxh3([salt, key]: [&[u8]; 2]) -> Block {
     let mut hash = Xxh3Default::new();
-    pieces.into_iter().for_each(|piece| hash.update(piece));
+    hash.update(salt);
+    hash.update(key);
     block_of(&hash.digest128().to_be_bytes())
 }
 
@@ -46,7 +47,7 @@ pub(super) struct Pybloom {
     salts: Vec<Block>,
 }
 
-fn around(format: Format, stage: Stage) -> Plain<Pybloom> {
+fn assemble(format: Format, stage: Stage) -> Plain<Pybloom> {
     let slice = stage.positions / stage.hashes;
     let width = match slice {
         ..0x8000 => 2,
@@ -84,7 +85,7 @@ pub(super) fn create(format: Format, capacity: u64, rate: f64) -> Result<Plain<P
     let slice = (capacity as f64 * rate.ln().abs() / (hashes * (LN_2 * LN_2))).ceil();
     let (hashes, positions) = (hashes as u64, hashes as u64 * slice as u64);
     let bits = Bits::zeroed(positions.div_ceil(8), Order::Plain)?;
-    Ok(around(
+    Ok(assemble(
         format,
         Stage { bits, positions, hashes, capacity, rate, count: 0, is_implied: false },
     ))
@@ -108,7 +109,7 @@ pub(super) fn read(source: &mut Source<'_>, rate: f64, bytes: u64) -> Result<Pla
     let expected = HEADER_BYTES + positions.div_ceil(8);
     source.expect(bytes == expected, "length", format!("{expected} bytes, and not {bytes}"))?;
     let bits = source.bits(positions.div_ceil(8), Order::Plain)?;
-    Ok(around(
+    Ok(assemble(
         source.format,
         Stage { bits, positions, hashes, capacity, rate, count, is_implied: false },
     ))

@@ -9,7 +9,7 @@ use super::{Format, is_rate};
 use crate::formats::source::Source;
 use crate::layout::{Layout, Plain, Stage};
 
-/// With the least growth that the tool offers, 64 would hold 2^64 keys.
+/// With the least growth that the tool offers, 64 stages would hold 2^64 keys.
 const MAX_STAGES: u32 = 4096;
 
 /// An empty file has no stage whose length could bear out the size that its settings ask for.
@@ -32,6 +32,7 @@ pub(super) fn read_either(source: &mut Source<'_>) -> Result<Box<dyn Layout>> {
     if is_rate(f64::from_le_bytes(start)) {
         return Ok(Box::new(pybloom::read(source, f64::from_le_bytes(start), length)?));
     }
+    // The growth takes four of those bytes, and the ratio starts with the other four.
     let [a, b, c, d, e, f, g, h] = start;
     let [i, j, k, l] = source.take()?;
     let (growth, ratio) =
@@ -94,7 +95,9 @@ impl Layout for Scalable {
     }
 
     fn find(&self, keys: &[&[u8]], found: &mut [bool]) {
-        self.stages.iter().for_each(|stage| stage.find(keys, found));
+        for stage in &self.stages {
+            stage.find(keys, found);
+        }
     }
 
     fn put(&mut self, keys: &[&[u8]], new: &mut Vec<bool>) -> Result<()> {

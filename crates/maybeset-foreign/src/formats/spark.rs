@@ -15,13 +15,13 @@ pub(super) struct Spark {
     modulus: Modulus,
 }
 
-fn around(stage: Stage, version: i32, seed: u32) -> Plain<Spark> {
+fn assemble(stage: Stage, version: i32, seed: u32) -> Plain<Spark> {
     Plain { scheme: Spark { version, seed, modulus: Modulus::new(stage.positions) }, stage }
 }
 
 pub(super) fn create(format: Format, capacity: u64, rate: f64) -> Result<Plain<Spark>> {
     let version = if format == Format::SparkV1 { 1 } else { 2 };
-    Ok(around(java::create(format, capacity, rate, MAX_HASHES)?, version, 0))
+    Ok(assemble(java::create(format, capacity, rate, MAX_HASHES)?, version, 0))
 }
 
 pub(super) fn read(source: &mut Source<'_>) -> Result<Plain<Spark>> {
@@ -30,7 +30,7 @@ pub(super) fn read(source: &mut Source<'_>) -> Result<Plain<Spark>> {
     let hashes = u32::from_be_bytes(source.take()?).into();
     source.expect((1..=MAX_HASHES).contains(&hashes), "number of hashes", hashes)?;
     let seed = if version == 2 { u32::from_be_bytes(source.take()?) } else { 0 };
-    Ok(around(java::read(source, hashes)?, version, seed))
+    Ok(assemble(java::read(source, hashes)?, version, seed))
 }
 
 /// Not the standard MurmurHash3 of 32 bits: each of the last one to three bytes is sign-extended, and

@@ -101,7 +101,7 @@ impl Objects {
             return visit(sifted.rows(Special::None));
         }
         let keys = rows.iter().filter(|row| !matches!(row, Row::Null)).enumerate();
-        let uuids = keys.filter(|(_, row)| matches!(row, Row::Uuid(_))).map(|(place, _)| place);
+        let uuids = keys.filter(|(_, row)| matches!(row, Row::Uuid(_))).map(|(index, _)| index);
         visit(sifted.rows(Special::Uuids(&Vec::from_iter(uuids))))
     }
 }
@@ -135,7 +135,9 @@ impl<'py> Reader<'py> {
     }
 
     pub fn next(&mut self) -> PyResult<Option<Column>> {
-        self.failure.take().map_or(Ok(()), Err)?;
+        if let Some(error) = self.failure.take() {
+            return Err(error);
+        }
         let [ints, rows, text] = self.room;
         let mut column = Objects {
             ints: Vec::with_capacity(ints),

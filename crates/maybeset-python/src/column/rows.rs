@@ -6,7 +6,7 @@ use maybeset::{KeyRef, Keys};
 #[derive(Clone, Copy)]
 pub enum Special<'a> {
     None,
-    /// The keys at these places are the 16 bytes of a UUID.
+    /// The keys at these indices are the 16 bytes of a UUID.
     Uuids(&'a [usize]),
     /// All are binary data from a NumPy `S` array, whose final zeros may or may not be padding.
     Padded,
@@ -15,7 +15,7 @@ pub enum Special<'a> {
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     pub keys: Keys<'a>,
-    /// The places among the rows of the nulls, which `keys` leaves out.
+    /// The indices among the rows of the nulls, which `keys` leaves out.
     pub nulls: &'a [usize],
     pub special: Special<'a>,
 }
@@ -57,9 +57,9 @@ impl<'a> FromIterator<Option<KeyRef<'a>>> for Sifted<'a> {
     fn from_iter<I: IntoIterator<Item = Option<KeyRef<'a>>>>(rows: I) -> Self {
         let rows = rows.into_iter();
         let (mut keys, mut nulls) = (Vec::with_capacity(rows.size_hint().0), Vec::new());
-        rows.enumerate().for_each(|(place, row)| match row {
+        rows.enumerate().for_each(|(index, row)| match row {
             Some(key) => keys.push(key),
-            None => nulls.push(place),
+            None => nulls.push(index),
         });
         Self { keys, nulls }
     }

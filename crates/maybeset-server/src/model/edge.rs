@@ -118,7 +118,8 @@ impl Edge {
             }
         }
         edge.state.store(Arc::new(state));
-        edge.save().map(|()| edge)
+        edge.save()?;
+        Ok(edge)
     }
 
     pub fn wants(&self, name: &Name) -> bool {

@@ -16,7 +16,7 @@ const LONGEST_MESSAGE: usize = 1000;
 pub struct Error {
     pub code: Code,
     pub message: String,
-    /// The place in the batch of the key at fault.
+    /// The index in the batch of the key at fault.
     pub index: Option<usize>,
     /// The answers for the keys that took effect before the failure.
     pub results: Option<Vec<bool>>,

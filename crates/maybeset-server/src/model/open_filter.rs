@@ -115,24 +115,24 @@ impl OpenFilter {
     /// The state for a lookup, refreshed if need be. During a write it is the cached one.
     pub(super) fn state(self: &Arc<Self>) -> Result<Arc<CachedState>> {
         match self.write_queue.clone().try_lock_owned() {
-            Ok(_place) => WriteGuard { _place, filter: self.clone() }.state(),
+            Ok(_turn) => WriteGuard { _turn, filter: self.clone() }.state(),
             Err(_) => Ok(self.state.load_full()),
         }
     }
 
     pub(super) async fn lock(self: Arc<Self>) -> WriteGuard {
-        WriteGuard { _place: self.write_queue.clone().lock_owned().await, filter: self }
+        WriteGuard { _turn: self.write_queue.clone().lock_owned().await, filter: self }
     }
 
     pub(super) fn blocking_lock(self: Arc<Self>) -> WriteGuard {
-        WriteGuard { _place: self.write_queue.clone().blocking_lock_owned(), filter: self }
+        WriteGuard { _turn: self.write_queue.clone().blocking_lock_owned(), filter: self }
     }
 }
 
 /// Keeps out this server's other writers. Its methods may still wait for another process.
 pub struct WriteGuard {
     pub filter: Arc<OpenFilter>,
-    _place: OwnedMutexGuard<()>,
+    _turn: OwnedMutexGuard<()>,
 }
 
 impl WriteGuard {

@@ -89,10 +89,10 @@ impl Service {
         {
             return work(&Reader { filter: &filter, snapshot, metadata: Metadata { state, sync } });
         }
-        let place = filter.reopen_queue.clone().lock_owned().await;
+        let turn = filter.reopen_queue.clone().lock_owned().await;
         blocking(move || {
             let reader = Reader::new(&filter, sync)?;
-            drop(place);
+            drop(turn);
             work(&reader)
         })
         .await

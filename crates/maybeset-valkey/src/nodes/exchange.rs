@@ -19,7 +19,7 @@ const FAILOVER: [&str; 3] = ["READONLY", "CLUSTERDOWN", "MASTERDOWN"];
 
 /// Why requests must be sent again.
 enum Retry {
-    /// They now know where to go.
+    /// A node has said where they should go, so they can be sent at once.
     Redirected,
     Transient(io::Error),
 }
@@ -39,7 +39,7 @@ impl Nodes {
             let blocked = crate::sys::BlockedSignals::begin();
             let unreachable = if stale { self.locate()? } else { None };
             let retry = match unreachable {
-                // A server that was never there is a mistake, and not a failover.
+                // If no node has ever answered, the locator is wrong and retrying will not help.
                 Some(error)
                     if self.known.load().is_empty() && error.kind() != ErrorKind::ResourceBusy =>
                 {
@@ -116,7 +116,7 @@ impl Nodes {
                     pending.push((index, None));
                 };
                 match &value {
-                    // To be sent to a replica from the start is a mistake, and not a failover.
+                    // Before any write has succeeded, this means that the locator names a replica.
                     Value::ServerError(error)
                         if error.code() == "READONLY" && !self.has_written =>
                     {

@@ -64,7 +64,9 @@ impl Nodes {
             is_cluster: false,
             has_written: false,
         };
-        addresses.into_iter().for_each(|address| _ = nodes.index_of(address));
+        for address in addresses {
+            nodes.index_of(address);
+        }
         nodes
     }
 
@@ -201,11 +203,12 @@ impl Nodes {
 
     /// The slots of each primary.
     pub(crate) fn primaries(&mut self) -> Result<Vec<Vec<u16>>> {
+        // On first use this connects, and learns who has each slot.
         self.exchange(&[])?;
         let mut primaries = BTreeMap::<usize, Vec<u16>>::new();
-        (0..)
-            .zip(&self.owners)
-            .for_each(|(slot, &node)| primaries.entry(node).or_default().push(slot));
+        for (slot, &node) in (0..).zip(&self.owners) {
+            primaries.entry(node).or_default().push(slot);
+        }
         Ok(primaries.into_values().collect())
     }
 

@@ -13,7 +13,7 @@ use crate::kinds::merge::Combine;
 use crate::kinds::{Bloom, Engine, Filter, definition};
 use crate::store::Store;
 #[cfg(feature = "os")]
-use crate::store::origin::Origin;
+use crate::store::provenance::Provenance;
 use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info, Options};
 use crate::types::{Result, Stopped, Verified, WhenFull};
 
@@ -93,7 +93,9 @@ pub trait Backend: Send + Sync {
         batch.store().prepare_keys(&all)?;
         batch.put_keys(&all, &mut new, Mode::Always)?;
         self.find(keys, &mut found)?;
-        new.iter_mut().zip(found).for_each(|(new, found)| *new &= !found);
+        for (new, found) in new.iter_mut().zip(found) {
+            *new &= !found;
+        }
         if !act(&new) {
             return Ok(());
         }
@@ -139,19 +141,19 @@ pub trait Backend: Send + Sync {
 
     /// Where it was loaded from and saved to, if it lives in memory alone.
     #[cfg(feature = "os")]
-    fn origin(&self) -> Option<&Origin> {
+    fn provenance(&self) -> Option<&Provenance> {
         None
     }
 
     /// A verified copy in memory.
     fn to_memory(&self) -> Result<Filter> {
         #[cfg(feature = "os")]
-        let known = self.origin().map(Origin::known).unwrap_or_default();
+        let known = self.provenance().map(Provenance::known).unwrap_or_default();
         let mut bytes = Buffer(Vec::new());
         self.write_file(&mut bytes)?;
         let copy: Filter = from_bytes(&bytes.0)?;
         #[cfg(feature = "os")]
-        copy.store().origin.inherit(known);
+        copy.store().provenance.inherit(known);
         Ok(copy)
     }
 
@@ -289,7 +291,7 @@ pub trait AsBackend {
     }
 }
 
-/// Has `store` take the items that are `new`. A failure is placed in the whole batch.
+/// Has `store` take the items that are `new`. A failure says how far it got among all the items.
 pub(crate) fn store_new<T: Copy>(
     mut items: Vec<T>,
     new: &[bool],
@@ -297,8 +299,8 @@ pub(crate) fn store_new<T: Copy>(
 ) -> Result<(), Stopped> {
     crate::batch::flags::retain_where(&mut items, new, true);
     store(&items, &mut vec![false; items.len()]).map_err(|stopped| {
-        let place = positions(new, true).get(stopped.done).map(|&place| place as usize);
-        Stopped { done: place.unwrap_or(new.len()), ..stopped }
+        let index = positions(new, true).get(stopped.done).map(|&index| index as usize);
+        Stopped { done: index.unwrap_or(new.len()), ..stopped }
     })
 }
 

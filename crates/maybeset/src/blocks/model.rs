@@ -142,7 +142,7 @@ pub(crate) fn size(keys: u64, rate: f64) -> Geometry {
     best
 }
 
-/// The same, with at least 2^`shard_bits` segments.
+/// Sizes a layer as [`size`] does, but with at least 2^`shard_bits` segments.
 pub(crate) fn size_in_shards(keys: u64, rate: f64, shard_bits: u64) -> Geometry {
     let whole = size(keys, rate);
     if whole.segment_bits >= shard_bits {

@@ -29,7 +29,7 @@ pub(crate) fn load(path: &Path, kinds: Definitions) -> Result<Store> {
     let len = lock.file.metadata().map_err(Error::io("read", path))?.len();
     let store = Store::read(&mut &lock.file, len, path, kinds)?;
     let version = store.header().get(HeaderWord::Version);
-    store.origin.loaded(overwrite::full_name(path).as_ref(), version);
+    store.provenance.loaded(overwrite::full_name(path).as_ref(), version);
     Ok(store)
 }
 

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::lock::{Access, FileLock};
 use super::replace::Staged;
 use crate::store::header::{Header, HeaderWord};
-use crate::store::origin::Known;
+use crate::store::provenance::Known;
 use crate::store::{Store, snapshot};
 use crate::sys;
 use crate::types::{Code, Error, Result};
@@ -101,14 +101,14 @@ impl Staged {
 /// Saves a filter that is in memory. Under [`Replace::Filter`], the old file must hold no work that was
 /// done since this filter last read it, or if it never did, since this filter was made.
 pub(crate) fn save(store: &Store, path: &Path, replace: Replace) -> Result<()> {
-    store.origin.save(full_name(path).as_ref(), |known| {
+    store.provenance.save(full_name(path).as_ref(), |known| {
         let staged = Staged::beside(path, store.spec().seed().is_none())?;
         let saved = snapshot::write(store, &mut staged.file(), path)?;
         let was_loaded = known.is_some_and(|known| known.was_loaded);
         let may_go = |file: &File, version| {
             let is_unchanged = match known {
                 Some(Known { version: expected, .. }) => version == expected,
-                None => !was_changed_since(file, store.origin.made),
+                None => !was_changed_since(file, store.provenance.made),
             };
             is_unchanged || !was_loaded && PUBLISHED.iter().any(|own| own.load(SeqCst) == version)
         };

@@ -14,7 +14,7 @@ use crate::types::Result;
 const TOLERANCE: f64 = 1.25;
 /// -ln of the chance that a filter within that rate shows this many false positives.
 const EVIDENCE: f64 = 20.7;
-/// However low the rate, a few are no pattern: they may be rows that were deleted.
+/// The fewest false positives that open it, however low the rate. A few may be rows that were deleted.
 const FEWEST: u64 = 10;
 /// Evidence is weighed over this period and the last, so that a long good record cannot hide a bad
 /// turn. A period lasts this long, so that reports may lag their lookups, and has this many false
@@ -62,7 +62,7 @@ impl Observed {
         Self { absent, false_positives, rate }
     }
 
-    /// By the Chernoff bound on the binomial distribution.
+    /// Tests the rate against `limit`, by the Chernoff bound on the binomial distribution.
     fn is_significantly_above(self, limit: f64) -> bool {
         let absent = match self.absent {
             0 => 0.0,
@@ -100,8 +100,8 @@ impl Breaker {
         self.absent.fetch_add(count, Relaxed);
     }
 
-    /// Counts a key that the filter reports and that is known to be absent, and says whether that is
-    /// news. The last 50,000 keys or more are cache, and are not counted again.
+    /// Counts a key that the filter reports and that is known to be absent, and says whether it was
+    /// counted. The last 50,000 keys or more are remembered, and are not counted again.
     pub fn false_positive(&self, key: impl Key) -> Result<bool> {
         Ok(self.count(self.id_of(key.as_key())?, Instant::now()))
     }

@@ -20,7 +20,7 @@ const VISIBILITY_LAG: Duration = Duration::from_secs(60);
 
 pub(super) struct FalsePositiveCache {
     secret: RandomState,
-    /// By the breaker's ids for them.
+    /// The keys that were added within [`VISIBILITY_LAG`], by the breaker's ids for them.
     lately_added: Window,
     state: Mutex<State>,
 }
@@ -58,7 +58,8 @@ impl FalsePositiveCache {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes that the exact lookup of a reported key begins. It is `None` if the key is known to be a false positive.
+    /// Notes that the exact lookup of a reported key begins. It gives `None` if the key is known to be a
+    /// false positive, which needs no lookup.
     pub(super) fn begin_lookup(
         &self,
         breaker: &Breaker,
@@ -98,7 +99,9 @@ impl FalsePositiveCache {
             let ids = ids?;
             self.lately_added.insert_many(&ids)?;
             let mut state = self.state();
-            ids.into_iter().for_each(|id| state.absent.remove(id));
+            for id in ids {
+                state.absent.remove(id);
+            }
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ const DEFAULT_AUDIT: f64 = 0.001;
 
 /// Spares a database the lookups of keys that it does not hold.
 ///
-/// "Absent" skips the exact lookup and "maybe" runs it. A false positive is cache, so it costs one
+/// "Absent" skips the exact lookup and "maybe" runs it. A false positive is cached, so it costs one
 /// lookup however often it is asked for. If there are too many, or an audit finds a key that the filter
 /// lacks, the breaker opens and every lookup is run, until a [`rebuild`](Self::rebuild).
 ///
@@ -55,7 +55,7 @@ pub struct Guard {
 /// The filter that is in service, and what has been learnt of it.
 struct ActiveFilter {
     filter: Handle,
-    /// That of a shared filter when it came into service.
+    /// For a shared filter, its [identity](GuardState::identity) when it came into service.
     identity: Option<u64>,
     breaker: Breaker,
     cache: FalsePositiveCache,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::{ActiveFilter, Guard};
 use crate::backend::{Handle, Insert, Query};
 use crate::keys::digest::random;
-use crate::keys::{HashedKey, Hasher, Key};
+use crate::keys::{HashedKey, HashedKeyBytes, Hasher, Key};
 use crate::kinds::engine::STRIP;
 use crate::kinds::{Filter, Static};
 use crate::sys;
@@ -29,7 +29,7 @@ pub struct Rebuild {
     count: u64,
 }
 
-/// A rebuild, as adds see it.
+/// What an add needs to know of a rebuild that is under way.
 pub(super) struct RunningRebuild {
     hasher: Hasher,
     thread: ThreadId,
@@ -61,7 +61,10 @@ impl RunningRebuild {
         match &mut self.added {
             Some(added) => {
                 self.hasher.check_all(keys)?;
-                keys.iter().try_for_each(|key| self.hasher.hash(key).map(|key| added.push(key)))
+                for key in keys {
+                    added.push(self.hasher.hash(key)?);
+                }
+                Ok(())
             }
             None if self.thread == thread::current().id() => Err(from_inside("add")),
             None => Ok(()),
@@ -155,7 +158,9 @@ impl Guard {
             shared.replace_with(&mut |old| {
                 build.take()?(old, None).map_err(|error| failure = Some(error)).ok()
             })?;
-            failure.map_or(Ok(()), Err)?;
+            if let Some(error) = failure {
+                return Err(error);
+            }
         } else {
             let new =
                 ActiveFilter::new(Handle::new(build(&old.filter.info()?, Some(Vec::new()))?))?;

@@ -46,7 +46,7 @@ impl<'a> Keys<'a> {
         self.len() == 0
     }
 
-    /// The keys in a range of places.
+    /// The keys in a range of indices.
     #[must_use]
     pub fn slice(self, range: std::ops::Range<usize>) -> Self {
         match self {

@@ -43,25 +43,32 @@ impl HashedKey {
         self.digest
     }
 
-    /// Its digest and its hasher's tag, for a temporary file. This is not part of the stable interface.
-    #[doc(hidden)]
-    #[inline]
-    pub fn to_bytes(self) -> [[u8; 8]; 3] {
-        [self.digest.place, self.digest.pattern, self.tag].map(u64::to_le_bytes)
-    }
-
-    /// Undoes [`to_bytes`](Self::to_bytes).
-    #[doc(hidden)]
-    #[inline]
-    pub fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
-        let [place, pattern, tag] = bytes.map(u64::from_le_bytes);
-        Self { digest: Digest { place, pattern }, tag }
-    }
-
     /// The entry's length, if its rule has lengths.
     #[inline(always)]
     pub(crate) fn lengths(self) -> Lengths {
         Lengths::of(self.tag as u8)
+    }
+}
+
+/// A [`HashedKey`] as bytes, for a temporary file. They may change in any release.
+pub trait HashedKeyBytes {
+    /// The two halves of its digest, and its hasher's tag.
+    fn to_bytes(self) -> [[u8; 8]; 3];
+
+    /// Undoes [`to_bytes`](Self::to_bytes).
+    fn from_bytes(bytes: [[u8; 8]; 3]) -> Self;
+}
+
+impl HashedKeyBytes for HashedKey {
+    #[inline]
+    fn to_bytes(self) -> [[u8; 8]; 3] {
+        [self.digest.place, self.digest.pattern, self.tag].map(u64::to_le_bytes)
+    }
+
+    #[inline]
+    fn from_bytes(bytes: [[u8; 8]; 3]) -> Self {
+        let [place, pattern, tag] = bytes.map(u64::from_le_bytes);
+        Self { digest: Digest { place, pattern }, tag }
     }
 }
 
@@ -125,7 +132,7 @@ pub(crate) fn parse_int(text: &[u8]) -> Option<u64> {
     text.parse::<u64>().ok().or_else(|| text.parse::<i64>().ok().map(i64::cast_unsigned))
 }
 
-/// The integer that text spells, with its sign. `index` is its place in a batch, for the error.
+/// The integer that text spells, with its sign. `index` is its position in a batch, for the error.
 pub fn parse_integer(index: usize, text: &[u8]) -> Result<KeyRef<'static>> {
     let int = parse_int(text).ok_or_else(|| not_an_integer(index, text))?;
     let is_negative = text.trim_ascii().starts_with(b"-");

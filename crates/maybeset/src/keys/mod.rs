@@ -12,5 +12,5 @@ pub(crate) use batch::with_slice;
 pub use digest::Digest;
 pub(crate) use hasher::HashPath;
 pub use hasher::Hasher;
-pub use key::{HashedKey, Key, KeyRef, parse_integer};
+pub use key::{HashedKey, HashedKeyBytes, Key, KeyRef, parse_integer};
 pub(crate) use repeats::Repeats;

@@ -59,10 +59,10 @@ pub(super) fn insert_after<K: Key>(
 /// Merges `theirs` into `ours`, which may then be saved wherever `theirs` may.
 fn merge(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
     #[cfg(feature = "os")]
-    let known = theirs.origin.known();
+    let known = theirs.provenance.known();
     combine(ours, theirs, how)?;
     #[cfg(feature = "os")]
-    ours.origin.inherit(known);
+    ours.provenance.inherit(known);
     Ok(())
 }
 
@@ -214,8 +214,8 @@ impl<E: Engine> Backend for E {
     }
 
     #[cfg(feature = "os")]
-    fn origin(&self) -> Option<&crate::store::origin::Origin> {
-        Some(&self.store().origin)
+    fn provenance(&self) -> Option<&crate::store::provenance::Provenance> {
+        Some(&self.store().provenance)
     }
 
     #[cfg(feature = "os")]

@@ -152,7 +152,9 @@ impl<'a> Chunks<'a> {
 
     /// Marks every chunk dirty, unchecked.
     pub(crate) fn mark_all(&self) {
-        self.checksums().iter().for_each(|checksum| checksum.store(DIRTY, Relaxed));
+        for checksum in self.checksums() {
+            checksum.store(DIRTY, Relaxed);
+        }
         self.layer.dirty_chunks().store(self.checksums().len() as u64, Release);
         fence(Release);
     }

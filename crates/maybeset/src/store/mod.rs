@@ -9,9 +9,9 @@ pub(crate) mod header;
 mod layer;
 mod locks;
 mod open;
-#[cfg(feature = "os")]
-pub(crate) mod origin;
 mod packed;
+#[cfg(feature = "os")]
+pub(crate) mod provenance;
 mod recovery;
 pub(crate) mod snapshot;
 mod space;
@@ -60,7 +60,7 @@ pub struct Store {
     /// What messages call it.
     path: PathBuf,
     #[cfg(feature = "os")]
-    pub(crate) origin: origin::Origin,
+    pub(crate) provenance: provenance::Provenance,
 }
 
 impl Store {
@@ -131,7 +131,7 @@ impl Store {
             backing,
             path: path.into(),
             #[cfg(feature = "os")]
-            origin: origin::Origin::new(),
+            provenance: provenance::Provenance::new(),
         }
     }
 

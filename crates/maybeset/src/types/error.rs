@@ -18,10 +18,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// An option is outside its range, or contradicts another.
     Invalid { name: &'static str, value: String, expected: String },
-    /// A filter of integer keys was given other text. `index` is its place in the batch.
+    /// A filter of integer keys was given other text. `index` is its position in the batch.
     #[non_exhaustive]
     NotAnInteger { index: usize, text: String },
-    /// The match rule cannot store this key, for the reason given. `index` is its place in the batch.
+    /// The match rule cannot store this key, for the reason given. `index` is its position in the batch.
     #[non_exhaustive]
     NotAnEntry { index: usize, text: String, reason: String },
     /// A [`HashedKey`](crate::HashedKey) came from a filter that hashes differently.
@@ -51,16 +51,16 @@ pub enum Error {
     Exists { path: PathBuf },
     /// The file was opened for lookups only.
     ReadOnly { path: PathBuf },
-    /// The system refused a file operation.
+    /// The system refused a file operation, or a server could not be reached.
     Io { path: PathBuf, action: &'static str, source: io::Error },
-    /// A server refused the request, for the reason given. `code` is the name of a [`Code`], and
-    /// `index` is the place of a bad key.
+    /// A server, or the place where the filter lives, refused for the reason given. `code` is the name of a
+    /// [`Code`], and `index` is the position of a bad key.
     #[non_exhaustive]
     Refused { locator: String, code: &'static str, reason: String, index: Option<usize> },
     /// A batch failed part-way. The keys before the failure took effect; these are their answers.
     Partial { answers: Vec<bool>, cause: Box<Error> },
     /// Only as the cause of a [`Partial`](Self::Partial) on Valkey, whose shards do not stop at the same
-    /// key: the later keys at these places in the batch were stored too, and were new.
+    /// key: the later keys at these indices in the batch were stored too, and were new.
     Scattered { new: Vec<usize>, cause: Box<Error> },
 }
 
@@ -141,7 +141,7 @@ impl Error {
         }
     }
 
-    /// The place in its batch of the key that was refused, if the error is about one.
+    /// The index in its batch of the key that was refused, if the error is about one.
     pub fn key_index(&self) -> Option<usize> {
         match self {
             Self::NotAnInteger { index, .. } | Self::NotAnEntry { index, .. } => Some(*index),
@@ -199,13 +199,13 @@ impl Error {
         if found == wanted { Ok(()) } else { Err(Self::Mismatch { name, found, wanted }) }
     }
 
-    /// Sets the place in its batch of the key that was refused.
-    pub(crate) fn at(mut self, place: usize) -> Self {
+    /// Sets the index in its batch of the key that was refused.
+    pub(crate) fn at(mut self, position: usize) -> Self {
         if let Self::NotAnInteger { index, .. }
         | Self::NotAnEntry { index, .. }
         | Self::Refused { index: Some(index), .. } = &mut self
         {
-            *index = place;
+            *index = position;
         }
         self
     }

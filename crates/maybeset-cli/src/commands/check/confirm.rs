@@ -95,36 +95,36 @@ fn read_list(
     filter: &Handle,
     exact: &mut Confirmation<Handle>,
 ) -> Result<()> {
-    let (mut total, mut strangers) = (0, 0);
+    let (mut total, mut missing) = (0, 0);
     entries.for_each(filter, |batch| {
         let texts: Vec<&[u8]> = batch.texts().collect();
-        strangers += filter.contains_many(&texts)?.iter().filter(|&&found| !found).count();
+        missing += filter.contains_many(&texts)?.iter().filter(|&&found| !found).count();
         total += texts.len();
         texts.iter().try_for_each(|entry| exact.listed(entry))?;
         Ok(ControlFlow::Continue(()))
     })?;
     let (list, held) = (list.display(), filter.quick_estimate()?.keys);
     ensure!(
-        strangers < total || held < 0.5,
+        missing < total || held < 0.5,
         "{list}: none of its entries is in the filter; --confirm takes the list that the filter was \
          built from, in UTF-8 with one entry a line"
     );
     // The input that matches such an entry was never held, so the answers could not be exact.
+    let kind = filter.info()?.kind;
     ensure!(
-        strangers == 0
-            || matches!(filter.info()?.kind, Kind::Counting | Kind::Cuckoo | Kind::Window),
-        "{list}: {strangers} of its {total} entries are not in the filter, so their matches would be \
+        missing == 0 || kind.removes() || kind == Kind::Window,
+        "{list}: {missing} of its {total} entries are not in the filter, so their matches would be \
          missed; the list must be in UTF-8, and if it has changed, build the filter again"
     );
     // These kinds may have removed or forgotten the entries.
-    if strangers > 0 {
+    if missing > 0 {
         say(format_args!(
-            "warning: {list}: {strangers} of its {total} entries are not in the filter, and match \
+            "warning: {list}: {missing} of its {total} entries are not in the filter, and match \
              nothing; the list must be in UTF-8, and if it has changed, build the filter again"
         ));
     }
     // The margin is for the estimate's error.
-    let known = total - strangers;
+    let known = total - missing;
     if (known as f64) < 0.95 * held - held.sqrt() {
         say(format_args!(
             "warning: {list}: it has {known} of the filter's entries, of about {held:.0}; matches of \
@@ -136,10 +136,11 @@ fn read_list(
 
 /// Writes the key that must be confirmed, if there is one, and the record, each after its length + 1.
 fn hold(held: &mut impl Write, suspect: Option<&[u8]>, record: &[u8]) -> io::Result<()> {
-    [suspect, Some(record)].into_iter().try_for_each(|bytes| {
+    for bytes in [suspect, Some(record)] {
         held.write_all(&bytes.map_or(0, |bytes| bytes.len() as u64 + 1).to_le_bytes())?;
-        held.write_all(bytes.unwrap_or_default())
-    })
+        held.write_all(bytes.unwrap_or_default())?;
+    }
+    Ok(())
 }
 
 fn take(held: &mut impl Read) -> io::Result<Option<Vec<u8>>> {

@@ -90,7 +90,7 @@ pub struct ShardedSpec {
     shard_bits: u64,
     /// What it does once it is full, if that was chosen.
     pub when_full: Option<WhenFull>,
-    /// As in [`Info`].
+    /// Its [`Info::key_version`].
     pub key_version: u32,
 }
 
@@ -100,7 +100,7 @@ impl ShardedSpec {
         self.spec.seed().is_none()
     }
 
-    /// For a new filter.
+    /// The settings of a new filter with these options.
     pub fn new(options: &Options) -> Result<Self> {
         Ok(Self { when_full: options.when_full, ..Self::of(options.definition().spec(options)?)? })
     }
@@ -134,7 +134,7 @@ impl ShardedSpec {
         Self::of(Header::spec(bytes, u64::MAX, name, definition)?)
     }
 
-    /// The same settings, cut into a power of two of shards, up to [`MAX_SHARDS`].
+    /// Cuts it into `count` shards, rounded down to a power of two and at most [`MAX_SHARDS`].
     pub fn in_shards(self, count: u64) -> Self {
         Self { shard_bits: count.clamp(1, MAX_SHARDS).ilog2().into(), ..self }
     }
@@ -159,7 +159,7 @@ impl ShardedSpec {
         matches!(self.when_full, None | Some(WhenFull::Grow))
     }
 
-    /// The fill at which one shard's part of a layer is full. `index` is its place among those of its role.
+    /// The fill at which one shard's part of a layer is full. `index` counts the earlier layers of its role.
     pub fn limit(&self, layer: &Layer, index: usize) -> u64 {
         let share = layer.capacity().div_ceil(self.shards());
         match self.when_full {

@@ -2,7 +2,7 @@
 //!
 //! One shard of a layer is kept in *strings* of [`STRING_BYTES`], the last of which is shorter. A call
 //! names some strings and packs each probe into 12 bytes, little-endian: 32 bits that hold the string's
-//! place in the call times 2^17 plus the block's place in the string, and then the pattern.
+//! index in the call times 2^17 plus the block's index in the string, and then the pattern.
 
 use crate::batch::pipeline::prefetch;
 use crate::blocks::{BLOCK_BYTES, Bytes, MAX_PROBES, insert_bytes, test_bytes};
@@ -33,11 +33,11 @@ pub struct Probes {
 impl Probes {
     pub(super) fn push(&mut self, block: u64, pattern: u64) {
         let string = block / STRING_BLOCKS;
-        let place = self.strings.iter().position(|&named| named == string).unwrap_or_else(|| {
+        let index = self.strings.iter().position(|&named| named == string).unwrap_or_else(|| {
             self.strings.push(string);
             self.strings.len() - 1
         });
-        let address = (place as u32) << BLOCK_BITS | (block % STRING_BLOCKS) as u32;
+        let address = (index as u32) << BLOCK_BITS | (block % STRING_BLOCKS) as u32;
         self.packed.extend(address.to_le_bytes());
         self.packed.extend(pattern.to_le_bytes());
     }
@@ -51,7 +51,7 @@ impl Probes {
 /// One block, and the bits to test or set there.
 #[derive(Clone, Copy)]
 pub struct Probe {
-    /// The string's place in the call.
+    /// The string's index in the call.
     pub string: usize,
     /// The block's first byte in the string.
     pub offset: usize,

@@ -22,7 +22,7 @@ pub struct Contents {
     pub layers: Vec<(Layer, u64)>,
     /// The lengths of its entries.
     pub lengths: u64,
-    /// As in [`Info`](crate::Info).
+    /// Its [`Info::may_have_lost_writes`](crate::Info::may_have_lost_writes).
     pub may_have_lost_writes: bool,
     /// A window's time, in milliseconds since 1970.
     pub time: Option<u64>,
@@ -119,7 +119,7 @@ pub struct StreamWriter<'a> {
     name: &'a Path,
     spec: ShardedSpec,
     checksummer: Checksummer,
-    /// Of the checksums so far.
+    /// A running hash of the chunks' checksums, which seals the header.
     contents: Xxh3Default,
 }
 
@@ -129,7 +129,8 @@ impl<'a> StreamWriter<'a> {
         file.set_len(0).and_then(|()| file.rewind()).map_err(Error::io("write", name))?;
         let (checksummer, contents) = Default::default();
         let mut writer = Self { file, name, spec, checksummer, contents };
-        writer.write(&vec![0; Header::bytes(&spec.spec)]).map(|()| writer)
+        writer.write(&vec![0; Header::bytes(&spec.spec)])?;
+        Ok(writer)
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -145,7 +146,9 @@ impl<'a> StreamWriter<'a> {
     /// Ends the layer, once all its bits are added.
     pub fn end(&mut self, layer: &Layer) -> Result<()> {
         let checksums = self.checksummer.finish();
-        checksums.iter().for_each(|checksum| self.contents.update(&checksum.to_le_bytes()));
+        for checksum in &checksums {
+            self.contents.update(&checksum.to_le_bytes());
+        }
         self.write(&snapshot::tail(&layer.shape, &checksums))
     }
 

@@ -3,7 +3,7 @@
 use maybeset::prelude::*;
 use maybeset::{Error, Handle, Info, Keys};
 
-pub struct Trial<'a> {
+pub struct DryRun<'a> {
     filter: &'a Handle,
     info: Info,
     /// The keys of the batch so far, by which their repeats are found. It is made for the first of them.
@@ -11,7 +11,7 @@ pub struct Trial<'a> {
     expected_keys: usize,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> DryRun<'a> {
     pub fn new(filter: &'a Handle, info: Info) -> Self {
         Self { filter, info, earlier: None, expected_keys: 0 }
     }
@@ -31,7 +31,9 @@ impl<'a> Trial<'a> {
         let absent = keys.iter().zip(&new).filter(|(_, new)| **new).map(|(key, _)| key);
         let mut first =
             earlier.insert_many(&Vec::from_iter(absent)).map_err(without_answers)?.into_iter();
-        new.iter_mut().filter(|new| **new).for_each(|new| *new = first.next() == Some(true));
+        for new in new.iter_mut().filter(|new| **new) {
+            *new = first.next() == Some(true);
+        }
         Ok(new)
     }
 
@@ -39,7 +41,9 @@ impl<'a> Trial<'a> {
         let found = if self.info.match_rule.covers() {
             let mut entries = Vec::new();
             self.filter.hasher()?.hash_into(keys.iter(), &mut entries)?;
-            entries.iter_mut().for_each(|entry| *entry = entry.alone());
+            for entry in &mut entries {
+                *entry = entry.alone();
+            }
             self.filter.find(Keys::Hashed(&entries))?
         } else {
             self.filter.find(keys)?

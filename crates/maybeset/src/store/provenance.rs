@@ -20,13 +20,13 @@ pub struct Known {
 
 /// The places that a filter in memory has been loaded from or saved to.
 #[derive(Debug)]
-pub struct Origin {
+pub struct Provenance {
     /// When the filter was made or read.
     pub(crate) made: SystemTime,
     places: Mutex<HashMap<OsString, Known>>,
 }
 
-impl Origin {
+impl Provenance {
     pub(super) fn new() -> Self {
         Self { made: sys::now(), places: Mutex::default() }
     }
