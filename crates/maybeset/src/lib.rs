@@ -78,7 +78,7 @@ mod types;
 
 mod sys;
 
-pub use backend::{Count, Expire, Handle, Insert, Load, Merge, Query, Remove};
+pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Merge, Query, Remove};
 pub use blocks::kernel_name;
 pub use confirm::Confirmation;
 #[cfg(feature = "os")]

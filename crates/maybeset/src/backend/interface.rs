@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use super::claiming::Claims;
 use crate::batch::flags::positions;
 #[cfg(feature = "os")]
 use crate::files::Replace;
@@ -102,6 +103,11 @@ pub trait Backend: Send + Sync {
         store_new(all, &new, |keys, answers| {
             self.change(Change::InsertIfAbsent, Keys::Any(keys), answers)
         })
+    }
+
+    /// The claims on it.
+    fn claims(&self) -> Result<&dyn Claims> {
+        Err(self.unsupported("hold claims"))
     }
 
     /// Sets `counts[i]` to the inserts of key `i`.
