@@ -8,6 +8,7 @@
 //! - A place that keeps a filter's bits on servers uses [`sharded`].
 
 pub use crate::backend::{AsBackend, Backend, ClaimId, Claims, GuardState, Holder, Properties};
+pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
 #[cfg(feature = "os")]

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::claiming::Claims;
+use super::guarding::Guarding;
 use crate::batch::flags::positions;
 #[cfg(feature = "os")]
 use crate::files::Replace;
@@ -211,6 +212,11 @@ pub trait Backend: Send + Sync {
     /// Whether its server's last answer said that reports show a rate well above the promise.
     fn is_degraded(&self) -> bool {
         false
+    }
+
+    /// What its guards in all processes share, unless the place cannot serve a guard or is memory.
+    fn guarding(&self) -> Option<&dyn Guarding> {
+        None
     }
 
     /// What its guards in all processes share, if the place keeps that.

@@ -1,11 +1,13 @@
 //! A filter, wherever it lives: the trait that each place implements, and what users call on it.
 
 mod claiming;
+mod guarding;
 mod handle;
 mod interface;
 mod traits;
 
 pub use claiming::{ClaimId, Claimed, Claims, Holder};
+pub use guarding::{GuardStatus, Guarding, NextSecret, Trust};
 pub use handle::Handle;
 pub use interface::{AsBackend, Backend, GuardState, Properties};
 pub(crate) use interface::{from_bytes, store_new};
