@@ -1,6 +1,5 @@
 //! The `maybeset` command. It parses and prints; sizing, validation and matching are the crate's.
 
-mod claims;
 mod commands;
 mod creating;
 mod digests;

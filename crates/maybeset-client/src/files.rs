@@ -41,7 +41,7 @@ impl Place for OwnFile {
             let reason = "not a maybeset filter, so it is left alone";
             return Err(Error::refused(&self.0.to_string_lossy(), Code::Invalid, reason, None));
         }
-        std::fs::remove_file(&self.0).map_err(Error::io("delete", &self.0))
+        integration::delete(&self.0).map_err(Error::io("delete", &self.0))
     }
 }
 

@@ -1,14 +1,13 @@
 //! Telling keys apart exactly, by their digests, where a filter's "maybe" will not do.
 
 mod counter;
-mod set;
 
 use maybeset::integration::HashedKeyBytes;
 use maybeset::prelude::*;
 use maybeset::{HashedKey, Hasher};
 
 pub use counter::DistinctCounter;
-pub use set::DigestSet;
+pub use maybeset::integration::DigestSet;
 
 #[inline]
 pub fn digest(key: &HashedKey) -> u128 {

@@ -240,6 +240,10 @@ impl<'a> Input<'a> {
                 let info = filter.info()?;
                 if let Some(upkeep) = self.upkeep.filter(|_| time::rotates(batch, &info)) {
                     upkeep.before_rotation()?;
+                    // A signal cuts that short, and one batch may have thousands of rotations.
+                    if interrupt::requested() {
+                        return Ok(ControlFlow::Break(()));
+                    }
                 }
                 let count = time::advance(batch, &info, advance)?;
                 batch.set_view(start..start + count);

@@ -1,5 +1,6 @@
 //! How much of the output has been delivered: read from its pipe, or synced to its disk.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicU64;
@@ -8,16 +9,20 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use super::drain::Drain;
 use crate::sys::{self, pipe};
 
 /// The pause between two syncs, so that one covers many writes.
 const SYNC_PAUSE: Duration = Duration::from_millis(50);
 
+/// The longest pause between two looks at a pipe whose other writers hide what is read meanwhile.
+const SHARED_PAUSE: Duration = Duration::from_millis(1);
+
 pub enum Receipt {
     /// A write is all that can be known of, as on a terminal.
     AtOnce,
     /// A pipe or a socket.
-    Reader(File),
+    Reader(File, RefCell<Drain>),
     /// A regular file. A thread syncs it whenever it is woken, while the work goes on.
     Disk(Arc<Disk>, SyncSender<()>),
     /// Nothing is delivered until the output is finished.
@@ -27,7 +32,7 @@ pub enum Receipt {
 impl Receipt {
     pub fn of(file: &File) -> io::Result<Self> {
         if pipe::unread(file).is_some() {
-            return Ok(Self::Reader(file.try_clone()?));
+            return Ok(Self::Reader(file.try_clone()?, RefCell::default()));
         }
         if !file.metadata()?.is_file() {
             return Ok(Self::AtOnce);
@@ -56,19 +61,27 @@ impl Receipt {
     pub fn delivered(&self, written: u64) -> io::Result<u64> {
         match self {
             Self::AtOnce => Ok(written),
-            // Bytes that other processes have put in the pipe can only make this too low.
-            Self::Reader(file) => {
-                Ok(pipe::unread(file).map_or(0, |left| written.saturating_sub(left)))
+            Self::Reader(file, drain) => {
+                Ok(pipe::unread(file).map_or(0, |queued| drain.borrow_mut().look(written, queued)))
             }
             Self::Disk(disk, _) => disk.synced(),
             Self::AtTheEnd => Ok(0),
         }
     }
 
+    /// The time until output that has been on its way for so long is worth another look.
+    pub fn pause(&self, waited: Duration) -> Duration {
+        let longest = match self {
+            Self::Reader(_, drain) if drain.borrow().is_shared() => SHARED_PAUSE,
+            _ => Duration::from_millis(50),
+        };
+        (waited / 4).clamp(Duration::from_micros(50), longest)
+    }
+
     /// Whether nobody is left to take any more.
     pub fn has_lost_its_reader(&self) -> io::Result<bool> {
         match self {
-            Self::Reader(file) => pipe::wait_for_hang_up(file, Duration::ZERO),
+            Self::Reader(file, _) => pipe::wait_for_hang_up(file, Duration::ZERO),
             _ => Ok(false),
         }
     }
@@ -76,7 +89,7 @@ impl Receipt {
     /// Waits for a sync, or gives a reader up to `pause`. No event says that a pipe has been emptied.
     pub fn wait(&self, pause: Duration) -> io::Result<()> {
         match self {
-            Self::Reader(file) => _ = pipe::wait_for_hang_up(file, pause)?,
+            Self::Reader(file, _) => _ = pipe::wait_for_hang_up(file, pause)?,
             Self::Disk(disk, _) => disk.sync(),
             Self::AtOnce | Self::AtTheEnd => {}
         }

@@ -1,10 +1,12 @@
 //! `dedup --state` records a line only once it has been read from its pipe, or synced to its disk.
 #![cfg(target_os = "linux")]
 
-use std::io::{PipeReader, Read};
+use std::io::{PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 
+use maybeset::prelude::*;
 use rustix::io::ioctl_fionread;
 use rustix::process::Signal;
 
@@ -120,4 +122,117 @@ fn the_state_takes_no_key_before_the_output_is_synced() {
     sandbox.bash("maybeset dedup --state s.mbs input input > out").succeeds();
     assert!(sandbox.text("out") == input);
     sandbox.assert_holds("s.mbs", &input);
+}
+
+#[test]
+fn another_writer_stores_a_claimed_key_and_is_told_that_it_is_not_new() {
+    let (sandbox, lines) = (Sandbox::new(), urls(500..1500));
+    sandbox.write("input", urls(0..1000));
+    let (stalled, reader) = unread_run(&sandbox, "dedup --state s input");
+    let file = FilterFile::open(sandbox.path("s")).unwrap();
+    let new = file.insert_many(&lines.lines().collect::<Vec<_>>()).unwrap();
+    assert_eq!(new, [[false; 500], [true; 500]].concat());
+    stalled.signal(Signal::KILL);
+    stalled.wait();
+    drop(reader);
+    sandbox.assert_holds("s", &lines);
+    assert!(file.insert(urls(0..1).trim_end()).unwrap());
+    assert_eq!(sandbox.files(), ["input", "s"]);
+    assert_eq!(sandbox.read("s")[50 * 8], 0);
+}
+
+#[test]
+fn a_writer_waits_for_claims_that_it_cannot_read_and_then_gives_up() {
+    // Root may write to any folder, so a file in its way stands in for one that is read-only.
+    for (setup, second) in [("ln s link", "link"), ("touch .s.claims", "s")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("first", urls(0..1000));
+        sandbox.write("second", urls(500..1500));
+        sandbox.bash(&format!("maybeset dedup --state s /dev/null; {setup}")).succeeds();
+        let (stalled, reader) = unread_run(&sandbox, "dedup --state s first");
+        let dedup = format!("dedup --state {second} second");
+        if second == "link" {
+            sandbox.run(&dedup).fails(&["link: another process has claimed keys"]).prints("");
+        }
+        // The stalled run flushes once, and a turn of the next one opens the file again.
+        let is_sealed = || sandbox.read("s")[32 * 8..].starts_with(b"sealed");
+        wait_until("a flush", is_sealed);
+        let waiting = sandbox.start(&dedup);
+        wait_until("a turn", || !is_sealed());
+        let first = Tap::new(reader);
+        stalled.finish().exits(0);
+        assert!(first.finish() == urls(0..1000).as_bytes());
+        waiting.finish().exits(0).prints(urls(1000..1500));
+    }
+}
+
+#[test]
+fn claims_expire_with_the_window() {
+    let sandbox = Sandbox::new();
+    let server = Server::start(&sandbox, "d");
+    for state in ["w".into(), format!("{}/w", server.url())] {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let dedup = format!("dedup --window 200ms --state {state}");
+        let mut run = Running::new(sandbox.command(&dedup).stdout(writer));
+        wait_until("a repeat", || {
+            run.send("a\n");
+            ioctl_fionread(&reader).unwrap() >= 6
+        });
+        let output = std::thread::spawn(move || reader.read_to_end(&mut Vec::new()));
+        run.finish().exits(0);
+        output.join().unwrap().unwrap();
+    }
+    // The dropped line shows that the run has dealt with the one before it.
+    let mut run = sandbox.start("dedup --window 200ms --state v --output out --duplicates dropped");
+    run.send("a\na\n");
+    wait_until("a dropped line", || sandbox.size("dropped") > 0);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    run.send("a\n");
+    run.finish().exits(0);
+    assert!(sandbox.text("out").starts_with("a\na\n"));
+}
+
+#[test]
+fn a_run_ends_though_another_writer_keeps_its_pipe_from_emptying() {
+    let (sandbox, input) = (Sandbox::new(), urls(0..100));
+    sandbox.write("input", &input);
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    let run =
+        Running::new(sandbox.command("dedup --state s input").stdout(writer.try_clone().unwrap()));
+    wait_until("output", || ioctl_fionread(&reader).unwrap() == input.len() as u64);
+    writer.write_all(&[b'\n'; 20_000]).unwrap();
+    reader.read_exact(&mut vec![0; input.len() - 1000]).unwrap();
+    assert_eq!(sandbox.members("s", &input), "");
+    wait_until("a record", || {
+        reader.read_exact(&mut [0; 1000]).unwrap();
+        let is_recorded = sandbox.members("s", &input) == input;
+        writer.write_all(&[b'\n'; 1000]).unwrap();
+        is_recorded
+    });
+    run.finish().succeeds();
+}
+
+#[test]
+fn a_signal_stops_a_run_at_its_next_rotation() {
+    let sandbox = Sandbox::new();
+    let rows = (0..3000).map(|row| format!("{row},{}\n", 1_700_000_000 + row));
+    sandbox.write("log.csv", format!("id,ts\n{}", rows.collect::<String>()));
+    let dedup = "dedup --state s --field id --window 8s --time ts log.csv";
+    let (run, reader) = unread_run(&sandbox, dedup);
+    wait_until("a row", || ioctl_fionread(&reader).unwrap() > 6);
+    run.signal(Signal::TERM);
+    assert_eq!(run.wait().status.signal(), Some(Signal::TERM.as_raw()));
+    assert_eq!(std::io::read_to_string(reader).unwrap().lines().count(), 3);
+}
+
+#[test]
+fn deleting_a_state_deletes_the_claims_of_a_killed_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", urls(0..1000));
+    let (run, _reader) = unread_run(&sandbox, "dedup --state s input");
+    run.signal(Signal::KILL);
+    run.wait();
+    assert_eq!(sandbox.files(), [".s.claims", "input", "s"]);
+    sandbox.run("delete s").succeeds();
+    assert_eq!(sandbox.files(), ["input"]);
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwap;
-use maybeset::integration::{Backend, Replace};
+use maybeset::integration::{self, Backend, Replace};
 use maybeset::prelude::*;
 use maybeset::{Code, Info};
 use serde_json::json;
@@ -225,7 +225,7 @@ impl Folder {
 
     pub fn delete(&self, name: &Name) -> Result<()> {
         let guard = self.already_open(name).map(OpenFilter::blocking_lock);
-        match fs::remove_file(self.path_of(name)) {
+        match integration::delete(&self.path_of(name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::no_filter(name)),
             removed => removed
                 .and_then(|()| File::open(&self.path)?.sync_all())

@@ -224,6 +224,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Its way to claim keys, if all of its writers would see the claims.
+    fn claimant(&self) -> Option<&dyn Claimant> {
+        None
+    }
+
     /// For a filter on a server, text that is equal for all spellings of its locator.
     fn address(&self) -> Option<String> {
         None
@@ -239,6 +244,19 @@ pub trait Backend: Send + Sync {
         let reason = format!("{} cannot {action}", self.properties().description);
         Error::refused(&self.name().to_string_lossy(), Code::Unsupported, reason, None)
     }
+}
+
+/// Holds keys back from other writers without storing them, for as long as an action on them may fail.
+///
+/// No insert takes a claimed key for new, but lookups do not report it. A claim that is not committed
+/// ends with its handle, or with its window.
+pub trait Claimant {
+    /// Claims the keys that are neither stored nor claimed, and tells `act` which those are. Other
+    /// writers are kept out meanwhile. If there are any, they make one claim.
+    fn claim(&self, keys: Keys<'_>, act: &mut dyn FnMut(&[bool])) -> Result<()>;
+
+    /// Stores the keys of this handle's oldest claim, as of the time when it was made, and ends it.
+    fn commit_oldest(&self) -> Result<()>;
 }
 
 /// What the [guards](crate::Guard) of one filter share among processes.

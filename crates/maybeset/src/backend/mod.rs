@@ -9,6 +9,6 @@ mod traits;
 pub use claiming::{ClaimId, Claimed, Claims, Holder};
 pub use guarding::{GuardStatus, Guarding, NextSecret, Trust};
 pub use handle::Handle;
-pub use interface::{AsBackend, Backend, GuardState, Properties};
+pub use interface::{AsBackend, Backend, Claimant, GuardState, Properties};
 pub(crate) use interface::{from_bytes, store_new};
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};

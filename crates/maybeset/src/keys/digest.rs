@@ -58,6 +58,11 @@ impl Digest {
         Self { place: self.place ^ (low & within), pattern: high ^ low.rotate_left(32) }
     }
 
+    #[inline]
+    pub(crate) fn to_u128(self) -> u128 {
+        u128::from(self.place) << 64 | u128::from(self.pattern)
+    }
+
     pub(crate) fn from_u128(hash: u128) -> Self {
         Self { place: (hash >> 64) as u64, pattern: hash as u64 }
     }

@@ -6,6 +6,7 @@ mod hasher;
 mod key;
 mod repeats;
 pub(crate) mod rules;
+mod set;
 
 pub use batch::Keys;
 pub(crate) use batch::with_slice;
@@ -14,3 +15,4 @@ pub(crate) use hasher::HashPath;
 pub use hasher::Hasher;
 pub use key::{HashedKey, HashedKeyBytes, Key, KeyRef, parse_integer};
 pub(crate) use repeats::Repeats;
+pub use set::DigestSet;

@@ -22,19 +22,18 @@ static PROPERTIES: Properties = Properties {
     has_checksums: false,
 };
 
-/// Tells `act` which keys are new, and stores those if it answers `true`.
-pub(super) fn insert_after<K: Key>(
+/// The keys' digests, and whether each is the first of a key that is absent.
+pub(super) fn find_new<K: Key>(
     engine: &impl Engine,
     keys: &[K],
-    act: &mut dyn FnMut(&[bool]) -> bool,
-) -> Result<(), Stopped> {
+) -> Result<(Vec<Digest>, Vec<bool>)> {
     if u32::try_from(keys.len()).is_err() {
-        return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys").into());
+        return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys"));
     }
     // A filter that cannot take keys must say so before anything is done about them.
     engine.store().prepare_keys(keys)?;
     if engine.report()?.awaits_time() {
-        return Err(time::not_told().into());
+        return Err(time::not_told());
     }
     let hasher = engine.store().hasher();
     let digests: Vec<Digest> = keys.iter().map(|key| hasher.digest(key.as_key())).collect();
@@ -44,10 +43,16 @@ pub(super) fn insert_after<K: Key>(
     }
     new.iter_mut().for_each(|found| *found = !*found);
     Repeats::default().unflag(&digests, &mut new)?;
-    if !act(&new) {
-        return Ok(());
-    }
-    store_new(digests, &new, |digests, answers| {
+    Ok((digests, new))
+}
+
+/// Stores the digests that are `new`.
+pub(super) fn put_new(
+    engine: &impl Engine,
+    digests: Vec<Digest>,
+    new: &[bool],
+) -> Result<(), Stopped> {
+    store_new(digests, new, |digests, answers| {
         let mut strips = digests.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate();
         strips.try_for_each(|(index, (digests, answers))| {
             let stored = engine.put_digests(digests, answers, Mode::Always);
@@ -168,7 +173,8 @@ impl<E: Engine> Backend for E {
         keys: Keys<'_>,
         act: &mut dyn FnMut(&[bool]) -> bool,
     ) -> Result<(), Stopped> {
-        with_slice!(keys, |keys| insert_after(self, keys, act))
+        let (digests, new) = with_slice!(keys, |keys| find_new(self, keys))?;
+        if act(&new) { put_new(self, digests, &new) } else { Ok(()) }
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

@@ -64,6 +64,8 @@ pub(crate) enum HeaderWord {
     BootTime = 48,
     /// One while the file has a [trailer](super::trailer).
     Trailer = 49,
+    /// One while a writer may have claimed keys that are not yet stored.
+    Claimed = 50,
     /// One less than the [key version](crate::Info::key_version).
     KeyVersion = 60,
     /// For a window that follows the clock: its time less the machine's uptime, its time less the system

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -53,6 +53,11 @@ pub(crate) fn open(path: &Path, writable: bool) -> io::Result<(File, FileId)> {
         return Err(io::Error::other("not a regular file"));
     }
     Ok((file, FileId::of(&metadata, path)?))
+}
+
+/// Makes an empty file that only its owner may use.
+pub(crate) fn create_private(path: &Path) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(0o600).open(path).map(drop)
 }
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {

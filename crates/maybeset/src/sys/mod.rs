@@ -9,6 +9,8 @@ pub(crate) mod file;
 #[cfg(feature = "os")]
 mod mapping;
 #[cfg(feature = "os")]
+pub(crate) mod marks;
+#[cfg(feature = "os")]
 pub(crate) mod mounts;
 #[cfg(feature = "os")]
 mod per_process;

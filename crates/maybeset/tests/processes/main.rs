@@ -7,6 +7,7 @@ mod process;
 mod worker;
 
 // What must hold.
+mod claims;
 mod containers;
 mod copies;
 mod kills;

@@ -1,6 +1,7 @@
 //! `maybeset dedup`
 
 mod recorder;
+mod server_claims;
 mod stats;
 
 use std::ops::ControlFlow;

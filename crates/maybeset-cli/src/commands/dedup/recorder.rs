@@ -1,14 +1,15 @@
 //! Recording keys in the state, each only once its line has been delivered.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use maybeset::{Change, Error, Handle, Info, Keys, Stopped};
+use maybeset::integration::{AsBackend, Claimant};
+use maybeset::{Handle, Info, Stopped};
 
 use super::Write;
-use crate::claims::{Claim, Claims};
+use super::server_claims::ServerClaims;
 use crate::flushing::Flusher;
 use crate::input::{Batch, Upkeep, with_keys};
 use crate::interrupt;
@@ -29,15 +30,27 @@ pub struct Recorder<'a> {
     receipt: Receipt,
     /// Keys are recorded before their lines are written.
     claims_first: bool,
-    claims: RefCell<Claims>,
+    claims: Claims<'a>,
+    /// The number of keys in the `pending` batches.
+    claimed: Cell<usize>,
+    /// When the reader's time is up, after a signal.
+    deadline: OnceCell<Instant>,
     /// The batches that are written and not yet recorded, oldest first.
     pending: RefCell<VecDeque<Pending>>,
     /// The bytes of output so far.
     written: Cell<u64>,
 }
 
+/// Where keys are kept while their lines are on their way.
+enum Claims<'a> {
+    /// They are stored at once.
+    Nowhere,
+    InTheState(&'a dyn Claimant),
+    InThisRun(Box<RefCell<ServerClaims>>),
+}
+
 struct Pending {
-    claim: Claim,
+    keys: usize,
     /// The bytes of output up to its end.
     end: u64,
     /// The place of its first line.
@@ -52,10 +65,24 @@ impl<'a> Recorder<'a> {
         receipt: Receipt,
         claims_first: bool,
     ) -> Result<Self> {
-        let file = (!state.properties().is_remote).then(|| state.name());
-        let claims = Claims::new(info, file)?.into();
-        let (pending, written) = Default::default();
-        Ok(Self { state, info, flusher, receipt, claims_first, claims, pending, written })
+        let claims = match state.backend().claimant() {
+            _ if claims_first || matches!(receipt, Receipt::AtOnce) => Claims::Nowhere,
+            Some(claimant) => Claims::InTheState(claimant),
+            None => Claims::InThisRun(Box::new(ServerClaims::new(info)?.into())),
+        };
+        let (claimed, deadline, pending, written) = Default::default();
+        Ok(Self {
+            state,
+            info,
+            flusher,
+            receipt,
+            claims_first,
+            claims,
+            claimed,
+            deadline,
+            pending,
+            written,
+        })
     }
 
     /// Whether lines are written under the state's lock, which keeps them from mixing with those of
@@ -71,47 +98,44 @@ impl<'a> Recorder<'a> {
     /// Has a batch's new lines written, and records their keys now or later.
     pub fn pass(&self, batch: &Batch, write: Write) -> Result<()> {
         let writes_at_once = !self.claims_first && !self.waits_for_the_end();
-        let (mut new, mut claim, mut failure) = (Vec::new(), None, None);
-        // It answers whether the state is to store the absent keys now.
-        let mut act = |absent: &[bool]| -> Result<bool> {
-            let mut claims = self.claims.borrow_mut();
+        let (mut new, mut failure) = (Vec::new(), None);
+        // It says whether all went well.
+        let mut act = |absent: &[bool]| {
             new = absent.to_vec();
-            let any_claimed = claims.unflag(batch, &mut new)?;
-            let stores =
-                !any_claimed && (self.claims_first || matches!(self.receipt, Receipt::AtOnce));
-            if !stores && new.contains(&true) {
-                claim = Some(claims.add(batch, &new)?);
-            }
-            if writes_at_once {
-                self.written.set(write(&new)?);
-            }
-            Ok(stores)
+            let mut act = || {
+                if let Claims::InThisRun(claims) = &self.claims {
+                    claims.borrow_mut().claim(batch, &mut new)?;
+                }
+                if writes_at_once {
+                    self.written.set(write(&new)?);
+                }
+                anyhow::Ok(())
+            };
+            failure = act().err();
+            failure.is_none()
         };
-        let stored = with_keys(batch, |keys| {
-            self.state.insert_after(self.info, keys, |absent| {
-                act(absent).map_err(|error| failure = Some(error)).unwrap_or(false)
-            })
+        let stores = matches!(self.claims, Claims::Nowhere);
+        let stored = with_keys(batch, |keys| match self.claims {
+            Claims::InTheState(claimant) => Ok(claimant.claim(keys, &mut |new| _ = act(new))?),
+            _ => self.state.insert_after(self.info, keys, |new| act(new) && stores),
         });
         failure.map_or(Ok(()), Err)?;
-        let mut recorded = match stored {
+        let recorded = match stored {
             Err(stopped) if new.is_empty() => return Err(stopped.cause.into()),
             stored => stored.map_err(|stopped| unrecorded(batch, stopped)),
         };
-        if self.claims_first
-            && let Some(claim) = claim.take()
-        {
-            recorded = self.record(claim, &batch.place(0));
-        }
         // Some of the keys may be in the state even if that failed, so their lines must be written.
         if !writes_at_once {
             self.written.set(write(&new)?);
         }
-        if let Some(claim) = claim {
+        let keys = if stores { 0 } else { new.iter().filter(|&&new| new).count() };
+        if keys > 0 {
+            self.claimed.set(self.claimed.get() + keys);
             let (end, place, since) = (self.written.get(), batch.place(0), Instant::now());
-            self.pending.borrow_mut().push_back(Pending { claim, end, place, since });
+            self.pending.borrow_mut().push_back(Pending { keys, end, place, since });
             self.receipt.request(end);
         }
-        if matches!(self.receipt, Receipt::Disk(..)) && self.claims.borrow().len() > MAX_UNSYNCED {
+        if matches!(self.receipt, Receipt::Disk(..)) && self.claimed.get() > MAX_UNSYNCED {
             self.receipt.wait(Duration::ZERO).context(UNDELIVERED)?;
         }
         recorded
@@ -127,10 +151,9 @@ impl<'a> Recorder<'a> {
     }
 
     fn wait_for_delivery(&self) -> Result<()> {
-        let mut deadline = None;
         while let Some(pause) = self.record_delivered()? {
             if interrupt::requested()
-                && Instant::now() > *deadline.get_or_insert(Instant::now() + PATIENCE)
+                && Instant::now() > *self.deadline.get_or_init(|| Instant::now() + PATIENCE)
             {
                 break;
             }
@@ -154,38 +177,32 @@ impl<'a> Recorder<'a> {
         if is_abandoned {
             return Err(anyhow::Error::msg(ReaderGone));
         }
-        Ok(Some((since.elapsed() / 4).clamp(Duration::from_micros(50), Duration::from_millis(50))))
+        Ok(Some(self.receipt.pause(since.elapsed())))
     }
 
     fn record_up_to(&self, delivered: u64) -> Result<()> {
         let mut pending = self.pending.borrow_mut();
-        while let Some(&Pending { claim, end, ref place, .. }) = pending.front()
+        while let Some(&Pending { keys, end, ref place, .. }) = pending.front()
             && end <= delivered
         {
             // After a failure nothing is tried again, as a key must not be stored twice.
-            self.record(claim, &place.clone()).inspect_err(|_| pending.clear())?;
+            self.record_oldest(&place.clone()).inspect_err(|_| pending.clear())?;
             pending.pop_front();
+            self.claimed.set(self.claimed.get() - keys);
         }
         Ok(())
     }
 
-    fn record(&self, claim: Claim, place: &str) -> Result<()> {
-        // In a file the keys are known to be new, even those that have since become false positives.
-        let how =
-            if self.state.properties().is_remote { Change::InsertIfAbsent } else { Change::Insert };
+    fn record_oldest(&self, place: &str) -> Result<()> {
         self.flusher.note_change();
-        let record = |keys: Keys<'_>| match self.state.change(
-            how,
-            keys,
-            &mut vec![false; keys.len()],
-        ) {
-            // The filter that they belong in has been replaced.
-            Ok(()) | Err(Stopped { cause: Error::OtherHasher, .. }) => Ok(()),
-            Err(Stopped { cause, .. }) => Err(anyhow!(
-                "{cause}; the new lines from {place} on were printed, and a later run may print them again"
-            )),
+        let recorded = match &self.claims {
+            Claims::Nowhere => Ok(()),
+            Claims::InTheState(claimant) => claimant.commit_oldest().map_err(Into::into),
+            Claims::InThisRun(claims) => claims.borrow_mut().commit_oldest(self.state),
         };
-        self.claims.borrow_mut().settle(claim, record)
+        recorded.map_err(|cause| {
+            anyhow!("{cause:#}; the new lines from {place} on were printed, and a later run may print them again")
+        })
     }
 }
 

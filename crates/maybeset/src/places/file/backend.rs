@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::filter_file::FilterFile;
-use super::mapped::PROPERTIES;
-use crate::backend::{AsBackend, Backend, GuardState, Properties};
+use super::mapped::{Mapped, PROPERTIES};
+use crate::backend::{AsBackend, Backend, Claimant, GuardState, Properties};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
@@ -18,7 +18,7 @@ use crate::sys::file::FileId;
 use crate::types::{Change, Estimate, Info, Result, Stopped, Verified, WhenFull};
 
 /// Tells the guards in every process that a false positive may now be a real key.
-fn count_repeat(filter: &Filter) {
+pub(super) fn count_repeat(filter: &Filter) {
     let header = filter.store().header();
     header.set(HeaderWord::Repeats, header.get(HeaderWord::Repeats).wrapping_add(1));
 }
@@ -44,7 +44,7 @@ impl AsBackend for FilterFile {
         keys: &[K],
         answers: &mut [bool],
     ) -> Result<(), Stopped> {
-        self.take_turn(|mapped| {
+        let mut change = |mapped: &Mapped| {
             mapped.check_for_change(keys)?;
             let filter = &mapped.filter;
             let result = filter.change_slice(how, keys, answers);
@@ -60,8 +60,16 @@ impl AsBackend for FilterFile {
             }
             let changed =
                 result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
+            if how != Change::Remove {
+                let digest = |index: usize| spec.hasher.digest(keys[index].as_key());
+                self.unflag_claimed(mapped, answers, digest)?;
+            }
             Ok((result, changed))
-        })?
+        };
+        match how {
+            Change::Remove => self.take_turn(&mut change)?,
+            _ => self.take_turn_to_insert(&mut change)?,
+        }
     }
 }
 
@@ -187,6 +195,10 @@ impl Backend for FilterFile {
 
     fn accept_lost_writes(&self) -> Result<()> {
         self.accept_lost_writes()
+    }
+
+    fn claimant(&self) -> Option<&dyn Claimant> {
+        Some(self)
     }
 
     fn guard_state(&self) -> Option<&dyn GuardState> {

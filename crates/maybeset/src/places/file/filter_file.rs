@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::{ArcSwap, Guard};
 
+use super::claims::OpenClaims;
 use super::mapped::{Mapped, check_at_rest};
 use super::snapshot::Snapshot;
 use crate::backend::Query;
@@ -54,6 +55,7 @@ pub struct FilterFile {
     /// Makes the versions that this handle gives the file differ from those of a copy elsewhere.
     nonce: u64,
     unflushed: AtomicBool,
+    pub(super) claims: OpenClaims,
 }
 
 impl FilterFile {
@@ -109,6 +111,7 @@ impl FilterFile {
             absolute: path,
             writable,
             unflushed: AtomicBool::new(false),
+            claims: OpenClaims::default(),
         })
     }
 
@@ -142,6 +145,9 @@ impl FilterFile {
     /// a full cuckoo filter, only some may be. Other writers are kept out
     /// from the lookup to the insert, so no two act on one key; `act` itself must therefore do no more
     /// with this file, through any handle, than look keys up.
+    ///
+    /// A key that `maybeset dedup` has claimed is not new. It is not stored either, as its line may yet
+    /// fail to be delivered.
     pub fn insert_after<K: Key, E: From<Error>>(
         &self,
         keys: &[K],
@@ -161,15 +167,15 @@ impl FilterFile {
         keys: &[K],
         act: &mut dyn FnMut(&[bool]) -> bool,
     ) -> Result<(), Stopped> {
-        self.take_turn(|mapped| {
+        self.take_turn_to_insert(|mapped| {
             mapped.check_for_change(keys)?;
-            let mut changed = false;
-            let result = memory::insert_after(&mapped.filter, keys, &mut |new| {
-                let stores = mapped.expect_same_filter().is_ok() && act(new);
-                changed = stores && new.contains(&true);
-                stores
-            });
-            Ok((result, changed))
+            let (digests, mut new) = memory::find_new(&mapped.filter, keys)?;
+            self.unflag_claimed(mapped, &mut new, |index| digests[index])?;
+            mapped.expect_same_filter()?;
+            if !act(&new) {
+                return Ok((Ok(()), false));
+            }
+            Ok((memory::put_new(&mapped.filter, digests, &new), new.contains(&true)))
         })?
     }
 

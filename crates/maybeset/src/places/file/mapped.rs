@@ -182,7 +182,10 @@ impl Mapped {
         .map_err(|stopped| stopped.cause)
     }
 
-    fn check_digests(&self, digests: &[Digest]) -> Result<()> {
+    pub(super) fn check_digests(&self, digests: &[Digest]) -> Result<()> {
+        if self.unchecked.is_empty() {
+            return Ok(());
+        }
         self.unchecked.check(self.filter.store(), digests.len(), |layer, visit| {
             self.filter.words_read(layer, digests, visit);
         })

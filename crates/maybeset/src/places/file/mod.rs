@@ -1,6 +1,7 @@
 //! A filter that is used in place in its file.
 
 mod backend;
+mod claims;
 mod filter_file;
 mod mapped;
 mod overlay;
@@ -9,5 +10,6 @@ mod overwrite;
 mod power_loss;
 mod snapshot;
 
+pub use claims::{ClaimLog, ClaimQueue, delete};
 pub use filter_file::FilterFile;
 pub use snapshot::Snapshot;

@@ -1,17 +1,17 @@
-//! The digests of one run's claims, in the order in which they were made.
+//! The digests of one generation's claims, in the order in which they were made.
 
-use maybeset::Result;
-use maybeset::prelude::*;
+use crate::backend::{Insert, Query};
+use crate::keys::DigestSet;
+use crate::kinds::Scalable;
+use crate::types::{Options, Result};
 
-use crate::digests::DigestSet;
-
-/// This many digests take up to 128 MiB. Only a run with `--output` claims more.
+/// This many digests take up to 128 MiB. Only `dedup --output` claims more.
 const MAX_EXACT: usize = if cfg!(test) { 1000 } else { 1 << 22 };
 
-/// The share of the state's rate that the older claims may add to it.
+/// The share of the filter's rate that the older claims may add to it.
 const RATE_SHARE: f64 = 1e-3;
 
-pub struct ClaimedKeys {
+pub(super) struct ClaimedKeys {
     recent: DigestSet,
     /// The earlier ones, in a third of the memory, and how many of them are still claimed.
     older: Option<(Scalable, usize)>,
@@ -19,16 +19,16 @@ pub struct ClaimedKeys {
 }
 
 impl ClaimedKeys {
-    /// `rate` is the state's.
-    pub fn new(rate: f64) -> Self {
+    /// `rate` is the filter's.
+    pub(super) fn new(rate: f64) -> Self {
         Self { recent: DigestSet::default(), older: None, rate: (rate * RATE_SHARE).max(1e-18) }
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.recent.len() + self.older.as_ref().map_or(0, |&(_, count)| count)
     }
 
-    pub fn add(&mut self, digests: &[u128]) -> Result<()> {
+    pub(super) fn add(&mut self, digests: &[u128]) -> Result<()> {
         if self.recent.len() + digests.len() >= MAX_EXACT {
             let options = Options::new().capacity(MAX_EXACT as u64).rate(self.rate);
             let (filter, count) = match &mut self.older {
@@ -44,7 +44,7 @@ impl ClaimedKeys {
     }
 
     /// Tells `found` the index of each of the digests that is claimed.
-    pub fn find(&self, digests: &[u128], mut found: impl FnMut(usize)) -> Result<()> {
+    pub(super) fn find(&self, digests: &[u128], mut found: impl FnMut(usize)) -> Result<()> {
         self.recent.find(digests, &mut found);
         if let Some((filter, _)) = &self.older {
             let answers = filter.contains_many(&as_keys(digests))?;
@@ -53,8 +53,8 @@ impl ClaimedKeys {
         Ok(())
     }
 
-    /// The older keys all go together. Until then those that are in the state are still found here.
-    pub fn forget_oldest(&mut self, mut count: usize) {
+    /// The older keys all go together. Until then those that are in the filter are still found here.
+    pub(super) fn forget_oldest(&mut self, mut count: usize) {
         if let Some((_, older)) = &mut self.older {
             (*older, count) = (older.saturating_sub(count), count.saturating_sub(*older));
         }

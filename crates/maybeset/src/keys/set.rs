@@ -1,7 +1,8 @@
 //! An exact set of digests that can forget its oldest.
 
-use maybeset::integration::{filled, prefetch, reserve};
-use maybeset::{Error, Result};
+use crate::batch::pipeline::prefetch;
+use crate::types::allocation::{filled, reserve};
+use crate::types::{Error, Result};
 
 /// How many digests ahead a batch fetches slots.
 const AHEAD: usize = 16;
@@ -20,14 +21,22 @@ pub struct DigestSet {
 }
 
 impl DigestSet {
+    /// The number of digests.
     pub fn len(&self) -> usize {
         self.digests.len() - self.forgotten
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The digests, oldest first.
     pub fn digests(&self) -> &[u128] {
         &self.digests[self.forgotten..]
     }
 
+    /// Takes out the digests that came first.
     pub fn forget_oldest(&mut self, count: usize) {
         self.forgotten += count.min(self.len());
     }
@@ -48,7 +57,7 @@ impl DigestSet {
 
     /// Tells `found` the index of each of the digests that is there.
     pub fn find(&self, digests: &[u128], mut found: impl FnMut(usize)) {
-        if self.len() == 0 {
+        if self.is_empty() {
             return;
         }
         for (index, &digest) in digests.iter().enumerate() {
