@@ -36,7 +36,10 @@ tests:
       - {series: 'maybeset_memory_limit_bytes{instance="bad"}', values: 100x30}
       - {series: 'maybeset_filter_age_seconds{instance="bad", filter="f"}', values: 200x30}
       - {series: 'maybeset_max_age_seconds{instance="bad"}', values: 300x30}
+      - {series: 'maybeset_filter_missing_at_origin{instance="bad", filter="f"}', values: 1x30}
+      - {series: 'maybeset_kept_copies{instance="bad"}', values: 1x30}
+      - {series: 'maybeset_tokens_reload_failed{instance="bad"}', values: 1x30}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{labels: "{}", value: 11}]
+        exp_samples: [{labels: "{}", value: 14}]

@@ -29,7 +29,7 @@ groups:
 
       - alert: MaybesetAddsRefused
         expr: |
-          sum by (instance) (rate(maybeset_requests_total{route=~"add.*", status="409"}[5m])) > 0
+          sum by (instance) (rate(maybeset_requests_total{route=~"add.*|claim", status="409"}[5m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "A filter on {{ $labels.instance }} has no room for new keys"
@@ -89,3 +89,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The copy of {{ $labels.filter }} is half way to refusing; check its origin"
+
+      - alert: MaybesetOriginLostFilter
+        expr: maybeset_filter_missing_at_origin == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The origin has lost {{ $labels.filter }}; restore it from {{ $labels.instance }}"
+
+      - alert: MaybesetOriginStartedAfresh
+        expr: maybeset_kept_copies > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The origin lost a filter and made it again; {{ $labels.instance }} has the old one in kept/"
+
+      - alert: MaybesetTokensNotReloaded
+        expr: maybeset_tokens_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not read its tokens again, and still takes the old ones"

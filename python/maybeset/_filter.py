@@ -41,6 +41,7 @@ class Info:
     window: float | None
     time: float | None
     max_jump: float | None
+    age: float | None
 
 
 class Filter(_native.Container):

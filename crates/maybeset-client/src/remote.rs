@@ -30,7 +30,7 @@ impl Remote {
     /// The filter whose name ends the locator. This sends nothing.
     ///
     /// For `http://127.0.0.1:8080/seen`, the bearer token is that in the environment variable
-    /// `MAYBESET_TOKEN`, if any. For `redis://127.0.0.1:6379/seen`, see [`ValkeyFilter::at`].
+    /// `MAYBESET_TOKEN`, if any, and `?timeout=250ms` replaces the timeout of 30 seconds. For `redis://127.0.0.1:6379/seen`, see [`ValkeyFilter::at`].
     pub fn at(locator: &str) -> Result<Self> {
         Ok(Self(match ValkeyFilter::is_locator(locator) {
             true => Arc::new(ValkeyFilter::at(locator)?),

@@ -13,8 +13,12 @@ pub struct Config {
     pub folder: PathBuf,
     /// Any address but a loopback one needs a token.
     pub listen: SocketAddr,
-    /// Bearer tokens, each with what it allows. With none, every request is allowed.
+    /// Bearer tokens, each with what it allows. With no token and no file of them, the server's own
+    /// user may do everything, and the machine's other users may query.
     pub tokens: Vec<(Grade, String)>,
+    /// A file of further tokens, which a [`Reloader`](crate::Reloader) reads again. Each line has a
+    /// grade, a token, and any filters that the token is limited to.
+    pub tokens_file: Option<PathBuf>,
     /// The names by which a proxy may call a server on loopback. These need a token too.
     pub hosts: Vec<String>,
     /// What a client may ask for.
@@ -36,6 +40,7 @@ impl Config {
             folder: folder.into(),
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             tokens: Vec::new(),
+            tokens_file: None,
             hosts: Vec::new(),
             limits: Limits::default(),
             flush_every: Duration::from_secs(5),
@@ -46,26 +51,34 @@ impl Config {
     }
 }
 
-/// What a token allows. Each grade includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// What a token allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Grade {
     /// Checking and counting keys, describing filters, and metrics.
     Query,
-    /// Downloading snapshots, which hold the secret of a keyed filter.
+    /// Also adding and claiming keys, but nothing that forgets a key.
+    Add,
+    /// Querying, and downloading snapshots, which hold the secret of a keyed filter.
     Snapshot,
     /// Everything.
     Admin,
 }
 
 impl Grade {
-    /// Every grade, from the lowest.
-    pub const ALL: &[Self] = &[Self::Query, Self::Snapshot, Self::Admin];
+    /// Every grade.
+    pub const ALL: &[Self] = &[Self::Query, Self::Add, Self::Snapshot, Self::Admin];
 
-    /// `query`, `snapshot` or `admin`.
+    /// Whether it allows all that `other` does.
+    pub fn includes(self, other: Self) -> bool {
+        self == other || self == Self::Admin || other == Self::Query
+    }
+
+    /// `query`, `add`, `snapshot` or `admin`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Query => "query",
+            Self::Add => "add",
             Self::Snapshot => "snapshot",
             Self::Admin => "admin",
         }
@@ -105,7 +118,7 @@ impl Default for Limits {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Follow {
-    /// The origin's URL, without a filter's name.
+    /// The origin's URL, without a filter's name. It may end in a timeout, as in `?timeout=5s`.
     pub origin: String,
     /// The filters to copy. With none, all are.
     pub only: Vec<String>,

@@ -20,4 +20,4 @@ mod server;
 mod sys;
 
 pub use config::{Config, Follow, Grade, Limits};
-pub use server::{Server, Stopper};
+pub use server::{Reloader, Server, Stopper};

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde_json::json;
@@ -40,6 +40,19 @@ impl Stopper {
     /// Has the server finish the requests in hand, flush, and return from [`Server::run`].
     pub fn stop(&self) {
         self.0.notify_one();
+    }
+}
+
+/// Has a [`Server`] read its [file of tokens](Config::tokens_file) again, from another thread.
+#[derive(Clone)]
+pub struct Reloader(Weak<Service>);
+
+impl Reloader {
+    /// Puts the file's tokens in force, and logs the outcome. After a failure the earlier ones stay.
+    pub fn reload(&self) {
+        if let Some(service) = self.0.upgrade() {
+            service.tokens.reload();
+        }
     }
 }
 
@@ -85,6 +98,11 @@ impl Server {
         self.stopper.clone()
     }
 
+    /// A way to change its tokens while it runs.
+    pub fn reloader(&self) -> Reloader {
+        Reloader(Arc::downgrade(&self.service))
+    }
+
     /// Serves until it is stopped, and fails if a filter cannot then be flushed.
     pub fn run(self) -> io::Result<()> {
         let Self { runtime, listener, address, service, config, stopper } = self;
@@ -97,7 +115,8 @@ impl Server {
         }
         let (stopping, shutdown) = watch::channel(());
         let router = http::router(service.clone(), &config);
-        let accepting = runtime.spawn(http::accept(listener, router, shutdown));
+        let needs_peers = !service.tokens.are_required();
+        let accepting = runtime.spawn(http::accept(listener, router, needs_peers, shutdown));
         runtime.block_on(async {
             stopper.0.notified().await;
             accepting.abort();

@@ -46,7 +46,8 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json {
         return Output::standard()?.text(format!("{fields}\n"));
     }
-    for (name, length) in [("window", info.window), ("max_jump", info.max_jump)] {
+    for (name, length) in [("window", info.window), ("max_jump", info.max_jump), ("age", info.age)]
+    {
         if let Some(length) = length {
             fields[name] = format_duration(length).to_string().into();
         }

@@ -3,21 +3,24 @@
 use std::env::{self, VarError};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use maybeset_server::{Config, Follow, Grade, Server};
 
+use crate::sys::signal;
 use crate::{interrupt, values};
 
 const EXAMPLES: &str = "\
 The filter NAME is the file NAME.mbs in the folder, which other commands may use meanwhile. The
 status page is at /, and /openapi.json describes every route.
 
-Any address but a loopback one needs a bearer token, from --tokens or from these variables:
+With no token, only your own user may change or download filters. Any address but a loopback one
+needs a bearer token, from --tokens or from these variables:
   MAYBESET_QUERY_TOKEN      allows checks, counts, descriptions and metrics
-  MAYBESET_SNAPSHOT_TOKEN   also allows downloading snapshots, which hold the filters' secrets
+  MAYBESET_ADD_TOKEN        allows those, and adding and claiming keys
+  MAYBESET_SNAPSHOT_TOKEN   allows queries, and downloading snapshots, which hold the filters' secrets
   MAYBESET_ADMIN_TOKEN      allows everything
 An edge copy sends its origin the token in MAYBESET_TOKEN.
 
@@ -38,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
 
-    /// Read tokens from this file, each on a line after its grade: query, snapshot or admin
+    /// Read tokens from this file, and again on SIGHUP. Each line is GRADE TOKEN [FILTER...]
     #[arg(long, value_name = "FILE")]
     tokens: Option<PathBuf>,
 
@@ -114,7 +117,8 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn run(args: &Args) -> Result<()> {
     let server = Server::bind(args.config()?)?;
-    let stopper = server.stopper();
+    let (stopper, reloader) = (server.stopper(), server.reloader());
+    signal::on_hangup(move || reloader.reload())?;
     interrupt::catch(move || {
         interrupt::requested();
         stopper.stop();
@@ -135,9 +139,7 @@ impl Args {
         config.log_requests = self.log_requests;
         self.limits.apply(&mut config.limits);
         config.follow = self.edge.follow()?;
-        if let Some(path) = &self.tokens {
-            config.tokens = tokens_in(path).with_context(|| path.display().to_string())?;
-        }
+        config.tokens_file.clone_from(&self.tokens);
         for &grade in Grade::ALL {
             let token = variable(&format!("MAYBESET_{}_TOKEN", grade.name().to_uppercase()))?;
             config.tokens.extend(token.map(|token| (grade, token)));
@@ -172,25 +174,4 @@ fn variable(name: &str) -> Result<Option<String>> {
         Err(VarError::NotUnicode(_)) => bail!("{name} is not text"),
         value => Ok(value.ok()),
     }
-}
-
-/// No message quotes a line, as it may hold a token.
-fn tokens_in(path: &Path) -> Result<Vec<(Grade, String)>> {
-    let text = std::fs::read_to_string(path).context("cannot read")?;
-    let mut tokens = Vec::new();
-    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
-    for (number, line) in (1..).zip(lines) {
-        let words: Vec<_> =
-            line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
-        let Some(first) = words.first() else { continue };
-        let grade = Grade::ALL.iter().find(|grade| grade.name().eq_ignore_ascii_case(first));
-        let (Some(&grade), [_, token]) = (grade, &words[..]) else {
-            bail!("line {number}: expected query, snapshot or admin, and then a token");
-        };
-        tokens.push((grade, token.trim_matches(['"', '\'']).to_owned()));
-    }
-    if tokens.is_empty() {
-        bail!("it has no tokens");
-    }
-    Ok(tokens)
 }

@@ -1,14 +1,25 @@
 //! The signals that ask a process to end: SIGINT, SIGTERM and SIGHUP.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+static HANGUP_IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Has each SIGHUP call `act`, even under `nohup`. A later [`listen`] leaves that signal alone.
+pub fn on_hangup(act: impl Fn() + Send + 'static) -> io::Result<()> {
+    let mut hangups = Signals::new([SIGHUP])?;
+    HANGUP_IS_TAKEN.store(true, SeqCst);
+    std::thread::Builder::new().spawn(move || hangups.forever().for_each(|_| act())).map(drop)
+}
+
 /// Takes over the signals, and gives each as it comes. A repeated SIGHUP is left out, since a
 /// terminal that closes sends two: one from the shell, and one from the kernel.
 pub fn listen() -> io::Result<impl Iterator<Item = i32> + Send> {
-    let handled = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+    let hangup = (!HANGUP_IS_TAKEN.load(SeqCst)).then_some(SIGHUP);
+    let handled = [SIGINT, SIGTERM].into_iter().chain(hangup).filter(|&signal| !is_ignored(signal));
     let mut signals = Signals::new(handled)?;
     let received = std::iter::from_fn(move || signals.forever().next()).enumerate();
     Ok(received.filter(|&(index, signal)| index == 0 || signal != SIGHUP).map(|(_, signal)| signal))

@@ -12,6 +12,7 @@ use serde_json::json;
 use ureq::Body;
 use ureq::http::Method;
 
+use super::client::Transfer;
 use super::connection::Http;
 use crate::server::{Server, WriteFile};
 
@@ -51,7 +52,7 @@ impl Http {
         if let Some((name, value)) = condition {
             request = request.header(name, value);
         }
-        Ok(self.send(request, copy)?)
+        Ok(self.send(request, copy, Transfer::Snapshot)?)
     }
 
     /// A full cuckoo filter gives the errors that a local one does.
@@ -96,7 +97,8 @@ impl Backend for Http {
         let call = match how {
             Change::Insert => "/add",
             Change::InsertIfAbsent => "/add-if-absent",
-            Change::Remove => "/remove",
+            // Callers that want a list checked use `Removal`, which sees all of it.
+            Change::Remove => "/remove?force",
         };
         let result = self.ask(call, keys, |index, number| answers[index] = number != 0);
         result.map_err(|stopped| Stopped { cause: self.as_local(stopped.cause), ..stopped })
@@ -125,7 +127,7 @@ impl Backend for Http {
     }
 
     fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
-        let body = self.send(self.request(Method::GET, "/snapshot"), ())?;
+        let body = self.send(self.request(Method::GET, "/snapshot"), (), Transfer::Snapshot)?;
         let copied = std::io::copy(&mut body.into_reader(), writer);
         copied.map(drop).map_err(|error| self.failed("download", error))
     }
@@ -153,7 +155,7 @@ impl Backend for Http {
 
 impl Server for Http {
     fn with_token(&self, token: String) -> Arc<dyn Server> {
-        Arc::new(Self::new(self.locator.clone(), self.route.clone(), Some(token)))
+        Arc::new(self.using_token(token))
     }
 
     fn create(&self, options: &Options) -> Result<()> {

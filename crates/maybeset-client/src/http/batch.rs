@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use maybeset::{Code, Error, KeyRef, Keys, Result, Stopped};
 use ureq::http::Method;
 
+use super::client::Transfer;
 use super::connection::{Failure, Http};
 
 const MOST_BYTES: usize = 8 << 20;
@@ -78,8 +79,8 @@ impl Http {
     fn post(&self, call: &str, body: &[u8], count: usize) -> Result<Vec<u32>, Box<Failure>> {
         let request =
             self.request(Method::POST, call).header("Content-Type", "application/octet-stream");
-        let text =
-            self.send(request, body)?.read_to_string().map_err(|error| self.broken(error))?;
+        let mut answer = self.send(request, body, Transfer::of(body.len()))?;
+        let text = answer.read_to_string().map_err(|error| self.broken(error))?;
         let numbers: Option<Vec<_>> = text.lines().map(|line| line.parse().ok()).collect();
         numbers.filter(|numbers| numbers.len() == count).ok_or_else(|| self.unreadable())
     }

@@ -3,14 +3,13 @@
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use maybeset::integration::PerProcess;
 use maybeset::{Code, Error, Result};
 use serde_json::Value;
 use ureq::http::{Method, Request, Response, request};
-use ureq::{Agent, AsSendBody, Body, Timeout};
+use ureq::{AsSendBody, Body, Timeout};
 use url::{Position, Url};
 
-use super::agent::{agent, explained};
+use super::client::{Client, Transfer, explained};
 
 /// The most keys in one request.
 const MOST_KEYS: usize = 65_536;
@@ -20,7 +19,7 @@ pub(crate) struct Http {
     /// The filter's own route.
     pub(super) route: String,
     token: Option<String>,
-    agent: PerProcess<Agent>,
+    client: Client,
     pub(crate) degraded: AtomicBool,
     /// The keys to send at once, which falls if the server refuses that many.
     pub(crate) most_keys: AtomicUsize,
@@ -67,23 +66,20 @@ impl Http {
         }
         let (folder, name) = url[..Position::AfterPath].rsplit_once('/').ok_or_else(form)?;
         let is_http = matches!(url.scheme(), "http" | "https");
-        if !is_http || name.is_empty() || !url[Position::AfterPath..].is_empty() {
+        if !is_http || name.is_empty() || url.fragment().is_some() {
             return Err(form());
         }
         let route = format!("{}/filters/{name}", folder.strip_suffix("/filters").unwrap_or(folder));
         let token = std::env::var("MAYBESET_TOKEN").ok().filter(|token| !token.is_empty());
-        Ok(Self::new(locator.into(), route, token))
+        Ok(Self::new(locator.into(), route, token, Client::new(locator)?))
     }
 
-    pub(super) fn new(locator: String, route: String, token: Option<String>) -> Self {
-        Self {
-            locator,
-            route,
-            token,
-            agent: PerProcess::default(),
-            degraded: false.into(),
-            most_keys: MOST_KEYS.into(),
-        }
+    pub(super) fn using_token(&self, token: String) -> Self {
+        Self::new(self.locator.clone(), self.route.clone(), Some(token), self.client.clone())
+    }
+
+    fn new(locator: String, route: String, token: Option<String>, client: Client) -> Self {
+        Self { locator, route, token, client, degraded: false.into(), most_keys: MOST_KEYS.into() }
     }
 
     /// `rest` follows the filter's route.
@@ -99,11 +95,9 @@ impl Http {
         &self,
         request: request::Builder,
         body: impl AsSendBody,
+        size: Transfer,
     ) -> Result<Body, Box<Failure>> {
-        let agent = self.agent.get_or(|| agent(&self.route));
-        let response =
-            request.body(body).map_err(Into::into).and_then(|request| agent.run(request));
-        let response = response.map_err(|error| self.broken(error))?;
+        let response = self.client.send(request, body, size).map_err(|error| self.broken(error))?;
         if !response.status().is_success() {
             return Err(self.refusal(response));
         }
@@ -116,10 +110,12 @@ impl Http {
     pub(crate) fn json(&self, method: Method, rest: &str, body: Option<Value>) -> Result<Value> {
         let request = self.request(method, rest);
         let mut answer = match body {
-            Some(body) => {
-                self.send(request.header("Content-Type", "application/json"), body.to_string())
-            }
-            None => self.send(request, ()),
+            Some(body) => self.send(
+                request.header("Content-Type", "application/json"),
+                body.to_string(),
+                Transfer::Small,
+            ),
+            None => self.send(request, (), Transfer::Small),
         }?;
         let text = answer.read_to_vec().map_err(|error| self.broken(error))?;
         if text.is_empty() {
@@ -181,6 +177,7 @@ mod tests {
         for (locator, route) in [
             ("http://127.0.0.1:8080/seen", "http://127.0.0.1:8080/filters/seen"),
             ("http://127.0.0.1:8080/filters/seen", "http://127.0.0.1:8080/filters/seen"),
+            ("http://a.test/seen?timeout=10ms", "http://a.test/filters/seen"),
             ("HTTPS://example.test/a/b/seen", "https://example.test/a/b/filters/seen"),
         ] {
             assert_eq!(Http::at(locator).unwrap().route, route);
@@ -188,7 +185,7 @@ mod tests {
         for locator in [
             "http://a.test",
             "http://a.test/b/",
-            "http://a.test/b?c",
+            "http://a.test/b?token=hush",
             "http://:hush@a.test/b",
             "ftp://a/b",
         ] {

@@ -1,9 +1,11 @@
-//! The client of a `maybeset serve` server. An edge server follows its origin with the same [`agent`].
+//! The client of a `maybeset serve` server. An edge server follows its origin with the same [`Client`].
 
-mod agent;
 mod backend;
 mod batch;
+mod client;
 mod connection;
+mod proxy;
+mod resolver;
 
-pub use agent::{agent, explained};
+pub use client::{Client, Transfer, explained};
 pub(crate) use connection::Http;

@@ -8,7 +8,10 @@ use axum::http::{HeaderMap, Method};
 use maybeset::Code;
 
 use crate::config::Config;
-use crate::model::{Error, Result};
+use crate::model::{Error, Peer, Result};
+
+/// The headers by which a proxy says that a request is someone else's.
+const FORWARDED: [&str; 4] = ["forwarded", "x-forwarded-for", "x-real-ip", "via"];
 
 pub fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()
@@ -21,12 +24,21 @@ pub fn check_exposure(config: &Config) -> Result<()> {
         false => Some(config.listen.to_string()),
     };
     match outside {
-        Some(outside) if config.tokens.is_empty() => Err(Error::invalid(format!(
-            "{outside} can be reached from other machines, so it needs a token; set \
-             MAYBESET_ADMIN_TOKEN, MAYBESET_SNAPSHOT_TOKEN or MAYBESET_QUERY_TOKEN"
-        ))),
+        Some(outside) if config.tokens.is_empty() && config.tokens_file.is_none() => {
+            Err(Error::invalid(format!(
+                "{outside} can be reached from other machines, so it needs a token; set \
+             MAYBESET_ADMIN_TOKEN or that of another grade, or give --tokens"
+            )))
+        }
         _ => Ok(()),
     }
+}
+
+pub fn peer(request: &Request) -> Peer {
+    if FORWARDED.iter().any(|name| request.headers().contains_key(*name)) {
+        return Peer::Proxy;
+    }
+    request.extensions().get().copied().unwrap_or(Peer::Unknown)
 }
 
 pub fn bearer_token(request: &Request) -> Result<&[u8]> {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -10,13 +9,13 @@ use axum::http::StatusCode;
 use http_body_util::{BodyExt, Channel};
 use maybeset::Code;
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::media::Charset;
 use super::response::HttpError;
 use crate::config::Limits;
-use crate::model::{Error, Result};
+use crate::model::{Budget, Error, Result, Share};
 
 /// The time that a client has to send a batch, or to move each next piece of a snapshot or
 /// an answer.
@@ -33,68 +32,105 @@ const BYTES_A_KEY: u64 = 64;
 
 const PIECE: usize = 256 << 10;
 
-/// Reads whole bodies into memory.
-pub struct BodyReader {
-    limits: Limits,
-    /// One permit for each `SMALL` bytes.
-    memory: Arc<Semaphore>,
+/// Snapshots on their way in share the disk space that this many of the largest filters would take,
+/// and so do those on their way out.
+const LARGEST_SNAPSHOTS_AT_ONCE: u64 = 4;
+
+/// Each snapshot takes a thread too, so it counts as at least this part of the largest.
+const SMALLEST_SNAPSHOT: u64 = 16;
+
+/// A body that keeps as much of `memory` as its own size needs, until the client has been sent it.
+pub fn from_bytes(answer: Vec<u8>, mut memory: Share) -> Body {
+    struct Held {
+        answer: Vec<u8>,
+        _memory: Share,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.answer
+        }
+    }
+    if memory.is_empty() {
+        return answer.into();
+    }
+    memory.shrink(answer.capacity() as u64);
+    Bytes::from_owner(Held { answer, _memory: memory }).into()
 }
 
-/// The memory that is set aside for a request with a large body.
-#[derive(Default)]
-pub struct MemoryPermit(Option<OwnedSemaphorePermit>);
+/// The disk space for the temporary files of the snapshots that go one way.
+#[derive(Clone)]
+pub struct SnapshotSpace {
+    budget: Budget,
+    least: u64,
+}
 
-impl MemoryPermit {
-    /// A body that keeps enough of the permit for its own size, until the client has been sent it.
-    pub fn into_body(self, answer: Vec<u8>) -> Body {
-        struct Held {
-            answer: Vec<u8>,
-            _kept: OwnedSemaphorePermit,
-        }
-        impl AsRef<[u8]> for Held {
-            fn as_ref(&self) -> &[u8] {
-                &self.answer
-            }
-        }
-        let Some(mut permit) = self.0 else { return answer.into() };
-        let _kept = permit.split(answer.capacity().div_ceil(SMALL)).unwrap_or(permit);
-        Bytes::from_owner(Held { answer, _kept }).into()
+impl SnapshotSpace {
+    pub fn new(limits: Limits) -> Self {
+        let largest = limits.filter_bytes.max(Limits::default().filter_bytes);
+        let budget = Budget::new(largest.saturating_mul(LARGEST_SNAPSHOTS_AT_ONCE));
+        Self { budget, least: largest / SMALLEST_SNAPSHOT }
+    }
+
+    /// Waits until `share` covers a file of this length.
+    pub async fn grow(&self, mut share: Share, len: u64) -> Share {
+        self.budget.grow(&mut share, len.max(self.least)).await;
+        share
     }
 }
 
-/// The permits for a body of this length, with as many keys as it could hold.
-fn permits(limits: &Limits, len: u64) -> u32 {
+/// Reads whole bodies into memory.
+pub struct BodyReader {
+    limits: Limits,
+    memory: Budget,
+}
+
+/// The memory for a body of this length, with as many keys as it could hold.
+fn memory_for(limits: &Limits, len: u64) -> u64 {
     let keys = (len / 2).min(limits.batch_keys as u64);
-    let bytes = len.saturating_add(keys.saturating_mul(BYTES_A_KEY));
-    bytes.div_ceil(SMALL as u64).try_into().unwrap_or(u32::MAX)
+    len.saturating_add(keys.saturating_mul(BYTES_A_KEY))
 }
 
 impl BodyReader {
     pub fn new(limits: Limits) -> Self {
-        let all = u64::from(permits(&limits, limits.body_bytes)) * LARGEST_AT_ONCE;
-        Self { limits, memory: Arc::new(Semaphore::new(all as usize)) }
+        let all = memory_for(&limits, limits.body_bytes).saturating_mul(LARGEST_AT_ONCE);
+        Self { limits, memory: Budget::new(all) }
     }
 
-    pub async fn read(&self, mut body: Body) -> Result<(Bytes, MemoryPermit), HttpError> {
+    /// Takes memory for the bytes as they arrive, and for their keys only once all have.
+    pub async fn read(
+        &self,
+        mut body: Body,
+        charset: Charset,
+    ) -> Result<(Bytes, Share), HttpError> {
         let declared = body.size_hint().exact();
         self.check(declared.unwrap_or(0))?;
-        let (mut bytes, mut permit) = (Vec::new(), None);
+        let (mut bytes, mut memory) = (Vec::new(), Share::default());
         let mut deadline = Instant::now() + TIMEOUT;
-        while let Some(piece) = next(&mut body, deadline).await? {
+        let bytes: Bytes = loop {
+            let Some(piece) = next(&mut body, deadline).await? else { break bytes.into() };
             let len = (bytes.len() + piece.len()) as u64;
             self.check(len)?;
-            if permit.is_none() && declared.unwrap_or(len) > SMALL as u64 {
-                let wanted = permits(&self.limits, declared.unwrap_or(self.limits.body_bytes));
-                permit = self.memory.clone().acquire_many_owned(wanted).await.ok();
-                deadline = Instant::now() + TIMEOUT;
-            }
             if bytes.is_empty() && declared == Some(len) {
-                return Ok((piece, MemoryPermit(permit)));
+                break piece;
             }
-            bytes.reserve(declared.unwrap_or(len) as usize - bytes.len());
+            if len > bytes.capacity() as u64 {
+                let capacity = (2 * len).min(declared.unwrap_or(self.limits.body_bytes)).max(len);
+                if capacity > SMALL as u64 {
+                    let waiting_since = Instant::now();
+                    self.memory.grow(&mut memory, capacity).await;
+                    deadline += waiting_since.elapsed();
+                }
+                bytes.reserve_exact(capacity as usize - bytes.len());
+            }
             bytes.extend_from_slice(&piece);
+        };
+        if bytes.len() > SMALL {
+            let len = bytes.len() as u64;
+            self.memory
+                .grow(&mut memory, memory_for(&self.limits, len) + charset.memory(len))
+                .await;
         }
-        Ok((bytes.into(), MemoryPermit(permit)))
+        Ok((bytes, memory))
     }
 
     fn check(&self, len: u64) -> Result<()> {
@@ -128,24 +164,34 @@ fn wait<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> Op
     Handle::current().block_on(tokio::spawn(task)).ok()
 }
 
-/// The pieces of a body, for a thread that may block.
-pub fn pieces(body: Body) -> impl Iterator<Item = Result<Bytes, HttpError>> {
-    let mut rest = Some(body);
+/// The pieces of a snapshot, for a thread that may block. `share` grows to cover each as it comes.
+pub fn pieces(
+    body: Body,
+    space: &SnapshotSpace,
+    share: &mut Share,
+) -> impl Iterator<Item = Result<Bytes, HttpError>> {
+    let (mut rest, mut len) = (Some(body), 0);
     std::iter::from_fn(move || {
-        let mut body = rest.take()?;
-        let read = wait(async move { (next(&mut body, Instant::now() + TIMEOUT).await, body) });
-        let Some((piece, body)) = read else { return Some(Err(unreadable("the server stopped"))) };
-        rest = Some(body);
-        piece.transpose()
+        let (mut body, space, held) = (rest.take()?, space.clone(), std::mem::take(share));
+        let read = wait(async move {
+            let piece = next(&mut body, Instant::now() + TIMEOUT).await.transpose();
+            let len = len + piece.iter().flatten().map(|piece| piece.len() as u64).sum::<u64>();
+            (piece, body, len, space.grow(held, len).await)
+        });
+        let Some((piece, body, so_far, held)) = read else {
+            return Some(Err(unreadable("the server stopped")));
+        };
+        (rest, len, *share) = (Some(body), so_far, held);
+        piece
     })
 }
 
-/// A body of the rest of `file`. It keeps `permit` until that is sent or the client stalls. One
+/// A body of the rest of `file`. It keeps `space` until that is sent or the client stalls. One
 /// blocking thread reads the file and closes it, which takes time for a large temporary one.
-pub fn from_file(mut file: File, permit: impl Send + 'static) -> Body {
+pub fn from_file(mut file: File, space: Share) -> Body {
     let (mut sender, body) = Channel::<Bytes>::new(2);
     spawn_blocking(move || {
-        let (mut piece, _permit) = (vec![0; PIECE], permit);
+        let (mut piece, _space) = (vec![0; PIECE], space);
         // After a failure the body ends short of its Content-Length, which cuts the connection.
         while let Ok(len @ 1..) = file.read(&mut piece) {
             let piece = Bytes::copy_from_slice(&piece[..len]);
@@ -166,24 +212,25 @@ mod tests {
     use super::*;
 
     /// How many bodies of 2 MB are let in before one must wait, if `keep` is kept of each.
-    fn admitted<T>(keep: impl Fn((Bytes, MemoryPermit)) -> T) -> usize {
+    fn admitted<T>(keep: impl Fn((Bytes, Share)) -> T) -> usize {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let _entered = runtime.enter();
         let (reader, body) =
             (BodyReader::new(Limits::default()), Bytes::from("a\n".repeat(1_000_000)));
         let mut context = Context::from_waker(Waker::noop());
-        let read = |_| match pin!(reader.read(body.clone().into())).poll(&mut context) {
-            Poll::Ready(received) => Some(keep(received.unwrap())),
-            Poll::Pending => None,
-        };
+        let read =
+            |_| match pin!(reader.read(body.clone().into(), Charset::Native)).poll(&mut context) {
+                Poll::Ready(received) => Some(keep(received.unwrap())),
+                Poll::Pending => None,
+            };
         (0..1000).map_while(read).collect::<Vec<T>>().len()
     }
 
     #[test]
     fn short_keys_and_unsent_answers_count_towards_the_memory() {
-        assert_eq!(admitted(|received| received), 11);
-        let unsent = admitted(|(_, memory)| memory.into_body(vec![0; 6_000_000]));
-        assert!((100..130).contains(&unsent), "{unsent}");
+        assert_eq!(admitted(|received| received), 13);
+        let unsent = admitted(|(_, memory)| from_bytes(vec![0; 6_000_000], memory));
+        assert!((100..140).contains(&unsent), "{unsent}");
         assert_eq!(admitted(drop), 1000);
     }
 }

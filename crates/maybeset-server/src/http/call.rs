@@ -1,5 +1,6 @@
 //! What a handler is given and what it returns.
 
+use std::borrow::Cow;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -7,13 +8,14 @@ use axum::body::Bytes;
 use axum::extract::Request;
 use axum::http::Method;
 use axum::response::Response;
-use tokio::sync::Semaphore;
 
-use super::body::{BodyReader, MemoryPermit};
+use super::body::{BodyReader, SnapshotSpace};
+use super::media::Charset;
 use super::metrics::{Requests, Samples};
+use super::query::Query;
 use super::response::HttpError;
 use crate::config::Grade;
-use crate::model::{Error, Name, Result, Service};
+use crate::model::{Access, Name, Result, Service, Share};
 
 pub type Reply = Result<Response, HttpError>;
 pub type Handler = fn(Call) -> Pin<Box<dyn Future<Output = Reply> + Send>>;
@@ -27,8 +29,10 @@ pub struct Route {
     pub grade: Option<Grade>,
     /// Whether it changes a file, which an edge copy refuses to do.
     pub writes: bool,
-    /// If not, and it names a filter, a query is refused: `add?key=a` must not seem to succeed.
-    pub reads_query: bool,
+    /// The parameters that its query may have.
+    pub parameters: &'static [&'static str],
+    /// Whether it honours `If-Match` or `If-None-Match`. A route that writes refuses them otherwise.
+    pub is_conditional: bool,
     pub handler: Handler,
 }
 
@@ -39,8 +43,8 @@ pub struct Front {
     /// On loopback, the names other than its own that the server answers to.
     pub hosts: Option<Vec<String>>,
     pub bodies: BodyReader,
-    pub uploads: Arc<Semaphore>,
-    pub downloads: Arc<Semaphore>,
+    pub uploads: SnapshotSpace,
+    pub downloads: SnapshotSpace,
     pub requests: Requests,
     pub samples: Samples,
     pub log_requests: bool,
@@ -51,8 +55,20 @@ pub struct Call {
     pub front: Arc<Front>,
     pub request: Request,
     pub name: Option<Name>,
-    /// The grade of its token.
-    pub grade: Grade,
+    pub access: Access,
+}
+
+/// All of a request's body.
+pub struct Received {
+    pub bytes: Bytes,
+    charset: Charset,
+}
+
+impl Received {
+    /// The body as UTF-8. This takes time if it is large.
+    pub fn text(&self) -> Result<Cow<'_, [u8]>> {
+        self.charset.text(&self.bytes)
+    }
 }
 
 impl Call {
@@ -62,33 +78,14 @@ impl Call {
     }
 
     /// The parts of a call on a route that names a filter, with all of its body.
-    pub async fn read_body(self) -> Result<(Arc<Service>, Name, Bytes, MemoryPermit), HttpError> {
+    pub async fn read_body(self) -> Result<(Arc<Service>, Name, Received, Share), HttpError> {
         let (front, name, request) = self.into_parts();
-        let (body, memory) = front.bodies.read(request.into_body()).await?;
-        Ok((front.service.clone(), name, body, memory))
+        let charset = Charset::of(request.headers())?;
+        let (bytes, memory) = front.bodies.read(request.into_body(), charset).await?;
+        Ok((front.service.clone(), name, Received { bytes, charset }, memory))
     }
 
-    /// The bytes of the one parameter that a route takes, decoded as a form's are.
-    pub fn parameter(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(query) = self.request.uri().query().filter(|query| !query.is_empty()) else {
-            return Ok(None);
-        };
-        let value = query.strip_prefix(name).and_then(|rest| rest.strip_prefix('='));
-        let value = value.filter(|value| !value.contains('&')).ok_or_else(|| {
-            Error::invalid(format!("invalid query: expected only `{name}=`, with any `&` as %26"))
-        })?;
-        Ok(Some(percent_encoding::percent_decode_str(&value.replace('+', " ")).collect()))
-    }
-
-    /// Whether the query is `name`, `name=` or `name=true`.
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        if self.request.uri().query() == Some(name) {
-            return Ok(true);
-        }
-        match self.parameter(name)?.as_deref() {
-            Some(b"" | b"true") => Ok(true),
-            Some(b"false") | None => Ok(false),
-            Some(_) => Err(Error::invalid(format!("invalid {name}: expected true or false"))),
-        }
+    pub fn query(&self) -> Query<'_> {
+        Query::new(self.request.uri().query())
     }
 }

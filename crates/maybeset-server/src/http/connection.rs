@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
@@ -17,6 +20,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::body;
+use crate::model::Peer;
 use crate::{log, sys};
 
 /// Further connections wait to be accepted.
@@ -28,13 +32,21 @@ const IDLE: Duration = Duration::from_secs(75);
 /// How long a client may go on sending a body that was refused.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Each connection holds a clone of `shutdown` until its last request is answered.
-pub async fn accept(listener: TcpListener, router: Router, shutdown: watch::Receiver<()>) {
+/// Each connection holds a clone of `shutdown` until its last request is answered. If the server
+/// `needs_peers`, each request carries its connection's [`Peer`].
+pub async fn accept(
+    listener: TcpListener,
+    router: Router,
+    needs_peers: bool,
+    shutdown: watch::Receiver<()>,
+) {
     let permits = Arc::new(Semaphore::new(CONNECTIONS));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                let connection = serve(stream, router.clone(), shutdown.clone(), body::TIMEOUT);
+                let peer = needs_peers.then(|| Peer::of(&stream));
+                let connection =
+                    serve(stream, peer, router.clone(), shutdown.clone(), body::TIMEOUT);
                 tokio::spawn(async move {
                     connection.await;
                     drop(permit);
@@ -53,18 +65,26 @@ pub async fn accept(listener: TcpListener, router: Router, shutdown: watch::Rece
 /// connection and the answer's memory for ever.
 async fn serve(
     mut stream: TcpStream,
+    peer: Option<Peer>,
     router: Router,
     mut shutdown: watch::Receiver<()>,
     send_timeout: Duration,
 ) {
     let _ = stream.set_nodelay(true);
     sys::set_send_timeout(&stream, send_timeout);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        if let Some(peer) = peer {
+            request.extensions_mut().insert(peer);
+        }
+        router.call(request)
+    });
     let ended = {
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(IDLE)
-                .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router))
+                .serve_connection(TokioIo::new(&mut stream), service)
         );
         let (mut stop, mut stopping) = (pin!(shutdown.changed()), false);
         poll_fn(|context| {
@@ -111,7 +131,7 @@ mod tests {
             let (stream, _) = listener.accept().await.unwrap();
             let router = Router::new().fallback(async || vec![0u8; 64 << 20]);
             let (_stopping, shutdown) = watch::channel(());
-            let connection = serve(stream, router, shutdown, Duration::from_millis(100));
+            let connection = serve(stream, None, router, shutdown, Duration::from_millis(100));
             assert!(timeout(IDLE / 2, connection).await.is_ok());
         });
     }

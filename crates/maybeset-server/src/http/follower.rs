@@ -7,28 +7,29 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, SystemTime};
 
 use axum::http::header::{AUTHORIZATION, DATE, ETAG, IF_NONE_MATCH};
-use axum::http::{Response, StatusCode, Uri};
+use axum::http::{Request, Response, StatusCode, Uri};
 use maybeset::Code;
 use maybeset::integration::Replace;
+use maybeset_client::http::{Client, Transfer, explained};
 use serde_json::{Value, json};
-use ureq::{Agent, Body};
+use ureq::Body;
 
 use super::response::{AGE, DEGRADED};
 use crate::config::Follow;
 use crate::log;
-use crate::model::{Edge, Error, Folder, LastSync, Name, Result, Service, is_printable};
+use crate::model::{Edge, Error, Folder, LastSync, Listing, Name, Result, Service, is_printable};
 
 /// A `Date` header is in whole seconds, and a server may reuse it for one more second.
 const DATE_ERROR: Duration = Duration::from_secs(2);
 
 pub fn check_settings(follow: &Follow) -> Result<()> {
-    let usable = follow.origin.parse::<Uri>().is_ok_and(|url| {
-        matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none()
-    });
+    let url = follow.origin.parse::<Uri>();
+    let usable = url.is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
     if !usable || follow.origin.contains('@') {
-        let expected = "a URL such as http://127.0.0.1:8080, with no password or query";
+        let expected = "a URL such as http://127.0.0.1:8080, with no password";
         return Err(Error::invalid(format!("invalid origin: expected {expected}")));
     }
+    Client::new(&follow.origin)?;
     if follow.sync_every.is_zero() || follow.max_age <= follow.sync_every {
         return Err(Error::invalid(format!(
             "invalid sync period {:?}: expected more than zero, and less than {:?} (--max-age)",
@@ -41,10 +42,11 @@ pub fn check_settings(follow: &Follow) -> Result<()> {
 /// Syncs until the result is dropped, if the service is an edge copy.
 pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
     let (following, dropped) = mpsc::channel();
+    let Some(edge) = &service.edge else { return Ok(following) };
+    let client = Client::new(&edge.follow.origin).map_err(io::Error::other)?;
     std::thread::Builder::new().name("sync".into()).spawn(move || {
         let Some(edge) = &service.edge else { return };
-        let agent = maybeset_client::http::agent(&edge.follow.origin);
-        let follower = Follower { edge, folder: &service.folder, agent };
+        let follower = Follower { edge, folder: &service.folder, client };
         loop {
             follower.sync();
             if dropped.recv_timeout(edge.follow.sync_every) != Err(RecvTimeoutError::Timeout) {
@@ -58,7 +60,7 @@ pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
 struct Follower<'a> {
     edge: &'a Edge,
     folder: &'a Folder,
-    agent: Agent,
+    client: Client,
 }
 
 fn failure(why: impl std::fmt::Display) -> Error {
@@ -82,19 +84,18 @@ impl Follower<'_> {
         log::warn("sync_failed", json!({"filter": name, "error": error.message}));
     }
 
-    /// Learns which filters should be here, and deletes the others.
+    /// Learns which filters to copy.
     fn list(&self) -> Result<Vec<Name>> {
-        let listing = json_in(self.get("/filters?names=true", None)?)?;
-        let names = listing["filters"].as_array().and_then(|filters| {
-            filters.iter().map(|filter| Name::new(filter["name"].as_str()?).ok()).collect()
-        });
-        let mut names: Vec<Name> =
-            names.ok_or_else(|| failure("the origin sent no list of filters"))?;
-        names.retain(|name| self.edge.wants(name));
-        self.edge.set_names(&names);
-        for name in self.folder.list()?.into_keys().filter(|name| !names.contains(name)) {
-            self.folder.delete(&name)?;
-        }
+        let listing = json_in(self.get("/filters?names=true", None, Transfer::Small)?)?;
+        let read = |filter: &Value| {
+            Some((Name::new(filter["name"].as_str()?).ok()?, filter["new"] == true))
+        };
+        let filters = listing["filters"].as_array().and_then(|all| all.iter().map(read).collect());
+        let listing = Listing {
+            epoch: listing["epoch"].as_str().map(Into::into),
+            filters: filters.ok_or_else(|| failure("the origin sent no list of filters"))?,
+        };
+        let names = self.edge.take_listing(listing, self.folder)?;
         let is_missing = |wanted: &&String| names.iter().all(|name| **name != **wanted);
         for name in self.edge.follow.only.iter().filter(is_missing) {
             self.report(Some(name), &failure("the origin has no such filter"));
@@ -109,7 +110,8 @@ impl Follower<'_> {
             self.edge.set_sync(name, None);
         }
         let asked = SystemTime::now();
-        let response = self.get(&format!("/filters/{name}/snapshot"), held.as_deref())?;
+        let response =
+            self.get(&format!("/filters/{name}/snapshot"), held.as_deref(), Transfer::Snapshot)?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let version = header(ETAG)
             .map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned())
@@ -156,17 +158,18 @@ impl Follower<'_> {
     }
 
     /// Gives a response of 200, or 304 if the origin still has the version that is `held`.
-    fn get(&self, path: &str, held: Option<&LastSync>) -> Result<Response<Body>> {
-        let mut request = self.agent.get(format!("{}{path}", self.edge.follow.origin));
+    fn get(&self, path: &str, held: Option<&LastSync>, size: Transfer) -> Result<Response<Body>> {
+        let mut request = Request::get(format!("{}{path}", self.edge.origin));
         if let Some(token) = &self.edge.follow.token {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
         if let Some(LastSync { version, .. }) = held {
             request = request.header(IF_NONE_MATCH, format!("\"{version}\""));
         }
-        let response = request.call().map_err(|error| {
-            failure(format!("cannot reach the origin: {}", maybeset_client::http::explained(error)))
-        })?;
+        let response = self
+            .client
+            .send(request, (), size)
+            .map_err(|error| failure(format!("cannot reach the origin: {}", explained(error))))?;
         match response.status() {
             StatusCode::OK | StatusCode::NOT_MODIFIED => Ok(response),
             status => {

@@ -3,50 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use maybeset::{Code, Hasher, Key, KeyRef, MatchRule};
+use maybeset_records::Purpose;
 use maybeset_records::body::{self, Line};
-use maybeset_records::{Mark, Purpose};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::response::{BINARY, HttpError, JSON};
+use super::call::Received;
+use super::media::Format;
+use super::response::JSON;
 use crate::model::{Error, Result};
-
-/// What `curl --data-binary` calls any body.
-const FORM: &str = "application/x-www-form-urlencoded";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Json,
-    Lines,
-    /// Lines, from a client that has not said what it sends.
-    Unlabelled,
-    Binary,
-}
-
-impl Format {
-    pub fn of(headers: &HeaderMap) -> Result<Self, HttpError> {
-        let label = headers.get(CONTENT_TYPE).map_or(FORM, |label| label.to_str().unwrap_or("?"));
-        let is = |media| label.split(';').next().unwrap_or("").trim().eq_ignore_ascii_case(media);
-        let message = match headers.get(CONTENT_ENCODING) {
-            Some(encoding) if encoding != "identity" => {
-                "no Content-Encoding is read; send the keys unpacked".into()
-            }
-            _ if is(JSON) => return Ok(Self::Json),
-            _ if is("text/plain") => return Ok(Self::Lines),
-            _ if is(BINARY) => return Ok(Self::Binary),
-            _ if is(FORM) => return Ok(Self::Unlabelled),
-            _ => format!("invalid Content-Type {label:?}: expected {JSON}, text/plain or {BINARY}"),
-        };
-        Err(HttpError {
-            status: StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            error: Error::invalid(message),
-        })
-    }
-}
 
 /// A key as it was sent.
 pub enum RawKey<'a> {
@@ -77,7 +44,7 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// With the rule and the hasher of a filter to change, lines are read as a list of its entries.
+    /// Reads what [`decode`] gave. With the rule and the hasher of a filter to change, lines are read as a list of its entries.
     pub fn parse(
         format: Format,
         bytes: &'a [u8],
@@ -87,12 +54,14 @@ impl<'a> Batch<'a> {
         let keys = Vec::with_capacity(limit.min(bytes.len() / 32));
         let mut batch = Self { keys, limit, ..Self::default() };
         match format {
-            Format::Json => batch.read_json(text_in(bytes)?, true)?,
+            Format::Json => batch.read_json(bytes, true)?,
             Format::Binary => batch.read_binary(bytes)?,
-            Format::Lines | Format::Unlabelled => {
-                let text = text_in(bytes)?;
-                refuse_json(text, format == Format::Lines)?;
-                batch.read_lines(text, list_for)?
+            Format::Lines | Format::Unlabelled | Format::Form => {
+                refuse_json(bytes, format == Format::Lines)?;
+                if format == Format::Form {
+                    refuse_form(bytes)?;
+                }
+                batch.read_lines(bytes, list_for)?
             }
         }
         Ok(batch)
@@ -212,16 +181,27 @@ pub fn parse_array(json: &str, limit: usize) -> Result<Vec<RawKey<'_>>> {
     batch.read_json(json.as_bytes(), false).map(|()| batch.keys)
 }
 
-/// A body without any byte-order mark. One that is not text is refused, as its lines would be junk.
-pub fn text_in(bytes: &[u8]) -> Result<&[u8]> {
-    body::text(bytes).map_err(|mark| {
-        let advice = match mark {
-            Mark::Filter => "upload it to /filters/NAME/snapshot",
-            Mark::Compressed(_) | Mark::Zip | Mark::Tar => "unpack it first",
-            _ => "send it as UTF-8",
-        };
-        Error::invalid(format!("the body is {mark}; {advice}"))
-    })
+/// The bytes that hold a batch's keys.
+pub fn decode(format: Format, body: &Received) -> Result<Cow<'_, [u8]>> {
+    if format == Format::Binary { Ok(Cow::Borrowed(&body.bytes)) } else { body.text() }
+}
+
+/// Refuses what would be taken for one key: a form's fields, or a file that `curl -d` has joined into
+/// one line. Neither has a line feed, unless the form was read from a file.
+fn refuse_form(text: &[u8]) -> Result<()> {
+    let is_suspect = match text.iter().position(|&byte| byte == b'\n') {
+        None => !text.is_empty(),
+        Some(end) => {
+            end + 1 == text.len() && (text.starts_with(b"key=") || text.starts_with(b"keys="))
+        }
+    };
+    if !is_suspect {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "the body looks like a form, or like lines that `curl -d` has joined; send lines that end in a \
+         line feed with `curl --data-binary`, or one key with `Content-Type: text/plain`",
+    ))
 }
 
 /// Refuses JSON that was sent as lines. A batch is refused even if it is `labelled` as `text/plain`,

@@ -3,10 +3,13 @@
 mod access;
 mod body;
 mod call;
+mod conditions;
 mod connection;
 pub mod follower;
 mod keys;
+mod media;
 mod metrics;
+mod query;
 mod response;
 mod router;
 mod routes;

@@ -13,21 +13,17 @@ use axum::response::Response;
 use axum::routing::{MethodFilter, on};
 use maybeset::Code;
 use serde_json::json;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::access;
-use super::body::BodyReader;
+use super::body::{BodyReader, SnapshotSpace};
 use super::call::{Call, Front, Route};
 use super::metrics::{Requests, Samples};
 use super::response::{HttpError, with_header};
 use super::routes::ROUTES;
+use super::{access, conditions, query};
 use crate::config::{Config, Grade};
 use crate::log;
-use crate::model::{Error, Name, Result, Service};
-
-/// Each snapshot on its way in or out takes a file of its own size, so only a few go each way at once.
-const TRANSFERS: usize = 4;
+use crate::model::{Access, Error, Name, Result, Service};
 
 pub fn router(service: Arc<Service>, config: &Config) -> Router {
     let front = Arc::new(Front {
@@ -35,8 +31,8 @@ pub fn router(service: Arc<Service>, config: &Config) -> Router {
         routes: &ROUTES,
         hosts: access::is_loopback(config.listen.ip()).then(|| config.hosts.clone()),
         bodies: BodyReader::new(config.limits),
-        uploads: Arc::new(Semaphore::new(TRANSFERS)),
-        downloads: Arc::new(Semaphore::new(TRANSFERS)),
+        uploads: SnapshotSpace::new(config.limits),
+        downloads: SnapshotSpace::new(config.limits),
         requests: Requests::new(ROUTES.iter().map(|route| route.id)),
         samples: Samples::default(),
         log_requests: config.log_requests,
@@ -109,17 +105,24 @@ fn refuse(error: HttpError, has_body: bool) -> Response {
 fn admit(front: &Arc<Front>, route: &Route, name: Option<&str>, request: Request) -> Result<Call> {
     access::check_sender(&request, front.hosts.as_deref())?;
     let tokens = &front.service.tokens;
-    let grade = match route.grade {
-        _ if !tokens.are_required() => Grade::Admin,
-        Some(needed) => tokens.authorize(access::bearer_token(&request)?, needed)?,
-        None => Grade::Query,
+    let access = match route.grade {
+        None => Access::to_all(Grade::Query),
+        Some(needed) if tokens.are_required() => {
+            tokens.authorize(access::bearer_token(&request)?, needed)?
+        }
+        Some(needed) => access::peer(&request).authorize(needed)?,
     };
     if route.writes {
         front.service.expect_origin()?;
+        if !route.is_conditional && conditions::has_condition(request.headers()) {
+            return Err(Error::invalid("this route takes no If-Match or If-None-Match"));
+        }
     }
-    let has_query = request.uri().query().is_some_and(|query| !query.is_empty());
-    if has_query && name.is_some() && !route.reads_query {
-        return Err(Error::invalid("this route takes no query; keys and options go in the body"));
+    // A probe or a scraper may add parameters of its own to the routes that take none.
+    if name.is_some() || !route.parameters.is_empty() {
+        query::check(request.uri().query().unwrap_or_default(), route.parameters)?;
     }
-    Ok(Call { front: front.clone(), name: name.map(Name::new).transpose()?, request, grade })
+    let name = name.map(Name::new).transpose()?;
+    name.as_ref().map_or(Ok(()), |name| access.expect_covers(name))?;
+    Ok(Call { front: front.clone(), name, request, access })
 }

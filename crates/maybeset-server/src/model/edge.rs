@@ -11,16 +11,21 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arc_swap::ArcSwap;
-use maybeset::Code;
+use maybeset::{Code, Query};
 use serde_json::{Map, Value, json};
 
+use super::epoch::Listing;
 use super::error::{Error, Result};
 use super::folder::Folder;
 use super::name::Name;
 use super::tokens::is_printable;
 use crate::config::Follow;
+use crate::log;
 
 const RECORD: &str = ".edge.json";
+
+/// The folder for copies of filters that the origin lost and then made again.
+const KEPT: &str = "kept";
 
 /// The last time that a filter was found equal to the origin's.
 pub struct LastSync {
@@ -61,15 +66,26 @@ impl LastSync {
 }
 
 #[derive(Clone, Default)]
+struct Followed {
+    sync: Option<Arc<LastSync>>,
+    /// The origin's epoch when it last listed the filter.
+    epoch: Option<String>,
+    /// The origin no longer lists it, and is not known to have deleted it.
+    is_missing: bool,
+}
+
+#[derive(Clone, Default)]
 struct SyncState {
-    /// Each filter that should be here, with its last sync if it has had one.
-    filters: BTreeMap<Name, Option<Arc<LastSync>>>,
+    /// Each filter that should be here.
+    filters: BTreeMap<Name, Followed>,
     /// Whether the origin has said which those are.
     listed: bool,
 }
 
 pub struct Edge {
     pub follow: Follow,
+    /// The origin's URL, without its options.
+    pub origin: String,
     record: PathBuf,
     /// Only the thread that syncs changes it.
     state: ArcSwap<SyncState>,
@@ -85,8 +101,10 @@ pub fn remove_record(folder: &Folder) {
 
 impl Edge {
     pub fn new(follow: &Follow, folder: &Folder) -> Result<Self> {
+        let origin = follow.origin.split('?').next().unwrap_or_default().trim_end_matches('/');
         let edge = Self {
-            follow: Follow { origin: follow.origin.trim_end_matches('/').into(), ..follow.clone() },
+            origin: origin.into(),
+            follow: follow.clone(),
             record: folder.path.join(RECORD),
             state: ArcSwap::default(),
             failures: AtomicU64::new(0),
@@ -106,7 +124,7 @@ impl Edge {
             }
         };
         let mut state = SyncState::default();
-        if record["origin"] == edge.follow.origin {
+        if record["origin"] == edge.origin {
             state.listed = record["listed"] == true && record["only"] == json!(follow.only);
             for (name, fields) in record["filters"].as_object().into_iter().flatten() {
                 let Some(name) = Name::new(name).ok().filter(|name| edge.wants(name)) else {
@@ -114,7 +132,12 @@ impl Edge {
                 };
                 let synced =
                     LastSync::from_json(fields).filter(|synced| synced.matches_file(folder, &name));
-                state.filters.insert(name, synced.map(Arc::new));
+                let followed = Followed {
+                    sync: synced.map(Arc::new),
+                    epoch: fields["epoch"].as_str().map(Into::into),
+                    is_missing: fields["missing"] == true,
+                };
+                state.filters.insert(name, followed);
             }
         }
         edge.state.store(Arc::new(state));
@@ -122,7 +145,7 @@ impl Edge {
         Ok(edge)
     }
 
-    pub fn wants(&self, name: &Name) -> bool {
+    fn wants(&self, name: &Name) -> bool {
         self.follow.only.is_empty() || self.follow.only.iter().any(|wanted| *wanted == **name)
     }
 
@@ -141,7 +164,7 @@ impl Edge {
     pub fn last_sync(&self, name: &Name) -> Result<Arc<LastSync>> {
         let state = self.state.load();
         match state.filters.get(name) {
-            Some(Some(synced)) => Ok(synced.clone()),
+            Some(Followed { sync: Some(synced), .. }) => Ok(synced.clone()),
             None if state.listed || !self.wants(name) => Err(Error::no_filter(name)),
             _ => Err(never_synced()),
         }
@@ -161,28 +184,58 @@ impl Edge {
         Err(Error::new(Code::Stale, message))
     }
 
-    /// Records which filters the origin has.
-    pub fn set_names(&self, names: &[Name]) {
-        let earlier = self.state.load();
-        let entry = |name: &Name| (name.clone(), earlier.filters.get(name).cloned().flatten());
-        let filters = names.iter().map(entry).collect();
+    pub fn is_missing_at_origin(&self, name: &Name) -> bool {
+        self.state.load().filters.get(name).is_some_and(|followed| followed.is_missing)
+    }
+
+    /// Records which filters the origin has, and gives those to copy. It deletes the copy of a filter
+    /// that the origin has deleted, and keeps that of one which the origin may have lost.
+    pub fn take_listing(&self, listing: Listing, folder: &Folder) -> Result<Vec<Name>> {
+        let (earlier, mut filters) = (self.state.load_full(), BTreeMap::new());
+        let known = |name: &Name| earlier.filters.get(name).cloned().unwrap_or_default();
+        let Listing { epoch, filters: listed } = listing;
+        for (name, is_new) in listed.into_iter().filter(|(name, _)| self.wants(name)) {
+            let followed = known(&name);
+            if is_new && followed.epoch != epoch {
+                keep(folder, &name)?;
+            }
+            filters.insert(name, Followed { epoch: epoch.clone(), is_missing: false, ..followed });
+        }
+        let (names, mut unwanted) = (Vec::from_iter(filters.keys().cloned()), Vec::new());
+        for name in folder.list()?.into_keys().filter(|name| !names.contains(name)) {
+            let followed = known(&name);
+            if !self.wants(&name) || epoch.is_some() && followed.epoch == epoch {
+                unwanted.push(name);
+                continue;
+            }
+            if !followed.is_missing {
+                let advice = "copy it back to the origin, or delete its file here";
+                log::error("missing_at_origin", json!({"filter": *name, "advice": advice}));
+            }
+            filters.insert(name, Followed { is_missing: true, ..followed });
+        }
         self.state.store(Arc::new(SyncState { filters, listed: true }));
+        unwanted.iter().try_for_each(|name| folder.delete(name, None))?;
+        Ok(names)
     }
 
     /// Records a sync. With `None`, the filter is not answered for until its next one.
     pub fn set_sync(&self, name: &Name, sync: Option<LastSync>) {
         let mut state = SyncState::clone(&self.state.load());
-        state.filters.insert(name.clone(), sync.map(Arc::new));
+        state.filters.entry(name.clone()).or_default().sync = sync.map(Arc::new);
         self.state.store(Arc::new(state));
     }
 
     pub fn save(&self) -> Result<()> {
         let state = self.state.load();
         let mut filters = Map::new();
-        for (name, sync) in &state.filters {
-            filters.insert(name.to_string(), sync.as_deref().map(LastSync::to_json).into());
+        for (name, followed) in &state.filters {
+            let mut fields = followed.sync.as_deref().map_or(json!({}), LastSync::to_json);
+            fields["epoch"] = followed.epoch.as_deref().into();
+            fields["missing"] = followed.is_missing.into();
+            filters.insert(name.to_string(), fields);
         }
-        let Follow { origin, only, .. } = &self.follow;
+        let (origin, only) = (&self.origin, &self.follow.only);
         let record =
             json!({"origin": origin, "only": only, "listed": state.listed, "filters": filters});
         let next = self.record.with_extension("next");
@@ -190,6 +243,22 @@ impl Edge {
             .and_then(|()| std::fs::rename(&next, &self.record))
             .map_err(Error::io("write the record of syncs"))
     }
+}
+
+/// Saves a copy that is about to be replaced. One that was saved before stays, as it has more to lose.
+fn keep(folder: &Folder, name: &Name) -> Result<()> {
+    let path = folder.path.join(KEPT).join(name.file());
+    // A copy that cannot be opened has nothing worth keeping.
+    let Some(filter) = folder.open(name).ok().filter(|_| !path.exists()) else { return Ok(()) };
+    std::fs::create_dir_all(folder.path.join(KEPT)).map_err(Error::io("keep the copy"))?;
+    filter.file.save_new(&path)?;
+    log::error("copy_kept", json!({"filter": **name, "file": path.to_string_lossy()}));
+    Ok(())
+}
+
+/// The number of copies that were set aside, and that nobody has taken away.
+pub fn kept_copies(folder: &Folder) -> usize {
+    std::fs::read_dir(folder.path.join(KEPT)).map_or(0, Iterator::count)
 }
 
 fn never_synced() -> Error {

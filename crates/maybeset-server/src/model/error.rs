@@ -40,6 +40,10 @@ impl Error {
         Self::new(Code::NotFound, format!("there is no filter named {name:?}"))
     }
 
+    pub fn other_version() -> Self {
+        Self::new(Code::Exists, "the filter has changed since that version, so it is left as it is")
+    }
+
     /// For `map_err`: says what the server was doing when the system refused.
     pub fn io(action: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| {

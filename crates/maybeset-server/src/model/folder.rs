@@ -57,7 +57,7 @@ impl Folder {
         Self { path, limits, open, closing, reserved, creating }
     }
 
-    fn path_of(&self, name: &Name) -> PathBuf {
+    pub(super) fn path_of(&self, name: &Name) -> PathBuf {
         self.path.join(name.file())
     }
 
@@ -223,14 +223,27 @@ impl Folder {
         Ok(new)
     }
 
-    pub fn delete(&self, name: &Name) -> Result<()> {
-        let guard = self.already_open(name).map(OpenFilter::blocking_lock);
-        match integration::delete(&self.path_of(name)) {
+    /// Deletes the filter, if it is at any `expected` version.
+    pub fn delete(&self, name: &Name, expected: Option<u64>) -> Result<()> {
+        let remove = || match integration::delete(&self.path_of(name)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::no_filter(name)),
             removed => removed
                 .and_then(|()| File::open(&self.path)?.sync_all())
                 .map_err(Error::io("delete the filter")),
-        }?;
+        };
+        // Without a condition it is not opened, so that a damaged one can be deleted.
+        let filter = match expected {
+            Some(_) => Some(self.open(name)?),
+            None => self.already_open(name),
+        };
+        let guard = filter.map(OpenFilter::blocking_lock);
+        match guard.as_ref().filter(|_| expected.is_some()).map(|guard| &guard.filter.file) {
+            Some(file) => file.while_unchanged(|| match file.info()?.version == expected {
+                true => remove(),
+                false => Err(Error::other_version()),
+            })??,
+            None => remove()?,
+        }
         log::info("deleted", json!({"filter": **name}));
         drop(guard);
         self.close_deleted();

@@ -20,7 +20,7 @@ const CACHE_LIFE: Duration = Duration::from_millis(100);
 
 pub struct OpenFilter {
     pub name: Name,
-    pub file: FilterFile,
+    pub file: Arc<FilterFile>,
     /// The keys that clients have sent since it was opened.
     pub checked: AtomicU64,
     pub added: AtomicU64,
@@ -93,7 +93,7 @@ impl OpenFilter {
         state.log_new_faults(&name, &Info::default());
         Ok(Self {
             name,
-            file,
+            file: Arc::new(file),
             checked: AtomicU64::new(0),
             added: AtomicU64::new(0),
             removed: AtomicU64::new(0),

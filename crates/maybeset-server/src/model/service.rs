@@ -7,11 +7,12 @@ use maybeset::{Code, Query};
 use serde_json::{Value, json};
 
 use super::edge::{self, Edge, LastSync};
+use super::epoch::{Epochs, Listing};
 use super::error::{Error, Result};
 use super::folder::Folder;
 use super::name::Name;
 use super::open_filter::OpenFilter;
-use super::tokens::Tokens;
+use super::tokens::{Access, Tokens};
 use super::view::{Metadata, Reader, Writer};
 use crate::config::{Config, Grade, Limits};
 
@@ -20,6 +21,7 @@ pub struct Service {
     pub tokens: Tokens,
     pub edge: Option<Edge>,
     pub limits: Limits,
+    epochs: Epochs,
     flush_each_change: bool,
 }
 
@@ -29,17 +31,18 @@ impl Service {
         let folder = Folder::new(config.folder.clone(), config.limits);
         let prepare = || {
             std::fs::create_dir_all(&folder.path).map_err(Error::io("use it as a folder"))?;
-            folder.list()?;
-            config.follow.as_ref().map(|follow| Edge::new(follow, &folder)).transpose()
+            let epochs = Epochs::new(&folder)?;
+            let edge = config.follow.as_ref().map(|follow| Edge::new(follow, &folder));
+            Ok((epochs, edge.transpose()?))
         };
-        let edge = prepare().map_err(|error| {
+        let (epochs, edge) = prepare().map_err(|error: Error| {
             Error::new(error.code, format!("{}: {}", folder.path.display(), error.message))
         })?;
         if edge.is_none() {
             edge::remove_record(&folder);
         }
         let flush_each_change = config.flush_every.is_zero();
-        Ok(Self { folder, tokens, edge, limits: config.limits, flush_each_change })
+        Ok(Self { folder, tokens, edge, limits: config.limits, epochs, flush_each_change })
     }
 
     /// A front must call this before any request that changes a file. It never blocks.
@@ -48,12 +51,30 @@ impl Service {
         if self.edge.is_some() { Err(Error::new(Code::ReadOnly, message)) } else { Ok(()) }
     }
 
-    /// The filters that the server has, or as an edge copy should have.
-    pub fn names(&self) -> Result<Vec<Name>> {
-        match &self.edge {
-            Some(edge) => Ok(edge.names()),
-            None => Ok(self.folder.list()?.into_keys().collect()),
-        }
+    /// The filters that the server has, or as an edge copy should have, and that a client may use.
+    pub fn names(&self, access: &Access) -> Result<Vec<Name>> {
+        let mut names = match &self.edge {
+            Some(edge) => edge.names(),
+            None => self.folder.list()?.into_keys().collect(),
+        };
+        names.retain(|name| access.covers(name));
+        Ok(names)
+    }
+
+    /// The [`names`](Self::names), with what an edge copy needs to tell a deletion from a loss.
+    pub fn listing(&self, access: &Access) -> Result<Listing> {
+        self.edge.as_ref().map_or(Ok(()), Edge::expect_listed)?;
+        self.epochs.listing(&self.folder, self.names(access)?)
+    }
+
+    /// Fails if this is an edge copy that cannot answer for all of its filters. It never blocks.
+    pub fn expect_ready(&self) -> Result<()> {
+        let Some(edge) = &self.edge else { return Ok(()) };
+        edge.expect_listed()?;
+        edge.names().iter().try_for_each(|name| match edge.recent_sync(name) {
+            Err(error) if error.code == Code::Stale => Err(error),
+            _ => Ok(()),
+        })
     }
 
     /// Whether this is an edge copy that is too old to answer for the filter.
@@ -138,10 +159,11 @@ impl Service {
                 "false_positives": observed.false_positives,
                 "rate": observed.rate,
             });
-            let may_write = grade == Grade::Admin && self.edge.is_none();
+            let may_write = grade.includes(Grade::Add) && self.edge.is_none();
             fields["writable"] = (may_write && filter.is_writable).into();
-            if self.edge.is_some() {
+            if let Some(edge) = &self.edge {
                 fields["stale"] = self.is_stale(name).into();
+                fields["missing_at_origin"] = edge.is_missing_at_origin(name).into();
             }
             Ok((fields, metadata.clone()))
         })

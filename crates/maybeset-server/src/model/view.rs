@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use maybeset::prelude::*;
-use maybeset::{Change, Code, Hasher, Key, Snapshot};
+use maybeset::{Ability, Change, Code, Handle, Hasher, Key, Keys, Removal, Snapshot, Stopped};
 use serde_json::json;
 
 use super::edge::LastSync;
@@ -132,8 +132,32 @@ impl Writer<'_> {
         Ok(answers)
     }
 
-    pub fn clear(&self) -> Result<()> {
-        self.write(Insert::clear)?;
+    /// Removes keys, but stops if so many are absent that others may be false positives. See
+    /// [`Removal`].
+    pub fn remove_with_care(&self, keys: &[impl Key]) -> Result<Vec<bool>> {
+        let filter = &*self.guard.filter;
+        let (handle, mut answers) = (Handle::shared(filter.file.clone()), vec![false; keys.len()]);
+        handle.require(Ability::Remove)?;
+        let mut removal = Removal::new(&handle)?;
+        let removed =
+            self.write(|_| Ok(Keys::with(keys, |keys| removal.remove(keys, &mut answers))))?;
+        if let Err(Stopped { done, cause, .. }) = removed {
+            answers.truncate(done);
+            return Err(Error { results: Some(answers), ..cause.into() });
+        }
+        filter.removed.fetch_add(keys.len() as u64, Relaxed);
+        Ok(answers)
+    }
+
+    /// Forgets every key, if the filter is at any `expected` version.
+    pub fn clear(&self, expected: Option<u64>) -> Result<()> {
+        let cleared = self.write(|file| match expected {
+            Some(version) => file.clear_if_unchanged(version),
+            None => file.clear().map(|()| true),
+        })?;
+        if !cleared {
+            return Err(Error::other_version());
+        }
         log::info("cleared", json!({"filter": *self.guard.filter.name}));
         self.guard.refresh(false).map(drop)
     }

@@ -96,6 +96,9 @@ info! {
     time: Option<SystemTime> = "time", ValueType::Time, optional: true;
     /// For a `window` whose time comes from the caller, the furthest that it may jump at once.
     max_jump: Option<Duration> = "max_jump", ValueType::Duration, optional: true;
+    /// On an edge copy, the time since it was found equal to its origin's. It may lack the keys that
+    /// were added in that time.
+    age: Option<Duration> = "age", ValueType::Duration, optional: true;
 }
 
 const ESTIMATED_KEYS: Field<(Info, Estimate)> = Field {

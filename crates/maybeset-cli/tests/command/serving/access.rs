@@ -1,16 +1,19 @@
 //! Tokens, and what keeps web pages away.
 
+use rustix::process::Signal;
+
 use super::SMALL;
 use super::server::Server;
 use crate::sandbox::{Sandbox, wait_until};
 
-const TOKENS: [(&str, &str); 3] = [
+const TOKENS: [(&str, &str); 4] = [
     ("MAYBESET_QUERY_TOKEN", "token-of-query"),
+    ("MAYBESET_ADD_TOKEN", "token-of-add"),
     ("MAYBESET_SNAPSHOT_TOKEN", "token-of-snapshot"),
     ("MAYBESET_ADMIN_TOKEN", "token-of-admin"),
 ];
 
-const OPEN: [&str; 3] = ["GET /", "GET /healthz", "GET /openapi.json"];
+const OPEN: [&str; 4] = ["GET /", "GET /healthz", "GET /readyz", "GET /openapi.json"];
 const QUERY: [&str; 6] = [
     "GET /metrics",
     "GET /filters",
@@ -19,6 +22,7 @@ const QUERY: [&str; 6] = [
     "POST /filters/f/check",
     "POST /filters/f/count",
 ];
+const ADD: [&str; 3] = ["add", "add-if-absent", "flush"];
 
 #[test]
 fn every_route_needs_its_grade_and_no_more() {
@@ -31,9 +35,10 @@ fn every_route_needs_its_grade_and_no_more() {
             let route = format!("{} {}", method.to_uppercase(), path.replace("{name}", "f"));
             let needed = match route.as_str() {
                 route if OPEN.contains(&route) => None,
-                route if QUERY.contains(&route) => Some(0),
-                "GET /filters/f/snapshot" => Some(1),
-                _ => Some(2),
+                route if QUERY.contains(&route) => Some("query"),
+                route if ADD.contains(&route.trim_start_matches("POST /filters/f/")) => Some("add"),
+                "GET /filters/f/snapshot" => Some("snapshot"),
+                _ => Some("admin"),
             };
             let status = |token: &str| server.send(&route, &[("Authorization", token)], "").status;
             assert_eq!(server.send(&route, &[], "").status == 401, needed.is_some(), "{route}");
@@ -42,17 +47,17 @@ fn every_route_needs_its_grade_and_no_more() {
             {
                 assert_eq!(status(wrong) == 401, needed.is_some(), "{route} {wrong}");
             }
-            for (grade, (_, token)) in TOKENS.into_iter().enumerate() {
+            for (_, token) in TOKENS {
+                let grade = token.trim_start_matches("token-of-");
+                let is_allowed =
+                    grade == "admin" || [None, Some("query"), Some(grade)].contains(&needed);
                 let status = status(&format!("Bearer {token}"));
-                assert!(
-                    status != 401 && (status == 403) == (Some(grade) < needed),
-                    "{route} {token}"
-                );
+                assert!(status != 401 && (status != 403) == is_allowed, "{route} {token}");
             }
             routes += 1;
         }
     }
-    assert_eq!(routes, 20);
+    assert_eq!(routes, 21);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
 }
 
@@ -62,7 +67,7 @@ fn a_description_says_whether_this_token_may_change_the_filter() {
     let open = Server::with_filter(&sandbox, SMALL);
     assert_eq!(open.get("/filters/f").json()["writable"], true);
     let server = Server::with_variables(&sandbox, "d", &TOKENS);
-    for ((_, token), writable) in TOKENS.into_iter().zip([false, false, true]) {
+    for ((_, token), writable) in TOKENS.into_iter().zip([false, true, false, true]) {
         let token = format!("Bearer {token}");
         let get = |route| server.send(route, &[("Authorization", &token)], "").json();
         assert_eq!(get("GET /filters/f")["writable"], writable);
@@ -88,6 +93,58 @@ fn tokens_can_come_from_a_file() {
     assert_eq!(server.get("/filters").is(401).header("WWW-Authenticate"), "Bearer");
 }
 
+#[test]
+fn a_token_can_be_limited_to_some_filters() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tokens", "admin all\nadmin some f shop-* # the shop\nadd adder f\n");
+    let server = Server::start(&sandbox, "d --tokens tokens");
+    let send = |token: &str, route: &str, body| {
+        server.send(route, &[("Authorization", &format!("Bearer {token}"))], body)
+    };
+    send("all", "PUT /filters/fx", SMALL).is(201);
+    for name in ["f", "shop-1"] {
+        send("some", &format!("PUT /filters/{name}"), SMALL).is(201);
+    }
+    for route in ["GET /filters/fx", "DELETE /filters/fx", "GET /filters/none", "PUT /filters/shop"]
+    {
+        send("some", route, "").refuses(403, "forbidden", "other filters");
+    }
+    for route in ["GET /filters", "GET /filters?names", "GET /metrics"] {
+        let text = send("some", route, "").is(200).text();
+        assert!(text.contains("shop-1") && !text.contains("fx"), "{text}");
+    }
+    let run = |command: &str| {
+        sandbox
+            .bash(&format!("echo a | MAYBESET_TOKEN=adder maybeset {command} {}/f", server.url()))
+    };
+    run("dedup --state").succeeds().prints("a\n");
+    run("add").succeeds();
+    run("delete").fails(&["needs admin"]);
+}
+
+#[test]
+fn a_hangup_reloads_the_tokens_and_never_opens_the_server() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tokens", "query old\n");
+    let server = Server::start(&sandbox, "d --tokens tokens");
+    let statuses_with = |tokens: &str| {
+        sandbox.write("tokens", tokens);
+        let lines = server.log().len();
+        server.signal(Signal::HUP);
+        wait_until("the reload", || server.log().len() > lines);
+        server.get("/filters").is(401);
+        ["Bearer old", "Bearer new"]
+            .map(|token| server.send("GET /filters", &[("Authorization", token)], "").status)
+    };
+    assert_eq!(statuses_with("query new\n"), [401, 200]);
+    assert_eq!(statuses_with("query old\nhush\n"), [401, 200]);
+    let metrics = server.send("GET /metrics", &[("Authorization", "Bearer new")], "").text();
+    assert!(metrics.contains("\nmaybeset_tokens_reload_failed 1"));
+    assert_eq!(statuses_with(""), [401, 401]);
+    assert!(server.log().iter().all(|line| !line.to_string().contains("hush")));
+    server.stop();
+}
+
 /// The folder is a file, so that nothing would listen even if a check were missing.
 #[test]
 fn it_does_not_start_open_to_others() {
@@ -98,9 +155,12 @@ fn it_does_not_start_open_to_others() {
     }
     sandbox.bash("MAYBESET_ADMIN_TOKEN= maybeset serve d").fails(&["admin token", "not empty"]);
     sandbox.bash("MAYBESET_QUERY_TOKEN=t maybeset serve d --listen 0.0.0.0:0").fails(&["folder"]);
-    for (tokens, phrase) in
-        [("", "no tokens"), ("hush\n", "line 1"), ("query hush\nadmin hush", "same token")]
-    {
+    for (tokens, phrase) in [
+        ("", "no tokens"),
+        ("hush\n", "line 1"),
+        ("add hush f,g", "names of filters"),
+        ("query hush\nadmin hush", "same token"),
+    ] {
         sandbox.write("tokens", tokens);
         assert!(!sandbox.run("serve d --tokens tokens").fails(&[phrase]).stderr.contains("hush"));
     }

@@ -105,6 +105,10 @@ fn without_its_origin_a_copy_answers_until_it_is_too_old() {
     edge.get("/filters/f/snapshot").is(503);
     assert_eq!(edge.get("/filters/f").json()["stale"], true);
     assert_eq!(edge.metric("filter_up"), 0.0);
+    edge.get("/readyz").refuses(503, "stale", "--max-age");
+    let copy = edge.url() + "/f";
+    assert!(sandbox.info(&copy)["age"].as_f64() > Some(1.0));
+    assert!(sandbox.run(&format!("info {copy}")).text().contains("\nage "));
     origin.signal(Signal::CONT);
     wait_for_key(&edge, "f", "a");
 }
@@ -122,6 +126,7 @@ fn a_copy_needs_only_the_snapshot_grade_and_answers_nothing_without_it() {
             edge.events("sync_failed").iter().any(|line| line["error"].to_string().contains(why))
         });
         edge.post("/filters/f/check", "a").refuses(503, "stale", "yet to sync");
+        edge.get("/readyz").is(503);
     }
     wait_for_key(
         &Server::with_variables(&sandbox, &arguments, &[("MAYBESET_TOKEN", "s")]),

@@ -1,7 +1,7 @@
 //! What is too large is refused, and leaves nothing behind.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::thread;
 
@@ -150,4 +150,25 @@ fn filters_that_grow_at_the_same_time_share_the_total() {
     });
     statuses.sort_unstable();
     assert_eq!(statuses, [200, 409]);
+}
+
+#[test]
+fn stalled_uploads_hold_up_nobody_else() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    let stall = |route: &str| {
+        let mut stream = TcpStream::connect(&server.address).unwrap();
+        write!(stream, "{route} HTTP/1.1\r\nContent-Length: {}\r\n\r\n", 32 << 20).unwrap();
+        stream.write_all(&vec![b'a'; 300_000]).unwrap();
+        stream
+    };
+    let routes = ["POST /filters/f/check", "PUT /filters/g/snapshot"];
+    let stalled = routes.repeat(20).into_iter().map(stall).collect::<Vec<_>>();
+    assert_eq!(server.post("/filters/f/check", urls(0..100_000)).flags().len(), 100_000);
+    server.put("/filters/h/snapshot", sandbox.read("d/f.mbs")).is(201);
+    // None of them had to time out first.
+    for stream in stalled {
+        stream.set_nonblocking(true).unwrap();
+        assert_eq!(stream.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+    }
 }

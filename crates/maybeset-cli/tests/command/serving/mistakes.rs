@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::SMALL;
 use super::server::Server;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, urls};
 
 const TEXT: (&str, &str) = ("Content-Type", "text/plain;charset=UTF-8");
 
@@ -85,4 +85,87 @@ fn keys_or_options_in_the_wrong_place_are_not_ignored() {
     server.post("/filters/f/clear", "a").refuses(400, "invalid", "/filters/f/remove");
     server.post("/filters/f/check", "a\nb").answers("1 1");
     assert_eq!(server.names(), ["f"]);
+}
+
+#[test]
+fn a_body_is_read_in_the_charset_that_it_declares() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    let send =
+        |route, media: &str, body: &[u8]| server.send(route, &[("Content-Type", media)], body);
+    send("POST /filters/f/add", "text/plain; charset=ISO-8859-1", b"caf\xe9\n").answers("1");
+    sandbox.assert_holds("d/f.mbs", "café\n");
+    let check = |media, body| send("POST /filters/f/check", media, body);
+    check("text/plain;charset=\"utf-16le\"", b"c\0a\0f\0\xe9\0\n\0b\0").answers("1 0");
+    check("text/plain; charset=UTF-16", b"\xfe\xff\0c\0a\0f\0\xe9").answers("1");
+    check("text/plain; charset=latin1", "\u{feff}café".as_bytes()).answers("1");
+    check("text/plain; charset=us-ascii", b"cafe").answers("0");
+    check("application/octet-stream; charset=latin1", b"\x04\0\0\0caf\xe9").answers("0");
+    let reply = check("application/json; charset=latin1", b"{\"keys\": [\"caf\xe9\"]}");
+    assert_eq!(reply.json()["results"][0], true);
+    let entries = b"{\"entries\": [\"caf\xe9\"]}";
+    send("PUT /filters/g", "application/json; charset=latin1", entries).is(201);
+    sandbox.assert_holds("d/g.mbs", "café\n");
+
+    check("text/plain; charset=utf-7", b"a").refuses(415, "invalid", "utf-7");
+    check("text/plain; charset=utf-16", b"a\0").refuses(400, "invalid", "byte-order");
+    check("text/plain; charset=us-ascii", b"caf\xc3\xa9").refuses(400, "invalid", "ASCII");
+    check("text/plain; charset=shift_jis", b"\x81").refuses(400, "invalid", "Shift_JIS");
+}
+
+#[test]
+fn a_form_or_a_file_that_curl_has_joined_is_not_taken_for_one_key() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    sandbox.write("keys", "a\nb\n");
+    sandbox.write("form", "key=a&key=b\n");
+    let curl = |options: &str| {
+        sandbox
+            .bash(&format!("curl -sS {options} {}/filters/f/add", server.url()))
+            .succeeds()
+            .text()
+    };
+    for options in ["-d @keys", "-d key=a", "--data-urlencode 'id=a b'", "--data-binary @form"] {
+        assert!(curl(options).contains("--data-binary"), "{options}");
+    }
+    assert!(curl("-F key=a").contains("invalid Content-Type"));
+    assert_eq!(server.get("/filters/f").json()["estimated_keys"], 0);
+    assert_eq!(curl("--data-binary @keys"), "1\n1\n");
+    assert_eq!(curl("-H 'Content-Type: text/plain' -d a"), "0\n");
+}
+
+#[test]
+fn a_filter_that_has_changed_is_not_deleted_or_cleared() {
+    for (route, status) in [("DELETE /filters/f", 204), ("POST /filters/f/clear", 200)] {
+        let sandbox = Sandbox::new();
+        let server = Server::with_filter(&sandbox, SMALL);
+        let tag = || server.get("/filters/f/snapshot").header("ETag");
+        let earlier = tag();
+        sandbox.feed("add d/f.mbs", "a\n").succeeds();
+        let current = tag();
+        for other in [&earlier, "\"other\"", &format!("W/{current}")] {
+            server.send(route, &[("If-Match", other)], "").refuses(412, "exists", "has changed");
+        }
+        server.send(route, &[("If-None-Match", &current)], "").is(400);
+        let add = server.send("POST /filters/f/add", &[("If-Match", &earlier)], "b");
+        add.refuses(400, "invalid", "If-Match");
+        server.post("/filters/f/check", "a\nb").answers("1 0");
+        server.send(route, &[("If-Match", &current)], "").is(status);
+        assert_ne!(server.post("/filters/f/check", "a").text(), "1\n");
+    }
+}
+
+#[test]
+fn a_list_that_was_never_added_removes_no_other_keys_unless_it_is_forced() {
+    let sandbox = Sandbox::new();
+    let options = r#"{"kind": "cuckoo", "capacity": 2000, "rate": 0.01, "seed": 1}"#;
+    let server = Server::with_filter(&sandbox, options);
+    let (added, strangers) = (urls(0..2000), urls(2000..20_000));
+    server.post("/filters/f/add", &added).is(200);
+    let refusal = server.post("/filters/f/remove", &strangers).refuses(409, "mismatch", "?force");
+    assert_eq!(refusal["results"].as_array().unwrap().len(), 0);
+    sandbox.assert_holds("d/f.mbs", &added);
+    assert_eq!(server.post("/filters/f/remove", urls(0..100)).flags(), [true; 100]);
+    assert!(server.post("/filters/f/remove?force", &strangers).flags().contains(&true));
+    sandbox.feed(&format!("remove --force {}/f", server.url()), urls(1000..9000)).exits(0);
 }

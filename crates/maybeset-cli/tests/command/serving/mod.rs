@@ -5,16 +5,19 @@ pub mod server;
 mod access;
 mod batches;
 mod browser;
+mod clients;
 mod creating;
 mod durability;
 mod edge;
 mod folder;
 mod limits;
 mod locators;
+mod lost_origin;
 mod mistakes;
 mod monitoring;
 mod prometheus;
 mod snapshots;
+mod users;
 
 /// Options for a small filter of each kind that takes keys. No test meets a false positive in them.
 const MUTABLE: [&str; 6] = [

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use maybeset::{Code, MatchRule, Query};
 
 use super::exposition::Exposition;
-use crate::model::{Name, Reader, Result, Service};
+use crate::model::{Access, Name, Reader, Result, Service, kept_copies};
 
 /// The random keys that a scrape asks of one filter, and of all together.
 const SAMPLE: usize = 1 << 16;
@@ -85,8 +85,8 @@ fn metrics(reader: &Reader, sample: Sample) -> [(&'static str, &'static str, f64
 
 impl Samples {
     /// Writes the metrics of the filters. It blocks, to open and sample them.
-    pub fn render(&self, service: &Service, out: &mut Exposition) -> Result<()> {
-        let names = service.names()?;
+    pub fn render(&self, service: &Service, access: &Access, out: &mut Exposition) -> Result<()> {
+        let names = service.names(access)?;
         let sample_keys = (ALL_SAMPLES / names.len().max(1)).clamp(1, SAMPLE);
         let mut samples = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let earlier = std::mem::take(&mut *samples);
@@ -107,14 +107,28 @@ impl Samples {
             let labels = format!(r#"{{filter="{name}"}}"#);
             let help = "0 if it is damaged, or is a copy that is missing or too old.";
             out.add("filter_up", help, &labels, (read.is_ok() && !service.is_stale(&name)).into());
-            if let Some(Ok(sync)) = service.edge.as_ref().map(|edge| edge.last_sync(&name)) {
+            let Some(edge) = &service.edge else { continue };
+            let help = "1 if the origin no longer has it, and is not known to have deleted it.";
+            out.add(
+                "filter_missing_at_origin",
+                help,
+                &labels,
+                edge.is_missing_at_origin(&name).into(),
+            );
+            if let Ok(sync) = edge.last_sync(&name) {
                 let help = "The time since it was found equal to the origin's.";
                 out.add("filter_age_seconds", help, &labels, sync.age().as_secs_f64());
             }
         }
         let total = service.limits.total_bytes as f64;
         out.add("memory_limit_bytes", "The most that all filters may take.", "", total);
+        let help =
+            "1 if the file of tokens could not be read again, so that the old ones are in force.";
+        out.add("tokens_reload_failed", help, "", service.tokens.reload_failed().into());
         if let Some(edge) = &service.edge {
+            let help =
+                "Copies in the folder `kept`, of filters that the origin lost and made again.";
+            out.add("kept_copies", help, "", kept_copies(&service.folder) as f64);
             let help = "The age past which this edge copy refuses to answer.";
             out.add("max_age_seconds", help, "", edge.follow.max_age.as_secs_f64());
             let help = "Failures to list or copy the origin's filters.";

@@ -4,14 +4,15 @@ use std::io::Write;
 
 use axum::http::header::{ACCEPT, CACHE_CONTROL};
 use axum::response::Response;
-use maybeset::Change;
+use maybeset::{Change, Code};
 use serde_json::json;
 
-use crate::http::body::{self, MemoryPermit};
+use crate::http::body;
 use crate::http::call::{Call, Reply};
-use crate::http::keys::{Batch, Format};
+use crate::http::keys::{Batch, decode};
+use crate::http::media::Format;
 use crate::http::response::{self, JSON, TEXT, with_header, with_metadata};
-use crate::model::{Error, Metadata};
+use crate::model::{Error, Metadata, Share};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lookup {
@@ -27,7 +28,7 @@ enum Answers {
 }
 
 impl Answers {
-    fn into_response(self, as_json: bool, metadata: &Metadata, memory: MemoryPermit) -> Response {
+    fn into_response(self, as_json: bool, metadata: &Metadata, memory: Share) -> Response {
         let mut text = Vec::new();
         let end = if as_json { b',' } else { b'\n' };
         if as_json {
@@ -60,19 +61,19 @@ impl Answers {
             );
         }
         let media = if as_json { JSON } else { TEXT };
-        with_metadata(response::new(media, memory.into_body(text)), metadata)
+        with_metadata(response::new(media, body::from_bytes(text, memory)), metadata)
     }
 }
 
 pub async fn check_one(call: Call) -> Reply {
-    let key = call.parameter("key")?.ok_or_else(|| Error::invalid("expected `?key=KEY`"))?;
+    let key = call.query().bytes("key").ok_or_else(|| Error::invalid("expected `?key=KEY`"))?;
     let (front, name, request) = call.into_parts();
     let accept = request.headers().get(ACCEPT);
     let as_json = accept.is_some_and(|accept| accept.as_bytes().starts_with(JSON.as_bytes()));
     let answer = front.service.read(&name, true, move |reader| {
         let (found, metadata) = (reader.check_one(key)?, &reader.metadata);
         Ok(if as_json {
-            Answers::Flags(vec![found]).into_response(true, metadata, MemoryPermit::default())
+            Answers::Flags(vec![found]).into_response(true, metadata, Share::default())
         } else {
             with_metadata(response::new(TEXT, if found { "1\n" } else { "0\n" }), metadata)
         })
@@ -83,9 +84,10 @@ pub async fn check_one(call: Call) -> Reply {
 
 pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
     let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
-    let (service, name, bytes, memory) = call.read_body().await?;
-    let is_quick = bytes.len() <= body::SMALL && lookup != Lookup::Report;
+    let (service, name, received, memory) = call.read_body().await?;
+    let is_quick = received.bytes.len() <= body::SMALL && lookup != Lookup::Report;
     let answer = service.read(&name, is_quick, move |reader| {
+        let bytes = decode(format, &received)?;
         let batch = Batch::parse(format, &bytes, limits.batch_keys, None)?;
         let keys = &batch.keys;
         let answers = match lookup {
@@ -100,10 +102,15 @@ pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
 
 pub async fn change(call: Call, how: Change) -> Reply {
     let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
-    let (service, name, bytes, memory) = call.read_body().await?;
+    let is_careful = how == Change::Remove && !call.query().flag("force")?;
+    let (service, name, received, memory) = call.read_body().await?;
     let answer = service.write(&name, move |writer| {
+        let bytes = decode(format, &received)?;
         let batch = Batch::parse(format, &bytes, limits.batch_keys, Some(writer.rules()?))?;
-        let flags = batch.by_line(writer.change(how, &batch.keys))?;
+        let flags = batch.by_line(match is_careful {
+            true => writer.remove_with_care(&batch.keys).map_err(with_advice_to_force),
+            false => writer.change(how, &batch.keys),
+        })?;
         let metadata = writer.metadata()?;
         drop(writer);
         let mut response =
@@ -114,4 +121,11 @@ pub async fn change(call: Call, how: Change) -> Reply {
         Ok(response)
     });
     Ok(answer.await?)
+}
+
+fn with_advice_to_force(mut error: Error) -> Error {
+    if error.code == Code::Mismatch {
+        error.message += "; remove only keys that you added, once each, or add `?force`";
+    }
+    error
 }

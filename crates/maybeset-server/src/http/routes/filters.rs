@@ -10,27 +10,28 @@ use serde_json::value::RawValue;
 use serde_json::{Map, json};
 
 use crate::config::Grade;
-use crate::http::call::{Call, Reply};
-use crate::http::keys::{parse_array, text_in};
+use crate::http::call::{Call, Received, Reply};
+use crate::http::conditions::expected_version;
+use crate::http::keys::parse_array;
 use crate::http::response::{self, with_metadata, with_status};
-use crate::model::{self, Error, Name, Result, Service, Writer, blocking};
+use crate::model::{self, Error, Listing, Name, Result, Service, Writer, blocking};
 
 /// No option is longer, and parsing a long value takes many times its size in memory.
 const LONGEST_OPTION: usize = 100;
 
 pub async fn list(call: Call) -> Reply {
-    let (names_only, service) = (call.flag("names")?, call.front.service.clone());
+    let names_only = call.query().flag("names")?;
+    let (service, access) = (call.front.service.clone(), call.access);
     let filters = blocking(move || {
-        if let Some(edge) = &service.edge {
-            edge.expect_listed()?;
-        }
-        let mut filters = Vec::new();
-        for name in service.names()? {
+        let (Listing { epoch, filters: names }, mut filters) =
+            (service.listing(&access)?, Vec::new());
+        for (name, is_new) in names {
             if names_only {
-                filters.push(json!({"name": *name}));
+                // An edge copy has already kept whatever its own origin lost.
+                filters.push(json!({"name": *name, "new": is_new && service.edge.is_none()}));
                 continue;
             }
-            match service.describe(&name, call.grade, false) {
+            match service.describe(&name, access.grade, false) {
                 Ok((fields, _)) => filters.push(fields),
                 Err(error) if error.code == Code::NotFound => {}
                 Err(Error { code, message, .. }) => {
@@ -38,29 +39,28 @@ pub async fn list(call: Call) -> Reply {
                 }
             }
         }
-        Ok(response::json(&json!({"filters": filters})))
+        Ok(response::json(&json!({"filters": filters, "epoch": epoch})))
     });
     Ok(filters.await?)
 }
 
 pub async fn describe(call: Call) -> Reply {
-    let (scan, grade) = (call.flag("scan")?, call.grade);
+    let (scan, grade) = (call.query().flag("scan")?, call.access.grade);
     let (front, name, _) = call.into_parts();
     let (fields, metadata) = blocking(move || front.service.describe(&name, grade, scan)).await?;
     Ok(with_metadata(response::json(&fields), &metadata))
 }
 
-/// The answer to a request that made the filter, if it is `new`, or found it there. Only an admin
-/// may send one.
+/// The answer to a request that made the filter, if it is `new`, or found it there. Only a client
+/// that may change the filter sends one.
 pub fn description(service: &Service, name: &Name, new: bool) -> Result<Response> {
-    let (fields, metadata) = service.describe(name, Grade::Admin, false)?;
+    let (fields, metadata) = service.describe(name, Grade::Add, false)?;
     let status = if new { StatusCode::CREATED } else { StatusCode::OK };
     Ok(with_status(with_metadata(response::json(&fields), &metadata), status))
 }
 
 /// The fields of a JSON object, each as it was written. An empty body has none.
-fn fields_in(body: &[u8]) -> Result<BTreeMap<String, &RawValue>> {
-    let text = text_in(body)?;
+fn fields_in(text: &[u8]) -> Result<BTreeMap<String, &RawValue>> {
     let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
     serde_json::from_slice(text).map_err(|error| Error::invalid(format!("invalid JSON: {error}")))
 }
@@ -69,7 +69,8 @@ pub async fn create(call: Call) -> Reply {
     let (service, name, body, memory) = call.read_body().await?;
     let answer = blocking(move || {
         let (mut options, mut entries, _memory) = (Map::new(), None, memory);
-        for (field, value) in fields_in(&body)? {
+        let text = body.text()?;
+        for (field, value) in fields_in(&text)? {
             match value.get() {
                 "null" => {}
                 text if field == "entries" => entries = Some(text),
@@ -90,8 +91,8 @@ pub async fn create(call: Call) -> Reply {
 }
 
 /// A client that sends keys to `clear` or `delete` does not mean to lose all the others.
-fn expect_no_body(name: &Name, body: &[u8]) -> Result<()> {
-    if matches!(body.trim_ascii(), b"" | b"{}") {
+fn expect_no_body(name: &Name, body: &Received) -> Result<()> {
+    if matches!(body.bytes.trim_ascii(), b"" | b"{}") {
         return Ok(());
     }
     Err(Error::invalid(format!(
@@ -101,14 +102,18 @@ fn expect_no_body(name: &Name, body: &[u8]) -> Result<()> {
 }
 
 pub async fn delete(call: Call) -> Reply {
+    let expected = expected_version(call.request.headers())?;
     let (service, name, body, _memory) = call.read_body().await?;
     expect_no_body(&name, &body)?;
-    blocking(move || service.folder.delete(&name)).await?;
+    blocking(move || service.folder.delete(&name, expected)).await?;
     Ok(with_status(Response::default(), StatusCode::NO_CONTENT))
 }
 
 /// Makes a change, given the filter's name and the body, and answers with the description.
-async fn update(call: Call, change: fn(&Writer, &Name, &[u8]) -> Result<()>) -> Reply {
+async fn update(
+    call: Call,
+    change: impl FnOnce(&Writer, &Name, &Received) -> Result<()> + Send + 'static,
+) -> Reply {
     let (service, name, body, _memory) = call.read_body().await?;
     let own_name = name.clone();
     service.write(&name, move |writer| change(&writer, &own_name, &body)).await?;
@@ -116,8 +121,12 @@ async fn update(call: Call, change: fn(&Writer, &Name, &[u8]) -> Result<()>) -> 
 }
 
 pub async fn clear(call: Call) -> Reply {
-    update(call, |writer, name, body| expect_no_body(name, body).and_then(|()| writer.clear()))
-        .await
+    let expected = expected_version(call.request.headers())?;
+    update(call, move |writer, name, body| {
+        expect_no_body(name, body)?;
+        writer.clear(expected)
+    })
+    .await
 }
 
 pub async fn flush(call: Call) -> Reply {
@@ -125,7 +134,7 @@ pub async fn flush(call: Call) -> Reply {
 }
 
 pub async fn time(call: Call) -> Reply {
-    update(call, |writer, _, body| set_time(writer, body)).await
+    update(call, |writer, _, body| set_time(writer, &body.text()?)).await
 }
 
 fn set_time(writer: &Writer, body: &[u8]) -> Result<()> {

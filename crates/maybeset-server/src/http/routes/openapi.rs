@@ -38,6 +38,8 @@ pub async fn document(Call { front, .. }: Call) -> Reply {
     add_properties(&mut schemas["Options"], OPTIONS, "enum");
     // A later release may describe a kind or a rule that this one does not know.
     add_properties(&mut schemas["Filter"], INFO_FIELDS, "examples");
+    // A description has this field even where there is no age.
+    schemas["Filter"]["properties"]["age"]["type"] = json!(["number", "null"]);
     let codes = Code::ALL.iter().map(|code| code.name());
     schemas["Refusal"]["properties"]["code"]["examples"] = codes.collect();
     Ok(response::json(&document))

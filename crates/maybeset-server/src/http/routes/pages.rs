@@ -21,11 +21,17 @@ pub async fn health() -> Reply {
     Ok(response::new(TEXT, "ok\n"))
 }
 
-pub async fn metrics(Call { front, .. }: Call) -> Reply {
+/// It needs no token, so its refusal names no filter.
+pub async fn ready(call: Call) -> Reply {
+    call.front.service.expect_ready()?;
+    health().await
+}
+
+pub async fn metrics(Call { front, access, .. }: Call) -> Reply {
     let text = blocking(move || {
         let mut out = Exposition::default();
         front.requests.render(&mut out);
-        front.samples.render(&front.service, &mut out)?;
+        front.samples.render(&front.service, &access, &mut out)?;
         Ok(out.into_text())
     });
     Ok(response::new("text/plain; version=0.0.4; charset=utf-8", text.await?))

@@ -2,8 +2,8 @@
 //! holds neither memory nor the filter's lock.
 
 use axum::body::HttpBody;
-use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_MATCH, IF_NONE_MATCH};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
 use axum::response::Response;
 use maybeset::Code;
 use maybeset::integration::Replace;
@@ -11,14 +11,9 @@ use maybeset::integration::Replace;
 use super::filters::description;
 use crate::http::body;
 use crate::http::call::{Call, Reply};
+use crate::http::conditions::{has_version, replaceable};
 use crate::http::response::{self, BINARY, HttpError, with_header, with_metadata, with_status};
-use crate::model::{Error, Metadata, blocking};
-
-/// Whether an `If-None-Match` header names this version.
-fn has_version(tags: &HeaderValue, version: &str) -> bool {
-    let mut tags = tags.to_str().unwrap_or_default().split(',').map(str::trim);
-    tags.any(|tag| tag == "*" || version == tag.trim_start_matches("W/").trim_matches('"'))
-}
+use crate::model::{Metadata, Share, blocking};
 
 fn with_etag(mut response: Response, metadata: &Metadata) -> Response {
     let tag = response::header_value(&format!("\"{}\"", metadata.version()));
@@ -35,39 +30,26 @@ pub async fn download(call: Call) -> Reply {
             return Ok(with_etag(response, &metadata));
         }
     }
-    let permit = front.downloads.clone().acquire_owned().await;
+    let size = front.service.read(&name, true, |reader| Ok(reader.metadata.state.info.bytes));
+    let space = front.downloads.grow(Share::default(), size.await?).await;
     let (file, len, metadata) = front.service.write(&name, |writer| writer.export()).await?;
-    let mut response = response::new(BINARY, body::from_file(file, permit));
+    let mut response = response::new(BINARY, body::from_file(file, space));
     response.headers_mut().insert(CONTENT_LENGTH, len.into());
     Ok(with_etag(response, &metadata))
 }
 
-/// What an upload's headers allow it to replace.
-fn condition(headers: &HeaderMap) -> Result<Replace, Error> {
-    let version =
-        |tag: &HeaderValue| u64::from_str_radix(tag.to_str().ok()?.trim_matches('"'), 16).ok();
-    let invalid =
-        || Error::invalid("an upload takes If-Match with one version, or If-None-Match: *");
-    match (headers.get(IF_MATCH), headers.get(IF_NONE_MATCH)) {
-        (None, None) => Ok(Replace::Anything),
-        (None, Some(tags)) if tags == "*" => Ok(Replace::Nothing),
-        (Some(tag), None) => version(tag).map(Replace::Version).ok_or_else(invalid),
-        _ => Err(invalid()),
-    }
-}
-
 pub async fn upload(call: Call) -> Reply {
     let (front, name, request) = call.into_parts();
-    let replace = condition(request.headers())?;
-    let permit = front.uploads.clone().acquire_owned().await;
+    let replace = replaceable(request.headers())?;
+    let mut space = front.uploads.grow(Share::default(), 0).await;
     let work = move || -> Reply {
-        let (_permit, folder) = (permit, &front.service.folder);
+        let folder = &front.service.folder;
         let len = request.body().size_hint().lower();
         let file = folder.receive(
             &name,
             replace != Replace::Nothing,
             len,
-            body::pieces(request.into_body()),
+            body::pieces(request.into_body(), &front.uploads, &mut space),
         )?;
         let new = folder.install(&name, &file, replace).map_err(|error| match error.code {
             // The damage is in what the client sent, not in the server's file.

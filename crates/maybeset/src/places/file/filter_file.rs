@@ -9,7 +9,7 @@ use arc_swap::{ArcSwap, Guard};
 use super::claims::OpenClaims;
 use super::mapped::{Mapped, check_at_rest};
 use super::snapshot::Snapshot;
-use crate::backend::Query;
+use crate::backend::{Insert, Query};
 use crate::files::{Access, FileLock};
 use crate::keys::{Key, digest};
 use crate::kinds::{Engine, Filter, definition};
@@ -136,6 +136,19 @@ impl FilterFile {
     pub fn while_unchanged<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
         let (_lock, mapped) = self.lock(Access::Shared)?;
         mapped.with(|_| Ok(read()))
+    }
+
+    /// Forgets every key if the filter is still at this [version](crate::Info::version), and answers
+    /// whether it was.
+    pub fn clear_if_unchanged(&self, version: u64) -> Result<bool> {
+        self.write(|filter| {
+            // The turn has given it a provisional version already.
+            let provisional = filter.store().header().get(HeaderWord::Version);
+            if provisional != checksum([version, self.nonce]) {
+                return Ok((false, false));
+            }
+            filter.clear().map(|()| (true, true))
+        })
     }
 
     /// Inserts the absent keys only after `act` has dealt with them, so that a crash may repeat the
