@@ -100,6 +100,8 @@ pub struct Limits {
     pub total_bytes: u64,
     /// The number of filters. Default: 1,000.
     pub filters: usize,
+    /// The keys that are claimed on one filter at once. Default: 100,000,000.
+    pub claimed_keys: u64,
 }
 
 impl Default for Limits {
@@ -110,6 +112,7 @@ impl Default for Limits {
             filter_bytes: 1 << 30,
             total_bytes: 4 << 30,
             filters: 1000,
+            claimed_keys: 100_000_000,
         }
     }
 }

@@ -89,6 +89,10 @@ struct Limits {
     /// The number of filters [default: 1000]
     #[arg(long, value_name = "N", value_parser = values::count)]
     max_filters: Option<u64>,
+
+    /// The keys that are claimed on one filter at once [default: 100M]
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    max_claimed: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -155,6 +159,7 @@ impl Limits {
         limits.filter_bytes = self.max_filter_size.unwrap_or(limits.filter_bytes);
         limits.total_bytes = self.max_total_size.unwrap_or(limits.total_bytes);
         limits.filters = self.max_filters.map_or(limits.filters, |filters| filters as usize);
+        limits.claimed_keys = self.max_claimed.unwrap_or(limits.claimed_keys);
     }
 }
 

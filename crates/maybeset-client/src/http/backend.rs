@@ -1,12 +1,12 @@
 //! A filter on an HTTP server as a backend.
 
-use std::io::{Seek, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use maybeset::integration::{Abilities, Backend, Properties, changed_meanwhile};
+use maybeset::integration::{Abilities, Backend, Claims, Properties, changed_meanwhile};
 use maybeset::{Change, Code, Error, Estimate, Info, Keys, Kind, Options, Result, Stopped};
 use serde_json::json;
 use ureq::Body;
@@ -43,20 +43,15 @@ impl Http {
         write: WriteFile<'_>,
         condition: Option<(&str, String)>,
     ) -> Result<Body> {
-        let failed = |error| self.failed("hold a copy to upload", error);
-        let mut copy = tempfile::tempfile().map_err(failed)?;
-        write(&mut copy)?;
-        copy.rewind().map_err(failed)?;
-        // So that a refusal comes before the body is sent, and can be read.
-        let mut request = self.request(Method::PUT, "/snapshot").header("Expect", "100-continue");
+        let mut request = self.request(Method::PUT, "/snapshot");
         if let Some((name, value)) = condition {
             request = request.header(name, value);
         }
-        Ok(self.send(request, copy, Transfer::Snapshot)?)
+        self.send_file(request, write)
     }
 
     /// A full cuckoo filter gives the errors that a local one does.
-    fn as_local(&self, cause: Error) -> Error {
+    pub(super) fn as_local(&self, cause: Error) -> Error {
         match (cause.code() == Code::Full).then(|| self.report()) {
             Some(Ok(info)) if info.kind == Kind::Cuckoo && info.overfull => {
                 Error::Full { capacity: info.capacity }
@@ -89,8 +84,7 @@ impl Backend for Http {
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
-        self.ask("/check", keys, |index, number| found[index] = number != 0)
-            .map_err(|stopped| stopped.cause)
+        self.ask("/check", keys, found).map_err(|stopped| stopped.cause)
     }
 
     fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
@@ -100,13 +94,19 @@ impl Backend for Http {
             // Callers that want a list checked use `Removal`, which sees all of it.
             Change::Remove => "/remove?force",
         };
-        let result = self.ask(call, keys, |index, number| answers[index] = number != 0);
+        let result = self.ask(call, keys, answers);
         result.map_err(|stopped| Stopped { cause: self.as_local(stopped.cause), ..stopped })
     }
 
+    fn claims(&self) -> Result<&dyn Claims> {
+        Ok(self)
+    }
+
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.ask("/count", keys, |index, number| counts[index] = number)
-            .map_err(|stopped| stopped.cause)
+        let counted = self.in_parts(keys, |body, part| {
+            self.post("/count", body, &mut counts[part], |line| line.parse().ok()).map(drop)
+        });
+        counted.map_err(|stopped| stopped.cause)
     }
 
     fn remove_all(&self) -> Result<()> {
@@ -127,8 +127,8 @@ impl Backend for Http {
     }
 
     fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
-        let body = self.send(self.request(Method::GET, "/snapshot"), (), Transfer::Snapshot)?;
-        let copied = std::io::copy(&mut body.into_reader(), writer);
+        let answer = self.send(self.request(Method::GET, "/snapshot"), (), Transfer::Snapshot)?;
+        let copied = std::io::copy(&mut answer.into_body().into_reader(), writer);
         copied.map(drop).map_err(|error| self.failed("download", error))
     }
 
@@ -137,7 +137,8 @@ impl Backend for Http {
     }
 
     fn report_false_positives(&self, keys: Keys<'_>) -> Result<()> {
-        self.ask("/false-positives", keys, |_, _| ()).map_err(|stopped| stopped.cause)
+        self.ask("/false-positives", keys, &mut vec![false; keys.len()])
+            .map_err(|stopped| stopped.cause)
     }
 
     fn is_degraded(&self) -> bool {

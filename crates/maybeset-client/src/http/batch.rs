@@ -1,10 +1,12 @@
 //! Sending any number of keys, in requests of a size that the server takes.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use maybeset::{Code, Error, KeyRef, Keys, Result, Stopped};
-use ureq::http::Method;
+use serde_json::Value;
+use ureq::http::{HeaderMap, Method};
 
 use super::client::Transfer;
 use super::connection::{Failure, Http};
@@ -27,14 +29,43 @@ fn encode(key: KeyRef<'_>, body: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn flag(line: &str) -> Option<bool> {
+    match line {
+        "0" => Some(false),
+        "1" => Some(true),
+        _ => None,
+    }
+}
+
+/// The answers that a refusal has for the keys that took effect, of the `sent` ones.
+fn results(failure: &Failure, sent: usize) -> &[Value] {
+    let results = failure.body["results"].as_array().map_or(&[][..], Vec::as_slice);
+    &results[..results.len().min(sent)]
+}
+
 impl Http {
-    /// Has the server give one number for each key, and passes each on with the key's index. With no
-    /// keys it asks all the same, so that a filter that is not there is an error.
+    /// Has the server give a flag for each key.
     pub(super) fn ask(
         &self,
         call: &str,
         keys: Keys<'_>,
-        mut answer: impl FnMut(usize, u32),
+        answers: &mut [bool],
+    ) -> Result<(), Stopped> {
+        self.in_parts(keys, |body, part| {
+            let answers = &mut answers[part];
+            self.post(call, body, answers, flag).map(drop).inspect_err(|failure| {
+                let taken = results(failure, answers.len());
+                answers.iter_mut().zip(taken).for_each(|(answer, taken)| *answer = *taken == true);
+            })
+        })
+    }
+
+    /// Gives `send` the body of each request, and the places of its keys. With no keys there is one
+    /// request all the same, so that a filter that is not there is an error.
+    pub(super) fn in_parts(
+        &self,
+        keys: Keys<'_>,
+        mut send: impl FnMut(&[u8], Range<usize>) -> Result<(), Box<Failure>>,
     ) -> Result<(), Stopped> {
         let (mut body, mut done) = (Vec::new(), 0);
         loop {
@@ -49,25 +80,15 @@ impl Http {
                 }
                 count += 1;
             }
-            match self.post(call, &body, count) {
-                Ok(numbers) => {
-                    for (index, number) in (done..).zip(numbers) {
-                        answer(index, number);
-                    }
-                    done += count;
-                }
+            match send(&body, done..done + count) {
+                Ok(()) => done += count,
                 // Such a refusal changes nothing, so the keys can be sent again.
                 Err(failure) if failure.error.code() == Code::TooLarge && count > 1 => {
                     self.most_keys.store(count / 2, Relaxed);
                 }
                 Err(failure) => {
-                    let Failure { error, body, in_doubt } = *failure;
-                    let results = body["results"].as_array().map_or(&[][..], Vec::as_slice);
-                    let results = &results[..results.len().min(count)];
-                    for (index, new) in (done..).zip(results) {
-                        answer(index, u32::from(*new == true || *new == 1));
-                    }
-                    return Err(Stopped { done: results.len(), in_doubt, cause: error }.after(done));
+                    let (taken, in_doubt) = (results(&failure, count).len(), failure.in_doubt);
+                    return Err(Stopped { done: taken, in_doubt, cause: failure.error }.after(done));
                 }
             }
             if done == keys.len() {
@@ -76,12 +97,27 @@ impl Http {
         }
     }
 
-    fn post(&self, call: &str, body: &[u8], count: usize) -> Result<Vec<u32>, Box<Failure>> {
+    /// Reads one line of the answer into each of `answers`, and gives its headers.
+    pub(super) fn post<T>(
+        &self,
+        call: &str,
+        body: &[u8],
+        answers: &mut [T],
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<HeaderMap, Box<Failure>> {
         let request =
             self.request(Method::POST, call).header("Content-Type", "application/octet-stream");
-        let mut answer = self.send(request, body, Transfer::of(body.len()))?;
-        let text = answer.read_to_string().map_err(|error| self.broken(error))?;
-        let numbers: Option<Vec<_>> = text.lines().map(|line| line.parse().ok()).collect();
-        numbers.filter(|numbers| numbers.len() == count).ok_or_else(|| self.unreadable())
+        let (head, answer) = self.send(request, body, Transfer::of(body.len()))?.into_parts();
+        let text = self.text_of(answer)?;
+        let mut lines = text.lines();
+        for answer in answers {
+            *answer = lines.next().and_then(&parse).ok_or_else(|| self.unreadable())?;
+        }
+        lines.next().map_or(Ok(head.headers), |_| Err(self.unreadable()))
+    }
+
+    /// Makes a call that has no body and no answer.
+    pub(super) fn tell(&self, call: &str) -> Result<(), Box<Failure>> {
+        self.post(call, &[], &mut [], flag).map(drop)
     }
 }

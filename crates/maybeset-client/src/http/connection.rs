@@ -1,6 +1,6 @@
 //! Requests about one filter, and what their failures mean.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use maybeset::{Code, Error, Result};
@@ -10,6 +10,7 @@ use ureq::{AsSendBody, Body, Timeout};
 use url::{Position, Url};
 
 use super::client::{Client, Transfer, explained};
+use crate::server::WriteFile;
 
 /// The most keys in one request.
 const MOST_KEYS: usize = 65_536;
@@ -96,7 +97,7 @@ impl Http {
         request: request::Builder,
         body: impl AsSendBody,
         size: Transfer,
-    ) -> Result<Body, Box<Failure>> {
+    ) -> Result<Response<Body>, Box<Failure>> {
         let response = self.client.send(request, body, size).map_err(|error| self.broken(error))?;
         if !response.status().is_success() {
             return Err(self.refusal(response));
@@ -104,12 +105,31 @@ impl Http {
         if let Some(degraded) = response.headers().get("Maybeset-Degraded") {
             self.degraded.store(degraded == "true", Relaxed);
         }
-        Ok(response.into_body())
+        Ok(response)
+    }
+
+    /// Sends a filter's file, and gives the answer.
+    pub(super) fn send_file(
+        &self,
+        request: request::Builder,
+        write: WriteFile<'_>,
+    ) -> Result<Body> {
+        let failed = |error| self.failed("hold a copy to upload", error);
+        let mut copy = tempfile::tempfile().map_err(failed)?;
+        write(&mut copy)?;
+        copy.rewind().map_err(failed)?;
+        // So that a refusal comes before the body is sent, and can be read.
+        let request = request.header("Expect", "100-continue");
+        Ok(self.send(request, copy, Transfer::Snapshot)?.into_body())
+    }
+
+    pub(super) fn text_of(&self, mut answer: Body) -> Result<String, Box<Failure>> {
+        answer.read_to_string().map_err(|error| self.broken(error))
     }
 
     pub(crate) fn json(&self, method: Method, rest: &str, body: Option<Value>) -> Result<Value> {
         let request = self.request(method, rest);
-        let mut answer = match body {
+        let answer = match body {
             Some(body) => self.send(
                 request.header("Content-Type", "application/json"),
                 body.to_string(),
@@ -117,11 +137,11 @@ impl Http {
             ),
             None => self.send(request, (), Transfer::Small),
         }?;
-        let text = answer.read_to_vec().map_err(|error| self.broken(error))?;
+        let text = self.text_of(answer.into_body())?;
         if text.is_empty() {
             Ok(Value::Null)
         } else {
-            serde_json::from_slice(&text).map_err(|_| self.unreadable().error)
+            serde_json::from_str(&text).map_err(|_| self.unreadable().error)
         }
     }
 
@@ -153,6 +173,13 @@ impl Http {
         let index = body["index"].as_u64().map(|index| index as usize);
         let refused = |code, reason| Error::refused(&self.locator, code, reason, index);
         let error = match body["code"].as_str().and_then(Code::from_name) {
+            _ if reason.starts_with("there is no route POST")
+                || reason.contains("takes no query") =>
+            {
+                let advice =
+                    "the server is of an earlier release, which cannot do this; upgrade it";
+                refused(Code::Unsupported, format!("{advice} ({reason})"))
+            }
             Some(Code::Exists) => Error::Exists { path: self.locator.clone().into() },
             Some(Code::NotFound) => failed(ErrorKind::NotFound, reason),
             Some(code @ Code::Unauthorized) => {

@@ -2,6 +2,7 @@
 
 mod backend;
 mod batch;
+mod claims;
 mod client;
 mod connection;
 mod proxy;

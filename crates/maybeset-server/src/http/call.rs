@@ -15,7 +15,7 @@ use super::metrics::{Requests, Samples};
 use super::query::Query;
 use super::response::HttpError;
 use crate::config::Grade;
-use crate::model::{Access, Name, Result, Service, Share};
+use crate::model::{Access, Error, Name, Result, Service, Share, Writer};
 
 pub type Reply = Result<Response, HttpError>;
 pub type Handler = fn(Call) -> Pin<Box<dyn Future<Output = Reply> + Send>>;
@@ -65,6 +65,11 @@ pub struct Received {
 }
 
 impl Received {
+    /// Some clients cannot send less than `{}`.
+    pub fn is_empty(&self) -> bool {
+        matches!(self.bytes.trim_ascii(), b"" | b"{}")
+    }
+
     /// The body as UTF-8. This takes time if it is large.
     pub fn text(&self) -> Result<Cow<'_, [u8]>> {
         self.charset.text(&self.bytes)
@@ -83,6 +88,19 @@ impl Call {
         let charset = Charset::of(request.headers())?;
         let (bytes, memory) = front.bodies.read(request.into_body(), charset).await?;
         Ok((front.service.clone(), name, Received { bytes, charset }, memory))
+    }
+
+    /// Runs work on the filter for a route that takes everything in its query. A client that sends
+    /// keys must not think that only those are acted on.
+    pub async fn write_without_body<T: Send + 'static>(
+        self,
+        work: impl FnOnce(Writer) -> Result<T> + Send + 'static,
+    ) -> Result<T, HttpError> {
+        let (service, name, body, _memory) = self.read_body().await?;
+        if !body.is_empty() {
+            return Err(Error::invalid("this route takes no body, only a query").into());
+        }
+        Ok(service.write(&name, work).await?)
     }
 
     pub fn query(&self) -> Query<'_> {

@@ -1,8 +1,11 @@
 //! The parameters after the `?` of a request.
 
-use std::fmt::Display;
+use std::time::Duration;
 
 use crate::model::{Error, Result};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(60);
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 3600);
 
 /// A query in which each parameter is one that its route takes, and comes once.
 pub struct Query<'a>(&'a str);
@@ -27,7 +30,7 @@ pub fn check(query: &str, taken: &[&str]) -> Result<()> {
     Err(Error::invalid(format!("invalid query: expected only `{taken}=`, with any `&` as %26")))
 }
 
-pub fn invalid(name: &str, expected: impl Display) -> Error {
+fn invalid(name: &str, expected: &str) -> Error {
     Error::invalid(format!("invalid {name}: expected {expected}"))
 }
 
@@ -40,6 +43,40 @@ impl<'a> Query<'a> {
     pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
         let value = pairs(self.0).find(|pair| pair.0 == name)?.1?;
         Some(percent_encoding::percent_decode_str(&value.replace('+', " ")).collect())
+    }
+
+    /// A parameter as `parse` reads it, if it was given.
+    pub fn parsed<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        if pairs(self.0).all(|pair| pair.0 != name) {
+            return Ok(None);
+        }
+        let text = self.bytes(name).and_then(|bytes| String::from_utf8(bytes).ok());
+        text.and_then(|text| parse(&text)).map(Some).ok_or_else(|| invalid(name, expected))
+    }
+
+    pub fn required<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T> {
+        let missing = || Error::invalid(format!("expected `?{name}=`, with {expected}"));
+        self.parsed(name, expected, parse)?.ok_or_else(missing)
+    }
+
+    /// The parameter `lease`, in seconds.
+    pub fn lease(&self) -> Result<Duration> {
+        let parse = |text: &str| {
+            let lease = Duration::try_from_secs_f64(text.parse().ok()?).ok();
+            lease.filter(|lease| !lease.is_zero() && *lease <= LONGEST_LEASE)
+        };
+        let expected = "seconds, more than 0 and at most 86400";
+        Ok(self.parsed("lease", expected, parse)?.unwrap_or(DEFAULT_LEASE))
     }
 
     /// Whether the query has `name`, `name=` or `name=true`.

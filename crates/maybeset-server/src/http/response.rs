@@ -26,6 +26,19 @@ pub fn json(value: &Value) -> Response {
     new(JSON, format!("{value}\n"))
 }
 
+pub fn empty() -> Response {
+    with_status(Response::default(), StatusCode::NO_CONTENT)
+}
+
+/// A line of 1 or 0 for each flag.
+pub fn flag_lines(flags: &[bool]) -> Vec<u8> {
+    flags.iter().flat_map(|&flag| [b'0' + u8::from(flag), b'\n']).collect()
+}
+
+pub fn flags(flags: &[bool]) -> Response {
+    new(TEXT, flag_lines(flags))
+}
+
 pub fn with_status(mut response: Response, status: StatusCode) -> Response {
     *response.status_mut() = status;
     response

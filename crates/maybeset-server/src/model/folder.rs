@@ -24,7 +24,7 @@ use crate::{log, sys};
 
 pub struct Folder {
     pub path: PathBuf,
-    limits: Limits,
+    pub(super) limits: Limits,
     open: ArcSwap<HashMap<Name, Arc<OpenFilter>>>,
     /// Filters whose files are gone, but which a request still uses. Closing one can block, so the
     /// last reference must not be left to an async worker.

@@ -5,12 +5,14 @@
 //! another process's lock, and belong inside [`blocking`].
 
 mod budget;
+mod claims;
 mod create;
 mod edge;
 mod epoch;
 mod error;
 pub mod flushing;
 mod folder;
+mod ledger;
 mod name;
 mod open_filter;
 mod peer;

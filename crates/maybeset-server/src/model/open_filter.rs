@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::error::{Error, Result};
+use super::ledger::Ledger;
 use super::name::Name;
 use crate::log;
 
@@ -30,6 +31,7 @@ pub struct OpenFilter {
     /// Taken by a lookup that may have to reopen the file, so that the others wait without threads.
     pub(super) reopen_queue: Arc<Mutex<()>>,
     state: ArcSwap<CachedState>,
+    pub(super) ledger: std::sync::Mutex<Ledger>,
     pub(super) is_writable: bool,
     /// Whether the server has changed it since it flushed it.
     pub(super) unflushed: AtomicBool,
@@ -100,6 +102,7 @@ impl OpenFilter {
             write_queue: Arc::default(),
             reopen_queue: Arc::default(),
             state: ArcSwap::new(state),
+            ledger: Default::default(),
             is_writable,
             unflushed: AtomicBool::new(false),
         })

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::edge::LastSync;
 use super::error::{Error, Result};
-use super::folder::Folder;
+use super::folder::{Folder, Reservation};
 use super::open_filter::{CachedState, OpenFilter, WriteGuard};
 use crate::log;
 
@@ -112,16 +112,27 @@ impl Writer<'_> {
         Ok(Metadata { state: self.guard.state()?, sync: self.sync.clone() })
     }
 
+    /// The file, for calls that leave its contents and its header as they are.
+    pub fn file(&self) -> &FilterFile {
+        &self.guard.filter.file
+    }
+
+    /// Sets aside the bytes by which this many new keys would make the filter grow, if the limits allow.
+    pub(super) fn make_room(&self, keys: u64) -> Result<Option<Reservation<'_>>> {
+        if keys == 0 {
+            return Ok(None);
+        }
+        let bytes = self.file().snapshot()?.grown_bytes(keys)?;
+        let reserve = |bytes| self.folder.reserve(&self.guard.filter.name, bytes).map_err(no_room);
+        bytes.map(reserve).transpose()
+    }
+
     /// Adds or removes keys. A batch that could make the filter outgrow a limit, were all its keys
     /// new, is refused whole.
     pub fn change(&self, how: Change, keys: &[impl Key]) -> Result<Vec<bool>> {
         let filter = &*self.guard.filter;
-        let mut _reservation = None;
-        if how != Change::Remove
-            && let Some(bytes) = filter.file.snapshot()?.grown_bytes(keys.len() as u64)?
-        {
-            _reservation = Some(self.folder.reserve(&filter.name, bytes).map_err(no_room)?);
-        }
+        let room = self.make_room(if how == Change::Remove { 0 } else { keys.len() as u64 });
+        let _reservation = room?;
         let answers = self.write(|file| match how {
             Change::Insert => file.insert_many(keys),
             Change::InsertIfAbsent => file.insert_many_if_absent(keys),
@@ -176,8 +187,8 @@ impl Writer<'_> {
         self.guard.flush()
     }
 
-    /// A change that fails may have been made in part, so it is flushed like any other.
-    fn write<T>(&self, change: impl FnOnce(&FilterFile) -> maybeset::Result<T>) -> Result<T> {
+    /// Changes the file. A change that fails may have been made in part, so it is flushed like any other.
+    pub fn write<T>(&self, change: impl FnOnce(&FilterFile) -> maybeset::Result<T>) -> Result<T> {
         let result = change(&self.guard.filter.file);
         if !result.as_ref().is_err_and(|error| error.code() == Code::ReadOnly) {
             self.guard.filter.unflushed.store(true, Relaxed);

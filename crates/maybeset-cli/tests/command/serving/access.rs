@@ -22,7 +22,7 @@ const QUERY: [&str; 6] = [
     "POST /filters/f/check",
     "POST /filters/f/count",
 ];
-const ADD: [&str; 3] = ["add", "add-if-absent", "flush"];
+const ADD: [&str; 7] = ["add", "add-if-absent", "flush", "claim", "commit", "release", "renew"];
 
 #[test]
 fn every_route_needs_its_grade_and_no_more() {
@@ -57,7 +57,7 @@ fn every_route_needs_its_grade_and_no_more() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 21);
+    assert_eq!(routes, 25);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
 }
 

@@ -5,6 +5,7 @@ pub mod server;
 mod access;
 mod batches;
 mod browser;
+mod claims;
 mod clients;
 mod creating;
 mod durability;

@@ -41,9 +41,7 @@ impl Answers {
                     text.extend(if flag { "true," } else { "false," }.as_bytes());
                 }
             }
-            Self::Flags(flags) => {
-                text.extend(flags.into_iter().flat_map(|flag| [b'0' + u8::from(flag), end]))
-            }
+            Self::Flags(flags) => text = response::flag_lines(&flags),
             Self::Counts(counts) => {
                 for count in counts {
                     text.extend(itoa::Buffer::new().format(count).bytes().chain([end]));

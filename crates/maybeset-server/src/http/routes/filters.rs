@@ -92,7 +92,7 @@ pub async fn create(call: Call) -> Reply {
 
 /// A client that sends keys to `clear` or `delete` does not mean to lose all the others.
 fn expect_no_body(name: &Name, body: &Received) -> Result<()> {
-    if matches!(body.bytes.trim_ascii(), b"" | b"{}") {
+    if body.is_empty() {
         return Ok(());
     }
     Err(Error::invalid(format!(
@@ -106,7 +106,7 @@ pub async fn delete(call: Call) -> Reply {
     let (service, name, body, _memory) = call.read_body().await?;
     expect_no_body(&name, &body)?;
     blocking(move || service.folder.delete(&name, expected)).await?;
-    Ok(with_status(Response::default(), StatusCode::NO_CONTENT))
+    Ok(response::empty())
 }
 
 /// Makes a change, given the filter's name and the body, and answers with the description.

@@ -1,6 +1,7 @@
 //! Every route. `openapi.json` describes each under its id.
 
 mod batch;
+mod claims;
 mod filters;
 mod openapi;
 mod pages;
@@ -57,7 +58,7 @@ impl Route {
 }
 
 #[rustfmt::skip]
-pub static ROUTES: [Route; 21] = [
+pub static ROUTES: [Route; 25] = [
     route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("ready", Method::GET, "/readyz", None, |call| Box::pin(pages::ready(call))),
@@ -97,4 +98,12 @@ pub static ROUTES: [Route; 21] = [
         |call| Box::pin(filters::time(call))),
     writing("upload", Method::PUT, "/filters/{name}/snapshot", Admin,
         |call| Box::pin(snapshot::upload(call))).conditional(),
+    writing("claim", Method::POST, "/filters/{name}/claim", Add,
+        |call| Box::pin(claims::claim(call))).taking(&["lease", "claim", "continued"]),
+    writing("commit", Method::POST, "/filters/{name}/commit", Add,
+        |call| Box::pin(claims::commit(call))).taking(&["claim"]),
+    writing("release", Method::POST, "/filters/{name}/release", Add,
+        |call| Box::pin(claims::release(call))).taking(&["claim"]),
+    writing("renew", Method::POST, "/filters/{name}/renew", Add,
+        |call| Box::pin(claims::renew(call))).taking(&["claim", "lease"]),
 ];

@@ -1,0 +1,68 @@
+//! Claims on a filter on an HTTP server, which keeps their keys.
+
+use std::time::Duration;
+
+use maybeset::integration::{Backend, ClaimId, Claims, Holder};
+use maybeset::{Change, Claimed, Code, Keys, Result, Stopped};
+
+use super::connection::Http;
+
+/// Their ids then take under 4 KiB of a URL, which proxies allow.
+const HOLDERS_A_REQUEST: usize = 100;
+
+fn parse(word: &str) -> Option<Claimed> {
+    [Claimed::New, Claimed::Seen, Claimed::Held].into_iter().find(|answer| answer.name() == word)
+}
+
+impl Claims for Http {
+    fn claim(
+        &self,
+        ClaimId { holder, number }: ClaimId,
+        lease: Duration,
+        keys: Keys<'_>,
+        answers: &mut [Claimed],
+    ) -> Result<()> {
+        let first = format!("/claim?claim={holder}.{number}&lease={}", lease.as_secs_f64());
+        let claimed = self.in_parts(keys, |body, part| {
+            // The server refuses to continue a claim that it has lost, which a commit could not tell.
+            let continued = answers[..part.start].contains(&Claimed::New);
+            let call = if continued { &format!("{first}&continued") } else { &first };
+            self.post(call, body, &mut answers[part], parse).map(drop)
+        });
+        claimed.map_err(|stopped| stopped.cause)
+    }
+
+    /// The keys are sent only if the claim has lapsed.
+    fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {
+        let call = format!("/commit?claim={}.{}", id.holder, id.number);
+        match (self.tell(&call), keys) {
+            (Ok(()), _) => Ok(true),
+            (Err(failure), _) if failure.error.code() != Code::Mismatch => {
+                // A filter that has filled up may have taken some of the keys.
+                let in_doubt = failure.in_doubt || failure.error.code() == Code::Full;
+                Err(Stopped { done: 0, in_doubt, cause: self.as_local(failure.error) })
+            }
+            (Err(_), None) => Ok(false),
+            (Err(_), Some(keys)) => {
+                self.change(Change::InsertIfAbsent, keys, &mut vec![false; keys.len()])?;
+                Ok(false)
+            }
+        }
+    }
+
+    fn release(&self, holder: Holder) -> Result<()> {
+        Ok(self.tell(&format!("/release?claim={holder}"))?)
+    }
+
+    fn renew(&self, holders: &[Holder], lease: Duration) -> Result<Vec<bool>> {
+        let mut have_claims = vec![false; holders.len()];
+        let parts =
+            holders.chunks(HOLDERS_A_REQUEST).zip(have_claims.chunks_mut(HOLDERS_A_REQUEST));
+        for (holders, answers) in parts {
+            let ids = Vec::from_iter(holders.iter().map(Holder::to_string)).join(",");
+            let call = format!("/renew?claim={ids}&lease={}", lease.as_secs_f64());
+            self.post(&call, &[], answers, super::batch::flag)?;
+        }
+        Ok(have_claims)
+    }
+}
