@@ -4,11 +4,14 @@ use std::fmt::Display;
 use std::io::{Write, stderr};
 use std::path::Path;
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use maybeset::Info;
+use maybeset::integration::Backend;
 use maybeset::prelude::*;
+use maybeset_client::{ValkeyFilter, without_password};
 
 use crate::progress;
 use crate::values::brief;
@@ -51,13 +54,37 @@ pub fn warn_of_state(filter: &impl Query, path: &Path) -> Result<()> {
         ));
     }
     if info.may_have_lost_writes {
-        say(format_args!(
-            "warning: {}: keys may be missing, as a machine stopped, a disk failed or the file was \
-             copied before a flush; add the recent keys again, then run `maybeset verify --accept-lost-writes`",
-            path.display()
-        ));
+        warn_of_lost_writes(path);
     }
     Ok(())
+}
+
+static HAS_WARNED_OF_LOST_WRITES: AtomicBool = AtomicBool::new(false);
+
+fn warn_of_lost_writes(path: &Path) {
+    HAS_WARNED_OF_LOST_WRITES.store(true, Relaxed);
+    say(format_args!(
+        "warning: {}: keys may be missing, as a server restarted or failed over, or a machine stopped, a \
+         disk failed or the file was copied before a flush; add the recent keys again, then run \
+         `maybeset verify --accept-lost-writes`",
+        path.display()
+    ));
+}
+
+/// Warns if a server has restarted or failed over since the filter was opened.
+fn warn_of_new_loss(filter: &impl Query) {
+    let backend = filter.backend();
+    if backend.has_seen_lost_writes() && !HAS_WARNED_OF_LOST_WRITES.load(Relaxed) {
+        warn_of_lost_writes(backend.name());
+    }
+}
+
+/// A server can lose a filter whole, so a run that starts afresh there says so.
+pub fn note_new_state(path: &Path) {
+    if path.to_str().is_some_and(ValkeyFilter::is_locator) {
+        let name = without_password(&path.to_string_lossy());
+        say(format_args!("{name}: there is no such filter, so this run starts a new one"));
+    }
 }
 
 /// Warns that a filter is past its capacity: when that is first seen, and with its final rate.
@@ -71,6 +98,7 @@ pub struct Overfull {
 impl Overfull {
     /// For work that may never end, such as following a log.
     pub fn warn_once(&mut self, filter: &impl Query) -> Result<()> {
+        warn_of_new_loss(filter);
         let started = Instant::now();
         if self.settled || self.not_before.is_some_and(|time| started < time) {
             return Ok(());
@@ -87,6 +115,7 @@ impl Overfull {
 
     pub fn report(filter: &impl Query) -> Result<()> {
         let info = filter.info()?;
+        warn_of_new_loss(filter);
         if !info.overfull {
             return Ok(());
         }

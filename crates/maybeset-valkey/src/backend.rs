@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use maybeset::integration::{Abilities, AsBackend, Backend, Properties, Replace, save_with};
 use maybeset::{
@@ -143,6 +144,14 @@ impl Backend for ValkeyFilter {
         self.session(|session| {
             session.publish(spec, Some(spec.shards()), &spec.blank()?, None, true)
         })
+    }
+
+    fn has_seen_lost_writes(&self) -> bool {
+        self.known.has_seen_lost_writes.load(Relaxed)
+    }
+
+    fn accept_lost_writes(&self) -> Result<()> {
+        self.on_current(Session::accept_lost_writes)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

@@ -75,6 +75,7 @@ impl Session {
         let mut contents = self.contents(version, &mut layers)?;
         self.check_again()?;
         contents.lengths = self.lengths;
+        contents.may_have_lost_writes |= self.may_have_lost_writes(version)?;
         for (index, (_, fill)) in contents.layers.iter_mut().enumerate() {
             *fill = fill_for_file(version, &layers[index], layers.get(index + 1));
         }

@@ -1,6 +1,7 @@
 //! [`ValkeyFilter`], and the calls that only a filter on Valkey has.
 
 use std::io::{ErrorKind, Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use maybeset::integration::sharded::{ShardedSpec, StreamReader};
@@ -21,7 +22,7 @@ use crate::session::Session;
 /// [`Error::Scattered`] name every key that was stored as new.
 pub struct ValkeyFilter {
     pub(crate) locator: Arc<Locator>,
-    known: KnownNodes,
+    pub(crate) known: Arc<KnownNodes>,
     /// The sessions that no call is using.
     idle: PerProcess<Mutex<Vec<Session>>>,
 }
@@ -37,15 +38,17 @@ impl ValkeyFilter {
     ///
     /// | Option | Meaning |
     /// | --- | --- |
-    /// | `wait=N` | A change is acknowledged only once N replicas have it |
-    /// | `timeout=30s` | How long a call goes on retrying, from 1 s to 10 minutes |
+    /// | `wait=N` | A change is acknowledged only once N replicas have it. Default: all that are connected |
+    /// | `timeout=30s` | How long a call goes on retrying, from 10 ms to 10 minutes |
+    /// | `allow=replica` | The host may be a replica, whose lookups lag behind its primary |
+    /// | `allow=eviction` | A filter may be made on a server that evicts keys |
     /// | `cacert=FILE` | For `rediss://`, the certificates to trust in place of the system's |
     /// | `cert=FILE&key=FILE` | For `rediss://`, the client's certificate and key |
     ///
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
         let locator = Arc::new(Locator::parse(locator)?);
-        Ok(Self { locator, known: KnownNodes::default(), idle: PerProcess::default() })
+        Ok(Self { locator, known: Arc::default(), idle: PerProcess::default() })
     }
 
     /// Uses this password.
@@ -69,7 +72,11 @@ impl ValkeyFilter {
         let session = idle().pop();
         let mut session = session.map_or_else(|| Session::new(&self.locator, &self.known), Ok)?;
         let result = work(&mut session);
+        if let Some(lost) = session.saw_lost_writes() {
+            self.known.has_seen_lost_writes.store(lost, Relaxed);
+        }
         idle().push(session);
+        self.known.has_served.fetch_or(result.is_ok(), Relaxed);
         result
     }
 

@@ -14,7 +14,9 @@ mod backend;
 mod download;
 mod filter;
 mod find;
+mod history;
 mod locator;
+mod losses;
 mod memory;
 mod nodes;
 mod publish;
@@ -26,7 +28,7 @@ mod shard;
 mod slots;
 mod survey;
 mod sweep;
-mod sys;
+mod tls;
 mod version;
 
 pub use filter::ValkeyFilter;

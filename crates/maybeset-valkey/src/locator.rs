@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use maybeset::{Code, Error, Result};
 use percent_encoding::percent_decode_str;
-use redis::{Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, RedisResult};
-use redis::{RedisConnectionInfo, TlsCertificates, io::tcp::TcpSettings};
 use url::{Host, Url};
+
+use crate::tls::Tls;
 
 const FORM: &str = "one that ends in the filter's name, as in redis://127.0.0.1:6379/crawl";
 
 /// Long enough for a failover at the servers' default node timeout of 15 s.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(10);
 /// `put.lua` keeps its receipts for twice this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -28,11 +29,15 @@ pub(crate) struct Locator {
     pub(crate) address: Address,
     pub(crate) database: i64,
     pub(crate) name: String,
-    user: Option<String>,
+    pub(crate) user: Option<String>,
     pub(crate) password: Option<String>,
-    tls: Option<TlsCertificates>,
-    /// The replicas that must have a change before it is acknowledged.
-    pub(crate) wait: u32,
+    pub(crate) tls: Option<Tls>,
+    /// The replicas that must have a change before it is acknowledged, if not all that there are.
+    pub(crate) wait: Option<usize>,
+    /// Lookups may go to a replica.
+    pub(crate) allows_replica: bool,
+    /// A filter may be made on a server that evicts keys.
+    pub(crate) allows_eviction: bool,
     /// How long a call goes on retrying.
     pub(crate) timeout: Duration,
 }
@@ -120,15 +125,22 @@ impl Locator {
             name: name.into(),
             user: text(user)?,
             password: text(password)?.or(from_environment),
-            tls: tls.then_some(TlsCertificates { client_tls: None, root_cert: None }),
-            wait: 0,
+            tls: None,
+            wait: None,
+            allows_replica: false,
+            allows_eviction: false,
             timeout: DEFAULT_TIMEOUT,
         };
-        parsed.take_options(&url, invalid)?;
+        parsed.take_options(&url, tls, invalid)?;
         Ok(parsed)
     }
 
-    fn take_options(&mut self, url: &Url, invalid: impl Fn(&str) -> Error) -> Result<()> {
+    fn take_options(
+        &mut self,
+        url: &Url,
+        tls: bool,
+        invalid: impl Fn(&str) -> Error,
+    ) -> Result<()> {
         let (mut root, mut cert, mut key) = (None, None, None);
         for (option, value) in url.query_pairs() {
             let file = || {
@@ -137,61 +149,45 @@ impl Locator {
             };
             match &*option {
                 "wait" => {
-                    self.wait =
-                        value.parse().map_err(|_| invalid("wait=N, a number of replicas"))?;
+                    let replicas = value.parse::<u16>();
+                    let replicas = replicas.map_err(|_| invalid("wait=N, a number of replicas"))?;
+                    self.wait = Some(replicas.into());
+                }
+                "allow" => {
+                    for what in value.split(',') {
+                        match what {
+                            "replica" => self.allows_replica = true,
+                            "eviction" => self.allows_eviction = true,
+                            _ => return Err(invalid("allow=replica, allow=eviction, or both")),
+                        }
+                    }
                 }
                 "timeout" => {
-                    let range = Duration::from_secs(1)..=LONGEST_TIMEOUT;
+                    let range = SHORTEST_TIMEOUT..=LONGEST_TIMEOUT;
                     let timeout = humantime::parse_duration(&value).ok();
                     self.timeout = (timeout.or(value.parse().ok().map(Duration::from_secs)))
                         .filter(|timeout| range.contains(timeout))
-                        .ok_or_else(|| invalid("a timeout from 1s to 10m"))?;
+                        .ok_or_else(|| invalid("a timeout from 10ms to 10m"))?;
                 }
                 "cacert" => root = file()?,
                 "cert" => cert = file()?,
                 "key" => key = file()?,
-                _ => return Err(invalid("no options but wait, timeout, cacert, cert and key")),
+                _ => {
+                    return Err(invalid(
+                        "no options but wait, timeout, allow, cacert, cert and key",
+                    ));
+                }
             }
         }
-        let client_tls = match (cert, key) {
-            (Some(client_cert), Some(client_key)) => {
-                Some(ClientTlsConfig { client_cert, client_key })
-            }
-            (None, None) => None,
-            _ => return Err(invalid("cert and key together")),
-        };
-        match &mut self.tls {
-            Some(tls) => *tls = TlsCertificates { client_tls, root_cert: root },
-            None if root.is_some() || client_tls.is_some() => {
-                return Err(invalid("rediss://, to use a certificate"));
-            }
-            None => {}
+        if cert.is_some() != key.is_some() {
+            return Err(invalid("cert and key together"));
+        }
+        if tls {
+            self.tls = Some(Tls::new(root, cert.zip(key)).map_err(invalid)?);
+        } else if root.is_some() || cert.is_some() {
+            return Err(invalid("rediss://, to use a certificate"));
         }
         Ok(())
-    }
-
-    /// For one of the nodes.
-    pub(crate) fn client(&self, (host, port): Address) -> RedisResult<Client> {
-        let mut login =
-            RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
-        if let Some(user) = &self.user {
-            // A user that needs no password must still log in.
-            login = login.set_username(user).set_password("");
-        }
-        if let Some(password) = &self.password {
-            login = login.set_password(password);
-        }
-        let address = match self.tls {
-            Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
-            None => ConnectionAddr::Tcp(host, port),
-        };
-        let info = address.into_connection_info()?.set_redis_settings(login);
-        let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let Some(certificates) = &self.tls else { return Client::open(info) };
-        // This fails only where the program has chosen a provider of its own.
-        #[allow(deprecated)] // For lack of post-quantum key exchange; see the workspace's manifest.
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        Client::build_with_tls(info, certificates.clone())
     }
 
     /// The metadata key, with which every other key of the filter starts.
@@ -238,7 +234,7 @@ mod tests {
             ("me".into(), "p@s/s#?".into())
         );
         assert_eq!((locator.address, locator.database), (("::1".into(), 7000), 3));
-        assert_eq!((&*locator.name, locator.wait, locator.timeout.as_secs()), ("a.b", 2, 60));
+        assert_eq!((&*locator.name, locator.wait, locator.timeout.as_secs()), ("a.b", Some(2), 60));
         let plain = Locator::parse("valkeys://secret@localhost/x").unwrap();
         assert!(plain.tls.is_some() && plain.user.is_none());
         assert_eq!((plain.address.1, plain.password.unwrap()), (6379, "secret".into()));
@@ -257,7 +253,9 @@ mod tests {
             ("localhost/{a}", "letters"),
             ("localhost/a*", "letters"),
             ("localhost/a?wait=yes", "replicas"),
-            ("localhost/a?timeout=1h", "1s to 10m"),
+            ("localhost/a?timeout=1h", "10ms to 10m"),
+            ("localhost/a?timeout=9ms", "10ms to 10m"),
+            ("localhost/a?allow=all", "allow=replica"),
             ("localhost/a?password=hunter2", "no options but"),
             ("localhost/a?password=x@hunter2", "%40"),
             ("hunter2?password=@localhost/a", "%40"),

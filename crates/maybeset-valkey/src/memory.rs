@@ -1,4 +1,4 @@
-//! Refusing layers that a node has no memory for, before it evicts other keys to take them.
+//! Refusing a server that evicts keys, and layers that a node has no memory for.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +22,25 @@ fn size(bytes: u64) -> String {
 }
 
 impl Session {
+    /// Fails if any primary may evict keys, unless the locator allows that.
+    pub(crate) fn expect_no_eviction(&mut self) -> Result<()> {
+        if self.locator.allows_eviction {
+            return Ok(());
+        }
+        for slots in self.nodes.primaries()? {
+            let info: InfoDict = self.nodes.ask_one(Request::at(slots[0], "INFO").arg("memory"))?;
+            let policy = info.get::<String>("maxmemory_policy");
+            if let Some(policy) = policy.filter(|policy| policy != "noeviction") {
+                let (host, port) = self.nodes.owner(slots[0]);
+                return Err(self.locator.refused(format!(
+                    "{host}:{port} has maxmemory-policy {policy}, so it may evict the filter's keys; \
+                     set noeviction, or add allow=eviction to the locator"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Fails unless each node has room for its shards' parts of these layers. A node that does not
     /// tell is taken to have it.
     pub(crate) fn expect_room(

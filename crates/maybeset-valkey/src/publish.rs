@@ -20,7 +20,7 @@ use crate::slots::spread;
 use crate::version::{IndexedLayer, RETIRED, VERSION, Version};
 
 const LEASE: Duration = Duration::from_secs(60);
-const LEASE_MILLIS: u64 = LEASE.as_millis() as u64;
+pub(crate) const LEASE_MILLIS: u64 = LEASE.as_millis() as u64;
 
 /// With this many shards for each primary, none has more than an eighth over its share.
 const SHARDS_FOR_A_PRIMARY: u64 = 8;
@@ -79,6 +79,9 @@ impl Session {
         shards: Option<u64>,
         contents: &Contents,
     ) -> Result<Version> {
+        if self.current()?.is_none() {
+            self.expect_no_eviction()?;
+        }
         let planned = Self::planned(&spec, contents)?;
         let wanted = shards.map_or_else(|| self.default_shards(spec.kind(), &planned), Ok)?;
         let shards =
@@ -109,6 +112,9 @@ impl Session {
         refuse_if_there(self)?;
         // A client that was stopped may have left an old version in the room that this one needs.
         self.sweep()?;
+        if self.current()?.is_none() {
+            self.deal_with_remains(replace)?;
+        }
         let published = self.plan(spec, shards, contents).and_then(|version| {
             let mut staging = Staging {
                 session: self,
@@ -221,6 +227,8 @@ impl Staging<'_> {
     }
 
     fn commit(&mut self, contents: &Contents, replace: bool) -> Result<()> {
+        // It comes before the keys are checked, so that a server which restarts after that is not in it.
+        let history = self.session.new_history(self.version, contents.may_have_lost_writes)?;
         let Session { nodes, meta, locator, .. } = &mut *self.session;
         // From here on, only the metadata can lead another client to these keys.
         nodes.ask_one::<()>(Request::write("PERSIST", meta))?;
@@ -233,7 +241,8 @@ impl Staging<'_> {
         let switch = Request::script(scripts::SWITCH, meta, &[])
             .arg(&self.version.id)
             .arg(if replace { "*" } else { "" })
-            .arg(contents.lengths);
+            .arg(contents.lengths)
+            .arg(history.to_string());
         if whole && nodes.ask_one::<bool>(switch)? {
             return Ok(());
         }
@@ -246,7 +255,7 @@ impl Staging<'_> {
         // Clearing up need not wait for replicas, whose absence may be why this failed.
         let alone = |request| Request { writes: false, ..request };
         if !nodes.ask_one::<bool>(alone(Request::script(scripts::ABANDON, meta, &[]).arg(id)))? {
-            return Ok(self.session.locator.wait == 0);
+            return Ok(!self.session.nodes.waits());
         }
         let requests: Vec<_> =
             self.keys.iter().map(|(key, _)| Request::read("UNLINK", key)).collect();

@@ -9,7 +9,7 @@ use crate::request::Request;
 use crate::scripts;
 use crate::session::{Abort, MOST_PROBES, Session};
 use crate::shard::list;
-use crate::version::{IndexedLayer, Version};
+use crate::version::{IndexedLayer, LENGTHS, Version};
 
 /// One shard's keys that have no answer yet.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Session {
         let (digests, lengths) = version.spec.digests(keys)?;
         self.add_lengths(version, lengths)?;
         // A key that is found may be another client's, which the replicas do not have yet.
-        let needs_request = self.locator.wait > 0;
+        let needs_request = self.nodes.waits();
         let batch =
             |(shard, keys)| ShardBatch { shard, keys, needs_request, ..ShardBatch::default() };
         let mut batches: Vec<ShardBatch> =
@@ -80,13 +80,10 @@ impl Session {
         }
         self.check()?;
         // Lengths that are there may not have reached the replicas.
-        let mut must_write = self.locator.wait > 0;
+        let mut must_write = self.nodes.waits();
         while std::mem::take(&mut must_write) || lengths & !self.lengths != 0 {
-            let request = Request::script(scripts::LENGTHS, &self.meta, &[]).arg(&version.id);
-            self.lengths = self
-                .nodes
-                .ask_one::<Option<u64>>(request.arg(self.lengths).arg(self.lengths | lengths))?
-                .ok_or(Abort::Replaced)?;
+            let all = self.lengths | lengths;
+            self.lengths = self.swap_field(version, LENGTHS, self.lengths, &all)?;
         }
         Ok(())
     }
@@ -213,8 +210,10 @@ impl Session {
             requests.push(request);
             calls.push((batch, last, count));
         }
+        let writes_sent = self.nodes.writes_sent;
         let replies = self.round(requests);
-        self.in_doubt = matches!(replies, Err(Abort::Error(Error::Io { .. })));
+        self.in_doubt =
+            matches!(replies, Err(Abort::Error(_))) && self.nodes.writes_sent > writes_sent;
         let (mut stale, mut failed) = (Vec::new(), Vec::new());
         for ((batch, last, count), reply) in calls.into_iter().zip(replies?) {
             match reply {

@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 
 use maybeset::integration::sharded::random_id;
 use maybeset::{Error, Kind, Result};
-use redis::Value;
+use redis::{FromRedisValue, ToRedisArgs, Value};
 
+use crate::history::SERVERS;
 use crate::locator::Locator;
+use crate::losses::Verdict;
 use crate::nodes::{KnownNodes, Nodes};
 use crate::request::{KeyName, Request};
+use crate::scripts;
 use crate::shard::{LAYERS, Shard};
 use crate::version::{CURRENT, IndexedLayer, LENGTHS, VERSION, Version};
 
@@ -46,13 +49,16 @@ pub(crate) struct Session {
     unchecked: bool,
     /// The lengths of the entries, as of that check.
     pub(crate) lengths: u64,
+    /// The text of the filter's history, as of that check.
+    pub(crate) history: String,
+    pub(crate) verdict: Option<Verdict>,
     shards: Vec<Option<Shard>>,
     /// Whether every primary has the module, and when that was asked.
     module: Option<(bool, Instant)>,
 }
 
 impl Session {
-    pub(crate) fn new(locator: &Arc<Locator>, known: &KnownNodes) -> Result<Self> {
+    pub(crate) fn new(locator: &Arc<Locator>, known: &Arc<KnownNodes>) -> Result<Self> {
         Ok(Self {
             nodes: Nodes::new(locator.clone(), known.clone()),
             locator: locator.clone(),
@@ -63,6 +69,8 @@ impl Session {
             version: None,
             unchecked: true,
             lengths: 0,
+            history: String::new(),
+            verdict: None,
             shards: Vec::new(),
             module: None,
         })
@@ -70,7 +78,10 @@ impl Session {
 
     /// The id of the current version, if there is a filter.
     pub(crate) fn current(&mut self) -> Result<Option<String>> {
-        self.nodes.ask_one(Request::read("HGET", &self.meta).arg(CURRENT))
+        let request = Request::read("HMGET", &self.meta).arg(CURRENT).arg(SERVERS);
+        let (id, history): (_, Option<String>) = self.nodes.ask_one(request)?;
+        self.take_history(history.unwrap_or_default());
+        Ok(id)
     }
 
     fn load(&mut self) -> Result<Arc<Version>> {
@@ -83,7 +94,7 @@ impl Session {
             let request = Request::read("HGET", &self.meta).arg(format!("{VERSION}{id}"));
             if let Some(record) = self.nodes.ask_one::<Option<Vec<u8>>>(request)? {
                 let version = Arc::new(Version::from_record(&self.locator, &id, &record)?);
-                self.shards = vec![None; version.states.len()];
+                (self.shards, self.verdict) = (vec![None; version.states.len()], None);
                 return Ok(self.version.insert(version).clone());
             }
             missing = Some(id);
@@ -98,10 +109,20 @@ impl Session {
         loop {
             let version = self.version.clone().map_or_else(|| self.load(), Ok)?;
             self.unchecked = true;
+            let writes_sent = self.nodes.writes_sent;
             // Keys that an old version refuses may suit the current one.
             let result = match work(self, &version) {
                 Err(Abort::Error(error @ Error::Io { .. })) => return Err(error),
                 result => self.check().and(result),
+            };
+            // A call that fails may have stored some of its keys, which are then acknowledged too.
+            let result = match result {
+                Err(Abort::Replaced) => result,
+                _ if self.nodes.writes_sent > writes_sent => {
+                    let recorded = self.record_servers(&version);
+                    result.and_then(|value| recorded.map(|()| value))
+                }
+                _ => result.and_then(|value| self.may_have_lost_writes(&version).map(|_| value)),
             };
             match result {
                 Ok(value) => return Ok(value),
@@ -116,15 +137,16 @@ impl Session {
         if !self.unchecked {
             return Ok(self.nodes.exchange(&requests)?);
         }
-        requests.push(Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS));
+        requests.push(Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS));
         let mut replies = self.nodes.exchange(&requests)?;
-        let (id, lengths): (Option<String>, Option<u64>) =
+        let (id, lengths, history): (Option<String>, Option<u64>, Option<String>) =
             self.nodes.read(replies.pop().unwrap_or_default())?;
         self.unchecked = false;
         if id.as_ref() != self.version.as_ref().map(|version| &version.id) {
             return Err(Abort::Replaced);
         }
         self.lengths = lengths.ok_or_else(|| self.locator.damaged("its metadata is incomplete"))?;
+        self.take_history(history.unwrap_or_default());
         Ok(replies)
     }
 
@@ -136,6 +158,18 @@ impl Session {
     pub(crate) fn check_again(&mut self) -> Result<(), Abort> {
         self.unchecked = true;
         self.check()
+    }
+
+    /// Changes a field of the metadata if it is still `old`, and gives it as it is then.
+    pub(crate) fn swap_field<T: FromRedisValue + ToRedisArgs>(
+        &mut self,
+        version: &Version,
+        field: &str,
+        old: T,
+        new: &T,
+    ) -> Result<T, Abort> {
+        let request = Request::script(scripts::SWAP, &self.meta, &[]).arg(&version.id).arg(field);
+        self.nodes.ask_one::<Option<T>>(request.arg(old).arg(new))?.ok_or(Abort::Replaced)
     }
 
     /// A shard that [`Self::read_shards`] has been asked for.

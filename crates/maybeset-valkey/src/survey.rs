@@ -65,7 +65,7 @@ impl Session {
                 .map(|surveyed| (surveyed.indexed.layer, surveyed.fill()))
                 .collect(),
             lengths: self.lengths,
-            may_have_lost_writes: version.may_have_lost_writes,
+            may_have_lost_writes: self.may_have_lost_writes(version)?,
             time: time.filter(|_| version.spec.kind() == Kind::Window),
         })
     }

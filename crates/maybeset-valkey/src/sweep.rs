@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use maybeset::Result;
 
+use crate::publish::LEASE_MILLIS;
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::Session;
@@ -18,8 +19,33 @@ impl Session {
         let switch = Request::script(scripts::SWITCH, &self.meta, &[]).arg("");
         self.nodes.ask_one::<()>(switch.arg(current.as_deref().unwrap_or("")).arg(0))?;
         self.sweep()?;
-        self.delete_orphans()?;
-        current.map(drop).ok_or_else(|| self.locator.not_found())
+        match self.delete_orphans()? || current.is_some() {
+            true => Ok(()),
+            false => Err(self.locator.not_found()),
+        }
+    }
+
+    /// For when there is no filter. If one has lost its metadata, this refuses to start afresh, unless
+    /// told to `replace` it.
+    pub(crate) fn deal_with_remains(&mut self, replace: bool) -> Result<()> {
+        if replace {
+            return self.delete_orphans().map(drop);
+        }
+        let orphans = self.orphans()?;
+        let requests: Vec<_> = orphans.iter().map(|key| Request::read("PTTL", key)).collect();
+        // A key that is on a lease was never part of a filter, and one that is gone was being deleted.
+        let lasts = |&life: &i64| life == -1 || life > LEASE_MILLIS as i64;
+        let Some(index) = self.nodes.ask::<i64>(&requests)?.iter().position(lasts) else {
+            return Ok(());
+        };
+        if self.current()?.is_some() {
+            return Err(self.locator.exists());
+        }
+        Err(self.locator.damaged(format!(
+            "the key {} is missing, as if it was evicted or deleted, while {} remains; delete the \
+             filter to start afresh",
+            self.meta.text, orphans[index].text
+        )))
     }
 
     /// Deletes every retired version.
@@ -30,7 +56,9 @@ impl Session {
             let Some(id) = field.strip_prefix(RETIRED) else { continue };
             let version = Version::from_record(&self.locator, id, &record).ok();
             if !version.map_or(Ok(false), |version| self.drop_shards(&version))? {
-                self.delete_orphans()?;
+                let mut keys = self.all_keys()?;
+                keys.retain(|key| Version::id_in(&key.text) == Some(id));
+                self.unlink(&keys)?;
             }
             self.nodes.ask_one::<()>(Request::write("HDEL", &self.meta).arg(field))?;
         }
@@ -71,9 +99,32 @@ impl Session {
         Ok(whole)
     }
 
-    /// Finds the keys of versions that are gone by reading every key's name, which is slow on a large
-    /// database. A version is entered in the metadata before its keys are made, so a new one is safe.
-    fn delete_orphans(&mut self) -> Result<()> {
+    fn unlink(&mut self, keys: &[KeyName]) -> Result<()> {
+        let requests: Vec<_> = keys.iter().map(|key| Request::write("UNLINK", key)).collect();
+        self.nodes.ask::<()>(&requests).map(drop)
+    }
+
+    /// Says whether there were any.
+    fn delete_orphans(&mut self) -> Result<bool> {
+        let orphans = self.orphans()?;
+        self.unlink(&orphans).map(|()| !orphans.is_empty())
+    }
+
+    /// The keys of versions that the metadata does not list. A version is entered there before its keys
+    /// are made, so a new one is safe.
+    fn orphans(&mut self) -> Result<Vec<KeyName>> {
+        let mut keys = self.all_keys()?;
+        let fields: Vec<String> = self.nodes.ask_one(Request::read("HKEYS", &self.meta))?;
+        let listed: Vec<&str> = fields
+            .iter()
+            .filter_map(|field| field.strip_prefix(VERSION).or(field.strip_prefix(RETIRED)))
+            .collect();
+        keys.retain(|key| Version::id_in(&key.text).is_some_and(|id| !listed.contains(&id)));
+        Ok(keys)
+    }
+
+    /// Finds the keys of all versions by reading every key's name, which is slow on a large database.
+    fn all_keys(&mut self) -> Result<Vec<KeyName>> {
         let mut keys = Vec::new();
         for slots in self.nodes.primaries()? {
             let mut cursor = 0;
@@ -88,12 +139,6 @@ impl Session {
                 }
             }
         }
-        let fields: Vec<String> = self.nodes.ask_one(Request::read("HKEYS", &self.meta))?;
-        keys.retain(|key| {
-            Version::id_in(key).is_some_and(|id| !fields.contains(&format!("{VERSION}{id}")))
-        });
-        let requests: Vec<_> =
-            keys.into_iter().map(|key| Request::write("UNLINK", &KeyName::new(key))).collect();
-        self.nodes.ask::<()>(&requests).map(drop)
+        Ok(keys.into_iter().map(KeyName::new).collect())
     }
 }

@@ -17,7 +17,7 @@ fn dedup_remembers_across_runs_and_claim_first_has_one_printer() {
     let clients = [(); 3].map(|()| {
         sandbox.start(&format!("dedup --state {crawl} --capacity 500 --claim-first urls"))
     });
-    let printed: String = clients.map(|client| client.finish().succeeds().text()).concat();
+    let printed: String = clients.map(|client| client.finish().exits(0).text()).concat();
     let (mut printed, all) = (printed.lines().collect::<Vec<_>>(), urls(0..3000));
     let mut expected: Vec<_> = all.lines().collect();
     printed.sort_unstable();
@@ -36,7 +36,8 @@ fn dedup_remembers_across_runs_and_claim_first_has_one_printer() {
     sandbox.run(&format!("dedup --state {crawl} --rate 1%")).fails(&["1e-9, not 0.01"]);
     sandbox
         .feed(&format!("dedup --window 1h --state {}", server.locator("recent")), "a\nb\na\n")
-        .succeeds()
+        .exits(0)
+        .says(&["no such filter, so this run starts a new one"])
         .prints("a\nb\n");
 }
 
@@ -141,11 +142,31 @@ fn lines_that_may_be_lost_are_named() {
 }
 
 #[test]
+fn a_restart_is_warned_of_until_the_loss_is_accepted() {
+    let (sandbox, mut server) = (Sandbox::new(), Server::start(""));
+    let crawl = server.locator("crawl");
+    sandbox.run(&format!("build {crawl} --capacity 1000")).succeeds();
+    server.call::<()>("SAVE");
+    let mut running = sandbox.start(&format!("dedup --claim-first --state {crawl}"));
+    running.echo("a\n");
+    server.restart("");
+    running.echo("a\n");
+    running.finish().exits(0).says(&["keys may be missing"]);
+    sandbox.feed(&format!("check {crawl}"), "a\n").exits(0).says(&["keys may be missing"]);
+    sandbox.run(&format!("verify {crawl}")).fails(&["does not pass"]);
+    sandbox.run(&format!("verify --accept-lost-writes {crawl}")).succeeds();
+    sandbox.feed(&format!("check {crawl}"), "a\n").succeeds();
+
+    server.call::<()>("DEL maybeset:crawl");
+    sandbox.feed(&format!("dedup --state {crawl}"), "a\n").fails(&["evicted"]).prints("");
+}
+
+#[test]
 fn no_message_shows_a_password() {
     let (sandbox, server) = (Sandbox::new(), Server::start("--requirepass hunter2"));
     let at = |port, name| format!("redis://:hunter2@127.0.0.1:{port}/{name}");
     let (there, missing, away) = (at(server.port, "f"), at(server.port, "g"), at(free_port(), "f"));
-    sandbox.feed(&format!("dedup --state={there} --capacity 10"), "a\n").succeeds().prints("a\n");
+    sandbox.feed(&format!("dedup --state={there} --capacity 10"), "a\n").exits(0).prints("a\n");
     sandbox
         .bash(&format!("echo a | MAYBESET_PASSWORD=hunter2 maybeset check {}", server.locator("f")))
         .prints("a\n");
@@ -153,6 +174,7 @@ fn no_message_shows_a_password() {
         format!("verify {there}"),
         format!("build {there}"),
         format!("add {missing}"),
+        format!("dedup --state {missing}2"),
         format!("info {away}"),
         format!("info {}", there.replace("//", "/")),
         format!("info {}", there.replace("redis", "reddis")),

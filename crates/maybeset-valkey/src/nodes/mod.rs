@@ -1,16 +1,26 @@
 //! Connections to the nodes, and which of them has each slot.
 
+mod connection;
+mod deposed;
 mod exchange;
+mod login;
+mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use maybeset::{Code, Error, Result};
-use redis::{Connection, FromRedisValue, RedisError, RedisResult, Value};
+use connection::Connection;
+pub(crate) use connection::{Socket, Stream};
+use deposed::ExpectedReplicas;
+use maybeset::{Error, Result};
+use redis::{FromRedisValue, Value};
+pub(crate) use status::Status;
 
+use crate::history::History;
 use crate::locator::{Address, Locator};
 use crate::slots::SLOTS;
 
@@ -26,12 +36,41 @@ const TRANSIENT: [&str; 8] = [
     "UNBLOCKED",
 ];
 
-/// The nodes that any of a handle's connections has learnt of, once one has reached a server.
-pub(crate) type KnownNodes = Arc<ArcSwap<Vec<Address>>>;
+/// What any of a handle's connections has learnt.
+#[derive(Default)]
+pub(crate) struct KnownNodes {
+    /// Empty until one has reached a server.
+    addresses: ArcSwap<Vec<Address>>,
+    /// A call has succeeded, so the locator is right, and a host that is no primary may become one.
+    pub(crate) has_served: AtomicBool,
+    /// The latest call found that the filter may have lost writes.
+    pub(crate) has_seen_lost_writes: AtomicBool,
+}
 
+/// Why a node is of no use.
+enum Failure {
+    /// It may be later, or its name may come to lead to a server that is.
+    Transient(io::Error),
+    Fatal(Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Transient(error)
+    }
+}
+
+#[derive(Default)]
 struct Node {
     address: Address,
+    /// The name that a node of a cluster announces beside its address.
+    hostname: Option<String>,
     connection: Option<Connection>,
+    /// It has been seen to take `WAIT` on that connection.
+    takes_wait: bool,
+    /// What it last said of itself.
+    status: Option<Status>,
+    expected: ExpectedReplicas,
     /// When it last failed. It is then the last to be asked who has the slots.
     failed: Option<Instant>,
 }
@@ -45,24 +84,33 @@ impl Node {
 pub(crate) struct Nodes {
     pub(crate) locator: Arc<Locator>,
     nodes: Vec<Node>,
-    known: KnownNodes,
+    known: Arc<KnownNodes>,
     /// The node of each slot. Empty until a server has been reached.
     owners: Vec<usize>,
+    /// They must be asked for again.
+    are_owners_stale: bool,
+    history: Option<History>,
     pub(crate) is_cluster: bool,
-    has_written: bool,
+    /// It rises when a slot's owner or a node's status changes.
+    pub(crate) changes: u64,
+    /// The requests that write and that have been sent so far, repeats included.
+    pub(crate) writes_sent: u64,
 }
 
 impl Nodes {
-    pub(crate) fn new(locator: Arc<Locator>, known: KnownNodes) -> Self {
-        let mut addresses = known.load().to_vec();
+    pub(crate) fn new(locator: Arc<Locator>, known: Arc<KnownNodes>) -> Self {
+        let mut addresses = known.addresses.load().to_vec();
         addresses.insert(0, locator.address.clone());
         let mut nodes = Self {
             locator,
             nodes: Vec::new(),
             known,
             owners: Vec::new(),
+            are_owners_stale: true,
+            history: None,
             is_cluster: false,
-            has_written: false,
+            changes: 0,
+            writes_sent: 0,
         };
         for address in addresses {
             nodes.index_of(address);
@@ -72,7 +120,7 @@ impl Nodes {
 
     fn index_of(&mut self, address: Address) -> usize {
         self.nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
-            self.nodes.push(Node { address, connection: None, failed: None });
+            self.nodes.push(Node { address, ..Node::default() });
             self.nodes.len() - 1
         })
     }
@@ -85,60 +133,41 @@ impl Nodes {
 
     /// How long a node may be silent before it is given up and the others are asked about it.
     fn node_timeout(&self) -> Duration {
-        (self.locator.timeout / 6).max(Duration::from_secs(1))
+        let timeout = self.locator.timeout;
+        (timeout / 6).max(timeout.min(Duration::from_secs(1)))
     }
 
-    fn connection(&mut self, node: usize) -> RedisResult<&mut Connection> {
-        let node_timeout = self.node_timeout();
-        let Node { address, connection, .. } = &mut self.nodes[node];
+    fn connection(&mut self, node: usize) -> Result<&mut Connection, Failure> {
+        let timeout = self.node_timeout();
+        let Node { address, hostname, connection, takes_wait, status, .. } = &mut self.nodes[node];
         if let Some(connection) = connection {
             return Ok(connection);
         }
-        let new =
-            self.locator.client(address.clone())?.get_connection_with_timeout(node_timeout)?;
-        new.set_read_timeout(Some(node_timeout))?;
-        new.set_write_timeout(Some(node_timeout))?;
+        let (new, now) = login::log_in(&self.locator, address, hostname.as_deref(), timeout)?;
+        self.changes += u64::from(status.as_ref() != Some(&now));
+        (*status, *takes_wait) = (Some(now), false);
         Ok(connection.insert(new))
     }
 
     /// Gives up a node's connection. The error is for a failure that no retry would mend.
-    fn lost(&mut self, node: usize, error: &RedisError) -> Result<io::Error> {
-        use redis::ErrorKind::{AuthenticationFailed, InvalidClientConfig, Io, Parse};
+    fn lost(&mut self, node: usize, failure: Failure) -> Result<io::Error> {
         self.nodes[node].disconnect();
         let (host, port) = &self.nodes[node].address;
-        let denied = |reason| {
-            Error::refused(
-                &self.locator.shown,
-                Code::Unauthorized,
-                format!("cannot log in: {reason}"),
-                None,
-            )
+        let error = match failure {
+            Failure::Transient(error) => error,
+            Failure::Fatal(error) => return Err(error),
         };
-        let kind = match (error.kind(), error.code()) {
-            (AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
-                return Err(denied("the server refused the user or the password"));
+        let (kind, cause) = match error.kind() {
+            ErrorKind::Unsupported => {
+                let reason = format!("{host}:{port} is not a Valkey or Redis server");
+                return Err(self.locator.refused(reason));
             }
-            (_, Some("NOAUTH")) => {
-                return Err(denied(
-                    "the server needs a password; put it in the locator or in MAYBESET_PASSWORD",
-                ));
+            ErrorKind::TimedOut => (ErrorKind::TimedOut, "no answer".into()),
+            kind @ (ErrorKind::ConnectionRefused | ErrorKind::ResourceBusy) => {
+                (kind, error.to_string())
             }
-            (Parse, _) => {
-                return Err(self
-                    .locator
-                    .refused(format!("{host}:{port} is not a Valkey or Redis server")));
-            }
-            (InvalidClientConfig, _) => return Err(self.locator.refused(error)),
-            (Io, _) if error.is_timeout() => ErrorKind::TimedOut,
-            (Io, _) if error.is_connection_refusal() => ErrorKind::ConnectionRefused,
-            (Io, _) => ErrorKind::ConnectionReset,
-            (_, code) if code.is_some_and(|code| TRANSIENT.contains(&code)) => {
-                ErrorKind::ResourceBusy
-            }
-            _ => return Err(self.locator.refused(error)),
+            _ => (ErrorKind::ConnectionReset, error.to_string()),
         };
-        let cause =
-            if kind == ErrorKind::TimedOut { "no answer".into() } else { error.to_string() };
         Ok(io::Error::new(kind, format!("{host}:{port}: {cause}")))
     }
 
@@ -148,57 +177,68 @@ impl Nodes {
         order.sort_by_key(|&node| (self.nodes[node].failed, self.nodes[node].connection.is_none()));
         let mut failure = None;
         for node in order {
-            let slots = redis::cmd("CLUSTER").arg("SLOTS").clone();
-            match self
-                .connection(node)
-                .and_then(|connection| slots.query::<Vec<Vec<Value>>>(connection))
-            {
-                Ok(ranges) if ranges.is_empty() => {
-                    let (host, port) = &self.nodes[node].address;
-                    failure = Some(io::Error::other(format!("{host}:{port} knows of no slots")));
-                    self.nodes[node].disconnect();
-                    continue;
-                }
-                Ok(ranges) => self.take_ranges(node, &ranges),
-                // It is a single server, or it will redirect.
-                Err(error)
-                    if matches!(error.code(), Some("ERR" | "NOPERM"))
-                        && self.nodes[node].connection.is_some() =>
-                {
-                    self.owners.resize(SLOTS, node);
-                }
-                Err(error) => {
-                    failure = Some(self.lost(node, &error)?);
-                    continue;
-                }
+            if let Err(cause) = self.locate_through(node) {
+                failure = Some(self.lost(node, cause)?);
+                continue;
             }
             let addresses = self.nodes.iter().map(|node| node.address.clone()).collect();
-            self.known.store(Arc::new(addresses));
+            self.known.addresses.store(Arc::new(addresses));
+            self.are_owners_stale = false;
             return Ok(None);
         }
         Ok(failure)
     }
 
-    fn take_ranges(&mut self, from: usize, ranges: &[Vec<Value>]) {
-        self.is_cluster = true;
-        self.owners.resize(SLOTS, from);
-        for range in ranges {
-            let [Value::Int(first), Value::Int(last), members @ ..] = &range[..] else { continue };
+    fn locate_through(&mut self, node: usize) -> Result<(), Failure> {
+        self.connection(node)?;
+        self.owners.resize(SLOTS, node);
+        self.is_cluster = self.nodes[node].status.as_ref().is_some_and(|own| own.is_in_cluster);
+        if !self.is_cluster {
+            return Ok(());
+        }
+        match self.connection(node)?.call(redis::cmd("CLUSTER").arg("SLOTS"))? {
+            Value::ServerError(error) if TRANSIENT.contains(&error.code()) => {
+                Err(io::Error::new(ErrorKind::ResourceBusy, error.to_string()).into())
+            }
+            Value::Array(ranges) if ranges.is_empty() => {
+                Err(io::Error::other("it knows of no slots").into())
+            }
+            Value::Array(ranges) => {
+                self.take_ranges(node, &ranges);
+                Ok(())
+            }
+            // It will not tell, but it will redirect.
+            _ => Ok(()),
+        }
+    }
+
+    fn take_ranges(&mut self, from: usize, ranges: &[Value]) {
+        for range in ranges.iter().filter_map(Value::as_sequence) {
+            let [Value::Int(first), Value::Int(last), members @ ..] = range else { continue };
             // The primary comes first. The replicas are noted in case it fails.
-            let members: Vec<usize> = members
-                .iter()
-                .filter_map(|member| {
-                    let [host, port, ..] = member.as_sequence()? else { return None };
-                    let host = String::from_redis_value_ref(host).unwrap_or_default();
-                    Some(self.named(from, &host, u16::from_redis_value_ref(port).ok()?))
-                })
-                .collect();
+            let members: Vec<usize> =
+                members.iter().filter_map(|member| self.take_member(from, member)).collect();
             if let (Some(slots), Some(&primary)) =
                 (self.owners.get_mut(*first as usize..=*last as usize), members.first())
             {
+                self.changes += u64::from(slots.iter().any(|&owner| owner != primary));
                 slots.fill(primary);
             }
         }
+    }
+
+    fn take_member(&mut self, from: usize, member: &Value) -> Option<usize> {
+        let [host, port, rest @ ..] = member.as_sequence()? else { return None };
+        let host = String::from_redis_value_ref(host).unwrap_or_default();
+        let node = self.named(from, &host, u16::from_redis_value_ref(port).ok()?);
+        let more = rest.get(1).map(HashMap::<String, String>::from_redis_value_ref);
+        self.nodes[node].hostname = more.and_then(|more| more.ok()?.remove("hostname"));
+        Some(node)
+    }
+
+    /// Has the next exchange ask who has each slot.
+    pub(crate) fn forget_owners(&mut self) {
+        self.are_owners_stale = true;
     }
 
     /// The slots of each primary.
@@ -212,8 +252,28 @@ impl Nodes {
         Ok(primaries.into_values().collect())
     }
 
+    fn node_of(&self, slot: u16) -> &Node {
+        &self.nodes[self.owners.get(usize::from(slot)).copied().unwrap_or(0)]
+    }
+
     /// The node that has a slot, as far as is known.
     pub(crate) fn owner(&self, slot: u16) -> &Address {
-        &self.nodes[self.owners.get(usize::from(slot)).copied().unwrap_or(0)].address
+        &self.node_of(slot).address
+    }
+
+    /// What the node that has a slot last said of itself.
+    pub(crate) fn status(&self, slot: u16) -> Option<&Status> {
+        self.node_of(slot).status.as_ref()
+    }
+
+    /// The replicas that must have a node's writes before they are acknowledged.
+    fn replicas_needed(&self, node: usize) -> usize {
+        let present = self.nodes[node].status.as_ref().map(|own| own.replication.replicas.len());
+        self.locator.wait.or(present).unwrap_or(0)
+    }
+
+    /// Whether any write has to wait for a replica.
+    pub(crate) fn waits(&self) -> bool {
+        (0..self.nodes.len()).any(|node| self.replicas_needed(node) > 0)
     }
 }

@@ -11,8 +11,9 @@ pub(crate) const KEEP: &str = include_str!("keep.lua");
 pub(crate) const SWITCH: &str = include_str!("switch.lua");
 pub(crate) const ABANDON: &str = include_str!("abandon.lua");
 pub(crate) const DROP: &str = include_str!("drop.lua");
-pub(crate) const LENGTHS: &str = include_str!("lengths.lua");
+pub(crate) const SWAP: &str = include_str!("swap.lua");
 
-/// [`PUT`] is the only one that runs often enough to be called by its hash.
+/// Those that run often enough to be called by their hashes.
+pub(crate) const CALLED_BY_HASH: [&str; 1] = [PUT];
 pub(crate) static PUT_HASH: LazyLock<String> =
     LazyLock::new(|| redis::Script::new(PUT).get_hash().into());

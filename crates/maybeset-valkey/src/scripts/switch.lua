@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Makes a staged version the current one, or none if `id` is empty, and retires every other.
 -- `expected` is the version to take the place of: empty for none, or * for any.
-local meta, id, expected, lengths = KEYS[1], unpack(ARGV)
+local meta, id, expected, lengths, servers = KEYS[1], unpack(ARGV)
 local current = redis.call('HGET', meta, 'current') or ''
 if id ~= '' and current == id then return 1 + redis.call('HSET', meta, 'current', id) end
 if expected ~= '*' and current ~= expected then return 0 end
@@ -15,9 +15,9 @@ for _, field in ipairs(redis.call('HKEYS', meta)) do
   end
 end
 if id == '' then
-  redis.call('HDEL', meta, 'current', 'lengths')
+  redis.call('HDEL', meta, 'current', 'lengths', 'servers')
 else
-  redis.call('HSET', meta, 'current', id, 'lengths', lengths)
+  redis.call('HSET', meta, 'current', id, 'lengths', lengths, 'servers', servers)
 end
 redis.call('PERSIST', meta)
 return 1

@@ -28,6 +28,11 @@ impl Nodes {
 
     /// Only the primaries get the module.
     pub fn cluster(module: bool, with_replicas: bool) -> Self {
+        Self::cluster_with(module, with_replicas, &String::new)
+    }
+
+    /// Each node gets what `more` gives as further settings.
+    pub fn cluster_with(module: bool, with_replicas: bool, more: &dyn Fn() -> String) -> Self {
         let count = if with_replicas { 2 * PRIMARIES } else { PRIMARIES };
         let buses: Vec<u16> = (0..count).map(|_| free_port()).collect();
         // A node that is merely short of processor time must not be taken for dead.
@@ -35,7 +40,8 @@ impl Nodes {
         let start = |(index, bus)| {
             let module = module_setting(module && index < PRIMARIES);
             Server::start(&format!(
-                "--cluster-enabled yes --cluster-port {bus} --cluster-node-timeout {timeout} --cluster-replica-validity-factor 0 {module}"
+                "--cluster-enabled yes --cluster-port {bus} --cluster-node-timeout {timeout} --cluster-replica-validity-factor 0 {module} {}",
+                more()
             ))
         };
         let nodes = Self(buses.iter().enumerate().map(start).collect());

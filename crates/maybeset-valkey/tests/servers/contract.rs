@@ -303,7 +303,7 @@ fn clear_and_delete_leave_nothing_and_spare_other_filters(nodes: &Nodes) {
         let is_lost = |key: &String| !key.contains("f.x") && key.matches(':').count() == colons;
         let (node, key) = nodes.keys().into_iter().find(|(_, key)| is_lost(key)).unwrap();
         node.call::<()>(&format!("DEL {key}"));
-        assert_eq!(filter.delete().is_ok(), colons == 4);
+        filter.delete().unwrap();
         assert_eq!(nodes.keys().len(), before);
     }
     assert!(neighbour.contains(1).unwrap());

@@ -92,7 +92,7 @@ fn a_filter_that_does_not_fit_is_refused_and_evicts_nothing(nodes: &Nodes) {
     let set = |settings: &str| {
         nodes.primaries().iter().for_each(|node| node.call::<()>(&format!("CONFIG SET {settings}")))
     };
-    let filter = nodes.at("f");
+    let filter = nodes.at("f?allow=eviction");
     assert_fails(filter.create(&options(Kind::Bloom, 10u64.pow(13), 1e-3)), "its machine's memory");
     set("maxmemory 20mb maxmemory-policy allkeys-lru");
     for kind in KINDS {
@@ -123,7 +123,7 @@ fn a_filter_that_does_not_fit_is_refused_and_evicts_nothing(nodes: &Nodes) {
     assert!(cause.to_string().contains("its maxmemory"), "{cause}");
     assert_holds(&filter, end - 1000..end + answers.len() as u64);
     assert!(nodes.primaries().iter().all(|node| info(node, "evicted_keys") == "0"));
-    set("maxmemory 0");
+    set("maxmemory 0 maxmemory-policy noeviction");
     let again = filter.insert_many(&ints(end..end + 30_000)).unwrap();
     // No key was stored without its answer, though about one in a thousand is a false positive.
     assert!((29_900..=30_000).contains(&(count(&answers) + count(&again))));

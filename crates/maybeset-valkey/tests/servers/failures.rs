@@ -12,9 +12,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::cluster::{Nodes, PRIMARIES, info, module_setting};
 use crate::keys::*;
-use crate::servers::{Server, free_port, wait_until};
+use crate::servers::{Server, wait_until};
 
-fn growing() -> Options {
+pub fn growing() -> Options {
     options(Kind::Scalable, 500, EXACT)
 }
 
@@ -57,7 +57,7 @@ fn under_load(locator: &str, trouble: impl FnOnce(&dyn Fn())) {
     assert_eq!(filter.estimate().unwrap().keys, total as f64);
 }
 
-fn signal(node: &Server, signal: Signal) {
+pub fn signal(node: &Server, signal: Signal) {
     kill_process(Pid::from_child(&node.process), signal).unwrap();
 }
 
@@ -84,7 +84,7 @@ fn shards_are_spread_evenly_even_while_the_filter_is_small() {
 }
 
 /// Moves a slot as `--cluster reshard` does, but one key at a time, so that clients meet it half moved.
-fn move_slot(nodes: &Nodes, slot: u16, from: &Server, to: &Server, progress: &dyn Fn()) {
+pub fn move_slot(nodes: &Nodes, slot: u16, from: &Server, to: &Server, progress: &dyn Fn()) {
     let [source, target] = [from, to].map(|node| node.call::<String>("CLUSTER MYID"));
     to.call::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {source}"));
     from.call::<()>(&format!("CLUSTER SETSLOT {slot} MIGRATING {target}"));
@@ -119,6 +119,7 @@ fn slots_move_under_load() {
                 progress();
             }
         });
+        assert!(!may_have_lost_writes(&nodes.at("f")));
     }
 }
 
@@ -161,7 +162,7 @@ fn a_stalled_replica_is_promoted_under_load() {
 #[test]
 fn a_primary_hands_over_to_its_replica_under_load() {
     let nodes = Nodes::cluster(false, true);
-    let locator = nodes.0[0].locator("f?wait=1&timeout=90s");
+    let locator = nodes.0[0].locator("f?timeout=90s");
     // Its inserts read nothing from a shard, so nothing else would find the new primary.
     ValkeyFilter::at(&locator).unwrap().create(&options(Kind::Bloom, 1_000_000, EXACT)).unwrap();
     under_load(&locator, |_| {
@@ -171,20 +172,6 @@ fn a_primary_hands_over_to_its_replica_under_load() {
             info(&nodes.0[PRIMARIES], "role") == "master"
         });
     });
-}
-
-#[test]
-fn a_server_that_has_become_a_replica_is_connected_to_again() {
-    let nodes = Nodes::single(false);
-    let (node, filter) = (&nodes.0[0], nodes.create("f?timeout=1s", &growing()));
-    filter.insert(1).unwrap();
-    node.call::<()>(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
-    node.call::<()>("CONFIG RESETSTAT");
-    assert_fails(filter.insert(2), "read only");
-    assert!(info(node, "total_connections_received").parse::<u32>().unwrap() > 3);
-    assert_fails(nodes.at("f").insert(2), "is a replica");
-    node.call::<()>("REPLICAOF NO ONE");
-    assert!(filter.insert(2).unwrap());
 }
 
 #[test]
@@ -199,7 +186,7 @@ fn a_change_that_no_replica_has_is_not_acknowledged() {
 }
 
 /// Passes a client's bytes on to a server, but cuts the connection in place of every seventh reply.
-fn flaky_link(server: &Server) -> u16 {
+pub fn flaky_link(server: &Server) -> u16 {
     static REPLIES: AtomicU64 = AtomicU64::new(0);
     let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
     let link = listener.local_addr().unwrap().port();

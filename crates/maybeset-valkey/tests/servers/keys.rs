@@ -48,6 +48,10 @@ pub fn bytes_of(filter: &impl Query) -> Vec<u8> {
     bytes
 }
 
+pub fn may_have_lost_writes(filter: &impl Query) -> bool {
+    filter.info().unwrap().may_have_lost_writes
+}
+
 #[track_caller]
 pub fn assert_fails<T>(result: maybeset::Result<T>, phrase: &str) {
     let message = result.err().expect("it succeeded").to_string();

@@ -6,6 +6,8 @@ mod contract;
 mod copying;
 mod failures;
 mod keys;
+mod losses;
 mod module;
 mod released;
+mod replicas;
 mod servers;

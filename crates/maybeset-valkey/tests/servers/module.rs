@@ -3,9 +3,8 @@
 use maybeset::prelude::*;
 use redis::{RedisResult, Value};
 
-use crate::cluster::{Nodes, info, module_path};
+use crate::cluster::{Nodes, info, module_path, module_setting};
 use crate::keys::*;
-use crate::servers::{Server, wait_until};
 
 #[test]
 fn it_is_used_while_it_is_loaded() {
@@ -35,16 +34,11 @@ fn it_is_used_while_it_is_loaded() {
 #[test]
 fn replicas_get_its_changes_with_it_or_without() {
     let nodes = Nodes::single(true);
-    let follow = format!("--replicaof 127.0.0.1 {}", nodes.0[0].port);
-    let replicas = [follow.clone(), format!("{follow} --loadmodule {}", module_path())]
-        .map(|settings| Server::start(&settings));
-    for replica in &replicas {
-        wait_until("it has synced", || info(replica, "master_link_status") == "up");
-    }
-    let filter = nodes.create("f?wait=2", &options(Kind::Scalable, 300, 1e-4));
+    let replicas = [false, true].map(|module| nodes.0[0].replica(&module_setting(module)));
+    let filter = nodes.create("f", &options(Kind::Scalable, 300, 1e-4));
     filter.insert_many(&ints(0..2000)).unwrap();
     for replica in &replicas {
-        let copy = maybeset_valkey::ValkeyFilter::at(&replica.locator("f")).unwrap();
+        let copy = maybeset_valkey::ValkeyFilter::at(&replica.locator("f?allow=replica")).unwrap();
         assert!(bytes_of(&copy) == bytes_of(&filter));
     }
 }

@@ -2,6 +2,7 @@
 //! **`layout-1.rdb` is never made again**. Redis 7.0 wrote it with its clock set to the year 2500, so
 //! that its window does not end.
 
+use maybeset::integration::Backend;
 use maybeset::prelude::*;
 
 use crate::cluster::{Nodes, module_setting};
@@ -33,6 +34,10 @@ fn a_dump_of_layout_1_gives_its_answers_and_takes_more_keys() {
             assert_holds(&filter.download().unwrap(), 0..300);
             filter.insert_many(&ints(300..700)).unwrap();
             assert_holds(&filter, 0..700);
+            // It came from a snapshot, which may be older than its last writes.
+            assert!(may_have_lost_writes(&filter));
+            filter.accept_lost_writes().unwrap();
+            assert!(!may_have_lost_writes(&nodes.at(name)));
         }
     }
 }

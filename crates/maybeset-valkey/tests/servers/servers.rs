@@ -57,7 +57,10 @@ impl Server {
     }
 
     fn spawn(port: u16, folder: &TempDir, settings: &str) -> Child {
+        // A Sentinel needs a file to write to.
+        std::fs::write(folder.path().join("server.conf"), "").unwrap();
         Command::new(program())
+            .arg("server.conf")
             .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""])
             .args(["--repl-diskless-sync-delay", "0", "--enable-module-command", "yes"])
             .args(settings.split_whitespace())
@@ -86,6 +89,17 @@ impl Server {
         self.settings = settings.into();
         self.process = Self::spawn(self.port, &self.folder, &self.settings);
         self.wait_for_start();
+    }
+
+    /// Another server, once it has synced with this one.
+    pub fn replica(&self, settings: &str) -> Self {
+        let replica = Self::start(&format!("--replicaof 127.0.0.1 {} {settings}", self.port));
+        let has = |server: &Self, text: &str| server.call::<String>("INFO").contains(text);
+        wait_until("it has synced", || {
+            has(&replica, "master_link_status:up")
+                && has(self, &format!("port={},state=online", replica.port))
+        });
+        replica
     }
 
     pub fn locator(&self, name: &str) -> String {

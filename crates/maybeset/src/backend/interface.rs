@@ -194,6 +194,12 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Whether its last call found [`Info::may_have_lost_writes`], where that can begin under an open
+    /// handle. This asks nobody.
+    fn has_seen_lost_writes(&self) -> bool {
+        false
+    }
+
     /// Clears [`Info::may_have_lost_writes`].
     fn accept_lost_writes(&self) -> Result<()> {
         match self.properties().in_process {

@@ -161,6 +161,7 @@ fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
     if place.exists()? {
         return stored::open(path);
     }
+    crate::messages::note_new_state(path);
     let filter = match new_filter(args, given)? {
         // It is made in place, as it may be larger than this machine's memory.
         New::With(options) if args.timing.time.is_none() => {
