@@ -24,7 +24,7 @@ from ._files import delete, from_bytes, load
 from ._files import open as open
 from ._filter import Filter, Info
 from ._foreign import ForeignFilter
-from ._guard import Guard, GuardStats
+from ._guard import AsyncGuard, Guard, GuardStats
 from ._kinds import (
     BloomFilter,
     ClassicFilter,
@@ -43,6 +43,7 @@ __version__: str = _VERSION
 
 # Without `open`, so that a star import leaves the built-in one alone.
 __all__ = [
+    "AsyncGuard",
     "BloomFilter",
     "BreakerOpenWarning",
     "ClassicFilter",

@@ -18,4 +18,4 @@ class LostWritesWarning(UserWarning):
 
 
 class BreakerOpenWarning(UserWarning):
-    """A guard no longer trusts its filter, and runs every lookup until it is rebuilt."""
+    """A guard cannot use its filter and runs every lookup, or has found the filter overfull."""

@@ -31,6 +31,7 @@ class Info:
     seed: int | None
     format: int
     key_version: int | None
+    rebuilt: bool | None
     foreign_format: Format | None
     version: str | None
     may_have_lost_writes: bool

@@ -28,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         command::run_command,
-        guard::Guard,
+        guard::{Guard, Lookup, Write},
         handle::Handle,
         opening::{
             Opened, build_static, create, delete, from_bytes, load, open, open_foreign,

@@ -7,9 +7,7 @@
 //! - A front end builds its flags, arguments and reports from [`OPTIONS`] and [`INFO_FIELDS`].
 //! - A place that keeps a filter's bits on servers uses [`sharded`].
 
-pub use crate::backend::{
-    AsBackend, Backend, ClaimId, Claimant, Claims, GuardState, Holder, Properties,
-};
+pub use crate::backend::{AsBackend, Backend, ClaimId, Claimant, Claims, Holder, Properties};
 pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;

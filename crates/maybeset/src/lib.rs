@@ -82,7 +82,7 @@ pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Merge, Query, Re
 pub use blocks::kernel_name;
 pub use confirm::Confirmation;
 #[cfg(feature = "os")]
-pub use guard::{Alarm, Breaker, Guard, GuardStats, Observed, Rebuild, Schedule};
+pub use guard::{Alarm, Breaker, Guard, GuardStats, Lookup, Observed, Rebuild, Schedule, Write};
 pub use keys::{HashedKey, Hasher, Key, KeyRef, Keys};
 pub use kinds::{
     Bloom, Classic, Counting, Cuckoo, Filter, Scalable, Static, StaticBuilder, Window,

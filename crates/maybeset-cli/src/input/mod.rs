@@ -233,7 +233,7 @@ impl<'a> Input<'a> {
         filter: &impl Query,
         visit: &mut impl FnMut(&Batch) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
-        let mut start = 0;
+        let (mut start, mut was_hashed_again) = (0, false);
         loop {
             batch.set_view(start..batch.record_count());
             if let Some(advance) = &self.advance {
@@ -256,7 +256,14 @@ impl<'a> Input<'a> {
                     }
                 }
                 Err(error) => match error.downcast_ref() {
-                    Some(Error::OtherHasher) => batch.hash(&self.hashing(filter)?),
+                    Some(Error::OtherHasher) => {
+                        // While a guard rebuilds a filter, it takes only the text of keys.
+                        let wants_text = std::mem::replace(&mut was_hashed_again, true);
+                        batch.hash(&match self.hashing(filter)? {
+                            Hashing::Hash(hasher) if wants_text => Hashing::Check(hasher),
+                            hashing => hashing,
+                        });
+                    }
                     Some(cause)
                         if cause.code() == Code::Unsupported && filter.info()?.awaits_time() =>
                     {

@@ -125,6 +125,27 @@ impl fmt::Debug for NextSecret {
     }
 }
 
+/// Stores keys in a filter that a rebuild is making. A `cuckoo` filter has room for only a few copies of a
+/// key, so one that is there already may be refused.
+#[cfg(feature = "os")]
+pub(crate) fn add_recorded(filter: &Filter, mut keys: &[HashedKey]) -> Result<()> {
+    use super::AsBackend;
+    use crate::types::{Change, Code};
+
+    let mut answers = vec![false; keys.len()];
+    while !keys.is_empty() {
+        let Err(stopped) = filter.change_slice(Change::Insert, keys, &mut answers[..keys.len()])
+        else {
+            break;
+        };
+        if stopped.cause.code() != Code::Full || !filter.find_typed(keys[stopped.done].alone())? {
+            return Err(stopped.cause);
+        }
+        keys = &keys[stopped.done + 1..];
+    }
+    Ok(())
+}
+
 /// What all the guards of one filter share.
 ///
 /// A copy that may lag, such as an edge copy or a replica, fails every call with
@@ -143,8 +164,8 @@ impl fmt::Debug for NextSecret {
 ///
 /// Recording is atomic with the swap: either the records reach the new filter, or the call finds that the
 /// filter was replaced and adds its keys to the new one. A call that cannot record what it adds, such as a
-/// union or an insert of keys that were hashed in advance, cancels the rebuild instead. Removals and
-/// clearing leave it running.
+/// union or an insert of keys that were hashed in advance, cancels the rebuild or is refused. Removals
+/// and clearing leave it running.
 pub trait Guarding {
     /// The status of the filter that is there now.
     fn status(&self) -> Result<GuardStatus>;

@@ -225,11 +225,6 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// What its guards in all processes share, if the place keeps that.
-    fn guard_state(&self) -> Option<&dyn GuardState> {
-        None
-    }
-
     /// Its way to claim keys, if all of its writers would see the claims.
     fn claimant(&self) -> Option<&dyn Claimant> {
         None
@@ -263,25 +258,6 @@ pub trait Claimant {
 
     /// Stores the keys of this handle's oldest claim, as of the time when it was made, and ends it.
     fn commit_oldest(&self) -> Result<()>;
-}
-
-/// What the [guards](crate::Guard) of one filter share among processes.
-pub trait GuardState {
-    /// A number that changes when another filter takes this one's place.
-    fn identity(&self) -> Result<u64>;
-
-    /// A number that changes when anyone inserts a key that may have been reported already.
-    fn repeats(&self) -> Result<u64>;
-
-    /// Whether any guard has failed to add keys.
-    fn is_bypassed(&self) -> Result<bool>;
-
-    /// Records that a guard has failed to add keys.
-    fn mark_bypassed(&self) -> Result<()>;
-
-    /// Puts the filter that `make` gives, if any, in this one's place. It is told of the old one, whose
-    /// writers wait from before it starts.
-    fn replace_with(&self, make: &mut dyn FnMut(&Info) -> Option<Filter>) -> Result<()>;
 }
 
 /// Leads from a type that users hold to its [`Backend`], over which [`Query`](crate::Query) and the

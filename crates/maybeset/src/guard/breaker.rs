@@ -26,13 +26,18 @@ const PERIOD_FALSE_POSITIVES: u64 = 100;
 /// above the promise. It stays open; make a new one for a new filter.
 ///
 /// That takes ten distinct false positives or more, in numbers that a filter at 1.25 times its rate
-/// would show with a chance under one in a billion. A [`Guard`](crate::Guard) has one built in.
+/// would show with a chance under one in a billion.
 pub struct Breaker {
-    limit: f64,
-    pub(super) hasher: Hasher,
+    hasher: Hasher,
     secret: RandomState,
+    test: RateTest,
+}
+
+/// The statistics of a [`Breaker`], for keys that the caller has numbered.
+pub(super) struct RateTest {
+    limit: f64,
     absent: AtomicU64,
-    open: AtomicBool,
+    failed: AtomicBool,
     record: Mutex<Record>,
 }
 
@@ -77,56 +82,80 @@ impl Observed {
 impl Breaker {
     /// A closed breaker for this filter.
     pub fn new(filter: &impl Query) -> Result<Self> {
-        let rate = filter.info()?.rate;
-        let record = Record {
-            counted: LruMap::default(),
-            false_positives: 0,
-            marks: Default::default(),
-            period_began: Instant::now(),
-        };
-        Ok(Self {
-            limit: (TOLERANCE * rate).min(f64::midpoint(rate, 1.0)),
-            hasher: filter.hasher()?,
-            secret: RandomState::new(),
-            absent: AtomicU64::new(0),
-            open: AtomicBool::new(false),
-            record: Mutex::new(record),
-        })
+        let test = RateTest::new(filter.info()?.rate);
+        Ok(Self { hasher: filter.hasher()?, secret: RandomState::new(), test })
     }
 
     /// Counts "absent" answers.
     #[inline]
     pub fn absent(&self, count: u64) {
-        self.absent.fetch_add(count, Relaxed);
+        self.test.absent(count);
     }
 
     /// Counts a key that the filter reports and that is known to be absent, and says whether it was
     /// counted. The last 50,000 keys or more are remembered, and are not counted again.
     pub fn false_positive(&self, key: impl Key) -> Result<bool> {
-        Ok(self.count(self.id_of(key.as_key())?, Instant::now()))
+        Ok(self.test.count(self.id_of(key.as_key())?, Instant::now()))
     }
 
     /// Whether the rate has been significantly above the promise.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.open.load(Relaxed)
+        self.test.has_failed()
     }
 
     /// The counts since it was made.
     pub fn observed(&self) -> Observed {
-        let record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
-        Observed::new(self.absent.load(Relaxed), record.false_positives)
+        self.test.observed()
     }
 
     /// A number for the key, which is the same for all its spellings and which nobody can foresee.
-    pub(super) fn id_of(&self, key: KeyRef<'_>) -> Result<u64> {
+    fn id_of(&self, key: KeyRef<'_>) -> Result<u64> {
         if self.hasher.rule.name.covers() {
             return self.hasher.as_text(0, key, |text| self.secret.hash_one(text));
         }
         let digest = self.hasher.hash(key)?.digest();
         Ok(self.secret.hash_one([digest.place, digest.pattern]))
     }
+}
 
+impl RateTest {
+    pub(super) fn new(rate: f64) -> Self {
+        let record = Record {
+            counted: LruMap::default(),
+            false_positives: 0,
+            marks: Default::default(),
+            period_began: Instant::now(),
+        };
+        Self {
+            limit: (TOLERANCE * rate).min(f64::midpoint(rate, 1.0)),
+            absent: AtomicU64::new(0),
+            failed: AtomicBool::new(false),
+            record: Mutex::new(record),
+        }
+    }
+
+    /// The highest rate that passes.
+    pub(super) fn limit(&self) -> f64 {
+        self.limit
+    }
+
+    #[inline]
+    pub(super) fn absent(&self, count: u64) {
+        self.absent.fetch_add(count, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+
+    pub(super) fn observed(&self) -> Observed {
+        let record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
+        Observed::new(self.absent.load(Relaxed), record.false_positives)
+    }
+
+    /// Counts a false positive, unless it has been counted lately, and says whether it did.
     pub(super) fn count(&self, id: u64, now: Instant) -> bool {
         let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
         if record.counted.get(id).is_some() {
@@ -139,7 +168,7 @@ impl Breaker {
             Observed::new(total.absent - mark.absent, total.false_positives - mark.false_positives)
         });
         if both.is_significantly_above(self.limit) {
-            self.open.store(true, Relaxed);
+            self.failed.store(true, Relaxed);
         }
         if now - record.period_began >= PERIOD && this.false_positives >= PERIOD_FALSE_POSITIVES {
             (record.marks, record.period_began) = ([record.marks[1], total], now);
@@ -163,16 +192,16 @@ mod tests {
 
     #[test]
     fn a_long_good_record_does_not_hide_a_bad_turn() {
-        let breaker = Breaker::new(&crate::Bloom::new(1000, 0.01).unwrap()).unwrap();
+        let test = RateTest::new(0.01);
         let (start, mut ids) = (Instant::now(), 0..);
         let mut minute = |minute: u64, false_positives: usize| {
-            breaker.absent(10_000);
+            test.absent(10_000);
             let now = start + Duration::from_secs(60 * minute);
-            ids.by_ref().take(false_positives).for_each(|id| _ = breaker.count(id, now));
-            breaker.is_open()
+            ids.by_ref().take(false_positives).for_each(|id| _ = test.count(id, now));
+            test.has_failed()
         };
         assert!(!(0..1000).any(|at| minute(at, 100)));
         assert!((1000..1010).any(|at| minute(at, 250)));
-        assert!(breaker.observed().rate < 0.0102);
+        assert!(test.observed().rate < 0.0102);
     }
 }

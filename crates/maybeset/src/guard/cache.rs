@@ -1,108 +1,80 @@
-//! The false positives that need no second lookup.
+//! The misses that a guard was asked to remember.
 //!
-//! Calling one absent after it has become a real key would be a false negative. So an add through the
-//! guard forgets it. Where an add cannot name what it affects, because it came from another process
-//! or covers other keys, it changes a *stamp*, and what was learnt under another stamp is not trusted.
+//! An add through the guard forgets its keys, and keeps them from being remembered for a while, since a
+//! lookup may not see their rows yet. Any other add shows only once the entry expires.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::breaker::Breaker;
+use super::lock;
 use super::lru::LruMap;
 use crate::backend::{Insert, Query};
-use crate::keys::{Key, KeyRef};
 use crate::kinds::Window;
 use crate::types::{KeyType, Options, Result};
 
 /// For this long after a key is added, its row may be missing from what a lookup sees.
 const VISIBILITY_LAG: Duration = Duration::from_secs(60);
 
-pub(super) struct FalsePositiveCache {
-    secret: RandomState,
-    /// The keys that were added within [`VISIBILITY_LAG`], by the breaker's ids for them.
+pub(super) struct MissCache {
+    expiry: Duration,
+    /// The ids of the keys that were added within [`VISIBILITY_LAG`].
     lately_added: Window,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    absent: LruMap<Absence>,
-    /// The adds so far, under a rule that covers.
-    covering_adds: u64,
+    misses: LruMap<Miss>,
+    /// How often everything has been forgotten.
+    epoch: u64,
 }
 
-/// What an exact lookup showed to be absent, and when.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Absence {
-    /// The database may tell apart spellings that are one key to the filter.
+/// A lookup, which is remembered if it finds nothing.
+#[derive(Clone, Copy)]
+pub(super) struct Miss {
     spelling: u64,
-    stamp: [u64; 2],
+    began: Instant,
+    epoch: u64,
 }
 
-/// A reported key that is about to be looked up.
-pub(super) struct PendingLookup {
-    id: u64,
-    absence: Absence,
-    since: Instant,
-}
-
-impl FalsePositiveCache {
-    pub(super) fn new() -> Result<Self> {
+impl MissCache {
+    pub(super) fn new(expiry: Duration) -> Result<Self> {
         let options = Options::new().capacity(10_000).keys(KeyType::Int).window(VISIBILITY_LAG);
-        let lately_added = Window::from_options(&options)?;
-        Ok(Self { secret: RandomState::new(), lately_added, state: Mutex::default() })
+        Ok(Self { expiry, lately_added: Window::from_options(&options)?, state: Mutex::default() })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Notes that the exact lookup of a reported key begins. It gives `None` if the key is known to be a
-    /// false positive, which needs no lookup.
-    pub(super) fn begin_lookup(
-        &self,
-        breaker: &Breaker,
-        key: KeyRef<'_>,
-        stamp: u64,
-    ) -> Result<Option<PendingLookup>> {
-        let id = breaker.id_of(key)?;
-        let spelling = match key {
-            KeyRef::Bytes(bytes) => self.secret.hash_one(bytes),
-            KeyRef::Signed(int) => self.secret.hash_one(i128::from(int)),
-            KeyRef::Unsigned(int) => self.secret.hash_one(i128::from(int)),
-            KeyRef::Hashed(_) => id,
+    /// Begins the lookup of a key, or gives `None` if it has missed lately.
+    pub(super) fn begin(&self, id: u64, spelling: u64) -> Option<Miss> {
+        let mut state = lock(&self.state);
+        let (epoch, now) = (state.epoch, Instant::now());
+        let is_valid = |miss: Miss| {
+            (miss.spelling, miss.epoch) == (spelling, epoch) && now - miss.began < self.expiry
         };
-        let mut state = self.state();
-        let absence = Absence { spelling, stamp: [stamp, state.covering_adds] };
-        let known = state.absent.get(id) == Some(absence);
-        Ok((!known).then(|| PendingLookup { id, absence, since: Instant::now() }))
+        let is_known = state.misses.get(id).is_some_and(is_valid);
+        (!is_known).then_some(Miss { spelling, began: now, epoch })
     }
 
-    /// Records that the exact lookup found nothing.
-    pub(super) fn confirm_absent(&self, breaker: &Breaker, lookup: PendingLookup) -> Result<()> {
-        let (mut state, now) = (self.state(), Instant::now());
-        if now - lookup.since < VISIBILITY_LAG && !self.lately_added.contains(lookup.id)? {
-            state.absent.insert(lookup.id, lookup.absence);
-            breaker.count(lookup.id, now);
+    pub(super) fn remember(&self, id: u64, miss: Miss) -> Result<()> {
+        let mut state = lock(&self.state);
+        if miss.began.elapsed() < VISIBILITY_LAG && !self.lately_added.contains(id)? {
+            state.misses.insert(id, miss);
         }
         Ok(())
     }
 
-    pub(super) fn forget<K: Key>(&self, breaker: &Breaker, keys: &[K]) -> Result<()> {
-        if breaker.hasher.rule.name.covers() {
-            self.state().covering_adds += 1;
-        }
+    pub(super) fn forget(&self, ids: &[u64]) -> Result<()> {
         // In parts, so that lookups do not wait for all of a large batch.
-        for keys in keys.chunks(1024) {
-            let ids: Result<Vec<_>> = keys.iter().map(|key| breaker.id_of(key.as_key())).collect();
-            let ids = ids?;
-            self.lately_added.insert_many(&ids)?;
-            let mut state = self.state();
-            for id in ids {
-                state.absent.remove(id);
+        for ids in ids.chunks(1024) {
+            self.lately_added.insert_many(ids)?;
+            let mut state = lock(&self.state);
+            for &id in ids {
+                state.misses.remove(id);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn forget_all(&self) {
+        lock(&self.state).epoch += 1;
     }
 }

@@ -1,66 +1,99 @@
-//! A filter in front of an exact lookup, which keeps watch on the filter.
+//! A filter in front of an exact lookup. `docs/design.md` says why its answers are right.
 
 mod breaker;
 mod cache;
+mod keys;
+mod lookup;
 mod lru;
+mod memory;
+mod place;
 mod rebuild;
+mod remote;
+mod schedule;
+mod spool;
+mod upkeep;
+mod watch;
+mod writes;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
 pub use breaker::{Breaker, Observed};
-use cache::FalsePositiveCache;
-use rebuild::RunningRebuild;
-pub use rebuild::{Rebuild, Schedule};
+use cache::MissCache;
+use keys::KeyIds;
+pub use lookup::Lookup;
+use place::Place;
+pub use schedule::Schedule;
+pub use spool::Rebuild;
+use watch::Watch;
+pub use writes::Write;
 
-use crate::backend::{AsBackend, GuardState, Handle, Insert, Query};
-use crate::keys::Key;
-use crate::keys::digest::{GOLDEN, ROOT_3, fold};
+use crate::backend::{Handle, Query, Trust};
 use crate::kinds::Filter;
 use crate::places::file::FilterFile;
-use crate::types::{Error, Result};
+use crate::types::{Code, Error, Info, MatchRule, Result};
 
 const DEFAULT_AUDIT: f64 = 0.001;
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// Spares a database the lookups of keys that it does not hold.
 ///
-/// "Absent" skips the exact lookup and "maybe" runs it. A false positive is cached, so it costs one
-/// lookup however often it is asked for. If there are too many, or an audit finds a key that the filter
-/// lacks, the breaker opens and every lookup is run, until a [`rebuild`](Self::rebuild).
+/// "Absent" skips the exact lookup and "maybe" runs it. While the filter may lack keys, or cannot be
+/// reached, every lookup is run. The filter may be in memory, in a file, on a server or on Valkey.
 ///
 /// ```
-/// # use maybeset::{Guard, prelude::*};
+/// # use maybeset::{Error, Guard, prelude::*};
 /// # use std::collections::HashMap;
-/// let mut table = HashMap::new();
-/// let guard = Guard::new(Filter::from_options(&Options::new().capacity(1000).keyed())?)?;
-/// table.insert("ann", 42);
-/// guard.add("ann")?;
-/// let age = |name| guard.get(name, || Ok::<_, maybeset::Error>(table.get(name)));
-/// assert_eq!(age("ann")?, Some(&42));
-/// assert_eq!(age("bob")?, None);
-/// # Ok::<(), maybeset::Error>(())
+/// let mut table = HashMap::from([("ann", 42)]);
+/// let guard = Guard::new(Filter::from_options(&Options::new().capacity(1000))?)?;
+/// guard.rebuild(|keys| keys.add_many(&Vec::from_iter(table.keys())))?;
+/// guard.adding(&["bob"], || Ok::<_, Error>(table.insert("bob", 7)))?;
+/// let age = |name| guard.get(name, || Ok::<_, Error>(table.get(name)));
+/// assert_eq!((age("ann")?, age("bob")?, age("eve")?), (Some(&42), Some(&7), None));
+/// # Ok::<(), Error>(())
 /// ```
 pub struct Guard {
-    active: ArcSwap<ActiveFilter>,
-    /// Taken by each add to a filter in memory, and for the swap.
-    running: Mutex<Option<RunningRebuild>>,
-    one_rebuild: Mutex<()>,
+    state: Arc<State>,
     audit: f64,
+    lease: Duration,
+    key: Option<KeyFunction>,
+    cache: Option<MissCache>,
     on_open: Option<Box<dyn Fn(Alarm) + Send + Sync>>,
+    ids: KeyIds,
+    rule: MatchRule,
     counts: Counts,
+    /// The last alarm that a lookup met, as a number, or 0 for none.
+    last_alarm: AtomicU8,
+    /// The filter that it was given, if that is taken to hold every key though no rebuild made it.
+    given: Option<Given>,
+    /// Someone calls [`Self::rebuild_if_due`].
+    is_scheduled: AtomicBool,
+    timetable: Mutex<schedule::Timetable>,
+    /// The thread that is running one of its rebuilds.
+    rebuilder: Mutex<Option<std::thread::ThreadId>>,
 }
 
-/// The filter that is in service, and what has been learnt of it.
-struct ActiveFilter {
-    filter: Handle,
-    /// For a shared filter, its [identity](GuardState::identity) when it came into service.
-    identity: Option<u64>,
-    breaker: Breaker,
-    cache: FalsePositiveCache,
-    bypassed: AtomicBool,
-    notified: AtomicBool,
+type KeyFunction = Arc<dyn Fn(&[u8]) -> Vec<u8> + Send + Sync>;
+
+/// What a guard shares with its open writes and its upkeep thread.
+struct State {
+    place: Place,
+    watch: ArcSwap<Watch>,
+    writes: Mutex<writes::OpenWrites>,
+    /// The failed adds that the place has not yet been told of.
+    unreported: AtomicU64,
+    has_upkeep: Mutex<bool>,
+}
+
+struct Given {
+    identity: u64,
+    /// It is in this process's memory, or older than the marks that guards leave. Any other may have been
+    /// started by a writer before the first guard saw it, so a guard that can fill it does.
+    is_deliberate: bool,
 }
 
 #[derive(Default)]
@@ -73,21 +106,39 @@ struct Counts {
     rebuilds: AtomicU64,
 }
 
-/// Why a guard's breaker is open.
+/// What is wrong with a guard's filter. Under all but `Rate`, its breaker is open: every lookup is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Alarm {
-    /// The observed rate is significantly above the promise.
-    Rate,
-    /// The filter lacks keys: an audit found one, an add failed, or its file may have lost writes.
+    /// The filter is overfull, and its false positives are significantly above the promise.
+    Rate = 1,
+    /// The filter may lack keys: an audit found one, an add failed, or it was cleared or lost writes.
     Bypassed,
+    /// The filter has not been filled from the database, or another has taken its place.
+    Unfilled,
+    /// The filter cannot be read, as when its server is down.
+    Unavailable,
+}
+
+impl Alarm {
+    /// The word for it in Python.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rate => "rate",
+            Self::Bypassed => "bypassed",
+            Self::Unfilled => "unfilled",
+            Self::Unavailable => "unavailable",
+        }
+    }
 }
 
 impl std::fmt::Display for Alarm {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
-            Self::Rate => "the filter's false positives are significantly above its rate",
-            Self::Bypassed => "the database has keys that the filter lacks",
+            Self::Rate => "the filter is overfull, and its false positives are above its rate",
+            Self::Bypassed => "the database may have keys that the filter lacks",
+            Self::Unfilled => "the filter has not been filled from the database",
+            Self::Unavailable => "the filter cannot be read, or its server does not answer",
         })
     }
 }
@@ -108,60 +159,17 @@ pub struct GuardStats {
     pub rebuilds: u64,
     /// The rate of the filter that is in service.
     pub observed: Observed,
-    /// Why the breaker is open, if it is.
+    /// What is wrong with the filter, if anything is.
     pub alarm: Option<Alarm>,
 }
 
-impl ActiveFilter {
-    fn new(filter: Handle) -> Result<Self> {
-        Ok(Self {
-            identity: filter.backend().guard_state().map(GuardState::identity).transpose()?,
-            breaker: Breaker::new(&filter)?,
-            cache: FalsePositiveCache::new()?,
-            bypassed: filter.info()?.may_have_lost_writes.into(),
-            notified: false.into(),
-            filter,
-        })
-    }
-
-    /// What the guards in all processes share, unless the filter is in memory.
-    fn shared(&self) -> Option<&dyn GuardState> {
-        self.filter.backend().guard_state()
-    }
-
-    fn add<K: Key>(&self, keys: &[K]) -> Result<()> {
-        let stored = self.filter.insert_many(keys);
-        // Even after a failure, as the keys are in the database all the same.
-        let forgotten = self.cache.forget(&self.breaker, keys);
-        stored.and(forgotten)
-    }
-
-    fn stamp(&self) -> Result<u64> {
-        self.shared().map_or(Ok(0), GuardState::repeats)
-    }
-
-    fn alarm(&self) -> Result<Option<Alarm>> {
-        if self.bypassed.load(Relaxed)
-            || self.shared().map_or(Ok(false), GuardState::is_bypassed)?
-        {
-            return Ok(Some(Alarm::Bypassed));
-        }
-        Ok(self.breaker.is_open().then_some(Alarm::Rate))
-    }
-
-    /// Opens the breaker of every guard of the filter. With a file, it waits for a turn to write.
-    fn mark_bypassed(&self) {
-        self.bypassed.store(true, Relaxed);
-        if let Some(shared) = self.shared() {
-            // The caller is already being told of a failure, which may have the same cause.
-            let _ = shared.mark_bypassed();
-        }
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Guard {
-    /// Guards with a filter in memory, which holds every key of the database. Only this process may
-    /// write to the database, and from now on it adds keys through the guard.
+    /// Guards with a filter in memory. Only this process may write to the database, and from now on it
+    /// adds keys through the guard.
     pub fn new(filter: impl Into<Arc<Filter>>) -> Result<Self> {
         Self::over(Handle::shared(filter.into()))
     }
@@ -171,25 +179,57 @@ impl Guard {
         Self::over(Handle::shared(file.into()))
     }
 
-    /// Guards with a filter in memory, as [`new`](Self::new) does, or in a file, as
-    /// [`shared`](Self::shared) does. A filter in any other place is refused.
+    /// Guards with a filter in memory, in a file, on a server or on Valkey.
+    ///
+    /// An empty filter is not used until a [rebuild](Self::rebuild) has filled it. One that the caller has
+    /// filled must hold every key of the database.
     pub fn over(filter: Handle) -> Result<Self> {
-        let backend = filter.backend();
-        if backend.as_memory().is_none() && backend.guard_state().is_none() {
-            return Err(backend
-                .unsupported("serve a Guard, which needs one in memory or in a maybeset file"));
+        let (place, status) = Place::new(filter)?;
+        let (filter, guarding) = (place.filter(), place.guarding());
+        let info = filter.info()?;
+        if info.awaits_time() {
+            return Err(Error::invalid("window", "with no time", "one that can take keys"));
         }
+        let mut given = None;
+        if status.trust == Trust::Unknown && filter.quick_estimate()?.keys < 0.5 {
+            // Other guards must not take the keys that are added from now on for all there are.
+            match place.to_change().and_then(|guarding| guarding.mark(Trust::Unfilled)) {
+                Err(error) if matches!(error.code(), Code::ReadOnly | Code::Forbidden) => {}
+                marked => marked?,
+            }
+        } else if place.is_in_memory() || info.rebuilt.is_none() {
+            // A shared filter that was rebuilt and is not marked as filled is a copy, and so out of date.
+            let is_deliberate = place.is_in_memory() || info.key_version == Some(1);
+            given = Some(Given { identity: status.identity, is_deliberate });
+        }
+        let watch = Watch::new(guarding.status()?, info.rate);
+        let state = State {
+            place,
+            watch: ArcSwap::from_pointee(watch),
+            writes: Mutex::default(),
+            unreported: 0.into(),
+            has_upkeep: false.into(),
+        };
         Ok(Self {
-            active: ArcSwap::from_pointee(ActiveFilter::new(filter)?),
-            running: Mutex::default(),
-            one_rebuild: Mutex::default(),
+            state: Arc::new(state),
             audit: DEFAULT_AUDIT,
+            lease: DEFAULT_LEASE,
+            key: None,
+            cache: None,
             on_open: None,
+            ids: KeyIds::default(),
+            rule: info.match_rule,
             counts: Counts::default(),
+            last_alarm: 0.into(),
+            given,
+            is_scheduled: false.into(),
+            timetable: Mutex::default(),
+            rebuilder: Mutex::default(),
         })
     }
 
-    /// Sets the share of "absent" answers that are checked by the exact lookup. Default: 0.001.
+    /// Sets the share of "absent" answers that are checked by the exact lookup. Default: 0.001. Unless it
+    /// is 0, the first few thousand answers are checked more often.
     pub fn audit(self, share: f64) -> Result<Self> {
         if !(0.0..=1.0).contains(&share) {
             return Err(Error::invalid("audit", share, "a share from 0 to 1"));
@@ -197,127 +237,104 @@ impl Guard {
         Ok(Self { audit: share, ..self })
     }
 
-    /// Has `notify` called, by the lookup that finds it out, each time that the breaker opens.
+    /// Sets how long a process that has died can hold up a rebuild. It must be longer than the database
+    /// can take to carry out a commit that it has been sent. Default: 30 seconds.
+    pub fn lease(self, lease: Duration) -> Result<Self> {
+        if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&lease) {
+            return Err(Error::invalid("lease", format!("{lease:?}"), "1 second to 1 hour"));
+        }
+        Ok(Self { lease, ..self })
+    }
+
+    /// Makes it wait for a rebuild even if it was given a filter with keys in it, as when those did not pass
+    /// through the caller's key function. A filter that a rebuild has filled is used at once.
+    #[must_use]
+    pub fn unfilled(self) -> Self {
+        Self { given: None, ..self }
+    }
+
+    /// Has the filter take `key(bytes)` in place of each key that is text or bytes, for a database that
+    /// takes several spellings for one. All guards and writers of a filter must use the same function, and
+    /// the filter is not used until a rebuild has filled it.
+    ///
+    /// ```
+    /// # use maybeset::{Error, Guard, prelude::*};
+    /// let filter = Filter::from_options(&Options::new().capacity(1000))?;
+    /// let guard = Guard::new(filter)?.key(<[u8]>::to_ascii_lowercase);
+    /// guard.rebuild(|keys| keys.add_many(&["Ann"]))?;
+    /// assert!(guard.check("ANN")?.is_some());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn key(self, key: impl Fn(&[u8]) -> Vec<u8> + Send + Sync + 'static) -> Self {
+        Self { key: Some(Arc::new(key)), ..self.unfilled() }
+    }
+
+    /// Remembers for this long that a "maybe" had no row, so that asking again costs no lookup. A row that
+    /// is added by anyone but this guard, or that the lookup could not yet see, is called absent meanwhile.
+    pub fn cache_misses(self, expiry: Duration) -> Result<Self> {
+        Ok(Self { cache: Some(MissCache::new(expiry)?), ..self })
+    }
+
+    /// Has `notify` called with each new alarm, by the lookup that finds it out.
     #[must_use]
     pub fn on_open(self, notify: impl Fn(Alarm) + Send + Sync + 'static) -> Self {
         Self { on_open: Some(Box::new(notify)), ..self }
     }
 
-    /// The result of `exact`, or `None` without calling it if the key is known to be absent. No lock
-    /// is held while it runs.
-    pub fn get<V, E: From<Error>>(
-        &self,
-        key: impl Key,
-        exact: impl FnOnce() -> Result<Option<V>, E>,
-    ) -> Result<Option<V>, E> {
-        let (active, key) = (self.active()?, key.as_key());
-        let run = || {
-            self.counts.run.fetch_add(1, Relaxed);
-            exact()
-        };
-        let skip = || {
-            self.counts.saved.fetch_add(1, Relaxed);
-            Ok(None)
-        };
-        let found = if active.alarm()?.is_some() {
-            run()?
-        } else if active.filter.contains(key)? {
-            let Some(lookup) = active.cache.begin_lookup(&active.breaker, key, active.stamp()?)?
-            else {
-                return skip();
-            };
-            let found = run()?;
-            if found.is_none() {
-                active.cache.confirm_absent(&active.breaker, lookup)?;
-            }
-            found
-        } else {
-            active.breaker.absent(1);
-            let draw = fold(self.counts.absent.fetch_add(1, Relaxed) ^ ROOT_3, GOLDEN);
-            if (draw.wrapping_mul(GOLDEN) >> 11) as f64 >= self.audit * (1u64 << 53) as f64 {
-                return skip();
-            }
-            self.counts.audits.fetch_add(1, Relaxed);
-            let found = run()?;
-            // It may have been written and added during the lookup.
-            if found.is_some() && !self.active()?.filter.contains(key)? {
-                self.counts.missed.fetch_add(1, Relaxed);
-                active.bypassed.store(true, Relaxed);
-            }
-            found
-        };
-        if let (Some(alarm), Some(notify)) = (active.alarm()?, &self.on_open)
-            && !active.notified.swap(true, Relaxed)
-        {
-            notify(alarm);
-        }
-        Ok(found)
-    }
-
-    /// [`add_many`](Self::add_many) for one key.
-    pub fn add(&self, key: impl Key) -> Result<()> {
-        self.add_many(&[key])
-    }
-
-    /// Adds keys that have been committed to the database. Until this returns, they may be called
-    /// absent.
-    ///
-    /// To close that gap, call it before the commit as well. Calling it *only* before is not enough,
-    /// since a rebuild that starts between the two would miss the keys. If it fails, the breaker opens.
-    pub fn add_many<K: Key>(&self, keys: &[K]) -> Result<()> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        let active = self.active()?;
-        let noted = running.as_mut().map_or(Ok(()), |rebuild| rebuild.note(keys));
-        if noted.is_err() {
-            drop(running);
-            return self.add_failed().and(noted);
-        }
-        if active.shared().is_some() {
-            // The file's own lock makes this wait for a rebuild, which needs ours to finish.
-            drop(running);
-        }
-        active.add(keys).inspect_err(|_| active.mark_bypassed())
-    }
-
-    /// Opens the breaker, for a caller that has committed keys and cannot give them to
-    /// [`add`](Self::add). A rebuild that is under way does not close it.
-    pub fn add_failed(&self) -> Result<()> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        let active = self.active()?;
-        let must_not_wait = running.as_mut().is_some_and(RunningRebuild::invalidate);
-        drop(running);
-        if must_not_wait {
-            active.bypassed.store(true, Relaxed)
-        } else {
-            active.mark_bypassed()
-        }
-        Ok(())
-    }
-
-    /// Why the breaker is open, if it is.
+    /// What is wrong with the filter, if anything is.
     pub fn alarm(&self) -> Result<Option<Alarm>> {
-        self.active()?.alarm()
+        Ok(match self.state.status() {
+            Ok(status) => self.alarm_of(&self.state.watch_for(status)),
+            Err(_) => Some(Alarm::Unavailable),
+        })
+    }
+
+    /// The settings and state of the filter that is in service.
+    pub fn info(&self) -> Result<Info> {
+        self.state.place.filter().info()
     }
 
     /// What it has done so far.
     pub fn stats(&self) -> Result<GuardStats> {
-        let (active, Counts { saved, run, audits, missed, rebuilds, .. }) =
-            (self.active()?, &self.counts);
+        let Counts { saved, run, audits, missed, rebuilds, .. } = &self.counts;
         let [saved, run, audits, missed, rebuilds] =
             [saved, run, audits, missed, rebuilds].map(|count| count.load(Relaxed));
-        let (observed, alarm) = (active.breaker.observed(), active.alarm()?);
+        let (alarm, observed) = (self.alarm()?, self.state.watch.load().test.observed());
         Ok(GuardStats { saved, run, audits, missed, rebuilds, observed, alarm })
     }
 
-    /// The filter in service, which changes when anyone replaces a shared one.
-    fn active(&self) -> Result<arc_swap::Guard<Arc<ActiveFilter>>> {
-        loop {
-            let active = self.active.load();
-            if active.shared().map(GuardState::identity).transpose()? == active.identity {
-                return Ok(active);
-            }
-            let next = ActiveFilter::new(active.filter.clone())?;
-            self.active.compare_and_swap(&active, Arc::new(next));
+    /// Why the "absent" answers of a filter that has this status cannot be used, if they cannot.
+    #[inline]
+    fn distrust(&self, identity: u64, trust: Trust) -> Option<Alarm> {
+        let is_given = |given: &Given| {
+            given.identity == identity && (given.is_deliberate || !self.is_scheduled.load(Relaxed))
+        };
+        match trust {
+            _ if self.state.unreported.load(Relaxed) > 0 => Some(Alarm::Bypassed),
+            Trust::Filled => None,
+            Trust::Unknown if self.given.as_ref().is_some_and(is_given) => None,
+            Trust::Unknown | Trust::Unfilled => Some(Alarm::Unfilled),
+            Trust::Incomplete | Trust::Bypassed => Some(Alarm::Bypassed),
+        }
+    }
+
+    #[inline]
+    fn alarm_of(&self, watch: &Watch) -> Option<Alarm> {
+        let distrust = self.distrust(watch.identity, watch.trust());
+        distrust.or(watch.is_overfull.load(Relaxed).then_some(Alarm::Rate))
+    }
+
+    /// Calls `on_open` if this alarm is new. A filter that is about to be filled is no cause for one.
+    #[inline]
+    fn notify(&self, alarm: Option<Alarm>) {
+        let number = alarm.map_or(0, |alarm| alarm as u8);
+        if self.last_alarm.load(Relaxed) != number
+            && self.last_alarm.swap(number, Relaxed) != number
+            && let (Some(alarm), Some(notify)) = (alarm, &self.on_open)
+            && !(alarm == Alarm::Unfilled && self.is_scheduled.load(Relaxed))
+        {
+            notify(alarm);
         }
     }
 }

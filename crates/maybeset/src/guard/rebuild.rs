@@ -1,199 +1,152 @@
-//! Making a guard's filter again from the database's keys, while lookups go on.
+//! Making a guard's filter again from the database's keys, while lookups and adds go on.
 
-use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, PoisonError};
-use std::thread::{self, ThreadId};
-use std::time::Duration;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use super::{ActiveFilter, Guard};
-use crate::backend::{Handle, Insert, Query};
-use crate::keys::digest::random;
-use crate::keys::{HashedKey, HashedKeyBytes, Hasher, Key};
-use crate::kinds::engine::STRIP;
-use crate::kinds::{Filter, Static};
-use crate::sys;
-use crate::types::options::Secret;
-use crate::types::{Error, Info, Kind, Options, Result};
+use super::spool::Rebuild;
+use super::{Guard, lock};
+use crate::backend::{Holder, NextSecret, Query, Trust};
+use crate::types::{Code, Error, Result};
 
-/// Takes the database's keys during [`Guard::rebuild`].
-///
-/// The filter can be sized only once they are counted, so their hashes wait in a temporary file, at
-/// 24 bytes each.
-#[derive(Debug)]
-pub struct Rebuild {
-    hasher: Hasher,
-    spool: BufWriter<File>,
-    count: u64,
+const CANCELLED: &str = "the rebuild was cancelled, as the filter was replaced or merged into, an add \
+    failed, or the lease ran out; the old filter stays, so try again";
+
+/// A rebuild that the place has started. Dropping it cancels that, unless it was finished.
+pub(super) struct Started<'a> {
+    guard: &'a Guard,
+    id: Holder,
+    secret: NextSecret,
+    is_finished: bool,
 }
 
-/// What an add needs to know of a rebuild that is under way.
-pub(super) struct RunningRebuild {
-    hasher: Hasher,
-    thread: ThreadId,
-    /// The keys added meanwhile. `None` for a file, whose lock holds adds back instead.
-    added: Option<Vec<HashedKey>>,
-    /// Some keys could not be noted, so the new filter lacks them.
-    is_invalid: bool,
-}
-
-/// Rebuilds go on until this is dropped. See [`Guard::rebuild_every`].
-#[derive(Debug)]
-#[must_use = "dropping it stops the rebuilds"]
-pub struct Schedule {
-    _until_dropped: Sender<()>,
-}
-
-fn spool_failed(error: std::io::Error) -> Error {
-    Error::io("hold the keys of a rebuild", &std::env::temp_dir())(error)
-}
-
-impl RunningRebuild {
-    /// Notes that keys are missing, and says whether this thread is the one that rebuilds.
-    pub(super) fn invalidate(&mut self) -> bool {
-        self.is_invalid = true;
-        self.thread == thread::current().id()
-    }
-
-    pub(super) fn note<K: Key>(&mut self, keys: &[K]) -> Result<()> {
-        match &mut self.added {
-            Some(added) => {
-                self.hasher.check_all(keys)?;
-                for key in keys {
-                    added.push(self.hasher.hash(key)?);
-                }
-                Ok(())
-            }
-            None if self.thread == thread::current().id() => Err(from_inside("add")),
-            None => Ok(()),
-        }
-    }
-}
-
-fn from_inside(call: &str) -> Error {
-    Error::invalid("call of", call, "none from inside a rebuild, which it would wait for")
-}
-
-impl Rebuild {
-    /// Takes some of the keys. Repeats are fine, except that each takes room in a `cuckoo` filter.
-    pub fn add_many<K: Key>(&mut self, keys: &[K]) -> Result<()> {
-        for (index, key) in keys.iter().enumerate() {
-            let hashed = self.hasher.hash(key).map_err(|error| error.at(index))?;
-            self.spool.write_all(hashed.to_bytes().as_flattened()).map_err(spool_failed)?;
-        }
-        self.count += keys.len() as u64;
-        Ok(())
-    }
-
-    /// A filter with these options, with room for a fifth more than these keys if that is larger.
-    fn finish(self, mut options: Options) -> Result<Filter> {
-        let mut spool =
-            self.spool.into_inner().map_err(|error| spool_failed(error.into_error()))?;
-        spool.rewind().map_err(spool_failed)?;
-        let mut spool = BufReader::new(spool);
-        let mut replay = |take: &mut dyn FnMut(&[HashedKey]) -> Result<()>| {
-            (0..self.count).step_by(STRIP).try_for_each(|done| {
-                let mut bytes = vec![[[0; 8]; 3]; STRIP.min((self.count - done) as usize)];
-                spool
-                    .read_exact(bytes.as_flattened_mut().as_flattened_mut())
-                    .map_err(spool_failed)?;
-                take(&bytes.into_iter().map(HashedKey::from_bytes).collect::<Vec<_>>())
-            })
-        };
-        if options.kind == Some(Kind::Static) {
-            let mut builder = Static::from_options([""; 0], &options)?.builder();
-            replay(&mut |keys| builder.extend(keys))?;
-            return builder.finish().map(Filter::Static);
-        }
-        let needed = Options::new().sized_for(self.count).planned_capacity();
-        options.capacity = options.capacity.max(needed);
-        let filter = Filter::from_options(&options)?;
-        replay(&mut |keys| filter.insert_many(keys).map(drop))?;
-        Ok(filter)
-    }
-}
-
-/// Ends the noting of adds, however the rebuild ends.
-struct EndOfRebuild<'a>(&'a Guard);
-
-impl Drop for EndOfRebuild<'_> {
-    fn drop(&mut self) {
-        *self.0.running.lock().unwrap_or_else(PoisonError::into_inner) = None;
-    }
+/// Sleeps a little longer each time that it is called.
+fn pause(since: Instant) {
+    thread::sleep((Duration::from_millis(1) + since.elapsed() / 8).min(Duration::from_millis(200)));
 }
 
 impl Guard {
     /// Makes a new filter under a fresh secret, large enough for the keys, swaps it in and closes the
     /// breaker. If anything fails, the old one stays.
     ///
-    /// `keys` must give every key of the database, from a query that it starts itself. Lookups never
-    /// wait, and keys that are added meanwhile are kept. With a file, those adds wait until the end, in
-    /// every process; the new file is readable by its owner alone.
+    /// `keys` must give every key that is committed when it is called, so its query must not run in an older
+    /// snapshot or on a lagging replica. Lookups and adds go on meanwhile, on every host, and those adds
+    /// are kept. It waits for a rebuild that is running, and needs none of its own if another then runs.
     pub fn rebuild<E: From<Error>>(
         &self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
     ) -> Result<(), E> {
-        let running = || self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        let thread = thread::current().id();
-        if running().as_ref().is_some_and(|running| running.thread == thread) {
-            return Err(from_inside("rebuild").into());
+        self.rebuild_while(keys, || Ok(()))
+    }
+
+    /// [`rebuild`](Self::rebuild) for a caller that can be interrupted. It calls `go_on` while it waits, and
+    /// gives up if that fails.
+    pub fn rebuild_while<E: From<Error>>(
+        &self,
+        keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
+        mut go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<(), E> {
+        if *lock(&self.rebuilder) == Some(thread::current().id()) {
+            let expected = "none from inside a rebuild, which it would wait for";
+            return Err(Error::invalid("call of", "rebuild", expected).into());
         }
-        let _alone = self.one_rebuild.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ending = EndOfRebuild(self);
-        let build = |old: &Info, added: Option<Vec<HashedKey>>| -> Result<Filter, E> {
-            let options =
-                Options { seed: None, secret: Some(Secret(random()?)), ..old.options().keyed() };
-            let hasher = options.definition().spec(&options)?.hasher;
-            *running() = Some(RunningRebuild { hasher, thread, added, is_invalid: false });
-            let spool = BufWriter::new(sys::file::scratch().map_err(spool_failed)?);
-            let mut rebuild = Rebuild { hasher, spool, count: 0 };
-            keys(&mut rebuild)?;
-            Ok(rebuild.finish(options)?)
-        };
-        let old = self.active.load_full();
-        if let Some(shared) = old.shared() {
-            let (mut build, mut failure) = (Some(build), None);
-            shared.replace_with(&mut |old| {
-                build.take()?(old, None).map_err(|error| failure = Some(error)).ok()
-            })?;
-            if let Some(error) = failure {
-                return Err(error);
+        let (guarding, since) = (self.state.place.to_change()?, Instant::now());
+        let mut identities = HashSet::from([guarding.status()?.identity]);
+        loop {
+            if let Some(started) = self.try_to_start()? {
+                return started.run(keys, go_on);
             }
-        } else {
-            let new =
-                ActiveFilter::new(Handle::new(build(&old.filter.info()?, Some(Vec::new()))?))?;
-            // Adds wait from here until the swap.
-            let mut running = running();
-            if let Some(RunningRebuild { added, is_invalid, .. }) = running.take() {
-                new.bypassed.store(is_invalid, Relaxed);
-                if let Some(added) = added.filter(|added| !added.is_empty()) {
-                    new.filter.insert_many(&added)?;
+            go_on()?;
+            pause(since);
+            // The first rebuild to finish may have begun its scan before this call, but not the second.
+            let status = guarding.status()?;
+            identities.insert(status.identity);
+            if identities.len() > 2 && status.trust == Trust::Filled {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Starts a rebuild, unless one is running.
+    pub(super) fn try_to_start(&self) -> Result<Option<Started<'_>>> {
+        self.state.report_failed_adds()?;
+        let (id, secret) = (Holder::random()?, NextSecret::random()?);
+        if !self.state.place.to_change()?.start_rebuild(id, secret, self.lease)? {
+            return Ok(None);
+        }
+        *lock(&self.rebuilder) = Some(thread::current().id());
+        Ok(Some(Started { guard: self, id, secret, is_finished: false }))
+    }
+}
+
+impl Started<'_> {
+    pub(super) fn run<E: From<Error>>(
+        mut self,
+        keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
+        go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (guard, id) = (self.guard, self.id);
+        let place = &guard.state.place;
+        self.is_finished = thread::scope(|scope| -> Result<bool, E> {
+            let (_until_done, done) = channel::<()>();
+            let renew = move || {
+                // A request that fails is no reason to stop, as the next may be in time.
+                while done.recv_timeout(guard.lease / 6) == Err(RecvTimeoutError::Timeout)
+                    && place.guarding().renew_rebuild(id, guard.lease).unwrap_or(true)
+                {
                 }
-            }
-            self.active.store(Arc::new(new));
+            };
+            let renewing = thread::Builder::new().spawn_scoped(scope, renew);
+            renewing.map_err(Error::io("start a thread", place.filter().name()))?;
+            self.wait_for_open_writes(go_on)?;
+            let mut rebuild =
+                Rebuild::new(&place.filter().info()?, self.secret, guard.key.clone())?;
+            keys(&mut rebuild)?;
+            // A window's time may have moved during the scan.
+            let filter = rebuild.finish(&place.filter().info()?)?;
+            Ok(place.finish_rebuild(id, filter)?)
+        })?;
+        if !self.is_finished {
+            let name = place.filter().name().to_string_lossy().into_owned();
+            return Err(Error::refused(&name, Code::Internal, CANCELLED, None).into());
         }
-        self.counts.rebuilds.fetch_add(1, Relaxed);
+        guard.counts.rebuilds.fetch_add(1, Relaxed);
+        if let Some(cache) = &guard.cache {
+            cache.forget_all();
+        }
+        // The next lookup would do this too, but a schedule must not wait for one.
+        if let Ok(status) = guard.state.status() {
+            guard.state.watch_for(status);
+        }
         Ok(())
     }
 
-    /// Starts a thread that [rebuilds](Self::rebuild) after each `period`, and tells `failed` of each
-    /// attempt that fails.
-    pub fn rebuild_every<E: From<Error>>(
-        self: &Arc<Self>,
-        period: Duration,
-        mut keys: impl FnMut(&mut Rebuild) -> Result<(), E> + Send + 'static,
-        mut failed: impl FnMut(E) + Send + 'static,
-    ) -> Schedule {
-        let (guard, (until_dropped, stop)) = (Arc::downgrade(self), channel());
-        thread::spawn(move || {
-            while stop.recv_timeout(period) == Err(RecvTimeoutError::Timeout)
-                && let Some(guard) = guard.upgrade()
-            {
-                guard.rebuild(&mut keys).unwrap_or_else(&mut failed);
-            }
-        });
-        Schedule { _until_dropped: until_dropped }
+    /// The keys of these writes were added before the rebuild began to record, so the scan must see their
+    /// rows.
+    fn wait_for_open_writes<E: From<Error>>(
+        &self,
+        mut go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (guarding, since) = (self.guard.state.place.guarding(), Instant::now());
+        let mut awaited = guarding.open_writes()?;
+        while !awaited.is_empty() {
+            go_on()?;
+            pause(since);
+            let open: HashSet<Holder> = guarding.open_writes()?.into_iter().collect();
+            awaited.retain(|id| open.contains(id));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Started<'_> {
+    fn drop(&mut self) {
+        lock(&self.guard.rebuilder).take_if(|rebuilder| *rebuilder == thread::current().id());
+        if !self.is_finished {
+            // Otherwise its lease ends it.
+            let _ = self.guard.state.place.guarding().cancel_rebuild(Some(self.id));
+        }
     }
 }

@@ -13,6 +13,8 @@ pub(crate) use batch::with_slice;
 pub use digest::Digest;
 pub(crate) use hasher::HashPath;
 pub use hasher::Hasher;
+#[cfg(feature = "os")]
+pub(crate) use key::parse_int;
 pub use key::{HashedKey, HashedKeyBytes, Key, KeyRef, parse_integer};
 pub(crate) use repeats::Repeats;
 pub use set::DigestSet;

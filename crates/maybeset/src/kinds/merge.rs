@@ -76,11 +76,18 @@ fn expect_room(ours: &Store, theirs: &Store) -> Result<()> {
 /// Merges `theirs` into `ours`, and says whether any bit changed.
 ///
 /// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
-pub(crate) fn combine(ours: &Store, theirs: &Store, how: Combine) -> Result<bool> {
+/// `before_loss` is called before an intersection takes any key out.
+pub(crate) fn combine(
+    ours: &Store,
+    theirs: &Store,
+    how: Combine,
+    before_loss: impl FnOnce(),
+) -> Result<bool> {
     let _held = ours.exclusive()?;
     expect_mergeable(ours, theirs)?;
-    if how == Combine::Union {
-        expect_room(ours, theirs)?;
+    match how {
+        Combine::Union => expect_room(ours, theirs)?,
+        Combine::Intersection => before_loss(),
     }
     let layer = ours.layer(0)?;
     ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;

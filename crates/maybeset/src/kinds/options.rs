@@ -31,7 +31,8 @@ impl Options {
         self.planned_capacity().is_none()
     }
 
-    /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set.
+    /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set. One that a
+    /// guard has [rebuilt](Info::rebuilt) may have a larger capacity, and a secret in place of a seed.
     pub fn expect(&self, info: &Info) -> Result<()> {
         fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
             set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
@@ -42,12 +43,15 @@ impl Options {
         same("match rule", info.match_rule, self.chosen_rule())?;
         same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
         let capacity = self.expected_keys().and(definition(info.kind).capacity_for(self));
+        let is_rebuilt = info.rebuilt == Some(true);
+        let capacity = capacity.filter(|&capacity| !is_rebuilt || capacity > info.capacity);
         same("capacity", info.capacity, capacity)?;
         same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         let is_keyed = info.hash == HashFunction::Keyed.name();
-        let hash = self.keyed.filter(|&keyed| keyed != is_keyed);
+        let hash = self.keyed.filter(|&keyed| keyed != is_keyed && !is_rebuilt);
         same("hash", info.hash, hash.map(|keyed| if keyed { "keyed" } else { "unkeyed" }))?;
-        same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), self.seed)?;
+        let seed = self.seed.filter(|_| !is_rebuilt);
+        same("seed", info.seed.map_or("a secret".into(), |seed| seed.to_string()), seed)?;
         same("shards", info.shards.unwrap_or(1), self.shards.map(u32::next_power_of_two))?;
         same("choice for a full filter", info.effective_when_full(), self.when_full)?;
         same("counter bits", info.counter_bits.unwrap_or(0), self.counter_bits)?;

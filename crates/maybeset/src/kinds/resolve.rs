@@ -90,8 +90,8 @@ impl Definition {
             (function, [options.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(options.keys.unwrap_or_default(), rule, function, seed);
-        let spec =
-            Spec { definition: self, hasher, capacity, rate, parameters: [first, second, 0, 0] };
+        let parameters = [first, second, 0, options.secret.is_some().into()];
+        let spec = Spec { definition: self, hasher, capacity, rate, parameters };
         Ok(match options.shards {
             Some(count) => spec.with_shard_bits(count.next_power_of_two().ilog2().into()),
             None => spec,

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::backend::{AsBackend, Backend, Properties, from_bytes, store_new};
+use super::trust;
+use crate::backend::{AsBackend, Backend, Properties, Trust, from_bytes, store_new};
 use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
 use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Repeats, with_slice};
 use crate::kinds::engine::{Mode, STRIP, by_candidates, in_strips};
@@ -65,7 +66,7 @@ pub(super) fn put_new(
 fn merge(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
     #[cfg(feature = "os")]
     let known = theirs.provenance.known();
-    combine(ours, theirs, how)?;
+    combine(ours, theirs, how, || trust::raise(ours, Trust::Incomplete))?;
     #[cfg(feature = "os")]
     ours.provenance.inherit(known);
     Ok(())
@@ -192,6 +193,7 @@ impl<E: Engine> Backend for E {
 
     fn remove_all(&self) -> Result<()> {
         self.store().require(Ability::Clear)?;
+        trust::raise(self.store(), Trust::Incomplete);
         self.clear_layers()
     }
 

@@ -5,3 +5,4 @@
 pub(crate) mod file;
 mod memory;
 pub mod sharded;
+pub(crate) mod trust;

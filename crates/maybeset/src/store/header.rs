@@ -48,10 +48,8 @@ pub(crate) enum HeaderWord {
     MaxJump = 40,
     /// The lengths of the entries as a [`checked_word`], under a match rule that has lengths.
     Lengths = 41,
-    /// Counts the changes to a file that may have made a real key of one that it already reported.
-    Repeats = 42,
-    /// Set to one once a guard has failed to add keys of its database.
-    Bypassed = 43,
+    /// What guards know of whether it holds every key of their database. See `places/trust.rs`.
+    Trust = 43,
     /// The id of a [`WhenFull`], or zero if none was chosen.
     WhenFull = 44,
     /// The checksum of the chunks' checksums, which ties a sealed header to its own layers.
@@ -66,6 +64,8 @@ pub(crate) enum HeaderWord {
     Trailer = 49,
     /// One while a writer may have claimed keys that are not yet stored.
     Claimed = 50,
+    /// Zero, or the tag of the journal of a rebuild that may be running.
+    Rebuild = 59,
     /// One less than the [key version](crate::Info::key_version).
     KeyVersion = 60,
     /// For a window that follows the clock: its time less the machine's uptime, its time less the system

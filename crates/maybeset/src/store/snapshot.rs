@@ -12,11 +12,21 @@ use crate::types::{Error, Result};
 /// Writes a sealed file without the free layers, and gives its version. For a mapped store the caller
 /// holds its lock.
 pub(crate) fn write(store: &Store, writer: &mut dyn Write, path: &Path) -> Result<u64> {
+    write_with_trust(store, writer, path, 0)
+}
+
+/// [`write`] with a value for [`HeaderWord::Trust`].
+pub(crate) fn write_with_trust(
+    store: &Store,
+    writer: &mut dyn Write,
+    path: &Path,
+    trust: u64,
+) -> Result<u64> {
     let _held = store.exclusive()?;
     let layers = store.layers_in_use()?;
     let checksums =
         layers.iter().map(|layer| checksums(store, layer)).collect::<Result<Vec<_>>>()?;
-    let header = header(store, &layers, checksum(checksums.iter().flatten().copied()))?;
+    let header = header(store, &layers, checksum(checksums.iter().flatten().copied()), trust)?;
 
     let mut writer = BufWriter::with_capacity(1 << 20, writer);
     let mut put = |bytes: &[u8]| writer.write_all(bytes).map_err(Error::io("write", path));
@@ -43,7 +53,7 @@ fn checksums(store: &Store, layer: &Layer) -> Result<Vec<u64>> {
         .collect()
 }
 
-fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
+fn header(store: &Store, layers: &[&Layer], contents: u64, trust: u64) -> Result<Header> {
     let entry = |layer: &&Layer| {
         let fill = if store.was_open_at_reboot() { store.recount(layer) } else { layer.fill() };
         (layer.shape, [layer.role(), fill, layer.extra()])
@@ -58,6 +68,7 @@ fn header(store: &Store, layers: &[&Layer], contents: u64) -> Result<Header> {
             header.set(word, old.get(word));
         }
         header.add_lengths(old.lengths());
+        header.set(HeaderWord::Trust, trust);
         header.set_when_full(old.when_full());
         header.set(HeaderWord::Lost, store.may_have_lost_writes().into());
     })

@@ -89,7 +89,8 @@ pub(crate) struct Spec {
     pub(crate) hasher: Hasher,
     pub(crate) capacity: u64,
     pub(crate) rate: f64,
-    /// What the first two mean is up to the kind. The third gives [`Self::shard_bits`].
+    /// What the first two mean is up to the kind. The third gives [`Self::shard_bits`], and the fourth
+    /// is 1 if a guard's rebuild made the filter.
     pub(crate) parameters: [u64; 4],
 }
 
@@ -152,6 +153,7 @@ impl Spec {
             hash: hasher.function.name(),
             seed: self.seed(),
             format: FORMAT,
+            rebuilt: (self.parameters[3] == 1).then_some(true),
             ..Info::default()
         }
     }
@@ -205,7 +207,7 @@ impl Spec {
             return Err(Error::damaged(path, "its capacity or rate is out of range"));
         }
         let most_shards = if definition.has_shards { MAX_SHARD_BITS + 1 } else { 0 };
-        if !(definition.accepts_parameters)([a, b]) || c > most_shards || d != 0 {
+        if !(definition.accepts_parameters)([a, b]) || c > most_shards || d > 1 {
             return Err(unknown("parameters, starting with", a));
         }
         let hasher = Hasher::new(keys, rule, function, [seed, more]);

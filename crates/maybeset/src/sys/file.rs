@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -58,6 +58,30 @@ pub(crate) fn open(path: &Path, writable: bool) -> io::Result<(File, FileId)> {
 /// Makes an empty file that only its owner may use.
 pub(crate) fn create_private(path: &Path) -> io::Result<()> {
     File::options().write(true).create_new(true).mode(0o600).open(path).map(drop)
+}
+
+/// Makes an empty file with the owner of another, as far as this process may. It has that file's
+/// permissions too, unless it is `private`.
+pub(crate) fn create_like(path: &Path, model: &Metadata, private: bool) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    let _ = fchown(&file, Some(model.uid()), None);
+    let _ = fchown(&file, None, Some(model.gid()));
+    if !private {
+        file.set_permissions(model.permissions())?;
+    }
+    Ok(file)
+}
+
+pub(crate) fn inode(file: &File) -> io::Result<u64> {
+    Ok(file.metadata()?.ino())
+}
+
+/// The nanoseconds from 1970 to when it was made, or 0 if the file system does not say. That tells it
+/// from an earlier file with the same inode.
+pub(crate) fn birth(file: &File) -> u64 {
+    let made = file.metadata().and_then(|metadata| metadata.created()).ok();
+    let since = made.and_then(|made| made.duration_since(std::time::UNIX_EPOCH).ok());
+    since.map_or(0, |since| since.as_nanos() as u64)
 }
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {

@@ -76,6 +76,8 @@ info! {
     /// 2 if every UUID in it was stored as its text. It is 1 if release 0.1.0 made it, or a filter that
     /// was merged into it, as Python then stored a UUID from Arrow as 16 bytes.
     key_version: Option<u32> = "key_version", WHOLE, optional: true;
+    /// It is true if a guard's rebuild made it, and so chose its secret and perhaps a larger capacity.
+    rebuilt: Option<bool> = "rebuilt", Flag, optional: true;
     /// For another tool's file, the name of its format.
     foreign_format: Option<&'static str> = "foreign_format", Text, optional: true;
     /// What it does once it holds its capacity, if that was chosen.

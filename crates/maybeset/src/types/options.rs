@@ -38,7 +38,7 @@ macro_rules! options {
             )+
             /// The number of keys that are at hand, from [`Self::sized_for`].
             pub(crate) counted: Option<u64>,
-            /// The secret for a keyed filter to use, where its keys have been hashed already.
+            /// For a filter that a guard rebuilds, the secret under which its keys have been hashed.
             pub(crate) secret: Option<Secret>,
         }
 

@@ -7,21 +7,16 @@ use std::time::{Duration, SystemTime};
 
 use super::filter_file::FilterFile;
 use super::mapped::{Mapped, PROPERTIES};
-use crate::backend::{AsBackend, Backend, Claimant, GuardState, Properties};
+use crate::backend::{AsBackend, Backend, Claimant, Guarding, Properties, Trust};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
 use crate::kinds::merge::{Combine, combine};
 use crate::kinds::{Engine, Filter};
+use crate::places::trust;
 use crate::store::header::HeaderWord;
 use crate::sys::file::FileId;
-use crate::types::{Change, Estimate, Info, Result, Stopped, Verified, WhenFull};
-
-/// Tells the guards in every process that a false positive may now be a real key.
-pub(super) fn count_repeat(filter: &Filter) {
-    let header = filter.store().header();
-    header.set(HeaderWord::Repeats, header.get(HeaderWord::Repeats).wrapping_add(1));
-}
+use crate::types::{Change, Error, Estimate, Info, Result, Stopped, Verified, WhenFull};
 
 impl AsBackend for FilterFile {
     type Backend = Self;
@@ -46,6 +41,13 @@ impl AsBackend for FilterFile {
     ) -> Result<(), Stopped> {
         let mut change = |mapped: &Mapped| {
             mapped.check_for_change(keys)?;
+            if how != Change::Remove && !self.record_for_rebuild(mapped, keys)? {
+                // The caller still has the keys, and would have to hash them again after the rebuild.
+                if how == Change::Insert {
+                    return Err(Error::OtherHasher);
+                }
+                self.end_rebuild(mapped);
+            }
             let filter = &mapped.filter;
             let result = filter.change_slice(how, keys, answers);
             if result.as_ref().is_err_and(Stopped::is_refusal) {
@@ -53,11 +55,6 @@ impl AsBackend for FilterFile {
             }
             let spec = filter.store().spec();
             let stores_repeats = how == Change::Insert && spec.definition.forgets;
-            let all_were_absent =
-                result.is_ok() && !answers.contains(&false) && !spec.hasher.rule.name.covers();
-            if stores_repeats || how == Change::Insert && !all_were_absent {
-                count_repeat(filter);
-            }
             let changed =
                 result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
             if how != Change::Remove {
@@ -109,7 +106,11 @@ impl Backend for FilterFile {
             let mapped = self.current()?;
             let spec = mapped.filter.store().spec();
             let lookup_tells = spec.definition.abilities.insert && !spec.hasher.rule.name.covers();
-            if lookup_tells && mapped.find_one(key)? && self.is_in_place(&mapped) {
+            if lookup_tells
+                && mapped.find_one(key)?
+                && !mapped.may_be_rebuilding()
+                && self.is_in_place(&mapped)
+            {
                 return Ok(false);
             }
         }
@@ -149,9 +150,13 @@ impl Backend for FilterFile {
     }
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
-        self.write(|filter| {
-            let changed = combine(filter.store(), other.store(), how)?;
-            count_repeat(filter);
+        self.take_turn(|mapped| {
+            let ours = mapped.filter.store();
+            let changed =
+                combine(ours, other.store(), how, || trust::raise(ours, Trust::Incomplete))?;
+            if how == Combine::Union {
+                self.end_rebuild(mapped);
+            }
             Ok(((), changed))
         })
     }
@@ -201,40 +206,12 @@ impl Backend for FilterFile {
         Some(self)
     }
 
-    fn guard_state(&self) -> Option<&dyn GuardState> {
+    fn guarding(&self) -> Option<&dyn Guarding> {
         Some(self)
     }
 
     fn expect_writable(&self) -> Result<()> {
         self.expect_writable()
-    }
-}
-
-impl GuardState for FilterFile {
-    fn identity(&self) -> Result<u64> {
-        Ok(self.current()?.number)
-    }
-
-    fn repeats(&self) -> Result<u64> {
-        Ok(self.current()?.filter.store().header().get(HeaderWord::Repeats))
-    }
-
-    fn is_bypassed(&self) -> Result<bool> {
-        Ok(self.current()?.filter.store().header().get(HeaderWord::Bypassed) != 0)
-    }
-
-    fn mark_bypassed(&self) -> Result<()> {
-        self.write(|filter| {
-            filter.store().header().set(HeaderWord::Bypassed, 1);
-            Ok(((), false))
-        })
-    }
-
-    fn replace_with(&self, make: &mut dyn FnMut(&Info) -> Option<Filter>) -> Result<()> {
-        self.expect_writable()?;
-        let (lock, mapped) = self.lock(Access::Exclusive)?;
-        let Some(new) = make(&mapped.with(Filter::report)?) else { return Ok(()) };
-        files::stage(new.store(), &self.absolute)?.publish(Some(lock), true)
     }
 }
 

@@ -188,6 +188,9 @@ impl FilterFile {
             if !act(&new) {
                 return Ok((Ok(()), false));
             }
+            if !self.record_for_rebuild(mapped, keys)? {
+                self.end_rebuild(mapped);
+            }
             Ok((memory::put_new(&mapped.filter, digests, &new), new.contains(&true)))
         })?
     }
@@ -244,7 +247,7 @@ impl FilterFile {
                 return Ok(mapped);
             }
             let successor = Mapped::open(&self.absolute, &self.path, self.writable)?;
-            self.mapped.compare_and_swap(&mapped, Arc::new(successor));
+            self.mapped.compare_and_swap(&mapped, Arc::new(successor.following(&mapped)));
         }
     }
 
@@ -260,7 +263,8 @@ impl FilterFile {
             if mapped.id == lock.id && !mapped.is_outdated(&self.absolute)? {
                 return Ok((lock, mapped));
             }
-            let mapped = Arc::new(Mapped::of(&self.absolute, &self.path, self.writable)?);
+            let successor = Mapped::of(&self.absolute, &self.path, self.writable)?;
+            let mapped = Arc::new(successor.following(&mapped));
             self.mapped.store(mapped.clone());
             // `mv` takes no lock, so the path may lead to yet another file by now.
             if mapped.id == lock.id {

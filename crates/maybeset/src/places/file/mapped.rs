@@ -13,6 +13,7 @@ use crate::keys::{Digest, Key, Keys, with_slice};
 use crate::kinds::engine::{by_candidates, in_strips};
 use crate::kinds::{Engine, Filter, definition};
 use crate::store::header::HeaderWord;
+use crate::store::words::checksum;
 use crate::store::{Store, Unchecked};
 use crate::sys::file::{self, ChangeTime, FileId};
 use crate::sys::{self, SharedFile};
@@ -43,6 +44,10 @@ pub(super) struct Mapped {
     pub(super) id: FileId,
     /// Differs for each one that this process makes.
     pub(super) number: u64,
+    /// Tells it from the filters that were or will be at its path.
+    pub(super) identity: u64,
+    /// This handle saw another program write it over an earlier filter in the same file.
+    pub(super) follows_overwrite: bool,
     known: KnownHeader,
     unchecked: Unchecked,
     overlay: Overlay,
@@ -77,6 +82,7 @@ impl Mapped {
         let (file, id) = file::open(path, writable).map_err(&failed)?;
         let overlay =
             if writable { Overlay::for_writer(&file) } else { Overlay::for_reader(&file, changed) };
+        let made = [file::inode(&file).map_err(&failed)?, file::birth(&file)];
         let file = SharedFile::new(file, id).map_err(Error::io("map", name))?;
         let store = Store::map(Box::new(file), writable, name, definition)?;
         let known = KnownHeader::of(&store);
@@ -91,10 +97,15 @@ impl Mapped {
             store.check_contents()?;
             Unchecked::of(&store)?
         };
+        // A server gives the identity out, so it must not show a secret.
+        let settings = store.hasher().derived_secret(u64::MAX);
+        let settings = settings.unwrap_or(store.header().settings_checksum());
         let mapped = Self {
             filter: Filter::from_store(store)?,
             id,
             number: MADE.fetch_add(1, Relaxed),
+            identity: checksum(made.into_iter().chain([settings])),
+            follows_overwrite: false,
             known,
             unchecked,
             overlay,
@@ -103,6 +114,13 @@ impl Mapped {
         };
         mapped.expect_same_filter()?;
         Ok(mapped)
+    }
+
+    /// Notes whether it was written over `old`, whose place it takes.
+    pub(super) fn following(self, old: &Self) -> Self {
+        let was_overwritten = || old.known.is_overwritten(old.filter.store()).unwrap_or(true);
+        let follows_overwrite = self.id == old.id && (old.follows_overwrite || was_overwritten());
+        Self { follows_overwrite, ..self }
     }
 
     /// Fails if the file has been overwritten since it was mapped. Nothing that was read from it may be

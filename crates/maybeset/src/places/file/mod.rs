@@ -3,6 +3,7 @@
 mod backend;
 mod claims;
 mod filter_file;
+mod guarding;
 mod mapped;
 mod overlay;
 mod overwrite;

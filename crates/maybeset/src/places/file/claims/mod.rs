@@ -186,6 +186,8 @@ impl Claimant for FilterFile {
             else {
                 return Ok(((), false));
             };
+            // Only their digests are left, which a rebuild cannot record.
+            self.end_rebuild(mapped);
             store.header().add_lengths(claim.lengths);
             let mut new = vec![false; digests.len()];
             for (digests, new) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
@@ -195,10 +197,6 @@ impl Claimant for FilterFile {
                     Filter::Window(window) => window.put_as_of(claim.generation, digests),
                     _ => filter.put_digests(digests, new, Mode::Always).map_err(|stop| stop.cause),
                 }?;
-            }
-            let spec = store.spec();
-            if new.contains(&false) || spec.definition.forgets || spec.hasher.rule.name.covers() {
-                super::backend::count_repeat(filter);
             }
             Ok(((), true))
         })

@@ -1,0 +1,102 @@
+//! The forms in which a guard keeps keys: whole, or as numbers.
+
+use std::hash::{BuildHasher, RandomState};
+
+use super::KeyFunction;
+use crate::keys::digest::{GOLDEN, ROOT_3, fold};
+use crate::keys::{HashedKey, Key, KeyRef, Keys, parse_int};
+
+/// A key that outlives the call that gave it.
+#[derive(Clone)]
+pub(super) enum OwnedKey {
+    Bytes(Vec<u8>),
+    Signed(i64),
+    Unsigned(u64),
+    Hashed(HashedKey),
+}
+
+impl OwnedKey {
+    /// The key as the filter takes it.
+    pub(super) fn new(key: KeyRef<'_>, function: Option<&KeyFunction>) -> Self {
+        match key {
+            KeyRef::Bytes(bytes) => {
+                Self::Bytes(function.map_or_else(|| bytes.into(), |f| f(bytes)))
+            }
+            KeyRef::Signed(int) => Self::Signed(int),
+            KeyRef::Unsigned(int) => Self::Unsigned(int),
+            KeyRef::Hashed(hashed) => Self::Hashed(*hashed),
+        }
+    }
+
+    pub(super) fn all<K: Key>(keys: &[K], function: Option<&KeyFunction>) -> Vec<Self> {
+        keys.iter().map(|key| Self::new(key.as_key(), function)).collect()
+    }
+}
+
+impl Key for OwnedKey {
+    fn as_key(&self) -> KeyRef<'_> {
+        match self {
+            Self::Bytes(bytes) => KeyRef::Bytes(bytes),
+            Self::Signed(int) => KeyRef::Signed(*int),
+            Self::Unsigned(int) => KeyRef::Unsigned(*int),
+            Self::Hashed(hashed) => KeyRef::Hashed(hashed),
+        }
+    }
+}
+
+/// Passes on the keys as the filter takes them.
+pub(super) fn with_stored<K: Key, T>(
+    keys: &[K],
+    function: Option<&KeyFunction>,
+    use_keys: impl FnOnce(Keys<'_>) -> T,
+) -> T {
+    match function {
+        Some(_) => Keys::with(&OwnedKey::all(keys, function), use_keys),
+        None => Keys::with(keys, use_keys),
+    }
+}
+
+/// Numbers for keys, which nobody can foresee and which outlast rebuilds.
+pub(super) struct KeyIds {
+    secret: RandomState,
+    seed: u64,
+}
+
+impl Default for KeyIds {
+    fn default() -> Self {
+        let secret = RandomState::new();
+        Self { seed: secret.hash_one(()), secret }
+    }
+}
+
+impl KeyIds {
+    /// The nth of a random sequence of numbers from 0 to 1, which differs for each guard.
+    #[inline]
+    pub(super) fn draw(&self, n: u64) -> f64 {
+        let mixed = fold(fold(n ^ self.seed, GOLDEN), ROOT_3);
+        (mixed >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// The same for an integer and for all text that spells it.
+    pub(super) fn of(&self, key: KeyRef<'_>) -> u64 {
+        match key {
+            KeyRef::Bytes(text) => match parse_int(text) {
+                Some(int) => self.secret.hash_one(int),
+                None => self.secret.hash_one(text),
+            },
+            KeyRef::Signed(int) => self.secret.hash_one(int.cast_unsigned()),
+            KeyRef::Unsigned(int) => self.secret.hash_one(int),
+            KeyRef::Hashed(hashed) => self.secret.hash_one(hashed.digest().to_u128()),
+        }
+    }
+
+    /// Differs for keys that the database may tell apart.
+    pub(super) fn of_spelling(&self, key: KeyRef<'_>) -> u64 {
+        match key {
+            KeyRef::Bytes(text) => self.secret.hash_one(text),
+            KeyRef::Signed(int) => self.secret.hash_one(i128::from(int)),
+            KeyRef::Unsigned(int) => self.secret.hash_one(i128::from(int)),
+            KeyRef::Hashed(_) => self.of(key),
+        }
+    }
+}
