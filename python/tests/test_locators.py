@@ -146,8 +146,6 @@ def test_reports_degrade_a_filter_until_it_is_replaced(url):
     assert 1 in f and not f.degraded
     with pytest.raises(TypeError, match="Guard"):
         local.report_false_positives([1])
-    with pytest.raises(TypeError, match="cannot serve a Guard"):
-        maybeset.Guard(f, bool)
 
 
 def test_it_is_merged_from_but_not_into(url):

@@ -305,8 +305,8 @@ fn a_guard_works_or_is_refused_by_name(site: &Site) {
     let properties = filter.properties();
     match Guard::over(filter) {
         Ok(guard) => {
-            guard.rebuild(|keys| keys.add_many(&["a"])).unwrap();
-            guard.add("b").unwrap();
+            let guard = guard.audit(0.0).unwrap();
+            guard.rebuild(|keys| keys.add_many(&["a"]).and(guard.add("b"))).unwrap();
             let get = |key| guard.get(key, || Ok::<_, maybeset::Error>(Some(key))).unwrap();
             assert_eq!([get("a"), get("b"), get("c")], [Some("a"), Some("b"), None]);
         }
