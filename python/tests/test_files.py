@@ -204,4 +204,8 @@ def test_an_overfull_filter_warns_once_when_it_is_read(read):
     with pytest.warns(maybeset.OverfullWarning) as warnings:
         twin = read("f.mbs")
     assert [warning.filename for warning in warnings] == [__file__]
-    assert not twin.add(1)
+    if twin.path is None:
+        assert not twin.add(1)
+    else:
+        with pytest.raises(maybeset.FilterFullError, match="twice its rate"):
+            twin.add(1)

@@ -87,7 +87,7 @@ fn another_tool_s_file_refuses_keys_before_twice_its_rate() {
 }
 
 #[test]
-fn dedup_refuses_a_state_that_is_already_past_twice_its_rate() {
+fn a_filter_that_is_already_past_twice_its_rate_is_refused() {
     let sandbox = Sandbox::new();
     // This is what an overfull file of 0.1.0 is: one that does not say that it is to overfill.
     let filter = maybeset::Bloom::new(1000, 0.01).unwrap();
@@ -97,6 +97,7 @@ fn dedup_refuses_a_state_that_is_already_past_twice_its_rate() {
         .feed("dedup --state f.mbs", "a\n")
         .fails(&["past its capacity", "--when-full"])
         .prints("");
+    sandbox.feed("add f.mbs", urls(0..100)).fails(&["past its capacity", "overfill"]);
     sandbox.feed("dedup --state f.mbs --when-full overfill", "7\n").exits(0).prints("");
 }
 

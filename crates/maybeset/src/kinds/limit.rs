@@ -3,7 +3,7 @@
 use super::engine::Engine;
 use crate::keys::Digest;
 use crate::store::Spec;
-use crate::types::{Error, Stopped};
+use crate::types::{Code, Error, Stopped};
 
 /// Past its capacity, a filter looks at its fill again after this share of its capacity. Even at the
 /// lowest rate, that many keys raise the rate by only 13%.
@@ -13,6 +13,18 @@ const STEPS: u64 = 512;
 /// a count of keys that was a little too low, and stays well under twice the promise.
 pub(crate) fn highest_rate(spec: &Spec) -> f64 {
     (1.5 * spec.probe_rate()).min(f64::midpoint(spec.probe_rate(), 1.0))
+}
+
+/// Refuses a filter that was overfilled to twice its rate. Further layers would not bring that down, so
+/// it would go on calling new keys seen.
+pub(super) fn expect_near_its_rate(filter: &impl Engine) -> Result<(), Error> {
+    let store = filter.store();
+    if filter.estimate_from_fill()?.rate <= 2.0 * store.spec().probe_rate() {
+        return Ok(());
+    }
+    let reason = "it is past its capacity, at over twice its rate; build a larger one, or set its \
+                  choice for when it is full to overfill";
+    Err(Error::refused(&store.path().to_string_lossy(), Code::Full, reason, None))
 }
 
 /// Has `put` store the digests, as far as the first new one that would take the filter past

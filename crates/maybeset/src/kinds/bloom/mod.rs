@@ -330,6 +330,9 @@ impl Engine for Bloom {
             let put = |digests: &[Digest], new: &mut [bool]| self.put_in_first(None, digests, new);
             return limit::put_or_refuse(self, rate_at, digests, new, put);
         }
+        if !self.has_grown() {
+            limit::expect_near_its_rate(self)?;
+        }
         drop(held);
         Series(&self.store).put(self.growth(), digests, new)
     }
