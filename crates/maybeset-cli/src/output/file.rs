@@ -35,7 +35,7 @@ impl OutputFile {
     pub fn create(path: &Path, force: bool, resumes: bool) -> Result<Self> {
         expect_suitable(path)?;
         let earlier = match FileId::at(path).filter(|_| !force) {
-            Some(id) => Some((id, Earlier::open(path).with_context(|| unreadable(path))?)),
+            Some(id) => Some((id, Earlier::open(path).with_context(|| unreadable(path, resumes))?)),
             None => None,
         };
         let staged = Staged::beside(path, false)?;
@@ -51,7 +51,7 @@ impl OutputFile {
         self.buffer.clear();
         records.for_each(|record| self.buffer.extend_from_slice(record));
         if let Some((_, earlier)) = &mut self.earlier {
-            earlier.compare(&self.buffer).with_context(|| unreadable(&self.path))?;
+            earlier.compare(&self.buffer).with_context(|| unreadable(&self.path, self.resumes))?;
         }
         self.writer.write_all(&self.buffer).with_context(|| unwritable(&self.path))?;
         self.written += self.buffer.len() as u64;
@@ -71,7 +71,7 @@ impl OutputFile {
             return Ok(true);
         };
         ensure!(FileId::at(path) == Some(id), "{name}: another process has replaced it meanwhile");
-        match earlier.finish().with_context(|| unreadable(path))? {
+        match earlier.finish().with_context(|| unreadable(path, self.resumes))? {
             Comparison::NewHasAll => self.staged.put(path, Replace::Anything)?,
             Comparison::EarlierHasAll if self.resumes => {
                 // The run that wrote it may have been killed before its name was on disk.
@@ -80,7 +80,8 @@ impl OutputFile {
             }
             _ => bail!(
                 "{name}: already exists, with records that the new output lacks, so nothing was \
-                 written or recorded; name another file, or use --force to replace it"
+                 written or recorded; {}",
+                way_out(self.resumes)
             ),
         }
         Ok(true)
@@ -89,6 +90,7 @@ impl OutputFile {
 
 fn expect_suitable(path: &Path) -> Result<()> {
     let name = path.display();
+    ensure!(path != Path::new("-"), "--output is for a file; leave it out for standard output");
     ensure!(
         path.metadata().ok().is_none_or(|metadata| metadata.is_file()),
         "{name}: --output is for a regular file; for anything else, use standard output"
@@ -114,6 +116,14 @@ fn unwritable(path: &Path) -> String {
     format!("{}: cannot write", path.display())
 }
 
-fn unreadable(path: &Path) -> String {
-    format!("{}: already exists and cannot be read, so only --force replaces it", path.display())
+fn unreadable(path: &Path, resumes: bool) -> String {
+    format!("{}: already exists and cannot be read; {}", path.display(), way_out(resumes))
+}
+
+/// The lines that a state has recorded would never be written again, so nothing replaces them.
+fn way_out(resumes: bool) -> &'static str {
+    match resumes {
+        true => "name another file, or move this one away",
+        false => "name another file, or use --force to replace it",
+    }
 }

@@ -55,10 +55,12 @@ fn a_second_run_takes_no_record_away_and_loses_none_of_its_own() {
     sandbox.feed(dedup, first).exits(0);
     sandbox.feed(dedup, first).exits(0).says(&["out.csv: ", "left as it is"]);
     for input in [other, "k,v\n,5\n"] {
-        sandbox.feed(dedup, input).fails(&["out.csv: already exists", "--force"]);
+        sandbox.feed(dedup, input).fails(&["out.csv: already exists", "move this one away"]);
     }
+    sandbox.start(&format!("{dedup} --force")).wait().fails(&["cannot be used with"]);
     assert_eq!(sandbox.text("out.csv"), first);
-    sandbox.feed(&format!("{dedup} --force"), other).succeeds();
+    sandbox.bash("mv out.csv first.csv").succeeds();
+    sandbox.feed(dedup, other).succeeds();
     assert_eq!(sandbox.text("out.csv"), other);
 }
 
@@ -81,7 +83,9 @@ fn without_a_state_only_a_fuller_output_replaces_one() {
 fn a_damaged_file_is_not_taken_for_a_finished_one() {
     let sandbox = Sandbox::new();
     sandbox.bash("seq 100000 | gzip > whole.gz; head -c 100000 whole.gz > out.gz").succeeds();
-    sandbox.feed("dedup --state s.mbs --output out.gz", "1\n").fails(&["out.gz: ", "--force"]);
+    sandbox
+        .feed("dedup --state s.mbs --output out.gz", "1\n")
+        .fails(&["out.gz: ", "cannot be read"]);
     assert_eq!(sandbox.members("s.mbs", "1\n"), "");
 }
 
@@ -105,7 +109,9 @@ fn mistakes_are_refused_before_any_input() {
     for (arguments, phrase) in [
         ("dedup list --output list --force", "the same file"),
         ("dedup --output f.mbs --force", "is a filter"),
-        ("dedup --state new --output new --force", "the same file"),
+        ("dedup --state new --output new", "the same file"),
+        ("dedup --output both --duplicates ./both", "the same file"),
+        ("dedup --output -", "standard output"),
         ("check f.mbs --confirm list --output list --force", "the same file"),
         ("dedup --output /dev/stdout", "regular file"),
         ("dedup --output out.zip", ".zst"),

@@ -56,7 +56,7 @@ pub struct Args {
     writing: Writing,
 
     /// Remember the lines in this filter from one run to the next. It is created if it is missing
-    #[arg(long, value_name = "FILTER")]
+    #[arg(long, value_name = "FILTER", conflicts_with = "force")]
     state: Option<PathBuf>,
 
     /// Record each line before printing it. Clients of one server then never print the same line, but
@@ -83,6 +83,11 @@ pub fn run(args: &Args) -> Result<()> {
     overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
     overlap::refuse(&outputs(args))?;
     if let Some(path) = &args.duplicates {
+        let whole = |path: &Path| std::path::absolute(path).ok();
+        ensure!(
+            args.writing.output.as_deref().and_then(whole) != whole(path),
+            "the --output and the --duplicates are the same file"
+        );
         ensure!(
             magic::contents(path)? != Contents::Filter,
             "{}: is a filter, which --duplicates would overwrite; did you mean --state?",
