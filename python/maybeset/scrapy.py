@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
-from scrapy import Request
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import RFPDupeFilter
+from scrapy.settings import BaseSettings
 from scrapy.utils.job import job_dir
 from scrapy.utils.request import RequestFingerprinterProtocol
 
@@ -25,7 +28,8 @@ class DupeFilter(RFPDupeFilter):
     """Keeps request fingerprints in a growing filter, which is in a file if the crawl has one.
 
     MAYBESET_FILE: a file or a locator that any number of crawlers share. The default is
-        `requests.mbs` in `JOBDIR`; without either, the filter is in memory.
+        `requests.mbs` in `JOBDIR`; without either, the filter is in memory. Under scrapy-redis's
+        scheduler, the default is a filter beside the spider's queue.
     MAYBESET_RATE: the share of new requests that may be dropped as duplicates. The default is 1e-9.
     MAYBESET_CAPACITY: the requests before the filter first grows. The default is 1,000,000.
 
@@ -60,19 +64,35 @@ class DupeFilter(RFPDupeFilter):
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls._from_settings_of(crawler, crawler.settings.get("MAYBESET_FILE"))
+
+    @classmethod
+    def from_spider(cls, spider: Spider) -> Self:
+        """scrapy-redis's scheduler calls this in place of `from_crawler`, and never `close`."""
+        file = spider.settings.get("MAYBESET_FILE") or _beside_queue(spider.settings, spider.name)
+        result = cls._from_settings_of(spider.crawler, file)
+        spider.crawler.signals.connect(result.close, signals.spider_closed)
+        return result
+
+    @classmethod
+    def _from_settings_of(cls, crawler: Crawler, file: FilePath | None) -> Self:
         settings = crawler.settings
         rate, capacity = (settings.get(f"MAYBESET_{name}") for name in ("RATE", "CAPACITY"))
         return cls(
             job_dir(settings),
             settings.getbool("DUPEFILTER_DEBUG"),
             fingerprinter=crawler.request_fingerprinter,
-            file=settings.get("MAYBESET_FILE"),
+            file=file,
             rate=None if rate is None else float(rate),
             capacity=None if capacity is None else int(float(capacity)),
         )
 
     def request_seen(self, request: Request) -> bool:
-        return not self.seen.add_if_absent(self.fingerprinter.fingerprint(request))
+        return not self.seen.add_if_absent(_key(self.request_fingerprint(request)))
+
+    def clear(self) -> None:
+        """Forgets every request. scrapy-redis calls this whenever it empties its queue."""
+        self.seen.clear()
 
     def close(self, reason: str) -> None:
         self.seen.close()
@@ -82,6 +102,32 @@ class DupeFilter(RFPDupeFilter):
         fingerprints = _fingerprints(records)
         while batch := list(islice(fingerprints, 100_000)):
             self.seen.add_many_if_absent(batch)
+
+
+def _key(fingerprint: str | bytes) -> str | bytes:
+    """Scrapy's fingerprints are stored as their bytes. A subclass may give any text, too."""
+    if isinstance(fingerprint, str) and re.fullmatch(r"(?:[0-9a-f]{2})+", fingerprint):
+        return bytes.fromhex(fingerprint)
+    return fingerprint
+
+
+def _beside_queue(settings: BaseSettings, spider: str) -> str:
+    """The locator of a spider's filter on the server that scrapy-redis uses."""
+    client = import_module("scrapy_redis.connection").from_settings(settings)
+    pool = client.connection_pool
+    server = pool.connection_kwargs
+    if "host" not in server:
+        raise ValueError("scrapy-redis does not reach its server by host name; set MAYBESET_FILE")
+    is_tls = issubclass(pool.connection_class, import_module("redis").SSLConnection)
+    user, password = (quote(server.get(part) or "", safe="") for part in ("username", "password"))
+    host = f"[{server['host']}]" if ":" in server["host"] else server["host"]
+    address = f"{user}:{password}@{host}:{server.get('port', 6379)}/{server.get('db', 0)}"
+    # No other character of the name becomes a dot, so two spiders never share a filter.
+    name = re.sub(r"[^A-Za-z0-9_-]", lambda other: f".{ord(other[0]):x}.", spider)
+    files = {"cacert": "ssl_ca_certs", "cert": "ssl_certfile", "key": "ssl_keyfile"}
+    options = [f"{ours}={quote(server[its])}" for ours, its in files.items() if server.get(its)]
+    locator = f"{'rediss' if is_tls else 'redis'}://{address}/{name}.dupefilter"
+    return f"{locator}?{'&'.join(options)}" if options else locator
 
 
 def _fingerprints(records: BufferedReader) -> Iterator[bytes]:

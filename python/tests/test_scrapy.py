@@ -93,3 +93,27 @@ def test_crawlers_share_a_filter_on_a_server(site, server, request):
     assert sorted(site.fetched) == PAGES
     shared = maybeset.open(url)
     assert (type(shared), shared.rate, len(shared)) == (maybeset.ScalableFilter, 1e-9, len(PAGES))
+
+
+@pytest.mark.parametrize("file", [[], ["MAYBESET_FILE=f.mbs"]], ids=["beside the queue", "file"])
+def test_it_works_under_the_scheduler_of_scrapy_redis(site, valkey, file):
+    shared = ["SCHEDULER=scrapy_redis.scheduler.Scheduler", f"REDIS_URL={valkey}/2", *file]
+    crawl(site, *shared, "SCHEDULER_PERSIST=1", crawlers=2)
+    assert sorted(site.fetched) == PAGES
+    seen = maybeset.open("f.mbs" if file else f"{valkey}/2/links.dupefilter")
+    assert len(seen) == len(PAGES)
+
+    # A crawl that does not persist fetches nothing again, and clears the filter as it closes.
+    crawl(site, *shared)
+    assert (sorted(site.fetched), len(seen)) == (PAGES, 0)
+
+
+@pytest.mark.filterwarnings("ignore:Overriding RFPDupeFilter.request_fingerprint")
+@pytest.mark.parametrize("form", [str, lambda path: path.encode().hex()], ids=["text", "hex"])
+def test_an_overridden_fingerprint_is_used(form):
+    class ByPath(DupeFilter):
+        def request_fingerprint(self, request):
+            return form(request.url.partition("?")[0])
+
+    dupes, urls = ByPath(), [f"http://127.0.0.1/{path}" for path in ["a?1", "a?2", "b?1"]]
+    assert [dupes.request_seen(Request(url)) for url in urls] == [False, True, False]
