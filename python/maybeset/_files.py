@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
-from . import _native
+from . import _native, _passwords
 from ._filter import Filter
 from ._foreign import ForeignFilter
 from ._types import AnyOptions, FilePath, Format
@@ -44,7 +44,8 @@ def open(
         )
     opened = _native.open(path, _native.Settings(**options), create, readonly, token)
     result = Filter._adopt(opened, os.fspath(path))
-    result._file = (os.fspath(path) if opened.is_remote else str(Path(path).absolute()), readonly)
+    name = _passwords.put_aside(os.fspath(path)) if opened.is_remote else str(Path(path).absolute())
+    result._file = (name, readonly)
     return result
 
 

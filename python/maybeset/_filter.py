@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from . import _native
+from . import _native, _passwords
 from ._errors import LostWritesWarning
 from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule, WhenFull
 
@@ -211,15 +211,26 @@ class Filter(_native.Container):
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
         """A filter from `open` is pickled as its path, so other processes share it live."""
-        source = self._file or self.to_bytes()
-        return type(self)._unpickle, (source,), vars(self)
+        if self._file is None:
+            # This comes before the keys, so that a save in between counts as a later one.
+            provenance = self._provenance()
+            return type(self)._unpickle, (self.to_bytes(), provenance), vars(self)
+        path, readonly = self._file
+        source = _passwords.put_aside(path), readonly
+        return type(self)._unpickle, (source,), vars(self) | {"_file": source}
 
     @classmethod
-    def _unpickle(cls, source: bytes | tuple[str, bool]) -> Self:
-        """Stored pickles name this method, so it keeps its name and its argument."""
+    def _unpickle(
+        cls,
+        source: bytes | tuple[str, bool],
+        provenance: list[tuple[str, int, bool]] | None = None,
+    ) -> Self:
+        """Stored pickles name this method, so it keeps its name and its arguments."""
         if isinstance(source, bytes):
-            return cls._adopt(_native.from_bytes(source), "(pickle)")
-        path, readonly = source
+            result = cls._adopt(_native.from_bytes(source), "(pickle)")
+            result._inherit(provenance or [])
+            return result
+        path, readonly = _passwords.restore(source[0]), source[1]
         return cls._adopt(_native.open(path, _native.Settings(), False, readonly, None), path)
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import time
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def test_the_later_of_two_saves_is_refused(place):
         first.add(key)
         first.save(place)
     second.add("c")
-    for stale in [second, second.copy()]:
+    for stale in [second, second.copy(), pickle.loads(pickle.dumps(second))]:
         with pytest.raises(FileExistsError, match="another writer"):
             stale.save(place)
     second |= maybeset.load(place)

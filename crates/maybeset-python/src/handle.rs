@@ -1,10 +1,11 @@
 //! The base class of every filter. It has the calls of all kinds, under private names; each class in
 //! Python makes public those that its kind has.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use maybeset::integration::AsBackend;
+use maybeset::integration::{AsBackend, Known};
 use maybeset::prelude::*;
 use maybeset::{Ability, Change, Error, KeyRef, Keys, Removal};
 use pyo3::prelude::*;
@@ -306,6 +307,22 @@ impl Handle {
 
     fn _to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         key::new_bytes(py, &self.detached(py, maybeset::Handle::to_bytes)?)
+    }
+
+    /// Each place that it was loaded from or saved to, the version there, and whether it was loaded.
+    fn _provenance(&self, py: Python<'_>) -> PyResult<Vec<(OsString, u64, bool)>> {
+        let known =
+            self.detached(py, |filter| Ok(filter.backend().provenance().map(|p| p.known())))?;
+        let places = known.into_iter().flatten();
+        Ok(places.map(|(place, known)| (place, known.version, known.was_loaded)).collect())
+    }
+
+    fn _inherit(&self, places: Vec<(OsString, u64, bool)>) -> PyResult<()> {
+        if let Some(provenance) = self.held.in_use()?.backend().provenance() {
+            let known = |(place, version, was_loaded)| (place, Known { version, was_loaded });
+            provenance.inherit(places.into_iter().map(known).collect());
+        }
+        Ok(())
     }
 
     fn _save(

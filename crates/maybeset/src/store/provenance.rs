@@ -56,11 +56,12 @@ impl Provenance {
 
     /// What is known so far. Take it before the keys are copied to another filter, and then have that
     /// one [`inherit`](Self::inherit) it.
-    pub(crate) fn known(&self) -> HashMap<OsString, Known> {
+    pub fn known(&self) -> HashMap<OsString, Known> {
         self.places().clone()
     }
 
-    pub(crate) fn inherit(&self, known: HashMap<OsString, Known>) {
+    /// Adds what is known of the filter that this one is a copy of.
+    pub fn inherit(&self, known: HashMap<OsString, Known>) {
         self.places().extend(known);
     }
 }
