@@ -13,10 +13,12 @@ True
 [True, True, False]
 """
 
+from ._claim import Claim
 from ._errors import (
     BreakerOpenWarning,
     FilterFullError,
     FormatError,
+    LapsedClaimWarning,
     LostWritesWarning,
     OverfullWarning,
 )
@@ -46,6 +48,7 @@ __all__ = [
     "AsyncGuard",
     "BloomFilter",
     "BreakerOpenWarning",
+    "Claim",
     "ClassicFilter",
     "CountingFilter",
     "CuckooFilter",
@@ -58,6 +61,7 @@ __all__ = [
     "GuardStats",
     "Info",
     "InputWarning",
+    "LapsedClaimWarning",
     "LostWritesWarning",
     "MutableFilter",
     "OverfullWarning",

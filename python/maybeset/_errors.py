@@ -13,6 +13,10 @@ class OverfullWarning(UserWarning):
     """A filter holds more keys than its capacity, so its rate is above the one asked for."""
 
 
+class LapsedClaimWarning(RuntimeWarning):
+    """A claim ended before its commit, as when its server restarted or was out of reach."""
+
+
 class LostWritesWarning(UserWarning):
     """The machine stopped or the disk failed before a flush, so keys may be missing."""
 

@@ -1,8 +1,10 @@
 """What filters that take more keys can do, and what only some of them can."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 from . import _native
+from ._claim import Claim
 from ._filter import Filter
 from ._types import Answers, Key, Keys
 
@@ -55,6 +57,23 @@ class MutableFilter(Filter):
     def add_many_if_absent(self, keys: Keys, /) -> Answers:
         """`add_if_absent` for each key, in order."""
         return self._add_many(keys, True)
+
+    def claim(self, key: Key, /) -> Claim:
+        """Hold a key while acting on it, and store it only if that succeeds.
+
+        Of all the callers that claim a key, one is told that it is new:
+
+            with recent.claim(request_id) as claim:
+                if claim:
+                    handle(request)
+        """
+        return Claim(_native.Claim(self, [key]))
+
+    def claim_many(self, keys: Iterable[Key], /) -> Claim:
+        """`claim` several keys, which are committed or released together."""
+        if isinstance(keys, str | bytes | bytearray | memoryview):
+            raise TypeError("expected many keys, not one; put it in a list")
+        return Claim(_native.Claim(self, list(keys)))
 
     def clear(self) -> None:
         """Forget every key."""

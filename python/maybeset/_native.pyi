@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable
-from typing import Any, Final, Self, final
+from typing import Any, Final, Literal, Self, final
 
 from typing_extensions import disjoint_base
 
@@ -7,6 +7,7 @@ from ._types import Answers, FilePath, Key, Keys, Kind, Seconds
 
 __all__ = [
     "VERSION",
+    "Claim",
     "Container",
     "Guard",
     "Lookup",
@@ -84,6 +85,16 @@ class Handle:
 
 class Container(Handle):
     def __contains__(self, key: Key | None, /) -> bool: ...
+
+@final
+class Claim:
+    def __new__(cls, handle: Handle, keys: list[Any]) -> Self: ...
+    @property
+    def statuses(self) -> list[Literal["new", "held", "seen"]]: ...
+    @property
+    def has_ended(self) -> bool: ...
+    def commit(self) -> bool: ...
+    def release(self) -> None: ...
 
 @final
 class Lookup: ...

@@ -2,6 +2,7 @@
 //! see are in `python/maybeset`.
 
 mod batch;
+mod claim;
 mod column;
 mod command;
 mod dry_run;
@@ -27,6 +28,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        claim::Claim,
         command::run_command,
         guard::{Guard, Lookup, Write},
         handle::Handle,

@@ -7,16 +7,18 @@
 //! - A front end builds its flags, arguments and reports from [`OPTIONS`] and [`INFO_FIELDS`].
 //! - A place that keeps a filter's bits on servers uses [`sharded`].
 
-pub use crate::backend::{AsBackend, Backend, ClaimId, Claimant, Claims, Holder, Properties};
+pub use crate::backend::{AsBackend, Backend, ClaimId, Claims, Holder, Properties};
 pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
+#[cfg(feature = "os")]
+pub use crate::claims::{Claimant, LEASE};
 #[cfg(feature = "os")]
 pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
 pub use crate::keys::{DigestSet, HashedKeyBytes, parse_integer};
 pub use crate::kinds::merge::Combine;
 #[cfg(feature = "os")]
-pub use crate::places::file::{ClaimLog, ClaimQueue, delete};
+pub use crate::places::file::delete;
 pub use crate::places::sharded;
 pub use crate::store::header::MAGIC;
 #[cfg(feature = "os")]

@@ -51,6 +51,8 @@ compile_error!("maybeset's feature `os` needs a 64-bit Unix system");
 // Each module imports only those that are listed after it. `docs/design.md` has the picture.
 pub mod integration;
 
+#[cfg(feature = "os")]
+mod claims;
 mod confirm;
 #[cfg(feature = "os")]
 mod guard;
@@ -80,6 +82,8 @@ mod sys;
 
 pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Merge, Query, Remove};
 pub use blocks::kernel_name;
+#[cfg(feature = "os")]
+pub use claims::Claim;
 pub use confirm::Confirmation;
 #[cfg(feature = "os")]
 pub use guard::{Alarm, Breaker, Guard, GuardStats, Lookup, Observed, Rebuild, Schedule, Write};

@@ -38,12 +38,30 @@ impl OutputFile {
             Some(id) => Some((id, Earlier::open(path).with_context(|| unreadable(path, resumes))?)),
             None => None,
         };
+        Ok(Self { earlier, ..Self::new(path, Staged::beside(path, false)?, force, resumes)? })
+    }
+
+    /// One that starts with the records of the file that it replaces. Every format of compression may have
+    /// several streams in a row.
+    pub fn longer_than(path: &Path) -> Result<Self> {
         let staged = Staged::beside(path, false)?;
+        let copied = File::open(path).and_then(|mut file| io::copy(&mut file, &mut staged.file()));
+        copied.with_context(|| {
+            format!("{}: cannot add the lines of a run that failed", path.display())
+        })?;
+        Self::new(path, staged, true, true)
+    }
+
+    fn new(path: &Path, staged: Staged, force: bool, resumes: bool) -> Result<Self> {
         let writer = staged.file().try_clone();
         let writer = writer.and_then(|file| compress(file, Compression::of_file(path)));
         let writer = writer.with_context(|| unwritable(path))?;
         let (path, buffer) = (path.into(), Vec::new());
-        Ok(Self { path, staged, writer, buffer, written: 0, force, resumes, earlier })
+        Ok(Self { path, staged, writer, buffer, written: 0, force, resumes, earlier: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Gives the number of bytes written so far, before compression.

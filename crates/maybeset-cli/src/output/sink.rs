@@ -42,6 +42,8 @@ impl Writing {
 pub enum Sink {
     Stream(Output),
     File(Box<OutputFile>),
+    /// A file that is in place. Any more records make a longer one, which replaces it.
+    Finished(PathBuf),
 }
 
 impl Sink {
@@ -50,29 +52,40 @@ impl Sink {
         match self {
             Self::Stream(stream) => stream.records(records).map(|()| stream.written()),
             Self::File(file) => file.records(records),
+            Self::Finished(path) => {
+                *self = Self::File(OutputFile::longer_than(path)?.into());
+                self.records(records)
+            }
         }
     }
 
     pub fn stream(&mut self) -> Option<&mut Output> {
         match self {
             Self::Stream(stream) => Some(stream),
-            Self::File(_) => None,
+            Self::File(_) | Self::Finished(_) => None,
         }
+    }
+
+    /// Whether the records are thrown away.
+    pub fn is_discarded(&self) -> bool {
+        matches!(self, Self::Stream(stream) if stream.is_null_device())
     }
 
     /// The way to learn how much of what is written has been delivered.
     pub fn receipt(&self) -> Result<Receipt> {
         match self {
             Self::Stream(stream) => stream.receipt(),
-            Self::File(_) => Ok(Receipt::AtTheEnd),
+            Self::File(_) | Self::Finished(_) => Ok(Receipt::AtTheEnd),
         }
     }
 
     /// Ends the output. It answers `false` if a signal came first, and a file then does not appear.
-    pub fn finish(self) -> Result<bool> {
-        match self {
-            Self::Stream(_) => Ok(true),
+    pub fn finish(&mut self) -> Result<bool> {
+        let Self::File(file) = self else { return Ok(true) };
+        let finished = Self::Finished(file.path().into());
+        match std::mem::replace(self, finished) {
             Self::File(file) => file.finish(),
+            _ => Ok(true),
         }
     }
 }

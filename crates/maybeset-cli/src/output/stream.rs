@@ -8,7 +8,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use maybeset_records::Batch;
 
 use super::receipt::Receipt;
 use super::whole_records::WholeRecords;
@@ -58,6 +57,10 @@ impl Output {
         self.writer.get_ref().written
     }
 
+    pub(super) fn is_null_device(&self) -> bool {
+        sys::is_null_device(&self.writer.get_ref().file)
+    }
+
     pub(super) fn receipt(&self) -> Result<Receipt> {
         Receipt::of(&self.writer.get_ref().file).map_err(|error| self.failure(&error))
     }
@@ -68,12 +71,12 @@ impl Output {
         self.pipe_size.map(|size| size / 4)
     }
 
-    /// Waits until all of `batch` could be written without blocking, or as much of it as ever could.
+    /// Waits until this many bytes could be written without blocking, or as many as ever could.
     /// It returns `false` once `keep_waiting` does. Call it before taking a filter's lock: the pipe's
     /// reader may be waiting for that lock, so a write that blocks under it would deadlock.
     pub fn wait_for_room(
         &self,
-        batch: &Batch,
+        bytes: usize,
         mut keep_waiting: impl FnMut() -> Result<bool>,
     ) -> Result<bool> {
         let Some(size) = self.pipe_size else { return Ok(true) };
@@ -81,7 +84,7 @@ impl Output {
         loop {
             let pause =
                 (started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(50));
-            let ready = pipe::is_ready(file, size, batch.bytes_read(), pause);
+            let ready = pipe::is_ready(file, size, bytes, pause);
             if ready.map_err(|error| self.failure(&error))? {
                 return Ok(true);
             }

@@ -23,6 +23,12 @@ pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+pub fn is_null_device(file: &File) -> bool {
+    let identity = |metadata: io::Result<Metadata>| Some(file_identity(&metadata.ok()?));
+    identity(file.metadata())
+        .is_some_and(|id| Some(id) == identity(Path::new(NULL_DEVICE).metadata()))
+}
+
 fn link_to(file: &File) -> PathBuf {
     format!("/dev/fd/{}", file.as_raw_fd()).into()
 }

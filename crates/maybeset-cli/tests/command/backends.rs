@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use maybeset::prelude::*;
-use maybeset::{Ability, Change, Code, Guard, Handle, KeyRef, Keys, WhenFull};
+use maybeset::{Ability, Change, Claimed, Code, Guard, Handle, KeyRef, Keys, WhenFull};
 use maybeset_client::{ForeignFile, Place, locate};
 use maybeset_foreign::Format;
 
@@ -36,7 +36,8 @@ on_every_backend! {
     a_batch_with_a_bad_key_is_refused_whole_and_names_it,
     require_says_what_the_calls_themselves_do,
     a_read_only_handle_changes_nothing,
-    keys_are_stored_only_after_they_were_acted_on,
+    a_claim_holds_its_keys_until_it_is_committed_or_released,
+    one_of_the_callers_that_race_to_claim_wins,
     a_full_filter_says_how_far_the_batch_got,
     a_saved_copy_holds_every_key,
     a_guard_works_or_is_refused_by_name,
@@ -259,21 +260,50 @@ fn a_read_only_handle_changes_nothing(site: &Site) {
     assert_eq!(reader.contains_many(&["kept", "a"]).unwrap(), [true, false]);
 }
 
-fn keys_are_stored_only_after_they_were_acted_on(site: &Site) {
+fn a_claim_holds_its_keys_until_it_is_committed_or_released(site: &Site) {
+    use Claimed::{Held, New, Seen};
     for filter in site.filters(KeyType::Int) {
-        filter.insert(1).unwrap();
-        let (info, keys) = (filter.info().unwrap(), Keys::Signed(&[1, 2, 3, 2]));
-        for goes_on in [false, true] {
-            let mut told = Vec::<bool>::new();
-            let act = |new: &[bool]| {
-                assert!(!filter.contains(2).unwrap());
-                told.extend(new);
-                goes_on
-            };
-            filter.insert_after(&info, keys, act).unwrap();
-            assert_eq!(told, [false, true, true, false]);
-            assert_eq!(filter.find(keys).unwrap(), [true, goes_on, goes_on, goes_on]);
+        if site.format.is_some() {
+            assert_eq!(filter.claim(1).unwrap_err().code(), Code::Unsupported);
+            continue;
         }
+        filter.insert(1).unwrap();
+        let first = filter.claim_many(&[1, 2, 3, 2]).unwrap();
+        assert_eq!(first.answers(), [Seen, New, New, Seen]);
+        let second = filter.claim_many(&[3, 4]).unwrap();
+        assert_eq!(second.answers(), [Held, New]);
+        assert_eq!(filter.contains_many(&[2, 3, 4]).unwrap(), [false; 3]);
+        assert!(second.commit().unwrap());
+        first.release().unwrap();
+        // The first of these is dropped, which releases it.
+        for _ in 0..2 {
+            assert_eq!(filter.claim_many(&[2, 3, 4]).unwrap().answers(), [New, New, Seen]);
+        }
+        assert_eq!(filter.claim("x").unwrap_err().code(), Code::BadKey);
+        assert_eq!(filter.clone().read_only().claim(5).unwrap_err().code(), Code::ReadOnly);
+    }
+}
+
+fn one_of_the_callers_that_race_to_claim_wins(site: &Site) {
+    for filter in site.filters(KeyType::Int).filter(|_| site.format.is_none()) {
+        let race = |size: usize| {
+            let mut won = Vec::new();
+            for keys in ints(0..600).chunks(size) {
+                let claim = filter.claim_many(keys).unwrap();
+                let answers = keys.iter().zip(claim.answers());
+                won.extend(answers.filter(|won| *won.1 == Claimed::New).map(|won| *won.0));
+                assert!(claim.commit().unwrap());
+            }
+            won
+        };
+        let mut won = std::thread::scope(|scope| {
+            [3, 10, 70]
+                .map(|size| scope.spawn(move || race(size)))
+                .map(|racer| racer.join().unwrap())
+        })
+        .concat();
+        won.sort_unstable();
+        assert_eq!(won, ints(0..600));
     }
 }
 

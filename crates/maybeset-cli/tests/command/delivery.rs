@@ -14,7 +14,7 @@ use crate::sandbox::{Running, Sandbox, Tap, urls, wait_until};
 use crate::serving::server::Server;
 
 /// A run whose output has reached its pipe, and has not been read.
-fn unread_run(sandbox: &Sandbox, arguments: &str) -> (Running, PipeReader) {
+pub fn unread_run(sandbox: &Sandbox, arguments: &str) -> (Running, PipeReader) {
     let (reader, writer) = std::io::pipe().unwrap();
     let run = Running::new(sandbox.command(arguments).stdout(writer));
     wait_until("output", || ioctl_fionread(&reader).unwrap() > 0);
@@ -73,21 +73,6 @@ fn whichever_side_stops_only_what_was_read_is_recorded() {
             sandbox.assert_holds_only_written("s.mbs", &input, str::from_utf8(&read).unwrap());
         sandbox.run("dedup --state s.mbs input").succeeds().prints(urls(held..50_000));
         assert_eq!(sandbox.files(), ["input", "s.mbs"]);
-    }
-}
-
-#[test]
-fn a_line_on_its_way_is_a_repeat_to_other_runs_until_its_own_run_fails() {
-    for flags in ["", "--claim-first", "> out; cat out", "--output out; cat out"] {
-        let sandbox = Sandbox::new();
-        sandbox.write("first", urls(0..1000));
-        sandbox.write("second", urls(500..1500));
-        let (stalled, reader) = unread_run(&sandbox, "dedup --state s.mbs first first");
-        let second = sandbox.bash(&format!("maybeset dedup --state s.mbs second {flags}"));
-        second.exits(0).prints(urls(1000..1500));
-        drop(reader);
-        stalled.finish().exits(0);
-        sandbox.run("dedup --state s.mbs first second").succeeds().prints(urls(0..1000));
     }
 }
 

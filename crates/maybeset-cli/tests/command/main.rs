@@ -30,6 +30,7 @@ mod measuring;
 mod memory;
 mod merging;
 mod mistakes;
+mod one_printer;
 mod output_files;
 mod overlap;
 mod overwritten;

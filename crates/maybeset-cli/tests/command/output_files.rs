@@ -90,18 +90,6 @@ fn a_damaged_file_is_not_taken_for_a_finished_one() {
 }
 
 #[test]
-fn runs_that_share_a_state_write_each_line_once() {
-    let (sandbox, input) = (Sandbox::new(), urls(0..60_000));
-    sandbox.write("a", &input);
-    sandbox.write("b", input.split_inclusive('\n').rev().collect::<String>());
-    let runs = ["a --output 1", "b --output 2", "a --output 3", "b > 4"];
-    let runs = runs.map(|rest| sandbox.start_bash(&format!("maybeset dedup --state s.mbs {rest}")));
-    runs.into_iter().for_each(|run| _ = run.finish().exits(0));
-    sandbox.bash("cmp <(sort 1 2 3 4) <(sort a)").succeeds();
-    sandbox.assert_holds("s.mbs", &input);
-}
-
-#[test]
 fn mistakes_are_refused_before_any_input() {
     let sandbox = Sandbox::new();
     sandbox.write("list", "a\n");

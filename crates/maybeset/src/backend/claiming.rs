@@ -85,6 +85,21 @@ pub trait Claims {
         answers: &mut [Claimed],
     ) -> Result<()>;
 
+    /// Makes a [`claim`](Self::claim), and tells `act` the answers. A file keeps its other writers out
+    /// meanwhile.
+    fn claim_then(
+        &self,
+        id: ClaimId,
+        lease: Duration,
+        keys: Keys<'_>,
+        answers: &mut [Claimed],
+        act: &mut dyn FnMut(&[Claimed]),
+    ) -> Result<()> {
+        self.claim(id, lease, keys, answers)?;
+        act(answers);
+        Ok(())
+    }
+
     /// Stores the keys that a claim was told are new, and ends it. It answers whether the claim still
     /// held them. If `keys` has them, in their order, they are stored even if it did not. A place that
     /// cannot do without `keys` refuses `None`.

@@ -8,7 +8,7 @@ use super::traits::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::keys::Keys;
 use crate::kinds::merge::Combine;
 use crate::kinds::{Filter, definition};
-use crate::types::{Ability, Change, Error, Info, Result, Stopped, Verified, WhenFull};
+use crate::types::{Ability, Change, Error, Result, Stopped, Verified, WhenFull};
 
 /// A filter of any kind, wherever it lives. Clones share the filter.
 ///
@@ -98,20 +98,6 @@ impl Handle {
         Ok(counts)
     }
 
-    /// Tells `act` which keys are new, and stores those only if it answers `true`. A crash may then
-    /// repeat the action for a key, but never skips it. `info` is the filter's.
-    ///
-    /// Only a [file](crate::FilterFile::insert_after) keeps other writers out meanwhile. Elsewhere two
-    /// callers may both act on one key, and a server refuses the `domain` and `phrase` rules.
-    pub fn insert_after(
-        &self,
-        info: &Info,
-        keys: Keys<'_>,
-        mut act: impl FnMut(&[bool]) -> bool,
-    ) -> Result<(), Stopped> {
-        self.backend_to_change()?.insert_new_after(info, keys, &mut act)
-    }
-
     /// Changes what a filter in a file does once it is full, for all its users. Elsewhere it succeeds
     /// only if that is its choice already.
     pub fn set_when_full(&self, choice: WhenFull) -> Result<()> {
@@ -148,6 +134,13 @@ impl Handle {
     /// Does what [`FilterFile::accept_lost_writes`](crate::FilterFile::accept_lost_writes) does.
     pub fn accept_lost_writes(&self) -> Result<()> {
         self.backend.accept_lost_writes()
+    }
+}
+
+impl Handle {
+    /// The backend, for a value that changes the filter and outlives this handle.
+    pub(crate) fn shared_to_change(&self) -> Result<&Arc<dyn Backend>> {
+        self.backend_to_change().map(|_| &self.backend)
     }
 }
 

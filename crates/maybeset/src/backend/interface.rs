@@ -6,17 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use super::claiming::Claims;
 use super::guarding::Guarding;
-use crate::batch::flags::positions;
 #[cfg(feature = "os")]
 use crate::files::Replace;
 use crate::keys::{Hasher, Key, KeyRef, Keys};
-use crate::kinds::engine::Mode;
 use crate::kinds::merge::Combine;
-use crate::kinds::{Bloom, Engine, Filter, definition};
+use crate::kinds::{Engine, Filter, definition};
 use crate::store::Store;
 #[cfg(feature = "os")]
 use crate::store::provenance::Provenance;
-use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info, Options};
+use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info};
 use crate::types::{Result, Stopped, Verified, WhenFull};
 
 /// What is true of every filter in a place.
@@ -73,37 +71,6 @@ pub trait Backend: Send + Sync {
         let mut answer = [false];
         self.change(how, Keys::Any(&[key]), &mut answer).map_err(|stopped| stopped.cause)?;
         Ok(answer[0])
-    }
-
-    /// Tells `act` which keys are new, and stores those if it answers `true`. `info` is the filter's.
-    fn insert_new_after(
-        &self,
-        info: &Info,
-        keys: Keys<'_>,
-        act: &mut dyn FnMut(&[bool]) -> bool,
-    ) -> Result<(), Stopped> {
-        if info.match_rule.covers() {
-            let expected = "exact or url, as a lookup cannot tell an entry from one that covers it";
-            return Err(Error::invalid("match rule", info.match_rule, expected).into());
-        }
-        // A small filter that compares keys the same way finds the repeats within the batch.
-        let options = Options::new().keys(info.keys).match_rule(info.match_rule).keyed();
-        let options =
-            options.capacity(keys.len().max(1) as u64).rate((info.rate * 1e-3).max(1e-18));
-        let (batch, all) = (Bloom::from_options(&options)?, keys.to_vec());
-        let (mut new, mut found) = (vec![false; all.len()], vec![false; all.len()]);
-        batch.store().prepare_keys(&all)?;
-        batch.put_keys(&all, &mut new, Mode::Always)?;
-        self.find(keys, &mut found)?;
-        for (new, found) in new.iter_mut().zip(found) {
-            *new &= !found;
-        }
-        if !act(&new) {
-            return Ok(());
-        }
-        store_new(all, &new, |keys, answers| {
-            self.change(Change::InsertIfAbsent, Keys::Any(keys), answers)
-        })
     }
 
     /// The claims on it.
@@ -225,11 +192,6 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Its way to claim keys, if all of its writers would see the claims.
-    fn claimant(&self) -> Option<&dyn Claimant> {
-        None
-    }
-
     /// For a filter on a server, text that is equal for all spellings of its locator.
     fn address(&self) -> Option<String> {
         None
@@ -245,19 +207,6 @@ pub trait Backend: Send + Sync {
         let reason = format!("{} cannot {action}", self.properties().description);
         Error::refused(&self.name().to_string_lossy(), Code::Unsupported, reason, None)
     }
-}
-
-/// Holds keys back from other writers without storing them, for as long as an action on them may fail.
-///
-/// No insert takes a claimed key for new, but lookups do not report it. A claim that is not committed
-/// ends with its handle, or with its window.
-pub trait Claimant {
-    /// Claims the keys that are neither stored nor claimed, and tells `act` which those are. Other
-    /// writers are kept out meanwhile. If there are any, they make one claim.
-    fn claim(&self, keys: Keys<'_>, act: &mut dyn FnMut(&[bool])) -> Result<()>;
-
-    /// Stores the keys of this handle's oldest claim, as of the time when it was made, and ends it.
-    fn commit_oldest(&self) -> Result<()>;
 }
 
 /// Leads from a type that users hold to its [`Backend`], over which [`Query`](crate::Query) and the
@@ -301,19 +250,6 @@ pub trait AsBackend {
     ) -> Result<(), Stopped> {
         Keys::with(keys, |keys| self.backend_to_change()?.change(how, keys, answers))
     }
-}
-
-/// Has `store` take the items that are `new`. A failure says how far it got among all the items.
-pub(crate) fn store_new<T: Copy>(
-    mut items: Vec<T>,
-    new: &[bool],
-    store: impl FnOnce(&[T], &mut [bool]) -> Result<(), Stopped>,
-) -> Result<(), Stopped> {
-    crate::batch::flags::retain_where(&mut items, new, true);
-    store(&items, &mut vec![false; items.len()]).map_err(|stopped| {
-        let index = positions(new, true).get(stopped.done).map(|&index| index as usize);
-        Stopped { done: index.unwrap_or(new.len()), ..stopped }
-    })
 }
 
 pub(crate) fn from_bytes<E: Engine>(bytes: &[u8]) -> Result<E> {

@@ -11,6 +11,6 @@ pub use claiming::{ClaimId, Claimed, Claims, Holder};
 pub(crate) use guarding::add_recorded;
 pub use guarding::{GuardStatus, Guarding, NextSecret, Trust};
 pub use handle::Handle;
-pub use interface::{AsBackend, Backend, Claimant, Properties};
-pub(crate) use interface::{from_bytes, store_new};
+pub(crate) use interface::from_bytes;
+pub use interface::{AsBackend, Backend, Properties};
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};

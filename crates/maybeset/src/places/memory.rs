@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::trust;
-use crate::backend::{AsBackend, Backend, Properties, Trust, from_bytes, store_new};
+use crate::backend::{AsBackend, Backend, Properties, Trust, from_bytes};
 use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
+use crate::batch::flags::retain_where;
 use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Repeats, with_slice};
 use crate::kinds::engine::{Mode, STRIP, by_candidates, in_strips};
 use crate::kinds::merge::{Combine, combine};
@@ -48,18 +49,13 @@ pub(super) fn find_new<K: Key>(
 }
 
 /// Stores the digests that are `new`.
-pub(super) fn put_new(
-    engine: &impl Engine,
-    digests: Vec<Digest>,
-    new: &[bool],
-) -> Result<(), Stopped> {
-    store_new(digests, new, |digests, answers| {
-        let mut strips = digests.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate();
-        strips.try_for_each(|(index, (digests, answers))| {
-            let stored = engine.put_digests(digests, answers, Mode::Always);
-            stored.map_err(|stopped| stopped.after(index * STRIP))
-        })
-    })
+pub(super) fn put_new(engine: &impl Engine, mut digests: Vec<Digest>, new: &[bool]) -> Result<()> {
+    retain_where(&mut digests, new, true);
+    let mut answers = vec![false; digests.len()];
+    for (digests, answers) in digests.chunks(STRIP).zip(answers.chunks_mut(STRIP)) {
+        engine.put_digests(digests, answers, Mode::Always).map_err(|stopped| stopped.cause)?;
+    }
+    Ok(())
 }
 
 /// Merges `theirs` into `ours`, which may then be saved wherever `theirs` may.
@@ -166,16 +162,6 @@ impl<E: Engine> Backend for E {
 
     fn change_one(&self, how: Change, key: KeyRef<'_>) -> Result<bool> {
         self.change_typed(how, key)
-    }
-
-    fn insert_new_after(
-        &self,
-        _: &Info,
-        keys: Keys<'_>,
-        act: &mut dyn FnMut(&[bool]) -> bool,
-    ) -> Result<(), Stopped> {
-        let (digests, new) = with_slice!(keys, |keys| find_new(self, keys))?;
-        if act(&new) { put_new(self, digests, &new) } else { Ok(()) }
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

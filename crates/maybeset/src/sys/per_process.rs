@@ -12,20 +12,25 @@ pub struct PerProcess<T>(ArcSwapOption<(u32, Arc<T>)>);
 
 impl<T> Default for PerProcess<T> {
     fn default() -> Self {
-        Self(ArcSwapOption::empty())
+        Self::new()
     }
 }
 
 impl<T> PerProcess<T> {
-    /// This process's value. Threads that race for the first may each make one, of which one is kept.
+    /// One that no process has made yet.
+    pub const fn new() -> Self {
+        Self(ArcSwapOption::const_empty())
+    }
+
+    /// This process's value. Threads that race for the first may each make one, and all get the same.
     pub fn get_or(&self, make: impl FnOnce() -> T) -> Arc<T> {
-        let process = std::process::id();
-        if let Some((_, value)) = self.0.load().as_deref().filter(|made| made.0 == process) {
+        let (process, before) = (std::process::id(), self.0.load());
+        if let Some((_, value)) = before.as_deref().filter(|made| made.0 == process) {
             return value.clone();
         }
         let value = Arc::new(make());
-        self.0.store(Some(Arc::new((process, value.clone()))));
-        value
+        let found = self.0.compare_and_swap(&before, Some(Arc::new((process, value.clone()))));
+        found.as_deref().filter(|made| made.0 == process).map_or(value, |(_, value)| value.clone())
     }
 }
 

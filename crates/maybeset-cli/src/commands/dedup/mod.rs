@@ -1,9 +1,12 @@
 //! `maybeset dedup`
 
+mod printer;
 mod recorder;
-mod server_claims;
+mod sharing;
+mod spool;
 mod stats;
 
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -14,16 +17,17 @@ use maybeset::{Ability, Change, Error, Handle, Info, Stopped, WhenFull};
 
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, Upkeep};
-use crate::interrupt;
+use crate::input::{Batch, Input, Purpose, Reading, Timing};
 use crate::magic::{self, Contents};
 use crate::messages::Overfull;
-use crate::output::{Output, ReaderGone, Receipt, Sink, Writing};
+use crate::output::{Output, Sink, Writing};
 use crate::overlap::{self, FileId};
 use crate::reached::Outcome;
 use crate::stored::{self, naming};
 use crate::values::brief;
+use printer::Printer;
 use recorder::Recorder;
+use sharing::Sharing;
 use stats::Stats;
 
 const EXAMPLES: &str = "\
@@ -59,8 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "FILTER", conflicts_with = "force")]
     state: Option<PathBuf>,
 
-    /// Record each line before printing it. Clients of one server then never print the same line, but
-    /// a crash may lose the lines in flight
+    /// Record each line before printing it, which is faster, but a crash may lose the lines in flight
     #[arg(long, requires = "state", conflicts_with = "output")]
     claim_first: bool,
 
@@ -108,7 +111,7 @@ pub fn run(args: &Args) -> Result<()> {
         };
         let filter = Handle::new(filter.keeping_its_rate(given.when_full)?);
         let input = input.timed(&args.timing, &filter)?;
-        return dedup(args, input, &filter, output, None, started);
+        return dedup(args, input, &filter, &printer(args, output)?, None, started);
     };
     let state = open_state(args, path, &given)?;
     naming(path, state.require(Ability::Insert))?;
@@ -118,18 +121,26 @@ pub fn run(args: &Args) -> Result<()> {
     let info = state.info()?;
     naming(path, expect_its_rate(&state, &info))?;
     naming(path, args.creating.expect(&state, &given))?;
-    expect_order(args, path, info.match_rule)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     Flusher::during(&state, |flusher| {
         let input = naming(path, input.timed(&args.timing, &state))?;
-        if args.claim_first && state.properties().is_remote {
-            return dedup(args, input, &state, output, None, started);
+        let printer = printer(args, output)?;
+        // Lines that are thrown away cannot be lost.
+        let is_discarded = printer.borrow().output.is_discarded() && args.duplicates.is_none();
+        if args.claim_first || is_discarded && !state.properties().is_remote {
+            return dedup(args, input.with_upkeep(flusher), &state, &printer, None, started);
         }
-        let receipt = if args.claim_first { Receipt::AtOnce } else { output.receipt()? };
-        let recorder = Recorder::new((&state, &info), flusher, receipt, args.claim_first)?;
-        dedup(args, input.with_upkeep(&recorder), &state, output, Some(&recorder), started)
+        let recorder = Recorder::new(&state, flusher, printer.borrow().output.receipt()?)?;
+        let sharing = Sharing::new(&printer, flusher, recorder);
+        let input = input.in_batches_of(sharing.batch_limit().unwrap_or(usize::MAX));
+        dedup(args, input.with_upkeep(&sharing), &state, &printer, Some(&sharing), started)
     })
+}
+
+fn printer(args: &Args, output: Sink) -> Result<RefCell<Printer>> {
+    let duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
+    Ok(Printer::new(output, duplicates).into())
 }
 
 /// What a new filter is made from.
@@ -169,14 +180,12 @@ fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
     crate::messages::note_new_state(path);
     let filter = match new_filter(args, given)? {
         // It is made in place, as it may be larger than this machine's memory.
-        New::With(options) if args.timing.time.is_none() => {
-            expect_order(args, path, options.chosen_rule().unwrap_or_default())?;
+        New::With(_) if args.timing.time.is_none() => {
             return stored::with_warnings(naming(path, place.open_or_create(given))?);
         }
         New::With(options) => Filter::from_options(&place.prepare(&options)?)?,
         New::Like(filter) => filter.keeping_its_rate(given.when_full)?,
     };
-    expect_order(args, path, filter.info()?.match_rule)?;
     args.timing.prepare(&filter)?;
     match place.put(&Handle::new(filter), false) {
         // Another process may have been quicker.
@@ -200,26 +209,16 @@ fn expect_its_rate(state: &Handle, info: &Info) -> Result<()> {
     Ok(())
 }
 
-/// Refuses to print before recording where the state cannot tell which lines are new.
-fn expect_order(args: &Args, path: &Path, rule: MatchRule) -> Result<()> {
-    ensure!(
-        args.claim_first || !rule.covers() || !stored::is_remote(path)?,
-        "{}: a server cannot tell an entry of a {rule} filter from one that covers it until the \
-         entry is recorded; give --claim-first",
-        path.display()
-    );
-    Ok(())
-}
-
-/// Writes out the lines of a batch, or of the start of one, given which are new. It gives the
-/// number of bytes written so far.
-type Write<'a> = &'a mut dyn FnMut(&[bool]) -> Result<u64>;
-
 /// Records a batch's keys, and then has its new lines written.
-fn claim_first(filter: &Handle, batch: &Batch, write: Write) -> Result<()> {
+fn claim_first(filter: &Handle, batch: &Batch, printer: &mut Printer) -> Result<()> {
+    let mut write = |new: &[bool]| printer.batch(batch, new, &|_| false);
+    // A header may come before a window has a time.
+    if batch.is_empty() {
+        return write(&[]);
+    }
     let outcome = Outcome::of(filter, Change::InsertIfAbsent, batch);
     let Some(Stopped { done, in_doubt, cause }) = &outcome.stopped else {
-        return write(&outcome.answers).map(drop);
+        return write(&outcome.answers);
     };
     // On Valkey, other shards may have taken later keys.
     let answered =
@@ -245,77 +244,35 @@ fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
     ]
 }
 
-/// Without a `recorder`, the filter takes each batch before it is written.
+/// Without `sharing`, the filter takes each batch before it is written.
 fn dedup(
     args: &Args,
     input: Input,
     filter: &Handle,
-    mut output: Sink,
-    recorder: Option<&Recorder>,
+    printer: &RefCell<Printer>,
+    sharing: Option<&Sharing>,
     started: Instant,
 ) -> Result<()> {
     let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
-    let printed = print_new(args, input, filter, &mut output, recorder, &mut stats);
-    let is_whole = printed.and_then(|()| output.finish());
-    // The lines that were delivered before a failure are recorded too.
-    let recorded =
-        recorder.map_or(Ok(()), |recorder| recorder.finish(matches!(is_whole, Ok(true))));
-    match is_whole {
-        Err(error) if !error.is::<ReaderGone>() => return Err(error),
-        is_whole => recorded.and(is_whole)?,
-    };
-    Overfull::report(filter)?;
-    stats.map_or(Ok(()), |stats| stats.report(filter, started))
-}
-
-fn print_new(
-    args: &Args,
-    input: Input,
-    filter: &Handle,
-    output: &mut Sink,
-    recorder: Option<&Recorder>,
-    stats: &mut Option<Stats>,
-) -> Result<()> {
-    let mut duplicates = args.duplicates.as_deref().map(Output::create).transpose()?;
     // The stats take the rate to change evenly across a batch.
-    let mut input = if args.stats { input.gradually() } else { input };
-    let locking = recorder.filter(|recorder| recorder.writes_under_lock());
-    if locking.is_some() {
-        let limits = duplicates.iter_mut().chain(output.stream()).filter_map(Output::batch_limit);
-        input = limits.fold(input, Input::in_batches_of);
-    }
+    let input = if args.stats { input.gradually() } else { input };
     let mut overfull = Overfull::default();
-    input.for_each(filter, |batch| {
-        if let Some(recorder) = locking {
-            // A later stage of the pipeline may need the lock before it reads any more.
-            let keep_waiting = || recorder.tend().map(|_| !interrupt::requested());
-            for output in duplicates.iter_mut().chain(output.stream()) {
-                if !output.wait_for_room(batch, keep_waiting)? {
-                    return Ok(ControlFlow::Break(()));
-                }
-            }
+    let printed = input.for_each(filter, |batch| {
+        match sharing {
+            Some(sharing) if !sharing.pass(batch)? => return Ok(ControlFlow::Break(())),
+            Some(_) => {}
+            None => claim_first(filter, batch, &mut printer.borrow_mut())?,
         }
-        let mut kept = 0;
-        let mut write = |new: &[bool]| {
-            kept = new.iter().filter(|&&new| new).count();
-            if let Some(file) = &mut duplicates {
-                let rows = batch.selected(new, false);
-                let dropped = rows.filter(|(row, _)| matches!(row, Row::Header | Row::Keyed(_)));
-                file.records(dropped.map(|(_, record)| record))?;
-            }
-            output.records(batch.selected(new, true).map(|(_, record)| record))
-        };
-        match recorder {
-            // A header may come before a window has a time.
-            _ if batch.is_empty() => write(&[]).map(drop),
-            Some(recorder) => recorder.pass(batch, &mut write),
-            None => claim_first(filter, batch, &mut write),
-        }?;
-        if let Some(stats) = stats {
-            stats.count(batch.len(), kept, filter)?;
+        if let Some(stats) = &mut stats {
+            stats.count(batch.len(), printer.borrow().kept, filter)?;
         }
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
-    })?;
-    Ok(())
+    });
+    match sharing {
+        Some(sharing) => sharing.finish(printed.map(drop))?,
+        None => _ = printed.and_then(|_| printer.borrow_mut().output.finish())?,
+    }
+    Overfull::report(filter)?;
+    stats.map_or(Ok(()), |stats| stats.report(printer.borrow().kept, filter, started))
 }

@@ -21,23 +21,25 @@ impl Stats {
         Ok(Self { lines: 0, kept: 0, wrongly_dropped: 0.0, rate: filter.quick_estimate()?.rate })
     }
 
-    /// At rate p, each kept line stands for p / (1 - p) distinct ones that were dropped.
-    pub fn count(&mut self, lines: usize, kept: usize, filter: &Handle) -> Result<()> {
+    /// Counts a batch's lines, given how many of all lines so far were kept. At rate p, each kept line
+    /// stands for p / (1 - p) distinct ones that were dropped.
+    pub fn count(&mut self, lines: usize, all_kept: u64, filter: &Handle) -> Result<()> {
+        let (lines, kept) = (lines as u64, all_kept - std::mem::replace(&mut self.kept, all_kept));
         let before = std::mem::replace(&mut self.rate, filter.quick_estimate()?.rate);
         let rate = f64::midpoint(before, self.rate);
-        self.wrongly_dropped += (kept as f64 * rate / (1.0 - rate)).min((lines - kept) as f64);
-        self.lines += lines as u64;
-        self.kept += kept as u64;
+        let dropped = lines.saturating_sub(kept);
+        self.wrongly_dropped += (kept as f64 * rate / (1.0 - rate)).min(dropped as f64);
+        self.lines += lines;
         Ok(())
     }
 
-    pub fn report(self, filter: &Handle, started: Instant) -> Result<()> {
+    pub fn report(self, kept: u64, filter: &Handle, started: Instant) -> Result<()> {
         say(format_args!(
             "{} lines, {} kept, {} duplicates, {:.2} s, {} of filter memory, {} expected to be \
              wrongly dropped",
             self.lines,
-            self.kept,
-            self.lines - self.kept,
+            kept,
+            self.lines - kept,
             started.elapsed().as_secs_f64(),
             HumanBytes(filter.info()?.bytes),
             brief(self.wrongly_dropped),

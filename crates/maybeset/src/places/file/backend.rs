@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::filter_file::FilterFile;
 use super::mapped::{Mapped, PROPERTIES};
-use crate::backend::{AsBackend, Backend, Claimant, Guarding, Properties, Trust};
+use crate::backend::{AsBackend, Backend, Claims, Guarding, Properties, Trust};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
@@ -119,15 +119,6 @@ impl Backend for FilterFile {
         Ok(answer[0])
     }
 
-    fn insert_new_after(
-        &self,
-        _: &Info,
-        keys: Keys<'_>,
-        act: &mut dyn FnMut(&[bool]) -> bool,
-    ) -> Result<(), Stopped> {
-        with_slice!(keys, |keys| self.insert_new(keys, act))
-    }
-
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
         self.current()?.counts(keys, counts)
     }
@@ -202,8 +193,8 @@ impl Backend for FilterFile {
         self.accept_lost_writes()
     }
 
-    fn claimant(&self) -> Option<&dyn Claimant> {
-        Some(self)
+    fn claims(&self) -> Result<&dyn Claims> {
+        Ok(self)
     }
 
     fn guarding(&self) -> Option<&dyn Guarding> {

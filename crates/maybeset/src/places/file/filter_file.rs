@@ -18,7 +18,7 @@ use crate::store::Store;
 use crate::store::header::HeaderWord;
 use crate::store::words::checksum;
 use crate::sys::file::FileId;
-use crate::types::{Code, Error, Options, Result, Stopped, Verified, WhenFull};
+use crate::types::{Code, Error, Options, Result, Verified, WhenFull};
 
 /// A filter of any kind, used in place in its file, which any number of threads and processes may
 /// share.
@@ -159,39 +159,27 @@ impl FilterFile {
     /// from the lookup to the insert, so no two act on one key; `act` itself must therefore do no more
     /// with this file, through any handle, than look keys up.
     ///
-    /// A key that `maybeset dedup` has claimed is not new. It is not stored either, as its line may yet
-    /// fail to be delivered.
+    /// A key that someone has [claimed](crate::Claim) is not new. It is not stored either, as its holder
+    /// may yet release it.
     pub fn insert_after<K: Key, E: From<Error>>(
         &self,
         keys: &[K],
         act: impl FnOnce(&[bool]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut act, mut acted) = (Some(act), Ok(()));
-        let stored = self.insert_new(keys, &mut |new| {
-            acted = act.take().map_or(Ok(()), |act| act(new));
-            acted.is_ok()
-        });
-        stored.map_err(|stopped| stopped.cause)?;
-        acted
-    }
-
-    pub(super) fn insert_new<K: Key>(
-        &self,
-        keys: &[K],
-        act: &mut dyn FnMut(&[bool]) -> bool,
-    ) -> Result<(), Stopped> {
+        let mut act = Some(act);
         self.take_turn_to_insert(|mapped| {
             mapped.check_for_change(keys)?;
             let (digests, mut new) = memory::find_new(&mapped.filter, keys)?;
             self.unflag_claimed(mapped, &mut new, |index| digests[index])?;
             mapped.expect_same_filter()?;
-            if !act(&new) {
-                return Ok((Ok(()), false));
+            if let Some(Err(error)) = act.take().map(|act| act(&new)) {
+                return Ok((Err(error), false));
             }
             if !self.record_for_rebuild(mapped, keys)? {
                 self.end_rebuild(mapped);
             }
-            Ok((memory::put_new(&mapped.filter, digests, &new), new.contains(&true)))
+            let stored = memory::put_new(&mapped.filter, digests, &new);
+            Ok((stored.map_err(E::from), new.contains(&true)))
         })?
     }
 

@@ -11,6 +11,6 @@ mod overwrite;
 mod power_loss;
 mod snapshot;
 
-pub use claims::{ClaimLog, ClaimQueue, delete};
+pub use claims::delete;
 pub use filter_file::FilterFile;
 pub use snapshot::Snapshot;

@@ -2,33 +2,20 @@
 //!
 //! Every method is called under the filter's lock.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
 use super::folder::Folder;
-use super::log::{ClaimLog, LogReader};
-use super::queue::ClaimQueue;
-use crate::keys::rules::Lengths;
-use crate::keys::{Digest, Hasher, digest};
+use super::log::{ClaimLog, Event, LogReader};
+use super::own::OwnClaims;
+use crate::backend::Holder;
+use crate::keys::digest;
+use crate::places::claim_table::ClaimTable;
 use crate::sys::file::FileId;
 use crate::sys::marks::{self, Marks};
-use crate::types::{Error, Result};
-
-/// An entry in a log is a digest and its generation.
-const ENTRY_BYTES: usize = 24;
-
-const KEEP: &str = "keep the keys that are claimed and not yet stored";
-const READ: &str = "read the keys that another process has claimed";
-
-/// The keys that one batch claimed.
-#[derive(Clone, Copy)]
-pub(super) struct Claim {
-    pub(super) keys: usize,
-    pub(super) generation: u64,
-    pub(super) hasher: Hasher,
-    pub(super) lengths: Lengths,
-}
+use crate::sys::uptime;
+use crate::types::Result;
 
 /// The file that the claims are about.
 struct Site {
@@ -38,16 +25,41 @@ struct Site {
 }
 
 struct Own {
+    /// The number of its log and of its mark.
     id: u64,
-    log: ClaimLog,
     is_shared: bool,
-    keys: ClaimQueue,
-    claims: VecDeque<Claim>,
+    claims: OwnClaims,
 }
 
 struct Other {
     log: LogReader,
-    keys: ClaimQueue,
+    table: ClaimTable,
+}
+
+impl Other {
+    fn catch_up(&mut self, rate: f64) -> io::Result<()> {
+        let table = &mut self.table;
+        if !self.log.catch_up()? {
+            *table = ClaimTable::default();
+        }
+        self.log.read(|event, digests| {
+            match event {
+                Event::Claim { id, generation, deadline, .. } => {
+                    table
+                        .add(id, digests, (generation, deadline), rate)
+                        .map_err(io::Error::other)?;
+                }
+                Event::End(id) => table.end(id.holder, id.number, drop),
+                Event::Renew(holder, deadline) => _ = table.renew(holder, deadline),
+            }
+            Ok(())
+        })?;
+        // The log's writer may be idle, and notes the end of a lease only at its next turn.
+        while let Some(holder) = table.lapsed(uptime()) {
+            table.end(holder, u64::MAX, drop);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -64,11 +76,11 @@ impl Book {
     }
 
     pub(super) fn has_own_claims(&self) -> bool {
-        self.own.as_ref().is_some_and(|own| !own.claims.is_empty())
+        self.own.as_ref().is_some_and(|own| !own.claims.table.is_empty())
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        !self.has_own_claims() && self.others.values().all(|other| other.keys.is_empty())
+        !self.has_own_claims() && self.others.values().all(|other| other.table.is_empty())
     }
 
     pub(super) fn forget_others(&mut self) {
@@ -89,16 +101,16 @@ impl Book {
     }
 
     /// Reads what is new in the others' logs, and says whether those have all of the others' claims.
-    pub(super) fn follow(&mut self, path: &Path, id: FileId, rate: f64) -> Result<bool> {
-        let failed = Error::io(READ, path);
-        let site = Self::site(&mut self.site, path, id).map_err(&failed)?;
+    pub(super) fn follow(&mut self, path: &Path, id: FileId, rate: f64) -> io::Result<bool> {
+        self.change_own(|_| Ok(()))?;
+        let site = Self::site(&mut self.site, path, id)?;
         let (mut known, own) = (std::mem::take(&mut self.others), self.own.as_ref());
-        for id in site.folder.ids().map_err(&failed)? {
+        for id in site.folder.ids()? {
             let mut other = match known.remove(&id) {
                 Some(other) => other,
                 None if own.is_some_and(|own| own.id == id) => continue,
-                None => match site.folder.open_log(id).map_err(&failed)? {
-                    Some(log) => Other { log, keys: ClaimQueue::new(rate) },
+                None => match site.folder.open_log(id)? {
+                    Some(log) => Other { log, table: ClaimTable::default() },
                     None => continue,
                 },
             };
@@ -106,86 +118,59 @@ impl Book {
                 site.folder.remove(id);
                 continue;
             }
-            let released = other.log.catch_up().map_err(&failed)?;
-            other.keys.forget_oldest((released.end - released.start) as usize / ENTRY_BYTES);
-            while let Some(bytes) = other.log.read(4096 * ENTRY_BYTES).map_err(&failed)? {
-                for entries in bytes.as_chunks().0.chunk_by(|a, b| decode(a).1 == decode(b).1) {
-                    let digests: Vec<_> = entries.iter().map(|entry| decode(entry).0).collect();
-                    other.keys.add(&digests, decode(&entries[0]).1)?;
-                }
-            }
+            other.catch_up(rate)?;
             self.others.insert(id, other);
         }
         Ok(!site.marks.has_any_but(self.others.keys().copied().collect()))
     }
 
-    /// Tells `found` the index of each of the digests that anyone has claimed, in generation `now`.
+    /// Does what [`ClaimTable::find`] does, for everyone's claims.
     pub(super) fn find(
         &mut self,
         digests: &[u128],
         now: u64,
-        mut found: impl FnMut(usize),
+        found: &mut dyn FnMut(usize, Holder),
     ) -> Result<()> {
-        let others = self.others.values_mut().map(|other| &mut other.keys);
-        let mut all = others.chain(self.own.as_mut().map(|own| &mut own.keys));
-        all.try_for_each(|keys| keys.find(digests, now, &mut found))
+        let others = self.others.values_mut().map(|other| &mut other.table);
+        let mut all = others.chain(self.own.as_mut().map(|own| &mut own.claims.table));
+        all.try_for_each(|table| table.find(digests, now, found))
     }
 
-    /// Claims digests that nobody has claimed.
-    pub(super) fn add(
-        &mut self,
-        (path, id, rate): (&Path, FileId, f64),
-        digests: &[u128],
-        claim: Claim,
-    ) -> Result<()> {
-        let failed = Error::io(KEEP, path);
-        let site = Self::site(&mut self.site, path, id).map_err(&failed)?;
+    /// This handle's claims, to which one is about to be added.
+    pub(super) fn own_to_add(&mut self, path: &Path, id: FileId) -> io::Result<&mut OwnClaims> {
+        let site = Self::site(&mut self.site, path, id)?;
         let own = match &mut self.own {
             Some(own) => own,
             none => {
-                let id = digest::random()?[0] % marks::IDS;
+                let id = digest::random().map_err(io::Error::other)?[0] % marks::IDS;
                 let shared = site.folder.create_log(id);
                 let is_shared = shared.is_ok();
-                let log = shared.or_else(|_| ClaimLog::private()).map_err(&failed)?;
-                let (keys, claims) = (ClaimQueue::new(rate), VecDeque::new());
-                none.insert(Own { id, log, is_shared, keys, claims })
+                let log = shared.or_else(|_| ClaimLog::private())?;
+                none.insert(Own { id, is_shared, claims: OwnClaims::new(log) })
             }
         };
         // The others must be able to read the claims, or else to tell that there are some.
         if !site.marks.set(own.id) && !own.is_shared {
             let reason = format!("{} cannot be written", site.folder.path.display());
-            return Err(failed(io::Error::other(reason)));
+            return Err(io::Error::other(reason));
         }
-        let entries: Vec<_> = digests.iter().map(|&key| encode(key, claim.generation)).collect();
-        own.log.append(entries.as_flattened()).map_err(&failed)?;
-        own.claims.push_back(claim);
-        own.keys.add(digests, claim.generation)
+        Ok(&mut own.claims)
     }
 
-    /// Ends this handle's oldest claim, and gives it with its digests.
-    pub(super) fn take_oldest(&mut self, path: &Path) -> Result<Option<(Claim, Vec<Digest>)>> {
-        let Some(own) = &mut self.own else { return Ok(None) };
-        let Some(&claim) = own.claims.front() else { return Ok(None) };
-        let bytes = own.log.oldest(claim.keys * ENTRY_BYTES).map_err(Error::io(KEEP, path))?;
-        own.claims.pop_front();
-        own.keys.forget_oldest(claim.keys);
-        own.log.release(bytes.len()).map_err(Error::io(KEEP, path))?;
-        if let Some(site) = self.site.as_mut().filter(|_| own.claims.is_empty()) {
+    /// Ends those of this handle's claims whose leases have run out, and then has `change` work on the
+    /// rest. It gives the default if the handle never had any.
+    pub(super) fn change_own<T: Default>(
+        &mut self,
+        change: impl FnOnce(&mut OwnClaims) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let Some(Own { claims, .. }) = &mut self.own else { return Ok(T::default()) };
+        while let Some(holder) = claims.table.lapsed(uptime()) {
+            claims.release(holder)?;
+        }
+        let result = change(claims);
+        if let Some(site) = self.site.as_mut().filter(|_| claims.table.is_empty()) {
             site.marks.clear();
         }
-        let digests = bytes.as_chunks().0.iter().map(|entry| Digest::from_u128(decode(entry).0));
-        Ok(Some((claim, digests.collect())))
+        result
     }
-}
-
-fn encode(digest: u128, generation: u64) -> [u8; ENTRY_BYTES] {
-    let mut entry = [0; ENTRY_BYTES];
-    entry[..16].copy_from_slice(&digest.to_le_bytes());
-    entry[16..].copy_from_slice(&generation.to_le_bytes());
-    entry
-}
-
-fn decode(entry: &[u8; ENTRY_BYTES]) -> (u128, u64) {
-    let word = |index: usize| u64::from_le_bytes(entry.as_chunks().0[index]);
-    (u128::from(word(1)) << 64 | u128::from(word(0)), word(2))
 }

@@ -1,36 +1,71 @@
-//! A queue of bytes in a file, which one process writes and others follow.
+//! A log of one handle's claims, in a file that the other writers follow.
 //!
-//! Positions count all the bytes that were ever appended. The file starts with three of them, as 64-bit
-//! words: that of the first byte in the file, that of the first byte in the queue, and the end. It is
-//! never synced, as it means nothing once its writer has gone. A shared one is written and read only
-//! under the filter's lock.
+//! The file starts with two words: its epoch, and the length of its records. The epoch changes whenever
+//! the records are written anew, without those of the claims that have ended. The file is never synced, as
+//! it means nothing once its writer has gone. It is written and read only under the filter's lock.
 
 use std::fs::{self, File, Permissions};
-use std::io;
-use std::ops::Range;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use crate::backend::{ClaimId, Holder};
+use crate::places::claim_table::Deadline;
 use crate::sys::{Uninherited, file, open_uninherited};
 
-const HEADER: u64 = 24;
+const HEADER: u64 = 16;
 
-#[derive(Clone, Copy, Default)]
-struct Positions {
-    base: u64,
-    start: u64,
-    end: u64,
+/// The bytes of a record before its digests.
+const HEAD: usize = 56;
+
+/// Something that happened to a holder's claims.
+#[derive(Clone, Copy)]
+pub(super) enum Event {
+    /// The digests of this many keys follow it.
+    Claim {
+        id: ClaimId,
+        keys: usize,
+        generation: u64,
+        deadline: Deadline,
+    },
+    /// This claim ended, and its holder's earlier ones.
+    End(ClaimId),
+    Renew(Holder, Deadline),
 }
 
-impl Positions {
-    fn read(self, file: &File, position: u64, len: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        file::read_at(file, &mut bytes, HEADER + (position - self.base)).map(|()| bytes)
+impl Event {
+    fn to_bytes(self) -> [[u8; 8]; HEAD / 8] {
+        let (tag, holder, [number, keys, generation, deadline]) = match self {
+            Self::Claim { id, keys, generation, deadline } => {
+                (1, id.holder, [id.number, keys as u64, generation, deadline as u64])
+            }
+            Self::End(id) => (2, id.holder, [id.number, 0, 0, 0]),
+            Self::Renew(holder, deadline) => (3, holder, [0, 0, 0, deadline as u64]),
+        };
+        let (low, high) = (holder.0 as u64, (holder.0 >> 64) as u64);
+        [tag, low, high, number, keys, generation, deadline].map(u64::to_le_bytes)
     }
 
-    fn write_header(self, file: &File) -> io::Result<()> {
-        let words = [self.base, self.start, self.end].map(u64::to_le_bytes);
-        file::write_at(file, words.as_flattened(), 0)
+    fn from_bytes(bytes: [[u8; 8]; HEAD / 8]) -> io::Result<Self> {
+        let [tag, low, high, number, keys, generation, deadline] = bytes.map(u64::from_le_bytes);
+        let (holder, deadline) =
+            (Holder(u128::from(high) << 64 | u128::from(low)), deadline as i64);
+        let id = ClaimId { holder, number };
+        match tag {
+            1 => Ok(Self::Claim { id, keys: keys as usize, generation, deadline }),
+            2 => Ok(Self::End(id)),
+            3 => Ok(Self::Renew(holder, deadline)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
     }
+}
+
+/// The bytes of the record of a claim of this many keys.
+pub(super) fn record_len(keys: usize) -> u64 {
+    (keys as u64).saturating_mul(16).saturating_add(HEAD as u64)
+}
+
+fn digests_of(bytes: &[u8]) -> Vec<u128> {
+    bytes.as_chunks().0.iter().map(|&digest| u128::from_le_bytes(digest)).collect()
 }
 
 /// The name of a shared log, which goes when its writer drops it.
@@ -49,12 +84,12 @@ impl Drop for Name {
     }
 }
 
-/// A queue of bytes in a temporary file, for keys that are claimed.
-pub struct ClaimLog {
+pub(super) struct ClaimLog {
     /// It comes first, so that it is dropped before `file`.
     _shared: Option<(Name, Uninherited)>,
     file: File,
-    at: Positions,
+    epoch: u64,
+    len: u64,
 }
 
 impl ClaimLog {
@@ -63,53 +98,61 @@ impl ClaimLog {
         file::create_private(&path)?;
         let name = Name { path, process: std::process::id() };
         let (file, _, uninherited) = open_uninherited(&name.path, true)?;
-        let log = Self { _shared: Some((name, uninherited)), file, at: Positions::default() };
+        let log = Self { _shared: Some((name, uninherited)), file, epoch: 0, len: 0 };
         let _ = log.file.set_permissions(permissions);
         file::lock(&log.file, true, || {})?;
-        log.at.write_header(&log.file).map(|()| log)
+        log.publish().map(|()| log)
     }
 
     /// One that no other process can read.
-    pub fn private() -> io::Result<Self> {
-        Ok(Self { _shared: None, file: file::scratch()?, at: Positions::default() })
+    pub(super) fn private() -> io::Result<Self> {
+        Ok(Self { _shared: None, file: file::scratch()?, epoch: 0, len: 0 })
     }
 
-    /// Puts bytes at the end of the queue.
-    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Positions { base, start, end } = self.at;
-        // The queue moves back to the start of the file once most of the file is unused.
-        if start - base > 2 * (end - start) {
-            file::write_at(&self.file, &self.oldest((end - start) as usize)?, HEADER)?;
-            self.at.base = start;
-            self.at.write_header(&self.file)?;
-        }
-        file::write_at(&self.file, bytes, HEADER + (end - self.at.base))?;
-        self.at.end += bytes.len() as u64;
-        self.at.write_header(&self.file)
+    /// The bytes of its records.
+    pub(super) fn len(&self) -> u64 {
+        self.len
     }
 
-    /// Reads the oldest bytes.
-    pub fn oldest(&self, len: usize) -> io::Result<Vec<u8>> {
-        self.at.read(&self.file, self.at.start, len)
+    /// Writes a record, and gives its position. Others see it once it is [published](Self::publish).
+    pub(super) fn append(&mut self, event: Event, digests: &[u128]) -> io::Result<u64> {
+        let mut record = Vec::with_capacity(record_len(digests.len()) as usize);
+        record.extend_from_slice(event.to_bytes().as_flattened());
+        record.extend(digests.iter().flat_map(|digest| digest.to_le_bytes()));
+        let position = self.len;
+        file::write_at(&self.file, &record, HEADER + position)?;
+        self.len += record.len() as u64;
+        Ok(position)
     }
 
-    /// Takes the oldest bytes off the queue.
-    pub fn release(&mut self, len: usize) -> io::Result<()> {
-        self.at.start += len as u64;
-        self.at.write_header(&self.file)
+    pub(super) fn publish(&self) -> io::Result<()> {
+        file::write_at(&self.file, [self.epoch, self.len].map(u64::to_le_bytes).as_flattened(), 0)
+    }
+
+    /// Makes the next record the first. The old ones can be read until they are overwritten.
+    pub(super) fn start_again(&mut self) {
+        (self.epoch, self.len) = (self.epoch + 1, 0);
+    }
+
+    /// The digests of the claim at a position.
+    pub(super) fn digests(&self, position: u64, keys: usize) -> io::Result<Vec<u128>> {
+        let mut bytes = vec![0; 16 * keys];
+        file::read_at(&self.file, &mut bytes, HEADER + position + HEAD as u64)?;
+        Ok(digests_of(&bytes))
     }
 }
 
 pub(super) struct LogReader {
     file: File,
-    at: Positions,
-    /// The position of the first byte that has been neither read nor released.
-    next: u64,
+    epoch: u64,
+    /// The bytes of records that have been read, and that there were at the last look.
+    read: u64,
+    len: u64,
 }
 
 impl LogReader {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: file::open(path, false)?.0, at: Positions::default(), next: 0 })
+        Ok(Self { file: file::open(path, false)?.0, epoch: 0, read: 0, len: 0 })
     }
 
     /// Whether its writer has ended.
@@ -117,24 +160,38 @@ impl LogReader {
         self.file.try_lock_shared().is_ok()
     }
 
-    /// Looks at the queue again, and gives the bytes that were read and have since been released.
-    pub(super) fn catch_up(&mut self) -> io::Result<Range<u64>> {
-        let mut header = [[0; 8]; 3];
+    /// Looks at the log again, and says whether the records that were read from it still count.
+    pub(super) fn catch_up(&mut self) -> io::Result<bool> {
+        let mut header = [[0; 8]; 2];
         file::read_at(&self.file, header.as_flattened_mut(), 0)?;
-        let [base, start, end] = header.map(u64::from_le_bytes);
-        if ![base, start, end, u64::MAX / 2].is_sorted() || start < self.at.start {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let released = self.at.start..start.min(self.next);
-        (self.at, self.next) = (Positions { base, start, end }, self.next.max(start));
-        Ok(released)
+        let [epoch, len] = header.map(u64::from_le_bytes);
+        let goes_on = epoch == self.epoch;
+        (self.epoch, self.read, self.len) = (epoch, if goes_on { self.read } else { 0 }, len);
+        Ok(goes_on)
     }
 
-    /// Reads up to `limit` more bytes of the queue as it was at the last look.
-    pub(super) fn read(&mut self, limit: usize) -> io::Result<Option<Vec<u8>>> {
-        let len = self.at.end.saturating_sub(self.next).min(limit as u64);
-        let position = self.next;
-        self.next += len;
-        (len > 0).then(|| self.at.read(&self.file, position, len as usize)).transpose()
+    /// Passes on the records that were new at the last look.
+    pub(super) fn read(
+        &mut self,
+        mut take: impl FnMut(Event, Vec<u128>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.read >= self.len {
+            return Ok(());
+        }
+        (&self.file).seek(SeekFrom::Start(HEADER + self.read))?;
+        let mut records = BufReader::new((&self.file).take(self.len - self.read));
+        while self.read < self.len {
+            let (mut head, mut bytes) = ([[0; 8]; HEAD / 8], Vec::new());
+            records.read_exact(head.as_flattened_mut())?;
+            let event = Event::from_bytes(head)?;
+            let len = record_len(if let Event::Claim { keys, .. } = event { keys } else { 0 });
+            let rest = len - HEAD as u64;
+            if (&mut records).take(rest).read_to_end(&mut bytes)? as u64 != rest {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            take(event, digests_of(&bytes))?;
+            self.read += len;
+        }
+        Ok(())
     }
 }

@@ -2,35 +2,38 @@
 //!
 //! That may take longer than the filter's lock can be held. So the keys are *claimed* meanwhile, in a log
 //! that the file's other writers follow. None of them takes a claimed key for new, and a claim ends with
-//! its handle. A header word says whether there may be any claims. Each claimant also sets a
+//! its handle at the latest. A header word says whether there may be any claims. Each claimant also sets a
 //! [mark](crate::sys::marks) on the file, for the writers that cannot reach its log.
 
 mod book;
 mod folder;
-mod keys;
 mod log;
-mod queue;
+mod own;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use book::{Book, Claim};
+use book::Book;
 pub use folder::delete;
-pub use log::ClaimLog;
-pub use queue::ClaimQueue;
+use own::{Made, OwnClaims};
 
 use super::filter_file::FilterFile;
 use super::mapped::Mapped;
-use crate::backend::Claimant;
+use crate::backend::{Backend, ClaimId, Claimed, Claims, Holder};
 use crate::batch::flags::positions;
+use crate::files::Access;
 use crate::keys::{Digest, Keys, with_slice};
 use crate::kinds::engine::{Mode, STRIP};
 use crate::kinds::{Engine, Filter};
+use crate::places::claim_table::{Deadline, decide, generation};
 use crate::places::memory;
 use crate::store::header::HeaderWord;
-use crate::sys::PerProcess;
-use crate::types::{Code, Error, Result};
+use crate::sys::{PerProcess, uptime};
+use crate::types::{Change, Code, Error, Result, Stopped};
+
+const KEEP: &str = "keep the keys that are claimed and not yet stored";
+const READ: &str = "read the keys that another process has claimed";
 
 /// How long a writer waits for claims that it cannot read, while the filter does not change. Their owner
 /// may be waiting for this writer, as an earlier stage of its pipeline.
@@ -60,8 +63,8 @@ fn may_have_claims(mapped: &Mapped) -> bool {
     mapped.filter.store().header().get(HeaderWord::Claimed) != 0
 }
 
-fn generation(filter: &Filter) -> u64 {
-    if let Filter::Window(window) = filter { window.generation() } else { 0 }
+fn deadline_after(lease: Duration) -> Deadline {
+    uptime().saturating_add(lease.as_millis().try_into().unwrap_or(Deadline::MAX))
 }
 
 impl FilterFile {
@@ -106,7 +109,8 @@ impl FilterFile {
     fn follow(&self, book: &mut Book, mapped: &Mapped) -> Result<bool> {
         let store = mapped.filter.store();
         self.claims.is_following.store(true, Relaxed);
-        let has_all = book.follow(&self.absolute, mapped.id, store.spec().rate)?;
+        let has_all = book.follow(&self.absolute, mapped.id, store.spec().rate);
+        let has_all = has_all.map_err(Error::io(READ, &self.absolute))?;
         store.header().set(HeaderWord::Claimed, (!has_all || !book.is_empty()).into());
         Ok(has_all)
     }
@@ -124,81 +128,146 @@ impl FilterFile {
         }
         let (flagged, now) = (positions(new, true), generation(&mapped.filter));
         let digests: Vec<_> = flagged.iter().map(|&key| digest(key as usize).to_u128()).collect();
-        let unflag = |index: usize| new[flagged[index] as usize] = false;
-        self.claims.with_book(|book| book.find(&digests, now, unflag))
+        let mut unflag = |index: usize, _| new[flagged[index] as usize] = false;
+        self.claims.with_book(|book| book.find(&digests, now, &mut unflag))
     }
 
-    fn claim_new(&self, mapped: &Mapped, digests: &[Digest], new: &mut [bool]) -> Result<()> {
-        let store = mapped.filter.store();
+    fn claim_absent(
+        &self,
+        (book, mapped): (&mut Book, &Mapped),
+        (id, deadline): (ClaimId, Deadline),
+        absent: (&[Digest], &[bool]),
+        answers: &mut [Claimed],
+    ) -> Result<()> {
+        let (store, failed) = (mapped.filter.store(), Error::io(KEEP, &self.absolute));
+        if !book.has_log() {
+            // This clears away the logs of killed processes.
+            self.follow(book, mapped)?;
+        }
+        let is_repeated =
+            book.change_own(|own| own.renew(id.holder, deadline).map(|_| own.has(id)));
+        if is_repeated.map_err(&failed)? {
+            return Err(Error::invalid("claim number", id.number, "one that is not in use"));
+        }
+        let generation = generation(&mapped.filter);
+        let find =
+            |digests: &[u128], found: &mut dyn FnMut(_, _)| book.find(digests, generation, found);
+        let new = decide(id.holder, absent, answers, find)?;
+        mapped.expect_same_filter()?;
         // A file that has just taken the place of another does not know of this handle's claims.
-        if !may_have_claims(mapped) && self.claims.with_book(|book| book.has_own_claims()) {
+        if !new.is_empty() || book.has_own_claims() {
             store.header().set(HeaderWord::Claimed, 1);
         }
-        self.unflag_claimed(mapped, new, |index| digests[index])?;
-        let flagged = positions(new, true);
-        let digests: Vec<_> = flagged.iter().map(|&key| digests[key as usize].to_u128()).collect();
-        let claim = Claim {
-            keys: digests.len(),
-            generation: generation(&mapped.filter),
-            hasher: *store.hasher(),
-            lengths: store.header().lengths(),
-        };
-        mapped.expect_same_filter()?;
+        if new.is_empty() {
+            return Ok(());
+        }
+        let made = Made { generation, hasher: *store.hasher(), lengths: store.header().lengths() };
+        let own = book.own_to_add(&self.absolute, mapped.id).map_err(&failed)?;
+        own.add((id, deadline), new, made, store.spec().rate).map_err(&failed)
+    }
+
+    /// Ends a claim, and gives its digests unless it had ended already.
+    fn take_claim(&self, mapped: &Mapped, id: ClaimId) -> Result<Option<(Made, Vec<u128>)>> {
         self.claims.with_book(|book| {
-            if !book.has_log() {
-                // This clears away the logs of killed processes.
-                self.follow(book, mapped)?;
+            let failed = Error::io(KEEP, &self.absolute);
+            let oldest = book.change_own(|own| Ok(own.table.oldest(id.holder))).map_err(&failed)?;
+            if let Some(oldest) = oldest.filter(|&oldest| oldest < id.number) {
+                let expected = format!("{oldest}, as a holder commits its claims in order");
+                return Err(Error::invalid("claim number", id.number, expected));
             }
-            if digests.is_empty() {
-                return Ok(());
-            }
-            store.header().set(HeaderWord::Claimed, 1);
-            book.add((&self.absolute, mapped.id, store.spec().rate), &digests, claim)
+            let claim =
+                book.change_own(|own| own.get(id).and_then(|got| own.end(id).map(|()| got)));
+            // The header word is left for another writer to clear if this fails.
+            let _ = book.has_own_claims() || self.follow(book, mapped).is_ok();
+            claim.map_err(&failed)
         })
+    }
+
+    /// Changes this handle's claims, and leaves the filter's file as it is.
+    fn change_own_claims<T: Default>(
+        &self,
+        change: impl FnOnce(&mut OwnClaims) -> std::io::Result<T>,
+    ) -> Result<T> {
+        self.expect_writable()?;
+        let _lock = self.lock(Access::Exclusive)?;
+        let changed = self.claims.with_book(|book| book.change_own(change));
+        changed.map_err(Error::io(KEEP, &self.absolute))
     }
 }
 
-impl Claimant for FilterFile {
-    fn claim(&self, keys: Keys<'_>, act: &mut dyn FnMut(&[bool])) -> Result<()> {
+/// Stores the keys of a claim as of the time when it was made.
+fn store_claimed(mapped: &Mapped, made: Made, digests: Vec<u128>) -> Result<()> {
+    let (filter, store) = (&mapped.filter, mapped.filter.store());
+    let digests: Vec<_> = digests.into_iter().map(Digest::from_u128).collect();
+    store.header().add_lengths(made.lengths);
+    let mut new = vec![false; digests.len()];
+    for (digests, new) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
+        mapped.check_digests(digests)?;
+        // They are known to be new, even those that have since become false positives.
+        match filter {
+            Filter::Window(window) => window.put_as_of(made.generation, digests),
+            _ => filter.put_digests(digests, new, Mode::Always).map_err(|stop| stop.cause),
+        }?;
+    }
+    Ok(())
+}
+
+impl Claims for FilterFile {
+    fn claim(
+        &self,
+        id: ClaimId,
+        lease: Duration,
+        keys: Keys<'_>,
+        answers: &mut [Claimed],
+    ) -> Result<()> {
+        self.claim_then(id, lease, keys, answers, &mut |_| {})
+    }
+
+    fn claim_then(
+        &self,
+        id: ClaimId,
+        lease: Duration,
+        keys: Keys<'_>,
+        answers: &mut [Claimed],
+        act: &mut dyn FnMut(&[Claimed]),
+    ) -> Result<()> {
         self.take_turn_to_insert(|mapped| {
-            let (digests, mut new) = with_slice!(keys, |keys| {
+            let (digests, absent) = with_slice!(keys, |keys| {
                 mapped.check_for_change(keys)?;
                 memory::find_new(&mapped.filter, keys)?
             });
-            self.claim_new(mapped, &digests, &mut new)?;
-            act(&new);
+            let (id, absent) = ((id, deadline_after(lease)), (&digests[..], &absent[..]));
+            self.claims.with_book(|book| self.claim_absent((book, mapped), id, absent, answers))?;
+            act(answers);
             Ok(((), false))
         })
     }
 
-    fn commit_oldest(&self) -> Result<()> {
-        self.take_turn(|mapped| {
-            let (filter, store) = (&mapped.filter, mapped.filter.store());
-            let oldest = self.claims.with_book(|book| {
-                let oldest = book.take_oldest(&self.absolute)?;
-                // The header word is left for another writer to clear if this fails.
-                let _ = book.has_own_claims() || self.follow(book, mapped).is_ok();
-                Ok::<_, Error>(oldest)
-            })?;
-            // The filter that they belong in may have been replaced.
-            let Some((claim, digests)) =
-                oldest.filter(|(claim, _)| claim.hasher == *store.hasher())
-            else {
-                return Ok(((), false));
-            };
-            // Only their digests are left, which a rebuild cannot record.
-            self.end_rebuild(mapped);
-            store.header().add_lengths(claim.lengths);
-            let mut new = vec![false; digests.len()];
-            for (digests, new) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
-                mapped.check_digests(digests)?;
-                // They are known to be new, even those that have since become false positives.
-                match filter {
-                    Filter::Window(window) => window.put_as_of(claim.generation, digests),
-                    _ => filter.put_digests(digests, new, Mode::Always).map_err(|stop| stop.cause),
-                }?;
+    fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {
+        let was_stored = self.take_turn(|mapped| match self.take_claim(mapped, id)? {
+            Some((made, digests)) if made.hasher == *mapped.filter.store().hasher() => {
+                // Only their digests are left, which a rebuild cannot record.
+                self.end_rebuild(mapped);
+                store_claimed(mapped, made, digests).map(|()| (true, true))
             }
-            Ok(((), true))
-        })
+            // It has lapsed, or its filter has been replaced by one that hashes differently.
+            _ => Ok((false, false)),
+        })?;
+        if let Some(keys) = keys.filter(|_| !was_stored) {
+            self.change(Change::InsertIfAbsent, keys, &mut vec![false; keys.len()])?;
+        }
+        Ok(was_stored)
+    }
+
+    fn release(&self, holder: Holder) -> Result<()> {
+        self.change_own_claims(|own| own.release(holder))
+    }
+
+    fn renew(&self, holders: &[Holder], lease: Duration) -> Result<Vec<bool>> {
+        let mut have_claims: Vec<_> = self.change_own_claims(|own| {
+            holders.iter().map(|&holder| own.renew(holder, deadline_after(lease))).collect()
+        })?;
+        have_claims.resize(holders.len(), false);
+        Ok(have_claims)
     }
 }

@@ -1,4 +1,4 @@
-//! One claimant's keys in memory, which expire as those of a window do.
+//! One holder's keys in memory, which expire as those of a window do.
 
 use std::collections::VecDeque;
 
@@ -6,9 +6,9 @@ use super::keys::ClaimedKeys;
 use crate::kinds::window::is_live;
 use crate::types::Result;
 
-/// The digests of one claimant's keys, oldest first. Each has the generation of the window in which it
+/// The digests of one holder's keys, oldest first. Each has the generation of the window in which it
 /// was claimed, or generation 0 if keys never expire.
-pub struct ClaimQueue {
+pub(super) struct ClaimQueue {
     parts: VecDeque<Part>,
     len: usize,
     rate: f64,
@@ -23,27 +23,17 @@ struct Part {
 
 impl ClaimQueue {
     /// `rate` is the filter's.
-    pub fn new(rate: f64) -> Self {
+    pub(super) fn new(rate: f64) -> Self {
         Self { parts: VecDeque::new(), len: 0, rate }
     }
 
-    /// The number of keys, with those that have expired.
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     /// Whether the keys that were claimed in a generation still count in generation `now`.
-    pub fn lasts(generation: u64, now: u64) -> bool {
+    pub(super) fn lasts(generation: u64, now: u64) -> bool {
         is_live(generation.saturating_add(1), now)
     }
 
     /// Adds distinct digests that are not found here.
-    pub fn add(&mut self, digests: &[u128], generation: u64) -> Result<()> {
+    pub(super) fn add(&mut self, digests: &[u128], generation: u64) -> Result<()> {
         if self.parts.back().is_none_or(|last| last.generation != generation) {
             self.parts.push_back(Part { generation, len: 0, keys: ClaimedKeys::new(self.rate) });
         }
@@ -54,7 +44,12 @@ impl ClaimQueue {
     }
 
     /// Tells `found` the index of each of the digests that is claimed in generation `now`.
-    pub fn find(&mut self, digests: &[u128], now: u64, mut found: impl FnMut(usize)) -> Result<()> {
+    pub(super) fn find(
+        &mut self,
+        digests: &[u128],
+        now: u64,
+        mut found: impl FnMut(usize),
+    ) -> Result<()> {
         for part in self.parts.iter_mut().rev().take_while(|part| part.keys.len() > 0) {
             match Self::lasts(part.generation, now) {
                 true => part.keys.find(digests, &mut found)?,
@@ -65,7 +60,7 @@ impl ClaimQueue {
     }
 
     /// Takes the oldest keys off the queue.
-    pub fn forget_oldest(&mut self, count: usize) {
+    pub(super) fn forget_oldest(&mut self, count: usize) {
         let mut count = count.min(self.len);
         self.len -= count;
         // The last part stays, so that its table is used again.

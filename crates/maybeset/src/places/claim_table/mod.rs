@@ -1,0 +1,183 @@
+//! The keys that some holders have claimed, in memory.
+
+mod keys;
+mod queue;
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use queue::ClaimQueue;
+
+use crate::backend::{ClaimId, Claimed, Holder};
+use crate::batch::flags::positions;
+use crate::keys::Digest;
+use crate::kinds::Filter;
+use crate::types::{Error, Result};
+
+/// A claim of more keys than this goes into a queue of its holder's own, which is faster and smaller than
+/// the table that all holders share. But a lookup reads every queue, so a holder's first claim, which is
+/// often its only one, has a higher limit.
+const MAX_LISTED: usize = 256;
+const MAX_LISTED_AT_FIRST: usize = 1 << 14;
+
+/// The [uptime](crate::sys::uptime) at which a lease runs out.
+pub(super) type Deadline = i64;
+
+#[derive(Default)]
+pub(super) struct ClaimTable {
+    holdings: HashMap<Holder, Holding>,
+    /// The digests of the small claims, each with its holder and its generation.
+    listed: HashMap<u128, (Holder, u64)>,
+    queues: HashMap<Holder, ClaimQueue>,
+    deadlines: BTreeSet<(Deadline, u128)>,
+}
+
+struct Holding {
+    deadline: Deadline,
+    /// Its claims by number, oldest first. There is at least one.
+    claims: VecDeque<(u64, Kept)>,
+}
+
+enum Kept {
+    Listed { digests: Vec<u128>, generation: u64 },
+    Queued { count: usize },
+}
+
+/// The generation of a window that takes keys now, or 0 if keys never expire. A claim expires with the
+/// generation in which it was made.
+pub(super) fn generation(filter: &Filter) -> u64 {
+    if let Filter::Window(window) = filter { window.generation() } else { 0 }
+}
+
+/// Sets the answer for each key, and gives the digests of the new ones. `absent` flags the first of each
+/// key that the filter lacks, and `find` does what [`ClaimTable::find`] does for all claims on it.
+pub(super) fn decide(
+    holder: Holder,
+    (digests, absent): (&[Digest], &[bool]),
+    answers: &mut [Claimed],
+    find: impl FnOnce(&[u128], &mut dyn FnMut(usize, Holder)) -> Result<()>,
+) -> Result<Vec<u128>> {
+    if answers.len() != absent.len() {
+        return Err(Error::invalid("number of answers", answers.len(), "one for each key"));
+    }
+    for (answer, &absent) in answers.iter_mut().zip(absent) {
+        *answer = if absent { Claimed::New } else { Claimed::Seen };
+    }
+    let indices = positions(absent, true);
+    let mut new: Vec<_> = indices.iter().map(|&index| digests[index as usize].to_u128()).collect();
+    let mut any_claimed = false;
+    find(&new, &mut |index, other| {
+        answers[indices[index] as usize] =
+            if other == holder { Claimed::Seen } else { Claimed::Held };
+        any_claimed = true;
+    })?;
+    if any_claimed {
+        let mut are_new = indices.iter().map(|&index| answers[index as usize] == Claimed::New);
+        new.retain(|_| are_new.next() == Some(true));
+    }
+    Ok(new)
+}
+
+impl ClaimTable {
+    pub(super) fn is_empty(&self) -> bool {
+        self.holdings.is_empty()
+    }
+
+    /// Tells `found` the index and the holder of each of the digests that is claimed in generation `now`.
+    pub(super) fn find(
+        &mut self,
+        digests: &[u128],
+        now: u64,
+        found: &mut dyn FnMut(usize, Holder),
+    ) -> Result<()> {
+        if !self.listed.is_empty() {
+            for (index, digest) in digests.iter().enumerate() {
+                match self.listed.get(digest) {
+                    Some(&(holder, made)) if ClaimQueue::lasts(made, now) => found(index, holder),
+                    _ => {}
+                }
+            }
+        }
+        for (&holder, queue) in &mut self.queues {
+            queue.find(digests, now, |index| found(index, holder))?;
+        }
+        Ok(())
+    }
+
+    /// Adds a claim of digests that nobody holds, and sets its holder's deadline. `rate` is the filter's.
+    pub(super) fn add(
+        &mut self,
+        ClaimId { holder, number }: ClaimId,
+        digests: Vec<u128>,
+        (generation, deadline): (u64, Deadline),
+        rate: f64,
+    ) -> Result<()> {
+        let kept = if digests.len() > if number == 0 { MAX_LISTED_AT_FIRST } else { MAX_LISTED } {
+            let queue = self.queues.entry(holder).or_insert_with(|| ClaimQueue::new(rate));
+            queue.add(&digests, generation)?;
+            Kept::Queued { count: digests.len() }
+        } else {
+            self.listed.extend(digests.iter().map(|&digest| (digest, (holder, generation))));
+            Kept::Listed { digests, generation }
+        };
+        let holding = self.holdings.entry(holder);
+        holding
+            .or_insert(Holding { deadline, claims: VecDeque::new() })
+            .claims
+            .push_back((number, kept));
+        self.renew(holder, deadline);
+        Ok(())
+    }
+
+    /// Sets a holder's deadline, and says whether it has any claims.
+    pub(super) fn renew(&mut self, holder: Holder, deadline: Deadline) -> bool {
+        let Some(holding) = self.holdings.get_mut(&holder) else { return false };
+        self.deadlines.remove(&(holding.deadline, holder.0));
+        self.deadlines.insert((deadline, holder.0));
+        holding.deadline = deadline;
+        true
+    }
+
+    pub(super) fn deadline(&self, holder: Holder) -> Option<Deadline> {
+        self.holdings.get(&holder).map(|holding| holding.deadline)
+    }
+
+    /// A holder whose lease has run out by `now`.
+    pub(super) fn lapsed(&self, now: Deadline) -> Option<Holder> {
+        let first = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now);
+        first.map(|&(_, holder)| Holder(holder))
+    }
+
+    /// The number of a holder's oldest claim.
+    pub(super) fn oldest(&self, holder: Holder) -> Option<u64> {
+        self.holdings.get(&holder)?.claims.front().map(|&(number, _)| number)
+    }
+
+    /// Ends a holder's claims up to and including number `last`, and tells `ended` of each.
+    pub(super) fn end(&mut self, holder: Holder, last: u64, mut ended: impl FnMut(ClaimId)) {
+        let Entry::Occupied(mut holding) = self.holdings.entry(holder) else { return };
+        let claims = &mut holding.get_mut().claims;
+        while let Some((number, kept)) = claims.pop_front_if(|(number, _)| *number <= last) {
+            match kept {
+                Kept::Listed { digests, generation } => {
+                    // A key that has expired may have been claimed again.
+                    for digest in digests {
+                        if let Entry::Occupied(entry) = self.listed.entry(digest)
+                            && *entry.get() == (holder, generation)
+                        {
+                            entry.remove();
+                        }
+                    }
+                }
+                Kept::Queued { count } => {
+                    self.queues.entry(holder).and_modify(|queue| queue.forget_oldest(count));
+                }
+            }
+            ended(ClaimId { holder, number });
+        }
+        if claims.is_empty() {
+            self.deadlines.remove(&(holding.remove().deadline, holder.0));
+            self.queues.remove(&holder);
+        }
+    }
+}
