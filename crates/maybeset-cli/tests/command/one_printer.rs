@@ -88,7 +88,7 @@ fn the_lines_of_a_killed_run_are_printed_by_one_that_waits(sandbox: &Sandbox, st
     // Its input stays open, as that of `tail -F` would.
     let mut second = sandbox.start(&format!("dedup --state {state}"));
     second.send(urls(500..1000));
-    second.echo("later");
+    second.echo("later\n");
     first.signal(Signal::KILL);
     wait_until("the record", || sandbox.members(state, &urls(999..1000)) == urls(999..1000));
     second.finish().exits(0).prints("later\n".to_owned() + &urls(500..1000));

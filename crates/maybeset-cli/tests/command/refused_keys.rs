@@ -55,7 +55,7 @@ fn dedup_with_a_state_says_which_lines_it_printed_and_could_not_record() {
     sandbox.assert_sealed("s.mbs");
 
     let outcome = sandbox.bash(&format!("maybeset dedup --state t.mbs {SMALL} list > /dev/null"));
-    let kept = accepted(&outcome, "printed but not recorded");
+    let kept = accepted(&outcome, "before this one were printed");
     assert!(sandbox.members("t.mbs", &urls(0..20_000)) == urls(0..kept));
 }
 
