@@ -1,16 +1,19 @@
 //! A [`ValkeyFilter`] as a backend.
 
 use std::io::Write;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use maybeset::integration::{Abilities, AsBackend, Backend, Properties, Replace, save_with};
+use maybeset::integration::{Abilities, AsBackend, Backend, Claims, Guarding, Properties};
+use maybeset::integration::{Replace, Trust, save_with};
 use maybeset::{
-    Ability, Change, Estimate, Filter, Hasher, Info, Insert, Keys, Load, Query, Result, Stopped,
+    Ability, Change, Claimed, Estimate, Filter, Hasher, Info, Insert, Keys, Load, Query, Result,
+    Stopped,
 };
 
 use crate::filter::ValkeyFilter;
+use crate::publish::Purpose;
+use crate::put::Action;
 use crate::session::{Abort, Session};
 use crate::version::Version;
 
@@ -29,19 +32,8 @@ static PROPERTIES: Properties = Properties {
     has_checksums: false,
 };
 
-/// The keys that are in flight at once. One version of the filter answers for them all.
-const STRIP: usize = 4096;
-/// With the module, a command costs more than its keys unless each shard gets hundreds of them.
-const LONG_STRIP: usize = 8 * STRIP;
-
-/// Cuts a batch into strips. An empty batch has one, so that a filter that is not there is an error.
-fn strips(session: &mut Session, len: usize) -> Result<impl Iterator<Item = Range<usize>> + use<>> {
-    let size = if len > STRIP && session.has_module()? { LONG_STRIP } else { STRIP };
-    Ok((0..len.max(1)).step_by(size).map(move |start| start..len.min(start + size)))
-}
-
 impl ValkeyFilter {
-    fn on_current<T>(
+    pub(crate) fn on_current<T>(
         &self,
         work: impl FnMut(&mut Session, &Version) -> Result<T, Abort>,
     ) -> Result<T> {
@@ -92,57 +84,33 @@ impl Backend for ValkeyFilter {
     }
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
-        self.session(|session| {
-            for strip in strips(session, keys.len())? {
-                let (keys, found) = (keys.slice(strip.clone()), &mut found[strip.clone()]);
-                let result = session.on_current(|session, version| {
-                    if version.spec.covers() {
-                        session.check()?;
-                    }
-                    version.spec.look_up(keys, session.lengths, found, |digests, found| {
-                        session.find(version, digests, found)
-                    })
-                });
-                result.map_err(|error| Stopped::from(error).after(strip.start).cause)?;
-            }
-            Ok(())
-        })
+        self.find_in_strips(keys, found, |_, _| Ok(()))
     }
 
     fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
-        if how == Change::Remove {
-            return Err(self.unsupported(Ability::Remove.action()).into());
-        }
-        if keys.len() > STRIP {
-            self.hasher()?.check_keys(keys)?;
-        }
-        self.session(|session| {
-            for strip in strips(session, keys.len())? {
-                // The shards do not stop at the same key, so any key may be without an answer.
-                let (keys, mut known) = (keys.slice(strip.clone()), Vec::new());
-                session.in_doubt = false;
-                let result = session.on_current(|session, version| {
-                    session.put(version, keys, how == Change::Insert, &mut known)
-                });
-                for (answer, known) in answers[strip.clone()].iter_mut().zip(&known) {
-                    *answer = *known == Some(true);
-                }
-                if let Err(cause) = result {
-                    let done = known.iter().take_while(|known| known.is_some()).count();
-                    return Err(
-                        Stopped { done, in_doubt: session.in_doubt, cause }.after(strip.start)
-                    );
-                }
-            }
-            Ok(())
-        })
+        let action = match how {
+            Change::Insert => Action::Insert,
+            Change::InsertIfAbsent => Action::InsertIfAbsent,
+            Change::Remove => return Err(self.unsupported(Ability::Remove.action()).into()),
+        };
+        self.apply(action, keys, |key, answer| answers[key] = answer == Claimed::New).map(drop)
+    }
+
+    fn claims(&self) -> Result<&dyn Claims> {
+        Ok(self)
+    }
+
+    fn guarding(&self) -> Option<&dyn Guarding> {
+        Some(self)
     }
 
     /// Puts an empty filter in its place, so the servers need room for both for a moment.
     fn remove_all(&self) -> Result<()> {
-        let spec = self.on_current(|_, version| Ok(version.spec))?;
+        let (spec, trust) =
+            self.on_current(|session, version| Ok((version.spec, session.trust(version)?)))?;
+        let purpose = Purpose::Clear(trust.max(Trust::Incomplete));
         self.session(|session| {
-            session.publish(spec, Some(spec.shards()), &spec.blank()?, None, true)
+            session.publish(spec, Some(spec.shards()), &spec.blank()?, None, purpose)
         })
     }
 

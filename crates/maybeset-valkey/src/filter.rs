@@ -8,8 +8,10 @@ use maybeset::integration::sharded::{ShardedSpec, StreamReader};
 use maybeset::integration::{Backend, PerProcess};
 use maybeset::{Error, Filter, Options, Query, Result};
 
+use crate::claims::EndedClaims;
 use crate::locator::{self, Locator};
 use crate::nodes::KnownNodes;
+use crate::publish::Purpose;
 use crate::session::Session;
 
 /// A filter on a Valkey or Redis server or cluster: a `bloom`, a `scalable` or a `window`.
@@ -23,6 +25,7 @@ use crate::session::Session;
 pub struct ValkeyFilter {
     pub(crate) locator: Arc<Locator>,
     pub(crate) known: Arc<KnownNodes>,
+    pub(crate) claims_ended: EndedClaims,
     /// The sessions that no call is using.
     idle: PerProcess<Mutex<Vec<Session>>>,
 }
@@ -48,7 +51,8 @@ impl ValkeyFilter {
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
         let locator = Arc::new(Locator::parse(locator)?);
-        Ok(Self { locator, known: Arc::default(), idle: PerProcess::default() })
+        let (known, claims_ended, idle) = Default::default();
+        Ok(Self { locator, known, claims_ended, idle })
     }
 
     /// Uses this password.
@@ -89,7 +93,7 @@ impl ValkeyFilter {
             }
             let spec =
                 ShardedSpec::new(&session.with_default_shards(&options.clone().or_growing())?)?;
-            session.publish(spec, spec.shards_asked(), &spec.blank()?, None, false)
+            session.publish(spec, spec.shards_asked(), &spec.blank()?, None, Purpose::Create)
         });
         match made {
             Err(Error::Exists { .. }) => self.expect(options),
@@ -122,12 +126,20 @@ impl ValkeyFilter {
         write: impl FnOnce(&mut dyn Write) -> Result<()>,
         replace: bool,
     ) -> Result<()> {
+        self.publish_file(write, if replace { Purpose::Replace } else { Purpose::Create })
+    }
+
+    pub(crate) fn publish_file(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+        purpose: Purpose,
+    ) -> Result<()> {
         let (mut reader, mut writer) =
             std::io::pipe().map_err(|error| self.locator.failed("upload", error))?;
         let publish = move |session: &mut Session| {
             let reader: &mut dyn Read = &mut reader;
             let (bits, spec, contents) = StreamReader::new(reader, self.locator.path())?;
-            session.publish(spec, spec.shards_asked(), &contents, Some(bits), replace)
+            session.publish(spec, spec.shards_asked(), &contents, Some(bits), purpose)
         };
         std::thread::scope(|scope| {
             let publisher = scope.spawn(|| self.session(publish));
@@ -164,6 +176,7 @@ impl Clone for ValkeyFilter {
         Self {
             locator: self.locator.clone(),
             known: self.known.clone(),
+            claims_ended: EndedClaims::default(),
             idle: PerProcess::default(),
         }
     }

@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use maybeset::integration::Trust;
+
 use crate::locator::Address;
 use crate::nodes::Status;
 
@@ -16,6 +18,8 @@ pub(crate) struct History {
     /// The id of the version that it is about.
     pub(crate) version: String,
     pub(crate) may_have_lost_writes: bool,
+    /// What guards have said of the version.
+    pub(crate) trust: Trust,
     /// The primaries that hold the version's keys.
     pub(crate) servers: Vec<Server>,
 }
@@ -103,10 +107,11 @@ impl History {
             })
         };
         let mut lines = text.lines();
-        let (version, lost) = lines.next()?.split_once(' ')?;
+        let mut words = lines.next()?.split(' ');
         Some(Self {
-            version: version.into(),
-            may_have_lost_writes: flag(lost)?,
+            version: words.next()?.into(),
+            may_have_lost_writes: flag(words.next()?)?,
+            trust: words.next()?.parse().ok()?,
             servers: lines.map(server).collect::<Option<_>>()?,
         })
     }
@@ -114,7 +119,13 @@ impl History {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.version, u8::from(self.may_have_lost_writes))?;
+        write!(
+            f,
+            "{} {} {}",
+            self.version,
+            u8::from(self.may_have_lost_writes),
+            self.trust.name()
+        )?;
         for Server { run_id, previous_id, syncs_writes, replicas } in &self.servers {
             let previous_id = previous_id.as_deref().unwrap_or("-");
             write!(f, "\n{run_id} {previous_id} {}", u8::from(*syncs_writes))?;

@@ -11,9 +11,13 @@
 //! ```
 
 mod backend;
+mod batches;
+mod claims;
 mod download;
 mod filter;
 mod find;
+mod growth;
+mod guarding;
 mod history;
 mod locator;
 mod losses;
@@ -21,11 +25,13 @@ mod memory;
 mod nodes;
 mod publish;
 mod put;
+mod rebuild;
 mod request;
 mod scripts;
 mod session;
 mod shard;
 mod slots;
+mod staging;
 mod survey;
 mod sweep;
 mod tls;

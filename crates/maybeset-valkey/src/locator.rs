@@ -16,7 +16,7 @@ const FORM: &str = "one that ends in the filter's name, as in redis://127.0.0.1:
 /// Long enough for a failover at the servers' default node timeout of 15 s.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(10);
-/// `put.lua` keeps its receipts for twice this.
+/// `receipt.lua` keeps its receipts for twice this.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A host and a port.
@@ -213,6 +213,13 @@ impl Locator {
 
     pub(crate) fn not_found(&self) -> Error {
         self.failed("open", io::Error::new(ErrorKind::NotFound, "no such filter"))
+    }
+
+    pub(crate) fn overtaken(&self) -> Error {
+        self.refused(
+            "the copy was overtaken by another or by a delete, or its keys were evicted; nothing was \
+             published",
+        )
     }
 
     pub(crate) fn exists(&self) -> Error {

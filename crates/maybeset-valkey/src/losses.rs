@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use maybeset::Result;
+use maybeset::integration::Trust;
 use redis::FromRedisValue;
 
 use crate::history::{History, Primaries, SERVERS, Server};
@@ -14,6 +15,7 @@ use crate::version::Version;
 pub(crate) struct Verdict {
     changes: u64,
     may_have_lost_writes: bool,
+    trust: Trust,
     /// The history that is stored names the servers as they are.
     is_recorded: bool,
 }
@@ -61,6 +63,7 @@ impl Session {
         read.filter(|history| history.version == version.id).unwrap_or_else(|| History {
             version: version.id.clone(),
             may_have_lost_writes: version.may_have_lost_writes || is_garbled,
+            trust: Trust::Unknown,
             servers: Vec::new(),
         })
     }
@@ -92,12 +95,17 @@ impl Session {
     }
 
     /// A history that starts now.
-    pub(crate) fn new_history(&mut self, version: &Version, lost: bool) -> Result<History> {
+    pub(crate) fn new_history(
+        &mut self,
+        version: &Version,
+        lost: bool,
+        trust: Trust,
+    ) -> Result<History> {
         let servers = match self.primaries(version)? {
             Some(primaries) => self.entries(&primaries, None)?,
             None => Vec::new(),
         };
-        Ok(History { version: version.id.clone(), may_have_lost_writes: lost, servers })
+        Ok(History { version: version.id.clone(), may_have_lost_writes: lost, trust, servers })
     }
 
     fn verdict(&self) -> Option<&Verdict> {
@@ -116,10 +124,28 @@ impl Session {
             return Ok(verdict.may_have_lost_writes);
         }
         let primaries = self.primaries(version)?;
-        let lost = primaries.is_none_or(|primaries| self.history(version).shows_loss(&primaries));
-        let changes = self.nodes.changes;
-        self.verdict = Some(Verdict { changes, may_have_lost_writes: lost, is_recorded: false });
-        Ok(lost)
+        let history = self.history(version);
+        let may_have_lost_writes = primaries.is_none_or(|primaries| history.shows_loss(&primaries));
+        let (changes, trust) = (self.nodes.changes, history.trust);
+        self.verdict = Some(Verdict { changes, may_have_lost_writes, trust, is_recorded: false });
+        Ok(may_have_lost_writes)
+    }
+
+    /// The version's trust, given what [`Self::may_have_lost_writes`] finds.
+    pub(crate) fn trust(&mut self, version: &Version) -> Result<Trust, Abort> {
+        let least =
+            if self.may_have_lost_writes(version)? { Trust::Incomplete } else { Trust::Unknown };
+        Ok(self.verdict.as_ref().map_or(Trust::Incomplete, |verdict| verdict.trust).max(least))
+    }
+
+    pub(crate) fn raise_trust(&mut self, version: &Version, trust: Trust) -> Result<(), Abort> {
+        self.check()?;
+        loop {
+            let old = self.history(version);
+            if self.store_history(version, &History { trust: old.trust.max(trust), ..old })? {
+                return Ok(());
+            }
+        }
     }
 
     /// Must come between a write and its acknowledgement, so that the history names the server that took
@@ -134,7 +160,12 @@ impl Session {
             let servers = self.entries(&primaries, Some(&old))?;
             let new = History { may_have_lost_writes, servers, ..old };
             if self.store_history(version, &new)? {
-                self.verdict = Some(Verdict { changes, may_have_lost_writes, is_recorded: true });
+                self.verdict = Some(Verdict {
+                    changes,
+                    may_have_lost_writes,
+                    trust: new.trust,
+                    is_recorded: true,
+                });
             }
         }
         Ok(())
@@ -143,7 +174,7 @@ impl Session {
     pub(crate) fn accept_lost_writes(&mut self, version: &Version) -> Result<(), Abort> {
         self.check()?;
         loop {
-            let new = self.new_history(version, false)?;
+            let new = self.new_history(version, false, self.history(version).trust)?;
             if self.store_history(version, &new)? {
                 return Ok(());
             }

@@ -1,15 +1,40 @@
-//! Inserts, and the growth and rotation that they cause.
+//! Storing and claiming keys: the earlier layers are asked, and a script then deals with the last.
 
-use maybeset::integration::sharded::{Digest, Layer, STRING_BYTES};
-use maybeset::{Error, Keys, Kind};
+use std::time::{Duration, Instant};
+
+use maybeset::integration::ClaimId;
+use maybeset::integration::sharded::{Digest, fingerprint};
+use maybeset::{Claimed, Code, Error, Keys, Kind};
 use redis::Value;
 
 use crate::find::{LayerLookup, by_shard, probes};
 use crate::request::Request;
 use crate::scripts;
 use crate::session::{Abort, MOST_PROBES, Session};
-use crate::shard::list;
 use crate::version::{IndexedLayer, LENGTHS, Version};
+
+/// For how long inserts come with fingerprints after a shard has asked for them.
+const EXPECT_CLAIMS: Duration = Duration::from_secs(5);
+
+/// What a script says in place of its answers.
+const LAYERS_CHANGED: i64 = 0;
+const NEEDS_FINGERPRINTS: i64 = -2;
+const TOO_MANY_CLAIMS: i64 = -3;
+
+/// What is done with keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Action {
+    /// A window stores even a key that an earlier generation holds.
+    Insert,
+    InsertIfAbsent,
+    /// The lease is in milliseconds. With `renews_all`, even shards that get no key start it again.
+    Claim {
+        id: ClaimId,
+        lease: u64,
+        renews_all: bool,
+    },
+    Commit(ClaimId),
+}
 
 /// One shard's keys that have no answer yet.
 #[derive(Default)]
@@ -28,49 +53,81 @@ struct ShardBatch {
     found: Vec<usize>,
 }
 
+/// The keys of one call, and what is known of them so far.
+struct Work<'a> {
+    action: Action,
+    digests: &'a [Digest],
+    batches: Vec<ShardBatch>,
+    answers: Vec<Claimed>,
+    /// No shard has said that the claim which is being committed had ended.
+    were_held: bool,
+}
+
 impl Session {
-    /// Stores the keys, and says which were new. A window stores one that an earlier generation holds
-    /// only if told to `renew` it. After a failure, `answers` has those of the keys that are known to be
-    /// stored.
+    /// Stores or claims the keys. After a failure, `answers` has those that are known to have taken
+    /// effect. A commit says whether its claim still held them.
     pub(crate) fn put(
         &mut self,
         version: &Version,
         keys: Keys<'_>,
-        renew: bool,
-        answers: &mut Vec<Option<bool>>,
-    ) -> Result<(), Abort> {
+        action: Action,
+        answers: &mut Vec<Option<Claimed>>,
+    ) -> Result<bool, Abort> {
         answers.clear();
         let (digests, lengths) = version.spec.digests(keys)?;
-        self.add_lengths(version, lengths)?;
+        if !matches!(action, Action::Claim { .. }) {
+            self.add_lengths(version, lengths)?;
+        }
+        self.put_digests(version, &digests, action, answers)
+    }
+
+    pub(crate) fn put_digests(
+        &mut self,
+        version: &Version,
+        digests: &[Digest],
+        action: Action,
+        answers: &mut Vec<Option<Claimed>>,
+    ) -> Result<bool, Abort> {
+        let mut shards = by_shard(version, digests);
+        let renews_all = matches!(action, Action::Claim { renews_all: true, .. });
+        if renews_all {
+            (0..version.states.len()).for_each(|shard| _ = shards.entry(shard).or_default());
+        }
         // A key that is found may be another client's, which the replicas do not have yet.
-        let needs_request = self.nodes.waits();
+        let needs_request = renews_all || self.nodes.waits();
         let batch =
             |(shard, keys)| ShardBatch { shard, keys, needs_request, ..ShardBatch::default() };
-        let mut batches: Vec<ShardBatch> =
-            by_shard(version, &digests).into_iter().map(batch).collect();
-        let mut new = vec![true; digests.len()];
-        let mut store = || {
-            while !batches.is_empty() {
-                let is_window = version.spec.kind() == Kind::Window;
-                self.read_shards(version, batches.iter().map(|batch| batch.shard), is_window)?;
-                // Time may pass while the layer is made, and the keys need not wait for yet another.
-                for batch in &mut batches {
-                    batch.role = self.shard(batch.shard).role;
-                }
-                self.grow(version, &batches)?;
-                if self.ask_earlier_layers(version, &digests, &mut batches, &mut new, renew)? {
-                    self.put_in_last_layers(version, &digests, &mut batches, &mut new)?;
-                }
-                batches.retain(|batch| batch.needs_request || !batch.keys.is_empty());
-            }
-            Ok(())
+        let mut work = Work {
+            action,
+            digests,
+            batches: shards.into_iter().map(batch).collect(),
+            answers: vec![Claimed::New; digests.len()],
+            were_held: true,
         };
-        let result = store();
-        answers.extend(new.into_iter().map(Some));
-        for &key in batches.iter().flat_map(|batch| batch.keys.iter().chain(&batch.found)) {
+        let result = self.finish(version, &mut work);
+        answers.extend(work.answers.into_iter().map(Some));
+        for &key in work.batches.iter().flat_map(|batch| batch.keys.iter().chain(&batch.found)) {
             answers[key] = None;
         }
-        result
+        result.map(|()| work.were_held)
+    }
+
+    fn finish(&mut self, version: &Version, work: &mut Work<'_>) -> Result<(), Abort> {
+        let is_window = version.spec.kind() == Kind::Window;
+        while !work.batches.is_empty() {
+            self.read_shards(version, work.batches.iter().map(|batch| batch.shard), is_window)?;
+            // Time may pass while the layer is made, and the keys need not wait for yet another.
+            for batch in &mut work.batches {
+                batch.role = self.shard(batch.shard).role;
+            }
+            self.grow(version, work.batches.iter().map(|batch| (batch.shard, batch.full)))?;
+            // A claim has already found that the earlier layers lack its keys.
+            if matches!(work.action, Action::Commit(_)) || self.ask_earlier_layers(version, work)? {
+                self.put_in_last_layers(version, work)?;
+            }
+            work.batches.retain(|batch| batch.needs_request || !batch.keys.is_empty());
+        }
+        Ok(())
     }
 
     /// Must precede the storing of entries that have these lengths.
@@ -88,61 +145,13 @@ impl Session {
         Ok(())
     }
 
-    /// Gives a new last layer to each shard that needs one, unless another client is quicker.
-    fn grow(&mut self, version: &Version, batches: &[ShardBatch]) -> Result<(), Abort> {
-        let (mut requests, mut needs, mut before) = (Vec::new(), Vec::new(), Vec::new());
-        for batch in batches {
-            let (shard, spec) = (self.shard(batch.shard), &version.spec);
-            if shard.last().is_some() && shard.last() != batch.full {
-                continue;
-            }
-            let live = || shard.live(spec).map(|indexed| indexed.layer);
-            let own: Vec<Layer> = live().filter(|layer| layer.role == shard.role).collect();
-            let indexed =
-                IndexedLayer { layer: spec.next_layer(shard.role, &own)?, index: own.len() };
-            let (strings, lengths): (Vec<_>, Vec<_>) =
-                version.strings(batch.shard, &indexed).unzip();
-            let expired = shard.layers.iter().filter(|old| !spec.is_live(&old.layer, shard.role));
-            let request = Request::script(scripts::GROW, &version.states[batch.shard], &strings)
-                .arg(&shard.listed)
-                .arg(list(live().chain([indexed.layer])))
-                .arg(STRING_BYTES)
-                .arg(lengths.last())
-                .arg(
-                    version
-                        .expiry(&indexed.layer)
-                        .map_or_else(String::new, |time| time.to_string()),
-                );
-            requests.push(expired.fold(request, |request, old| request.arg(old.fill_field())));
-            needs.push((batch.shard, indexed.layer));
-            before.push(shard.listed.clone());
-        }
-        if needs.is_empty() {
-            return Ok(());
-        }
-        let grown =
-            self.expect_room(version, &needs).and_then(|()| self.nodes.ask::<()>(&requests));
-        if let Err(error @ Error::Io { .. }) = grown {
-            return Err(error.into());
-        }
-        self.read_shards(version, needs.iter().map(|&(shard, _)| shard), true)?;
-        // A lack of memory is no failure if another client has used it to make these same layers.
-        if needs.iter().zip(before).all(|(&(shard, _), before)| self.shard(shard).listed == before)
-        {
-            grown?;
-        }
-        Ok(())
-    }
-
     /// Answers for the keys that are in a layer before the last. Says `false` if it must be done again.
     fn ask_earlier_layers(
         &mut self,
         version: &Version,
-        digests: &[Digest],
-        batches: &mut [ShardBatch],
-        new: &mut [bool],
-        renew: bool,
+        work: &mut Work<'_>,
     ) -> Result<bool, Abort> {
+        let Work { action, digests, batches, answers, .. } = work;
         let (mut lookups, mut owners) = (Vec::new(), Vec::new());
         for (owner, ShardBatch { shard, keys, asked, .. }) in batches.iter().enumerate() {
             let seen = self.shard(*shard);
@@ -159,10 +168,10 @@ impl Session {
         }
         for (LayerLookup { indexed, keys, .. }, owner) in lookups.into_iter().zip(owners) {
             for &key in &keys {
-                new[key] = false;
+                answers[key] = Claimed::Seen;
             }
             let batch = &mut batches[owner];
-            if !renew || indexed.layer.role >= batch.role {
+            if *action != Action::Insert || indexed.layer.role >= batch.role {
                 let found = batch.keys.extract_if(.., |key| keys.binary_search(key).is_ok());
                 batch.found.extend(found.filter(|_| batch.needs_request));
             }
@@ -171,53 +180,72 @@ impl Session {
         Ok(true)
     }
 
-    fn put_in_last_layers(
-        &mut self,
+    /// The call that takes the first `count` keys of a batch to its shard's last layer.
+    fn request(
+        &self,
         version: &Version,
-        digests: &[Digest],
-        batches: &mut [ShardBatch],
-        new: &mut [bool],
-    ) -> Result<(), Abort> {
-        let (by_module, spec) = (self.has_module()?, &version.spec);
-        self.calls += 1;
-        let (mut requests, mut calls) = (Vec::new(), Vec::new());
-        for batch in
-            batches.iter_mut().filter(|batch| batch.needs_request || !batch.keys.is_empty())
-        {
-            let shard = self.shard(batch.shard);
-            let Some(&last) = shard.layers.last().filter(|last| last.layer.role >= batch.role)
-            else {
-                continue;
-            };
-            let per_key = last.layer.probes();
-            let count = batch.keys.len().min(MOST_PROBES / per_key as usize);
-            let digests = batch.keys[..count].iter().map(|&key| digests[key]);
-            let (probes, strings) = probes(version, (batch.shard, &last), digests, 0..per_key);
-            let request = Request::script_by(
-                "EVALSHA",
-                &scripts::PUT_HASH,
-                &version.states[batch.shard],
-                &strings,
-            )
-            .arg(&shard.listed)
+        work: &Work<'_>,
+        (batch, last, count): (&ShardBatch, IndexedLayer, usize),
+        by_module: bool,
+    ) -> Request {
+        let per_key = last.layer.probes();
+        let digests = || batch.keys[..count].iter().map(|&key| work.digests[key]);
+        let (probes, mut keys) = probes(version, (batch.shard, &last), digests(), 0..per_key);
+        let expects_claims = self.met_claims.is_some_and(|met| met.elapsed() < EXPECT_CLAIMS);
+        let fingerprints: Option<Vec<_>> = match work.action {
+            Action::Insert | Action::InsertIfAbsent if !expects_claims => None,
+            Action::Commit(_) => Some(Vec::new()),
+            _ => Some(digests().map(fingerprint).collect()),
+        };
+        if fingerprints.is_some() {
+            keys.splice(..0, version.claim_keys(batch.shard));
+        }
+        let is_claim = matches!(work.action, Action::Claim { .. });
+        let script = if is_claim { &scripts::CLAIM } else { &scripts::PUT };
+        let request = Request::loaded(script, &version.states[batch.shard], &keys)
+            .arg(&self.shard(batch.shard).listed)
             .arg(last.fill_field())
-            .arg(spec.limit(&last.layer, last.index))
+            .arg(version.spec.limit(&last.layer, last.index))
             .arg(format!("receipt:{}", self.id))
             .arg(self.calls)
             .arg(per_key)
             .arg(by_module)
-            .arg(probes.packed);
-            requests.push(request);
-            calls.push((batch, last, count));
+            .arg(probes.packed)
+            .arg(fingerprints.as_deref().map(<[_]>::as_flattened));
+        match work.action {
+            Action::Insert | Action::InsertIfAbsent => request,
+            Action::Claim { id, lease, .. } => {
+                request.arg((id.holder.to_string(), id.number, lease))
+            }
+            Action::Commit(id) => {
+                request.arg((id.holder.to_string(), id.number, count == batch.keys.len()))
+            }
+        }
+    }
+
+    fn put_in_last_layers(&mut self, version: &Version, work: &mut Work<'_>) -> Result<(), Abort> {
+        let by_module = self.has_module()?;
+        self.calls += 1;
+        let (mut requests, mut calls) = (Vec::new(), Vec::new());
+        for (index, batch) in work.batches.iter().enumerate() {
+            let last = self.shard(batch.shard).layers.last();
+            if let Some(&last) = last.filter(|last| last.layer.role >= batch.role)
+                && (batch.needs_request || !batch.keys.is_empty())
+            {
+                let count = batch.keys.len().min(MOST_PROBES / last.layer.probes() as usize);
+                requests.push(self.request(version, work, (batch, last, count), by_module));
+                calls.push((index, last, count));
+            }
         }
         let writes_sent = self.nodes.writes_sent;
         let replies = self.round(requests);
         self.in_doubt =
             matches!(replies, Err(Abort::Error(_))) && self.nodes.writes_sent > writes_sent;
         let (mut stale, mut failed) = (Vec::new(), Vec::new());
-        for ((batch, last, count), reply) in calls.into_iter().zip(replies?) {
-            match reply {
-                Value::Int(0) => {
+        for ((index, last, count), reply) in calls.into_iter().zip(replies?) {
+            let batch = &mut work.batches[index];
+            let mut answers = match reply {
+                Value::Int(LAYERS_CHANGED) => {
                     stale.push(batch.shard);
                     // A failover may have taken the shard back to before they were stored.
                     if !batch.found.is_empty() {
@@ -225,19 +253,38 @@ impl Session {
                         batch.keys.sort_unstable();
                         batch.asked.clear();
                     }
+                    continue;
                 }
-                Value::BulkString(answers) if answers.len() <= count => {
-                    batch.full = (answers.len() < count).then_some(last);
-                    (batch.needs_request, batch.found) = (false, Vec::new());
-                    for (key, answer) in batch.keys.drain(..answers.len()).zip(answers) {
-                        new[key] &= answer == b'1';
-                    }
+                Value::Int(NEEDS_FINGERPRINTS) => {
+                    self.met_claims = Some(Instant::now());
+                    continue;
                 }
-                reply => failed.push((reply, batch.shard, last)),
+                Value::BulkString(answers) => answers,
+                reply => {
+                    failed.push((reply, batch.shard, last));
+                    continue;
+                }
+            };
+            work.were_held &= answers.pop_if(|end| end.is_ascii_alphabetic()) != Some(b'n');
+            answers.truncate(count);
+            batch.full = (answers.len() < count).then_some(last);
+            (batch.needs_request, batch.found) = (false, Vec::new());
+            for (key, answer) in batch.keys.drain(..answers.len()).zip(answers) {
+                match (answer, &mut work.answers[key]) {
+                    (b'1', _) => {}
+                    (b'2', so_far @ Claimed::New) => *so_far = Claimed::Held,
+                    (_, so_far) => *so_far = Claimed::Seen,
+                }
             }
         }
         for (reply, shard, last) in failed {
-            self.nodes.read::<i8>(reply)?;
+            if self.nodes.read::<i64>(reply)? == TOO_MANY_CLAIMS {
+                let reason =
+                    "a shard can hold no more claimed keys; commit some, or use more shards";
+                return Err(
+                    Error::refused(&self.locator.shown, Code::TooLarge, reason, None).into()
+                );
+            }
             self.expect_expired(version, shard, last)?;
         }
         self.read_shards(version, stale.into_iter(), true)

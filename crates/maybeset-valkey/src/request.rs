@@ -2,6 +2,7 @@
 
 use redis::{Cmd, ToRedisArgs};
 
+use crate::scripts::Loaded;
 use crate::slots::slot_of;
 
 /// A key's name, and its slot.
@@ -44,12 +45,11 @@ impl Request {
         Self::script_by("EVAL", script, first, others)
     }
 
-    pub(crate) fn script_by(
-        command: &str,
-        script: &str,
-        first: &KeyName,
-        others: &[KeyName],
-    ) -> Self {
+    pub(crate) fn loaded(script: &Loaded, first: &KeyName, others: &[KeyName]) -> Self {
+        Self::script_by("EVALSHA", &script.hash, first, others)
+    }
+
+    fn script_by(command: &str, script: &str, first: &KeyName, others: &[KeyName]) -> Self {
         let request = Self { writes: true, ..Self::at(first.slot, command) };
         request.arg(script).arg(1 + others.len()).arg(&first.text).keys(others)
     }

@@ -11,6 +11,7 @@ use crate::history::SERVERS;
 use crate::locator::Locator;
 use crate::losses::Verdict;
 use crate::nodes::{KnownNodes, Nodes};
+use crate::rebuild::{REBUILD, Rebuild};
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::shard::{LAYERS, Shard};
@@ -52,6 +53,10 @@ pub(crate) struct Session {
     /// The text of the filter's history, as of that check.
     pub(crate) history: String,
     pub(crate) verdict: Option<Verdict>,
+    /// The rebuild that was running then.
+    pub(crate) rebuild: Option<Rebuild>,
+    /// When a shard last said that it has claims, which an insert must then be checked against.
+    pub(crate) met_claims: Option<Instant>,
     shards: Vec<Option<Shard>>,
     /// Whether every primary has the module, and when that was asked.
     module: Option<(bool, Instant)>,
@@ -71,6 +76,8 @@ impl Session {
             lengths: 0,
             history: String::new(),
             verdict: None,
+            rebuild: None,
+            met_claims: None,
             shards: Vec::new(),
             module: None,
         })
@@ -99,6 +106,12 @@ impl Session {
             }
             missing = Some(id);
         }
+    }
+
+    /// Lets work be done on a version that is not yet current. The next call loads the current one again.
+    pub(crate) fn turn_to_staged(&mut self, staged: &Version) {
+        (self.version, self.unchecked) = (None, false);
+        self.shards = vec![None; staged.states.len()];
     }
 
     /// Does `work` on a version that was the current one at some time during the call.
@@ -137,16 +150,23 @@ impl Session {
         if !self.unchecked {
             return Ok(self.nodes.exchange(&requests)?);
         }
-        requests.push(Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS));
+        requests.push(
+            Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS).arg(REBUILD),
+        );
         let mut replies = self.nodes.exchange(&requests)?;
-        let (id, lengths, history): (Option<String>, Option<u64>, Option<String>) =
-            self.nodes.read(replies.pop().unwrap_or_default())?;
+        let (id, lengths, history, rebuild): (
+            Option<String>,
+            Option<u64>,
+            Option<String>,
+            Option<Vec<u8>>,
+        ) = self.nodes.read(replies.pop().unwrap_or_default())?;
         self.unchecked = false;
         if id.as_ref() != self.version.as_ref().map(|version| &version.id) {
             return Err(Abort::Replaced);
         }
         self.lengths = lengths.ok_or_else(|| self.locator.damaged("its metadata is incomplete"))?;
         self.take_history(history.unwrap_or_default());
+        self.rebuild = rebuild.as_deref().and_then(Rebuild::read);
         Ok(replies)
     }
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use maybeset::Result;
 
-use crate::publish::LEASE_MILLIS;
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::Session;
 use crate::shard::{LAYERS, Shard};
+use crate::staging::LEASE_MILLIS;
 use crate::version::{RETIRED, VERSION, Version};
 
 impl Session {
@@ -16,9 +16,10 @@ impl Session {
     pub(crate) fn delete(&mut self) -> Result<()> {
         let current = self.current()?;
         // If another is published in between, that counts as coming after the delete.
-        let switch = Request::script(scripts::SWITCH, &self.meta, &[]).arg("");
+        let switch = Request::script(scripts::SWITCH, &self.meta, &[self.records_key()]).arg("");
         self.nodes.ask_one::<()>(switch.arg(current.as_deref().unwrap_or("")).arg(0))?;
         self.sweep()?;
+        self.unlink(&[self.beside_meta("writes")])?;
         match self.delete_orphans()? || current.is_some() {
             true => Ok(()),
             false => Err(self.locator.not_found()),
@@ -66,7 +67,7 @@ impl Session {
     }
 
     /// Says whether every shard still had the state that lists its strings.
-    fn drop_shards(&mut self, version: &Version) -> Result<bool> {
+    pub(crate) fn drop_shards(&mut self, version: &Version) -> Result<bool> {
         let (mut shards, mut whole): (Vec<usize>, _) = ((0..version.states.len()).collect(), true);
         while !shards.is_empty() {
             let requests: Vec<_> = shards
@@ -85,7 +86,8 @@ impl Session {
             let drop = |(shard, seen): &(usize, Shard)| {
                 let strings =
                     seen.layers.iter().flat_map(|indexed| version.strings(*shard, indexed));
-                let strings: Vec<KeyName> = strings.map(|(name, _)| name).collect();
+                let strings: Vec<KeyName> =
+                    strings.map(|(name, _)| name).chain(version.claim_keys(*shard)).collect();
                 Request::script(scripts::DROP, &version.states[*shard], &strings).arg(&seen.listed)
             };
             let dropped = self.nodes.ask::<bool>(&seen.iter().map(drop).collect::<Vec<_>>())?;

@@ -65,9 +65,9 @@ impl Version {
         Self { spec: spec.in_shards(tags.len() as u64), id, may_have_lost_writes, tags, states }
     }
 
-    /// The id in the name of any of a version's keys.
+    /// The id in the name of any of a version's keys. The filter's other keys have none.
     pub(crate) fn id_in(key: &str) -> Option<&str> {
-        key.split(':').nth(3)
+        key.split(':').nth(3).filter(|id| !id.ends_with('}'))
     }
 
     pub(crate) fn to_record(&self) -> Result<Vec<u8>> {
@@ -110,6 +110,13 @@ impl Version {
             text: format!("{text}:{}.{}:{number}", indexed.layer.role, indexed.index),
             slot: *slot,
         }
+    }
+
+    /// The keys of a shard's claims: their tables, their tickets and their leases.
+    pub(crate) fn claim_keys(&self, shard: usize) -> [KeyName; 3] {
+        let KeyName { text, slot } = &self.states[shard];
+        ["held", "claims", "leases"]
+            .map(|name| KeyName { text: format!("{text}:{name}"), slot: *slot })
     }
 
     /// The lengths of each shard's strings in a layer.

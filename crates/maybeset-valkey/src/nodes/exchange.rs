@@ -259,8 +259,8 @@ impl Nodes {
             .iter()
             .any(|value| matches!(value, Value::ServerError(error) if error.code() == "NOSCRIPT"))
         {
-            for script in scripts::CALLED_BY_HASH {
-                connection.call(redis::cmd("SCRIPT").arg("LOAD").arg(script))?;
+            for script in scripts::ALL_LOADED {
+                connection.call(redis::cmd("SCRIPT").arg("LOAD").arg(script.text))?;
             }
         }
         if let Some(status) = &mut self.nodes[node].status

@@ -2,18 +2,42 @@
 
 use std::sync::LazyLock;
 
+/// Joins files into one script. With `allow-oom`, it runs even on a server that is at its limit.
+macro_rules! script {
+    ($flags:literal: $($file:literal),+) => {
+        concat!("#!lua", $flags, "\n", $(include_str!($file)),+)
+    };
+}
+
+/// A script that runs often enough to be called by its hash.
+pub(crate) struct Loaded {
+    pub(crate) text: &'static str,
+    pub(crate) hash: String,
+}
+
+fn loaded(text: &'static str) -> Loaded {
+    Loaded { text, hash: redis::Script::new(text).get_hash().into() }
+}
+
 /// Setting bits takes no memory, so a server at its limit goes on taking keys.
-pub(crate) const PUT: &str =
-    concat!("#!lua flags=allow-oom\n", include_str!("set.lua"), include_str!("put.lua"));
+pub(crate) static PUT: LazyLock<Loaded> = LazyLock::new(|| {
+    loaded(script!(" flags=allow-oom":
+        "clock.lua", "set.lua", "hold.lua", "claims.lua", "receipt.lua", "put.lua"))
+});
+pub(crate) static CLAIM: LazyLock<Loaded> = LazyLock::new(|| {
+    loaded(script!("": "clock.lua", "hold.lua", "claims.lua", "receipt.lua", "claim.lua"))
+});
+pub(crate) static RENEW: LazyLock<Loaded> =
+    LazyLock::new(|| loaded(script!(" flags=allow-oom": "clock.lua", "claims.lua", "renew.lua")));
+pub(crate) static GUARD: LazyLock<Loaded> =
+    LazyLock::new(|| loaded(script!(" flags=allow-oom": "clock.lua", "rebuild.lua", "guard.lua")));
+pub(crate) static ALL_LOADED: [&LazyLock<Loaded>; 4] = [&PUT, &CLAIM, &RENEW, &GUARD];
+
+pub(crate) const SWITCH: &str =
+    script!(" flags=allow-oom": "clock.lua", "rebuild.lua", "switch.lua");
 pub(crate) const GROW: &str = include_str!("grow.lua");
 pub(crate) const LEASE: &str = include_str!("lease.lua");
 pub(crate) const KEEP: &str = include_str!("keep.lua");
-pub(crate) const SWITCH: &str = include_str!("switch.lua");
 pub(crate) const ABANDON: &str = include_str!("abandon.lua");
 pub(crate) const DROP: &str = include_str!("drop.lua");
 pub(crate) const SWAP: &str = include_str!("swap.lua");
-
-/// Those that run often enough to be called by their hashes.
-pub(crate) const CALLED_BY_HASH: [&str; 1] = [PUT];
-pub(crate) static PUT_HASH: LazyLock<String> =
-    LazyLock::new(|| redis::Script::new(PUT).get_hash().into());

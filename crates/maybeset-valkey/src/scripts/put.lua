@@ -1,41 +1,29 @@
--- Stores keys in a shard's last layer. KEYS are its state and some strings of that layer.
--- Gives the answers of `set`, or 0 if the layers are not as the client saw them, or -1 if a string
--- is missing.
-local state, strings = KEYS[1], { unpack(KEYS, 2) }
-local layers, fill, limit, receipt, number, per_key, try_module, probes = unpack(ARGV)
-local KEEP_RECEIPTS = 1200 -- seconds: twice the longest that a client may retry
-number = tonumber(number)
-local now = tonumber(redis.call('TIME')[1])
-local found = redis.call('HMGET', state, 'layers', fill, receipt)
-
--- A call that is sent again gets its first answers. It writes all the same, as WAIT would
--- otherwise have nothing to wait for.
-if found[3] then
-  local _, last, at = struct.unpack('<dd', found[3])
-  if last > number then return 0 end
-  if last == number then
-    redis.call('HSET', state, receipt, found[3])
-    return found[3]:sub(at)
+-- Stores keys, and gives the answers of `set`, with '2' for a new key that a claim holds. If there are
+-- claims and no fingerprints, it gives -2.
+--
+-- Given a holder, it commits that holder's claim instead. If these are the claim's last keys in the shard
+-- and they all fit, it ends the claim, and adds 'y' or 'n' by whether that was still there.
+local holder, claim, is_last = unpack(ARGV, 10)
+return once(function(filled, claimed_until)
+  if claimed_until and claimed_until <= now then
+    redis.call('HDEL', state, 'claimed_until')
+    claimed_until = nil
   end
-end
-if found[1] ~= layers then return 0 end
-
-local answers = ''
-if #strings > 0 then
-  if redis.call('EXISTS', unpack(strings)) < #strings then return -1 end
-  local room = math.max(0, math.min(#probes, tonumber(limit) - tonumber(found[2] or 0)))
-  local count
-  answers, count = set(strings, probes, tonumber(per_key), room, try_module == '1')
-  if count > 0 then redis.call('HINCRBY', state, fill, count) end
-end
-
--- Each new client clears up after a few that have gone.
-if redis.call('HSET', state, receipt, struct.pack('<dd', now, number) .. answers) == 1 then
-  local sample = redis.call('HRANDFIELD', state, 8, 'WITHVALUES')
-  for i = 1, #sample, 2 do
-    if sample[i]:sub(1, 8) == 'receipt:' and struct.unpack('<d', sample[i + 1]) < now - KEEP_RECEIPTS then
-      redis.call('HDEL', state, sample[i])
-    end
+  if claimed_until and not fingerprints then return -2 end
+  local answers, count = '', 0
+  if #strings > 0 then
+    local room = math.max(0, math.min(#probes, tonumber(limit) - filled))
+    answers, count = set(strings, probes, per_key, room, try_module)
+    if count > 0 then redis.call('HINCRBY', state, fill, count) end
   end
-end
-return answers
+  if is_last == '1' and #answers * per_key * 12 == #probes then
+    load_claims()
+    answers = answers .. (end_claims(holder, tonumber(claim)) and 'y' or 'n')
+    save_claims()
+  elseif claimed_until and not holder and count > 0 then
+    load_claims()
+    answers = hold(held, claims, answers, fingerprints, packed_tables(), 0, '', try_module)
+    save_claims()
+  end
+  return answers
+end)

@@ -1,10 +1,12 @@
 //! Filters on real servers, which the tests start on loopback.
 
 mod access;
+mod claims;
 mod cluster;
 mod contract;
 mod copying;
 mod failures;
+mod guarding;
 mod keys;
 mod losses;
 mod module;

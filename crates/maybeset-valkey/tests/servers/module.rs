@@ -72,6 +72,7 @@ fn a_bad_call_is_refused_and_changes_nothing() {
         ([good.clone(), vec![0xff; 12]].concat(), "a"),
     ] {
         assert!(call("MAYBESET.TEST", &probes, keys).unwrap_err().code().is_some(), "{keys}");
+        assert!(call("MAYBESET.ABSENT", &probes, &format!("1 {keys}")).is_err(), "{keys}");
         assert!(
             call("MAYBESET.PUT", &probes, &format!("1 9 {keys}")).unwrap_err().code().is_some(),
             "{keys}"
@@ -82,6 +83,29 @@ fn a_bad_call_is_refused_and_changes_nothing() {
             call("MAYBESET.PUT", &good, &format!("{numbers} a")).unwrap_err().code().is_some(),
             "{numbers}"
         );
+    }
+    for numbers in ["0", "2", "-1", "9223372036854775807"] {
+        assert!(call("MAYBESET.ABSENT", &good, &format!("{numbers} a")).is_err(), "{numbers}");
+    }
+    let table = |numbers: [f64; 5]| numbers.map(f64::to_le_bytes).concat();
+    let fits = table([0.0, 4.0, 1.0, 0.0, 0.0]);
+    for (held, answers, tables, ticket) in [
+        ("missing", "1", fits.clone(), "1"),
+        ("list", "1", fits.clone(), "1"),
+        ("number", "1", fits.clone(), "1"),
+        ("claims", "1", fits.clone(), "1"),
+        ("a", "11", fits.clone(), "1"),
+        ("a", "1", fits.clone(), "281474976710656"),
+        ("a", "1", fits[..39].to_vec(), "1"),
+        ("a", "1", Vec::new(), "1"),
+        ("a", "1", table([0.0, 0.0, 1.0, 0.0, 0.0]), "1"),
+        ("a", "1", table([16.0, 8.0, 1.0, 0.0, 0.0]), "1"),
+        ("a", "1", table([f64::INFINITY, f64::NAN, -1.0, 0.0, 0.0]), "1"),
+        ("a", "1", table([0.0, 4.0, 0.0, 0.0, 0.0]), "1"),
+    ] {
+        let arguments = (held, "claims", answers, "0123456789", tables, ticket, "holder");
+        let reply = redis::cmd("MAYBESET.HOLD").arg(arguments).exec(&mut node.connect().unwrap());
+        assert!(reply.unwrap_err().code().is_some(), "{held} {answers} {ticket}");
     }
     assert_eq!((node.call::<Vec<u8>>("GET a"), node.keys().len()), (before, 3));
     assert_eq!(call("MAYBESET.TEST", &good, "a").unwrap(), Value::BulkString(b"0".into()));

@@ -21,7 +21,8 @@ use super::claiming::Holder;
 use crate::keys::digest::random;
 use crate::keys::{HashedKey, HashedKeyBytes, Hasher, KeyRef, Keys};
 use crate::kinds::Filter;
-use crate::types::{Error, HashFunction, Result};
+use crate::types::options::Secret;
+use crate::types::{Error, HashFunction, Options, Result};
 
 /// What is known of whether a filter holds every key of its database.
 ///
@@ -95,6 +96,11 @@ impl NextSecret {
     /// The new filter's way of hashing, given the old one's.
     pub fn hasher(self, old: &Hasher) -> Hasher {
         Hasher::new(old.keys, old.rule, HashFunction::Keyed, self.words())
+    }
+
+    /// The new filter's options, given those that it would otherwise have.
+    pub fn options(self, options: Options) -> Options {
+        Options { seed: None, secret: Some(Secret(self.words())), ..options.keyed() }
     }
 
     /// The records of keys that are being added to the filter whose hasher is `old`. It fails for a key

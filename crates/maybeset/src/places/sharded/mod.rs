@@ -31,6 +31,18 @@ use crate::types::{Error, Estimate, Info, Kind, Options, Result, WhenFull};
 /// The most shards that a filter can have.
 pub const MAX_SHARDS: u64 = 1 << MAX_SHARD_BITS;
 
+/// The length of a [`Fingerprint`].
+pub const FINGERPRINT_BYTES: usize = 10;
+
+/// What a shard keeps of a key while it is claimed: 80 bits of its digest that do not pick the shard.
+pub type Fingerprint = [u8; FINGERPRINT_BYTES];
+
+/// The fingerprint of a key's digest.
+pub fn fingerprint(digest: Digest) -> Fingerprint {
+    let [fingerprint @ .., _, _, _, _, _, _] = digest.to_u128().to_le_bytes();
+    fingerprint
+}
+
 /// 128 bits from the system's generator.
 pub fn random_id() -> Result<String> {
     crate::keys::digest::random().map(|[high, low]| format!("{high:016x}{low:016x}"))

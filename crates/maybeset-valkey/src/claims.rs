@@ -1,0 +1,100 @@
+//! Claims. Each shard holds the keys that are its own, under leases of its own.
+//!
+//! A claim is an insert whose last step holds the new keys in place of setting their bits, and a commit
+//! is that last step alone. So the two together cost about as much as two inserts' last steps.
+
+use std::time::Duration;
+
+use maybeset::integration::{Backend, ClaimId, Claims, Holder};
+use maybeset::{Claimed, Keys, Result, Stopped};
+
+use crate::filter::ValkeyFilter;
+use crate::put::Action;
+use crate::request::Request;
+use crate::scripts;
+
+/// A script keeps a time in a double, and the server must be able to add it to its own.
+const LONGEST_LEASE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// The most holders in one command.
+const MOST_HOLDERS: usize = 1024;
+
+/// A lease as a script takes it.
+pub(crate) fn millis(lease: Duration) -> u64 {
+    (lease.min(LONGEST_LEASE).as_nanos().div_ceil(1_000_000) as u64).max(1)
+}
+
+impl ValkeyFilter {
+    /// Starts the holders' leases again in every shard, or with 0 ends them.
+    fn set_leases(&self, holders: &[Holder], millis: u64) -> Result<Vec<bool>> {
+        let mut have_claims = vec![false; holders.len()];
+        let groups = holders.chunks(MOST_HOLDERS).zip(have_claims.chunks_mut(MOST_HOLDERS));
+        for (holders, have_claims) in groups {
+            let holders: Vec<String> = holders.iter().map(Holder::to_string).collect();
+            self.on_current(|session, version| {
+                let requests = (0..).zip(&version.states).map(|(shard, state)| {
+                    let keys = version.claim_keys(shard);
+                    Request::loaded(&scripts::RENEW, state, &keys).arg(millis).arg(&holders)
+                });
+                have_claims.fill(false);
+                for reply in session.round(requests.collect())? {
+                    let answers: Vec<u8> = session.nodes.read(reply)?;
+                    for (has_claims, answer) in have_claims.iter_mut().zip(answers) {
+                        *has_claims |= answer == b'1';
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(have_claims)
+    }
+}
+
+impl Claims for ValkeyFilter {
+    fn claim(
+        &self,
+        id: ClaimId,
+        lease: Duration,
+        keys: Keys<'_>,
+        answers: &mut [Claimed],
+    ) -> Result<()> {
+        // The holder's earlier claims may be in shards that this one has no key for.
+        let had_claims = id.number > 0 && !self.claims_ended.is_all_before(id);
+        let action = Action::Claim { id, lease: millis(lease), renews_all: had_claims };
+        self.apply(action, keys, |key, answer| answers[key] = answer)
+            .map_err(|stopped| stopped.cause)?;
+        if !had_claims && !answers.contains(&Claimed::New) {
+            self.claims_ended.note(id);
+        }
+        Ok(())
+    }
+
+    fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {
+        let keys = keys.ok_or_else(|| self.unsupported("commit a claim without its keys"))?;
+        let were_held = self.apply(Action::Commit(id), keys, |_, _| ())?;
+        self.claims_ended.note(id);
+        Ok(were_held)
+    }
+
+    fn release(&self, holder: Holder) -> Result<()> {
+        self.set_leases(&[holder], 0).map(drop)
+    }
+
+    fn renew(&self, holders: &[Holder], lease: Duration) -> Result<Vec<bool>> {
+        self.set_leases(holders, millis(lease))
+    }
+}
+
+/// The last claim that this handle saw the end of. It spares a holder that commits each claim before the
+/// next a command for every shard.
+#[derive(Default)]
+pub(crate) struct EndedClaims(arc_swap::ArcSwapOption<ClaimId>);
+
+impl EndedClaims {
+    fn note(&self, id: ClaimId) {
+        self.0.store(Some(id.into()));
+    }
+
+    fn is_all_before(&self, id: ClaimId) -> bool {
+        self.0.load().as_deref() == Some(&ClaimId { number: id.number - 1, ..id })
+    }
+}
