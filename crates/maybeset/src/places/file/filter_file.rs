@@ -285,6 +285,7 @@ impl FilterFile {
         // contents under the old version.
         let version = store.header().get(HeaderWord::Version);
         store.header().set(HeaderWord::Version, checksum([version, self.nonce]));
+        mapped.mark_if_overwritten();
         let lengths = store.header().lengths();
         let result = change(&mapped);
         mapped.expect_same_filter()?;

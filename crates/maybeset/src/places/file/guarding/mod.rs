@@ -32,6 +32,15 @@ impl Mapped {
         Ok(GuardStatus { identity: self.identity, trust: trust.max(least) })
     }
 
+    /// Tells the guards that open the file later what this handle has seen. A backup that is copied back
+    /// into the same file would pass for filled. Call it during a turn.
+    #[inline]
+    pub(super) fn mark_if_overwritten(&self) {
+        if self.follows_overwrite && trust::read(self.filter.store()) == Trust::Filled {
+            trust::raise(self.filter.store(), Trust::Incomplete);
+        }
+    }
+
     /// Whether a rebuild may be running. Only its journal can tell for certain.
     #[inline]
     pub(super) fn may_be_rebuilding(&self) -> bool {
