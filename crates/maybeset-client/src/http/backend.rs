@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use maybeset::integration::{Abilities, Backend, Claims, Properties, changed_meanwhile};
+use maybeset::integration::{Abilities, Backend, Claims, Guarding, Properties, changed_meanwhile};
 use maybeset::{Change, Code, Error, Estimate, Info, Keys, Kind, Options, Result, Stopped};
 use serde_json::json;
 use ureq::Body;
@@ -100,6 +100,10 @@ impl Backend for Http {
 
     fn claims(&self) -> Result<&dyn Claims> {
         Ok(self)
+    }
+
+    fn guarding(&self) -> Option<&dyn Guarding> {
+        Some(self)
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

@@ -5,6 +5,7 @@ mod batch;
 mod claims;
 mod client;
 mod connection;
+mod guarding;
 mod proxy;
 mod resolver;
 

@@ -27,7 +27,9 @@ pub fn check(query: &str, taken: &[&str]) -> Result<()> {
         return Err(Error::invalid("this route takes no query; keys and options go in the body"));
     }
     let taken = taken.join("=`, `");
-    Err(Error::invalid(format!("invalid query: expected only `{taken}=`, with any `&` as %26")))
+    Err(Error::invalid(format!(
+        "invalid query: this route takes no query but `{taken}=`, with any `&` as %26"
+    )))
 }
 
 fn invalid(name: &str, expected: &str) -> Error {

@@ -5,6 +5,7 @@ use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use maybeset::Code;
+use maybeset::integration::GuardStatus;
 use serde_json::{Value, json};
 
 use crate::model::{Error, Metadata};
@@ -15,6 +16,8 @@ pub const BINARY: &str = "application/octet-stream";
 
 const VERSION: HeaderName = HeaderName::from_static("maybeset-version");
 const RATE: HeaderName = HeaderName::from_static("maybeset-estimated-rate");
+const IDENTITY: HeaderName = HeaderName::from_static("maybeset-identity");
+const TRUST: HeaderName = HeaderName::from_static("maybeset-trust");
 pub const DEGRADED: HeaderName = HeaderName::from_static("maybeset-degraded");
 pub const AGE: HeaderName = HeaderName::from_static("maybeset-age");
 
@@ -62,6 +65,11 @@ pub fn with_metadata(mut response: Response, metadata: &Metadata) -> Response {
         headers.insert(AGE, header_value(&age.to_string()));
     }
     with_header(response, DEGRADED, if metadata.is_degraded() { "true" } else { "false" })
+}
+
+pub fn with_guard_status(mut response: Response, status: GuardStatus) -> Response {
+    response.headers_mut().insert(IDENTITY, header_value(&format!("{:016x}", status.identity)));
+    with_header(response, TRUST, status.trust.name())
 }
 
 /// An error with its status, which follows from its code unless HTTP has a more exact one.

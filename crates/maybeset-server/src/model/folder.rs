@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwap;
-use maybeset::integration::{self, Backend, Replace};
+use maybeset::integration::{self, Backend, Guarding, Holder, Replace};
 use maybeset::prelude::*;
 use maybeset::{Code, Info};
 use serde_json::json;
@@ -33,6 +33,7 @@ pub struct Folder {
     reserved: Mutex<u64>,
     /// Held while a filter is made or installed, so that the limit on their number holds.
     creating: Mutex<()>,
+    rebuilding: Mutex<()>,
 }
 
 /// Bytes that count towards the total until this is dropped.
@@ -53,8 +54,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Folder {
     pub(super) fn new(path: PathBuf, limits: Limits) -> Self {
-        let (open, closing, reserved, creating) = Default::default();
-        Self { path, limits, open, closing, reserved, creating }
+        let (open, closing, reserved, creating, rebuilding) = Default::default();
+        Self { path, limits, open, closing, reserved, creating, rebuilding }
     }
 
     pub(super) fn path_of(&self, name: &Name) -> PathBuf {
@@ -221,6 +222,22 @@ impl Folder {
         }
         log::info(if new { "created" } else { "replaced" }, json!({"filter": **name}));
         Ok(new)
+    }
+
+    /// Verifies the filter that a guard has built, and ends its rebuild as
+    /// [`Guarding::finish_rebuild`] does.
+    pub fn finish_rebuild(&self, name: &Name, id: Holder, received: &File) -> Result<bool> {
+        // Each is read into memory, so they take turns. Adds go on meanwhile.
+        let _rebuilding = lock(&self.rebuilding);
+        let rebuilt = open_verified(received)?.to_memory()?;
+        let _reservation = self.reserve(name, rebuilt.info()?.bytes)?;
+        let guard = self.open(name)?.blocking_lock();
+        let finished = guard.filter.file.finish_rebuild(id, &rebuilt)?;
+        if finished {
+            guard.refresh(false)?;
+            log::info("rebuilt", json!({"filter": **name}));
+        }
+        Ok(finished)
     }
 
     /// Deletes the filter, if it is at any `expected` version.

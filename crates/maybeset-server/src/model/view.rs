@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
+use maybeset::integration::{GuardStatus, Guarding};
 use maybeset::prelude::*;
 use maybeset::{Ability, Change, Code, Handle, Hasher, Key, Keys, Removal, Snapshot, Stopped};
 use serde_json::json;
@@ -65,6 +66,16 @@ impl<'a> Reader<'a> {
         let found = self.snapshot.contains_many(keys)?;
         self.count_lookups(&found);
         Ok(found)
+    }
+
+    /// What a guard must know of the filter that has just answered. An edge copy serves no guard.
+    pub fn guard_status(&self) -> Result<GuardStatus> {
+        if self.metadata.sync.is_some() {
+            let message = "this is an edge copy, which may lack the newest keys and so cannot guard a \
+                           database; use its origin";
+            return Err(Error::new(Code::Unsupported, message));
+        }
+        Ok(self.snapshot.guard_status()?)
     }
 
     pub fn count(&self, keys: &[impl Key]) -> Result<Vec<u32>> {
@@ -132,6 +143,12 @@ impl Writer<'_> {
     pub fn change(&self, how: Change, keys: &[impl Key]) -> Result<Vec<bool>> {
         let filter = &*self.guard.filter;
         let room = self.make_room(if how == Change::Remove { 0 } else { keys.len() as u64 });
+        if room.as_ref().is_err_and(|error| error.code == Code::Full)
+            && filter.file.snapshot()?.may_be_rebuilding()
+        {
+            // A guard counts on a rebuild to record even the keys that a full filter refuses.
+            self.write(|file| file.cancel_rebuild(None))?;
+        }
         let _reservation = room?;
         let answers = self.write(|file| match how {
             Change::Insert => file.insert_many(keys),

@@ -78,9 +78,8 @@ fn clients_and_local_programs_have_one_winner() {
         }
         won
     };
-    let held = claim(&server, "", &urls(0..1), "new");
-    sandbox.feed("dedup --claim-first --state d/f.mbs", urls(0..1)).exits(0).prints("");
-    tell(&server, "release", &held).is(204);
+    claim(&server, "", "held", "new");
+    sandbox.feed("dedup --claim-first --state d/f.mbs", "held\n").exits(0).prints("");
     let won = thread::scope(|scope| {
         let local = scope.spawn(|| sandbox.run("dedup --state d/f.mbs in").exits(0).text());
         [scope.spawn(client), scope.spawn(client), local]

@@ -11,6 +11,7 @@ mod creating;
 mod durability;
 mod edge;
 mod folder;
+mod guards;
 mod limits;
 mod locators;
 mod lost_origin;

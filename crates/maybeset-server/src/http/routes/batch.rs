@@ -11,7 +11,7 @@ use crate::http::body;
 use crate::http::call::{Call, Reply};
 use crate::http::keys::{Batch, decode};
 use crate::http::media::Format;
-use crate::http::response::{self, JSON, TEXT, with_header, with_metadata};
+use crate::http::response::{self, JSON, TEXT, with_guard_status, with_header, with_metadata};
 use crate::model::{Error, Metadata, Share};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,6 +82,7 @@ pub async fn check_one(call: Call) -> Reply {
 
 pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
     let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
+    let is_for_guard = call.query().flag("guard")?;
     let (service, name, received, memory) = call.read_body().await?;
     let is_quick = received.bytes.len() <= body::SMALL && lookup != Lookup::Report;
     let answer = service.read(&name, is_quick, move |reader| {
@@ -93,7 +94,12 @@ pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
             Lookup::Count => Answers::Counts(batch.by_line(reader.count(keys))?),
             Lookup::Report => Answers::Flags(batch.by_line(reader.report_false_positives(keys))?),
         };
-        Ok(answers.into_response(format == Format::Json, &reader.metadata, memory))
+        let response = answers.into_response(format == Format::Json, &reader.metadata, memory);
+        Ok(if is_for_guard {
+            with_guard_status(response, reader.guard_status()?)
+        } else {
+            response
+        })
     });
     Ok(answer.await?)
 }

@@ -3,6 +3,7 @@
 mod batch;
 mod claims;
 mod filters;
+mod guard;
 mod openapi;
 mod pages;
 mod snapshot;
@@ -58,7 +59,7 @@ impl Route {
 }
 
 #[rustfmt::skip]
-pub static ROUTES: [Route; 25] = [
+pub static ROUTES: [Route; 33] = [
     route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("ready", Method::GET, "/readyz", None, |call| Box::pin(pages::ready(call))),
@@ -71,7 +72,7 @@ pub static ROUTES: [Route; 25] = [
     route("check_one", Method::GET, "/filters/{name}/check", Some(Query),
         |call| Box::pin(batch::check_one(call))).taking(&["key"]),
     route("check", Method::POST, "/filters/{name}/check", Some(Query),
-        |call| Box::pin(batch::look_up(call, Lookup::Check))),
+        |call| Box::pin(batch::look_up(call, Lookup::Check))).taking(&["guard"]),
     route("count", Method::POST, "/filters/{name}/count", Some(Query),
         |call| Box::pin(batch::look_up(call, Lookup::Count))),
     route("download", Method::GET, "/filters/{name}/snapshot", Some(Snapshot),
@@ -106,4 +107,20 @@ pub static ROUTES: [Route; 25] = [
         |call| Box::pin(claims::release(call))).taking(&["claim"]),
     writing("renew", Method::POST, "/filters/{name}/renew", Add,
         |call| Box::pin(claims::renew(call))).taking(&["claim", "lease"]),
+    writing("mark", Method::POST, "/filters/{name}/guard/mark", Add,
+        |call| Box::pin(guard::mark(call))).taking(&["trust"]),
+    writing("open_writes", Method::GET, "/filters/{name}/guard/writes", Add,
+        |call| Box::pin(guard::open_writes(call))),
+    writing("begin_write", Method::POST, "/filters/{name}/guard/begin-write", Add,
+        |call| Box::pin(guard::begin_write(call))).taking(&["id", "lease"]),
+    writing("end_write", Method::POST, "/filters/{name}/guard/end-write", Add,
+        |call| Box::pin(guard::end_write(call))).taking(&["id"]),
+    writing("start_rebuild", Method::POST, "/filters/{name}/guard/start-rebuild", Admin,
+        |call| Box::pin(guard::start_rebuild(call))).taking(&["id", "lease"]),
+    writing("renew_rebuild", Method::POST, "/filters/{name}/guard/renew-rebuild", Add,
+        |call| Box::pin(guard::renew_rebuild(call))).taking(&["id", "lease"]),
+    writing("finish_rebuild", Method::POST, "/filters/{name}/guard/finish-rebuild", Admin,
+        |call| Box::pin(guard::finish_rebuild(call))).taking(&["id"]),
+    writing("cancel_rebuild", Method::POST, "/filters/{name}/guard/cancel-rebuild", Add,
+        |call| Box::pin(guard::cancel_rebuild(call))).taking(&["id"]),
 ];

@@ -1,6 +1,8 @@
 //! Whole filters in and out. Both ways they pass through a temporary file, so that a slow client
 //! holds neither memory nor the filter's lock.
 
+use std::fs::File;
+
 use axum::body::HttpBody;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
@@ -13,7 +15,7 @@ use crate::http::body;
 use crate::http::call::{Call, Reply};
 use crate::http::conditions::{has_version, replaceable};
 use crate::http::response::{self, BINARY, HttpError, with_header, with_metadata, with_status};
-use crate::model::{Metadata, Share, blocking};
+use crate::model::{Metadata, Name, Result, Service, Share, blocking};
 
 fn with_etag(mut response: Response, metadata: &Metadata) -> Response {
     let tag = response::header_value(&format!("\"{}\"", metadata.version()));
@@ -38,25 +40,31 @@ pub async fn download(call: Call) -> Reply {
     Ok(with_etag(response, &metadata))
 }
 
-pub async fn upload(call: Call) -> Reply {
+/// Copies the body to a temporary file, and has `install` use that on a thread that may block.
+pub async fn receive<T: Send + 'static>(
+    call: Call,
+    may_replace: bool,
+    install: impl FnOnce(&Service, &Name, &File) -> Result<T> + Send + 'static,
+) -> Result<T, HttpError> {
     let (front, name, request) = call.into_parts();
-    let replace = replaceable(request.headers())?;
     let mut space = front.uploads.grow(Share::default(), 0).await;
-    let work = move || -> Reply {
-        let folder = &front.service.folder;
+    let work = move || {
         let len = request.body().size_hint().lower();
-        let file = folder.receive(
-            &name,
-            replace != Replace::Nothing,
-            len,
-            body::pieces(request.into_body(), &front.uploads, &mut space),
-        )?;
-        let new = folder.install(&name, &file, replace).map_err(|error| match error.code {
+        let pieces = body::pieces(request.into_body(), &front.uploads, &mut space);
+        let file = front.service.folder.receive(&name, may_replace, len, pieces)?;
+        install(&front.service, &name, &file).map_err(|error| match error.code {
             // The damage is in what the client sent, not in the server's file.
             Code::Damaged => HttpError { status: StatusCode::BAD_REQUEST, error },
             _ => error.into(),
-        })?;
-        Ok(description(&front.service, &name, new)?)
+        })
     };
     blocking(|| Ok(work())).await?
+}
+
+pub async fn upload(call: Call) -> Reply {
+    let replace = replaceable(call.request.headers())?;
+    let installed = receive(call, replace != Replace::Nothing, move |service, name, file| {
+        description(service, name, service.folder.install(name, file, replace)?)
+    });
+    installed.await
 }

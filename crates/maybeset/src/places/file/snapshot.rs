@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::mapped::{Mapped, PROPERTIES};
-use crate::backend::{AsBackend, Backend, Count, Properties, Query};
+use crate::backend::{AsBackend, Backend, Count, GuardStatus, Properties, Query};
 use crate::keys::{Hasher, KeyRef, Keys, with_slice};
 use crate::kinds::Engine;
 use crate::types::{Change, Error, Estimate, Info, Result, Stopped};
@@ -18,6 +18,16 @@ impl Snapshot {
     /// A number that differs for each filter that this process has opened.
     pub fn identity(&self) -> u64 {
         self.0.number
+    }
+
+    /// What a [guard](crate::Guard) must know of it. Ask after the lookups that this is to describe.
+    pub fn guard_status(&self) -> Result<GuardStatus> {
+        self.0.status()
+    }
+
+    /// Whether a guard may be rebuilding it. A `false` is certain.
+    pub fn may_be_rebuilding(&self) -> bool {
+        self.0.may_be_rebuilding()
     }
 
     /// The [size](Info::bytes) that the filter would grow to with this many more new keys, or `None`

@@ -26,7 +26,7 @@ use crate::types::{Error, Result};
 
 impl Mapped {
     #[inline]
-    fn status(&self) -> Result<GuardStatus> {
+    pub(super) fn status(&self) -> Result<GuardStatus> {
         let trust = self.with(|filter| Ok(trust::read(filter.store())))?;
         let least = if self.follows_overwrite { Trust::Incomplete } else { Trust::Unknown };
         Ok(GuardStatus { identity: self.identity, trust: trust.max(least) })
