@@ -63,7 +63,7 @@ fn rules_fields_and_integers_hold_on_a_server() {
         outcome.succeeds().prints("n,url\n1,https://A.example.com/x\n");
     }
     let dedup = format!("dedup --state {f}");
-    sandbox.feed(&dedup, "a.test\n").fails(&["--claim-first"]).prints("");
+    sandbox.feed(&dedup, "a.test\nexample.com\nb.a.test\n").exits(0).prints("a.test\nb.a.test\n");
     let outcome = sandbox.feed(&format!("{dedup} --claim-first"), "example.com\na.example.com\n");
     outcome.exits(0).prints("a.example.com\n");
 
@@ -81,7 +81,7 @@ fn a_window_on_a_server_takes_the_records_time() {
 }
 
 #[test]
-fn racing_clients_lose_no_line_and_with_claim_first_repeat_none() {
+fn racing_clients_print_each_line_once() {
     let lines = urls(0..30_000);
     for flag in ["", "--claim-first"] {
         let (sandbox, _server, f) = served();
@@ -89,7 +89,7 @@ fn racing_clients_lose_no_line_and_with_claim_first_repeat_none() {
         let racers = [(); 3].map(|()| sandbox.start(&format!("dedup --state {f} in {flag}")));
         let printed = racers.map(|racer| racer.finish().succeeds().text()).concat();
         assert!(printed.lines().collect::<HashSet<_>>() == lines.lines().collect());
-        assert!(flag.is_empty() || printed.len() == lines.len());
+        assert_eq!(printed.len(), lines.len());
     }
 }
 
