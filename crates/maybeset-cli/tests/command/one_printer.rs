@@ -75,7 +75,7 @@ fn a_claimed_line_is_dropped_only_once_the_other_run_has_delivered_it(
         waiting_run(sandbox, &format!("dedup --state {state} b --duplicates repeats --stats"));
     assert_eq!(sandbox.size("repeats"), 0);
     let delivered = Tap::new(reader);
-    first.finish().succeeds();
+    first.finish().exits(0);
     second.finish().exits(0);
     assert!(delivered.finish() == urls(0..1000).as_bytes());
     assert_eq!([sandbox.text("repeats"), sandbox.text("out")], [urls(500..1000), urls(1000..1500)]);
@@ -102,7 +102,7 @@ fn an_output_file_gains_the_lines_of_a_run_that_fails_later(sandbox: &Sandbox, s
     let second = waiting_run(sandbox, &format!("dedup --state {state} b --output new.gz"));
     sandbox.bash("gzip -dc new.gz").prints(urls(1000..1500));
     drop(reader);
-    first.finish().succeeds();
+    first.finish().exits(0);
     second.finish().exits(0);
     sandbox.bash("gzip -dc new.gz").prints(urls(1000..1500) + &urls(500..1000));
     assert_eq!(sandbox.members(state, &urls(0..1500)), urls(500..1500));
@@ -110,7 +110,7 @@ fn an_output_file_gains_the_lines_of_a_run_that_fails_later(sandbox: &Sandbox, s
 
 fn entries_are_compared_as_they_are_stored(sandbox: &Sandbox, state: &str) {
     let dedup = format!("dedup --state {state} --match domain");
-    sandbox.feed(&dedup, "example.com\nEXAMPLE.com\n").succeeds().prints("example.com\n");
+    sandbox.feed(&dedup, "example.com\nEXAMPLE.com\n").exits(0).prints("example.com\n");
     sandbox.feed(&dedup, "a.example.com\nexample.com\n").succeeds().prints("a.example.com\n");
     assert_eq!(sandbox.members(state, "b.example.com\n"), "b.example.com\n");
 }

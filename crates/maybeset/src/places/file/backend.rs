@@ -49,7 +49,10 @@ impl AsBackend for FilterFile {
                 self.end_rebuild(mapped);
             }
             let filter = &mapped.filter;
-            let result = filter.change_slice(how, keys, answers);
+            let result = match how {
+                Change::InsertIfAbsent => self.insert_unclaimed(mapped, keys, answers),
+                _ => filter.change_slice(how, keys, answers),
+            };
             if result.as_ref().is_err_and(Stopped::is_refusal) {
                 return Ok((result, false));
             }
@@ -57,7 +60,7 @@ impl AsBackend for FilterFile {
             let stores_repeats = how == Change::Insert && spec.definition.forgets;
             let changed =
                 result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
-            if how != Change::Remove {
+            if how == Change::Insert {
                 let digest = |index: usize| spec.hasher.digest(keys[index].as_key());
                 self.unflag_claimed(mapped, answers, digest)?;
             }

@@ -20,10 +20,10 @@ use own::{Made, OwnClaims};
 
 use super::filter_file::FilterFile;
 use super::mapped::Mapped;
-use crate::backend::{Backend, ClaimId, Claimed, Claims, Holder};
+use crate::backend::{AsBackend, Backend, ClaimId, Claimed, Claims, Holder};
 use crate::batch::flags::positions;
 use crate::files::Access;
-use crate::keys::{Digest, Keys, with_slice};
+use crate::keys::{Digest, Key, Keys, with_slice};
 use crate::kinds::engine::{Mode, STRIP};
 use crate::kinds::{Engine, Filter};
 use crate::places::claim_table::{Deadline, decide, generation};
@@ -130,6 +130,36 @@ impl FilterFile {
         let digests: Vec<_> = flagged.iter().map(|&key| digest(key as usize).to_u128()).collect();
         let mut unflag = |index: usize, _| new[flagged[index] as usize] = false;
         self.claims.with_book(|book| book.find(&digests, now, &mut unflag))
+    }
+
+    /// Inserts the keys that are neither stored nor claimed. A claimed key is left to its holder, so that it
+    /// is new again if that one releases it.
+    #[inline]
+    pub(super) fn insert_unclaimed<K: Key>(
+        &self,
+        mapped: &Mapped,
+        keys: &[K],
+        new: &mut [bool],
+    ) -> Result<(), Stopped> {
+        let (filter, hasher) = (&mapped.filter, mapped.filter.store().hasher());
+        if !may_have_claims(mapped) {
+            return filter.change_slice(Change::InsertIfAbsent, keys, new);
+        }
+        hasher.check_all(keys)?;
+        let mut are_free = vec![true; keys.len()];
+        self.unflag_claimed(mapped, &mut are_free, |index| hasher.digest(keys[index].as_key()))?;
+        let indices = positions(&are_free, true);
+        let free: Vec<_> = indices.iter().map(|&index| keys[index as usize].as_key()).collect();
+        let mut answers = vec![false; free.len()];
+        let result = filter.change_slice(Change::InsertIfAbsent, &free, &mut answers);
+        for (&index, answer) in indices.iter().zip(answers) {
+            new[index as usize] = answer;
+        }
+        result.map_err(|stopped| {
+            let done = indices.get(stopped.done).map_or(keys.len(), |&index| index as usize);
+            let skipped = done - stopped.done;
+            stopped.after(skipped)
+        })
     }
 
     fn claim_absent(
