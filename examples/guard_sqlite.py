@@ -2,16 +2,21 @@
 
 import random
 import sqlite3
+import tempfile
 from collections.abc import Iterator
+from contextlib import closing
 
 import maybeset
 
 USERS = 100_000
 LOOKUPS = 200_000
 
-database = sqlite3.connect(":memory:")
+folder = tempfile.TemporaryDirectory()
+path = f"{folder.name}/users.db"
+database = sqlite3.connect(path)
 database.execute("CREATE TABLE users (name TEXT PRIMARY KEY, score INTEGER)")
-database.executemany("INSERT INTO users VALUES (?, ?)", ((f"user{n}", n) for n in range(USERS)))
+with database:
+    database.executemany("INSERT INTO users VALUES (?, ?)", ((f"user{n}", n) for n in range(USERS)))
 
 
 def find(name: str) -> tuple[int] | None:
@@ -21,15 +26,15 @@ def find(name: str) -> tuple[int] | None:
 
 
 def all_names() -> Iterator[str]:
-    return (name for (name,) in database.execute("SELECT name FROM users"))
+    with closing(sqlite3.connect(path)) as own:
+        yield from (name for (name,) in own.execute("SELECT name FROM users"))
 
 
 guard = maybeset.Guard(maybeset.BloomFilter(USERS, 0.01), find, keys=all_names)
-guard.rebuild()
+guard.rebuild()  # It would fill itself in a moment. This waits for that.
 
-with database:
+with guard.adding("newcomer"), database:
     database.execute("INSERT INTO users VALUES ('newcomer', 0)")
-guard.add("newcomer")
 print("newcomer:", guard.get("newcomer"))
 
 # Nine names in ten do not exist.
@@ -40,3 +45,5 @@ stats = guard.stats()
 print(f"{LOOKUPS:,} lookups, {found:,} found")
 print(f"{stats.saved:,} queries saved, {stats.run:,} run")
 print(f"{stats.false_positives:,} false positives, an observed rate of {stats.observed_rate:.2%}")
+guard.close()
+folder.cleanup()

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import maybeset
 import pytest
+from users_table import USERS, Table
 
 MUTABLE = {
     "bloom": maybeset.BloomFilter,
@@ -98,6 +99,18 @@ def valkey(monkeypatch):
         assert any(b"Ready to accept" in logged for logged in server.stdout)
         yield f"redis://:hunter2@127.0.0.1:{port}"
         server.kill()
+
+
+@pytest.fixture
+def table():
+    """A table of users, for a guard."""
+    table = Table()
+    table.db.execute("PRAGMA journal_mode = WAL")
+    table.db.execute("CREATE TABLE users (name TEXT PRIMARY KEY)")
+    table.insert(*USERS)
+    yield table
+    for guard in table.guards:
+        guard.close()
 
 
 @pytest.fixture

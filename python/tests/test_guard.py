@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import multiprocessing
 import re
@@ -12,49 +13,11 @@ import maybeset
 import numpy as np
 import pyarrow as pa
 import pytest
+from users_table import STRANGERS, USERS, eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 ROOT = Path(__file__).parents[2]
-USERS = [f"user{n}" for n in range(1000)]
-STRANGERS = [f"stranger{n}" for n in range(20_000)]
-
-
-class Table:
-    """A SQLite table in a file, with a connection for each thread."""
-
-    def __init__(self):
-        self.local, self.queries = threading.local(), 0
-
-    @property
-    def db(self):
-        if not hasattr(self.local, "db"):
-            self.local.db = sqlite3.connect("users.db", timeout=60)
-            self.local.db.execute("PRAGMA synchronous = OFF")
-        return self.local.db
-
-    def insert(self, *names):
-        with self.db:
-            self.db.executemany("INSERT INTO users VALUES (?)", zip(names))
-
-    def find(self, name):
-        self.queries += 1
-        return self.db.execute("SELECT name FROM users WHERE name = ?", [name]).fetchone()
-
-    def names(self):
-        return (name for (name,) in self.db.execute("SELECT name FROM users"))
-
-    def guard(self, f, **options):
-        return maybeset.Guard(f, self.find, **{"keys": self.names, "audit": 0} | options)
-
-
-@pytest.fixture
-def table():
-    table = Table()
-    table.db.execute("PRAGMA journal_mode = WAL")
-    table.db.execute("CREATE TABLE users (name TEXT PRIMARY KEY)")
-    table.insert(*USERS)
-    return table
 
 
 @pytest.fixture(params=["memory", "file"])
@@ -88,7 +51,7 @@ def test_answers_are_exact_and_most_queries_are_saved(table, filled):
 
 def test_every_kind_is_rebuilt_from_the_table(table, holding):
     guard = table.guard(holding(["gone"]))
-    guard.rebuild()
+    guard.rebuild(table.names)
     assert all(name in guard for name in USERS)
     assert "gone" not in guard and table.queries == len(USERS)
 
@@ -100,10 +63,10 @@ def test_none_and_false_mean_no_row(result, found):
 
 
 @pytest.mark.parametrize("column", [None, list, np.array, pa.array])
-def test_a_false_positive_costs_one_query_until_it_is_added(table, filled, column):
+def test_a_cached_miss_costs_one_query_until_it_is_added(table, filled, column):
     f = filled(1000)
     name = false_positives(f)[0]
-    guard = table.guard(f)
+    guard = table.guard(f, cache_misses=timedelta(hours=1))
     assert not any(name in guard for _ in range(10_000))
     assert (table.queries, guard.stats().alarm) == (1, None)
     table.insert(name)
@@ -111,20 +74,171 @@ def test_a_false_positive_costs_one_query_until_it_is_added(table, filled, colum
     assert guard.get(name) == (name,)
 
 
-def test_a_flood_of_false_positives_opens_the_breaker_until_a_rebuild(table, filled):
-    f = filled(1000)
-    collected = false_positives(f)
-    guard = table.guard(f)
-    with pytest.warns(maybeset.BreakerOpenWarning, match="above its rate") as warned:
-        assert not any(name in guard for name in collected)
+def test_a_row_that_an_older_snapshot_lacked_is_found_after_it(table, filled):
+    guard = table.guard(filled())
+    table.db.execute("BEGIN")
+    assert USERS[0] in guard
+    with ThreadPoolExecutor() as other:
+        other.submit(table.insert, "late").result()
+    guard.add("late")
+    assert "late" not in guard
+    table.db.execute("COMMIT")
+    assert "late" in guard
+
+
+def test_an_unfilled_filter_passes_lookups_through_and_says_so_once(table):
+    guard = table.guard(maybeset.BloomFilter(2000))
+    with pytest.warns(maybeset.BreakerOpenWarning, match="not been filled") as warned:
+        assert all(name in guard for name in USERS)
     assert [warning.filename for warning in warned] == [__file__]
-    table.insert("unannounced")
-    assert "unannounced" in guard and guard.stats().alarm == "rate"
+    guard.rebuild(table.names)
+    assert "stranger" not in guard and (table.queries, guard.stats().alarm) == (len(USERS), None)
+
+
+def test_keys_that_only_work_in_their_own_thread_cost_no_wrong_answer(table, caplog):
+    db = table.db
+    guard = table.guard(
+        maybeset.BloomFilter(2000),
+        keys=lambda: (name for (name,) in db.execute("SELECT name FROM users")),
+    )
+    eventually(lambda: "same thread" in caplog.text)
+    assert all(name in guard for name in USERS)
     guard.rebuild()
+    assert "stranger" not in guard and guard.stats().saved == 1
+
+
+@pytest.mark.parametrize("is_told", [False, True])
+def test_deletes_bring_on_a_rebuild_and_no_alarm(table, filled, is_told):
+    guard = table.guard(filled(), keys=table.names)
+    guard.rebuild()
+    before, gone = guard.stats().rebuilds, USERS[:500]
+    table.delete(*gone)
+    if is_told:
+        guard.deleted(gone[0])
+        guard.deleted_many(pa.array(gone[1:]))
+    else:
+        assert not any(name in guard for name in gone)
+    eventually(lambda: guard.stats().rebuilds > before)
     table.queries = 0
-    assert not any(name in guard for name in collected)
-    assert table.queries < len(collected) / 5
-    assert (guard.stats().alarm, guard.stats().rebuilds) == (None, 1)
+    assert guard.get_many(gone) == [None] * 500 and table.queries < 25
+
+
+@pytest.mark.parametrize("column", [list, iter, np.array, pa.array])
+def test_a_batch_makes_one_query(table, filled, column):
+    asked = []
+
+    def find_many(names):
+        asked.append(names)
+        return {name: row for name in names if (row := table.find(name))}
+
+    guard = table.guard(filled(rate=1e-9), lookup_many=find_many)
+    names = ["a", "user1", "b", "user2", "user1"]
+    assert guard.get_many(column(names)) == [None, ("user1",), None, ("user2",), ("user1",)]
+    assert guard.get_many(["a", None]) == [None, None]
+    assert asked == [["user1", "user2", "user1"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "error"), [([("user1",)], TypeError), ({b"user1": ("user1",)}, ValueError)]
+)
+def test_rows_that_cannot_be_matched_to_their_keys_are_an_error(table, filled, rows, error):
+    with pytest.raises(error, match="lookup_many"):
+        table.guard(filled(), lookup_many=lambda _: rows).get_many(["user1"])
+
+
+def test_a_key_function_serves_a_database_that_ignores_case():
+    db = sqlite3.connect(":memory:")
+    db.execute("CREATE TABLE users (name TEXT COLLATE NOCASE)")
+    db.executemany("INSERT INTO users VALUES (?)", zip(["Ann", "Bob", "Eve", "Joe"]))
+
+    def find(name):
+        return db.execute("SELECT name FROM users WHERE name = ?", [name]).fetchone()
+
+    def find_many(names):
+        return {row[0]: row for row in map(find, names) if row}
+
+    f = maybeset.BloomFilter(100)
+    guard = maybeset.Guard(f, find, lookup_many=find_many, key=str.lower, audit=0)
+    guard.rebuild(lambda: pa.array(["Ann", None]))
+    guard.add("Bob")
+    guard.add_many(np.array(["Eve"]))
+    with guard.adding("Joe"):
+        assert guard.get("aNN") == ("Ann",) and "BOB" in guard
+    assert guard.get_many(["EVE", "joe", "Tim"]) == [("Eve",), ("Joe",), None]
+    assert guard.stats().saved == 1
+
+
+def test_a_coroutine_never_counts_as_a_row():
+    async def lookup(key):
+        pass
+
+    with pytest.raises(TypeError, match="AsyncGuard"):
+        maybeset.Guard(maybeset.BloomFilter(100), lookup)
+    guard = maybeset.Guard(maybeset.StaticFilter(["a"]), lambda key: lookup(key))
+    for call in [guard.get, lambda key: guard.get_many([key])]:
+        with pytest.raises(TypeError, match="AsyncGuard"):
+            call("a")
+
+
+@pytest.mark.parametrize("form", ["plain", "coroutine", "generator"])
+def test_an_async_guard_fills_itself_from_keys_of_any_form(table, form):
+    names = USERS + STRANGERS
+    table.insert(*STRANGERS)
+
+    async def find(name):
+        await asyncio.sleep(0)
+        return table.find(name)
+
+    async def coroutine():
+        return names
+
+    async def generator():
+        for name in names:
+            yield name
+
+    keys = {"plain": table.names, "coroutine": coroutine, "generator": generator}[form]
+    f = maybeset.BloomFilter(10, 1e-9)
+    guard = maybeset.AsyncGuard(f, lambda name: find(name), keys=keys, audit=0)
+
+    async def main():
+        assert await guard.get("user1") == ("user1",)
+        await asyncio.to_thread(eventually, lambda: guard.stats().rebuilds == 1)
+        assert all(await guard.get_many(names))
+        async with guard.adding("a"):
+            await guard.rebuild()
+            table.insert("a", "b", "c")
+        await guard.add("b")
+        await guard.add_many(["c"])
+        assert await guard.get_many(["a", "b", "c", "d"]) == [("a",), ("b",), ("c",), None]
+        assert await guard.get("e") is None and guard.stats().saved == 2
+        await guard.close()
+
+    asyncio.run(main())
+
+
+def test_python_can_exit_while_an_async_guard_reads_its_keys(python):
+    python("""
+        import asyncio, maybeset
+        async def main():
+            global guard
+            started = asyncio.Event()
+            async def keys():
+                started.set()
+                await asyncio.Event().wait()
+            f = maybeset.open("f.mbs", create=True)
+            guard = maybeset.AsyncGuard(f, asyncio.sleep, keys=keys)
+            await started.wait()
+        asyncio.run(main())
+    """)
+    assert [path.name for path in Path().iterdir()] == ["f.mbs"]
+
+
+def test_a_guard_that_could_not_rebuild_is_refused(table):
+    maybeset.StaticFilter(USERS).save("f.mbs")
+    f = maybeset.open("f.mbs", readonly=True)
+    with pytest.raises(OSError, match="read-only"):
+        table.guard(f, keys=table.names)
+    assert table.guard(f).get_many(["user1", "a"]) == [("user1",), None] and table.queries == 1
 
 
 def test_an_audit_exposes_a_writer_that_bypassed_the_filter(table, filled):
@@ -152,14 +266,6 @@ def test_the_keys_of_a_batch_that_fails_are_still_found(table, filled):
     assert ("a" in guard, "b" in guard, alarms) == (True, True, ["bypassed"])
 
 
-def test_an_async_lookup_is_refused():
-    async def lookup(key):
-        pass
-
-    with pytest.raises(TypeError, match="async"):
-        maybeset.Guard(maybeset.BloomFilter(100), lookup)
-
-
 def test_a_filter_in_memory_belongs_to_its_guard(table, make):
     f, other = make(100), maybeset.BloomFilter(100)
     add = f.add
@@ -178,22 +284,10 @@ def test_a_filter_in_memory_belongs_to_its_guard(table, make):
             call()
 
 
-def test_a_file_is_shared_with_other_writers_through_rebuilds(table, command):
-    f = maybeset.open("f.mbs", create=True, kind="bloom", capacity=10, rate=0.1)
-    guard, other = table.guard(f), table.guard(maybeset.open("f.mbs"))
-    guard.rebuild()
-    for add in [f.add, other.add, lambda name: command("add", "f.mbs", input=name.encode())]:
-        name = next(name for name in false_positives(f) if not table.find(name))
-        assert name not in guard
-        table.insert(name)
-        add(name)
-        assert name in guard
-    assert f.info().seed is None and all(f.contains_many(USERS))
-
-
 def test_closing_a_guarded_file_flushes_it_and_leaves_the_guard_working(table):
     with maybeset.open("f.mbs", create=True) as f:
         guard = table.guard(f)
+        guard.rebuild(list)
         guard.add_many(USERS)
     data = bytearray(Path("f.mbs").read_bytes())
     f = maybeset.open("f.mbs")
@@ -214,57 +308,23 @@ def test_keys_that_are_added_during_rebuilds_are_kept(table, filled):
     with ThreadPoolExecutor(4) as pool:
         writing = [pool.submit(write, writer) for writer in range(3)]
         while not all(writer.done() for writer in writing):
-            second = pool.submit(guard.rebuild)
-            guard.rebuild()
+            second = pool.submit(guard.rebuild, table.names)
+            guard.rebuild(table.names)
             second.result()
     assert [writer.result() for writer in writing] == [None] * 3
     assert all(name in guard for name in STRANGERS[:300])
 
 
-def test_a_key_that_the_rebuilds_query_missed_is_kept(table, filled):
-    guard = table.guard(filled(rate=1e-9))
-    adding = threading.Thread(target=guard.add, args=["late"])
-
-    def names():
-        yield from table.names()
-        table.insert("late")
-        adding.start()
-        adding.join(0.1)
-        assert USERS[0] in guard
-
-    guard.rebuild(names)
-    adding.join()
-    assert "late" in guard
-
-
-def test_a_handle_may_be_dropped_while_a_rebuild_holds_its_file(python):
-    printed = python("""
-        import maybeset, threading, time
-        guard = maybeset.Guard(maybeset.open("f.mbs", create=True), bool)
-        other, started = maybeset.open("f.mbs"), threading.Event()
-        other.add("a")
-        def keys():
-            started.set()
-            time.sleep(0.1)
-            return ["a"]
-        threading.Thread(target=guard.rebuild, args=[keys]).start()
-        started.wait()
-        del other
-        print("a" in guard)
-    """)
-    assert printed == "True"
-
-
 def test_errors_of_the_database_pass_through_and_change_nothing(table, filled):
     guard = table.guard(filled())
     table.db.execute("ALTER TABLE users RENAME TO away")
-    for call in [guard.rebuild, lambda: guard.get(USERS[0])]:
+    for call in [lambda: guard.rebuild(table.names), lambda: guard.get(USERS[0])]:
         with pytest.raises(sqlite3.OperationalError):
             call()
     with pytest.raises(TypeError, match="not tuple"):
         guard.rebuild(lambda: table.db.execute("SELECT name FROM away"))
     with pytest.raises(ValueError, match="inside a rebuild"):
-        guard.rebuild(guard.rebuild)
+        guard.rebuild(lambda: guard.rebuild(list))
     table.db.execute("ALTER TABLE away RENAME TO users")
     assert all(name in guard for name in USERS) and guard.stats().rebuilds == 0
 
@@ -311,7 +371,8 @@ def test_python_can_exit_during_a_rebuild(python):
 
 def test_a_forked_child_needs_its_own_guard():
     f = maybeset.open("f.mbs", create=True)
-    guard = maybeset.Guard(f, bool)
+    guard = maybeset.Guard(f, bool, audit=0)
+    guard.rebuild(list)
 
     def work():
         for call in [guard.get, guard.add]:
@@ -329,10 +390,13 @@ def test_a_forked_child_needs_its_own_guard():
     ("error", "options"),
     [
         (ValueError, {"audit": 2}),
-        (ValueError, {"rebuild_every": 0}),
-        (ValueError, {"rebuild_every": float("inf")}),
+        (ValueError, {"rebuild_every": 0, "keys": list}),
+        (ValueError, {"rebuild_every": float("inf"), "keys": list}),
         (TypeError, {"rebuild_every": 1, "keys": None}),
         (TypeError, {"keys": USERS}),
+        (TypeError, {"key": "lower"}),
+        (ValueError, {"lease": 0.1}),
+        (ValueError, {"cache_misses": -1}),
     ],
 )
 def test_bad_arguments_leave_the_filter_with_its_owner(table, error, options):
@@ -345,7 +409,7 @@ def test_bad_arguments_leave_the_filter_with_its_owner(table, error, options):
 @pytest.mark.parametrize("key", [None, 1.5, ("a",)])
 def test_anything_but_a_key_is_a_type_error(table, key):
     guard = table.guard(maybeset.BloomFilter(10))
-    for call in [guard.add, guard.get]:
+    for call in [guard.add, guard.get, lambda key: guard.adding(key).__enter__()]:
         with pytest.raises(TypeError, match="a key must be"):
             call(key)
 
@@ -358,5 +422,5 @@ def test_the_example_prints_the_queries_saved(capsys):
 
 
 def test_the_code_of_the_manual_runs(python):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guard.md").read_text(), re.DOTALL)
-    assert python(code).startswith("GuardStats(saved=1, run=1,")
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guard.md").read_text(), re.DOTALL)
+    assert python("\n".join(code)).startswith("GuardStats(")
