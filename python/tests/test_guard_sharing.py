@@ -273,15 +273,39 @@ def test_lookups_go_to_the_database_while_the_server_is_down(table, serve):
     assert "late" in guard
 
 
+def process_of(valkey):
+    with socket.create_connection(("127.0.0.1", urlsplit(valkey).port)) as connection:
+        connection.sendall(b"AUTH hunter2\r\nINFO server\r\n")
+        fields = (line for line in connection.makefile() if line.startswith("process_id:"))
+        return int(next(fields).split(":")[1])
+
+
 def test_lookups_go_to_the_database_while_valkey_stalls(table, valkey):
     alarms = []
     guard = table.guard(maybeset.open(f"{valkey}/users", **OPTIONS), on_open=alarms.append)
     guard.rebuild(table.names)
-    with socket.create_connection(("127.0.0.1", urlsplit(valkey).port)) as connection:
-        connection.sendall(b"AUTH hunter2\r\nINFO server\r\n")
-        fields = (line for line in connection.makefile() if line.startswith("process_id:"))
-        server = int(next(fields).split(":")[1])
+    server = process_of(valkey)
     os.kill(server, signal.SIGSTOP)
     assert all(name in guard for name in USERS) and alarms == ["unavailable"]
     os.kill(server, signal.SIGCONT)
     eventually(lambda: is_saving(guard))
+
+
+def test_async_lookups_do_not_queue_behind_writes_to_a_stalled_server(table, valkey):
+    async def find(key):
+        return table.find(key)
+
+    async def main():
+        f, server = maybeset.open(f"{valkey}/users?timeout=10m", **OPTIONS), process_of(valkey)
+        guard = maybeset.AsyncGuard(f, find, on_open=id)
+        await guard.rebuild(table.names)
+        os.kill(server, signal.SIGSTOP)
+        try:
+            adds = asyncio.gather(*(guard.add(key) for key in USERS[:40]))
+            await asyncio.sleep(0)
+            assert await asyncio.wait_for(guard.get(USERS[0]), 60) and not adds.done()
+        finally:
+            os.kill(server, signal.SIGCONT)
+        await adds
+
+    asyncio.run(main())

@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
@@ -131,6 +131,8 @@ class AsyncGuard(BaseGuard, Generic[Row]):
         self._lookup = lookup
         self._lookup_many = lookup_many
         self._keys = keys
+        # Lookups must not queue behind the writes that wait for a server which is down.
+        self._readers = ThreadPoolExecutor() if self._guard.is_remote else None
 
     async def get(self, key: Key, /) -> Row | None:
         """Return the key's row or None, without calling `lookup` if it is known to be absent."""
@@ -148,16 +150,21 @@ class AsyncGuard(BaseGuard, Generic[Row]):
     ) -> list[Row | None]:
         if not self._bridge.is_ready():
             self._bridge.attach()
-        check = partial(Batch, self._guard, keys, self._key)
-        batch = await in_thread(check) if self._guard.is_remote else check()
+        batch = await self._read(Batch, self._guard, keys, self._key)
         if lookup_many and batch.asked:
             results = batch.in_order(await resolved(lookup_many(batch.asked)))
         else:
             results = [await resolved(self._lookup(key)) for key in batch.asked]
-        may_wait = self._guard.is_remote and batch.asked
-        rows = await in_thread(batch.finish, results) if may_wait else batch.finish(results)
+        rows = await self._read(batch.finish, results) if results else batch.finish(results)
         self._guard.notify(self._opened)
         return rows
+
+    async def _read(self, function: Callable[..., T], *arguments: Any) -> T:
+        if self._readers is None:
+            return function(*arguments)
+        import asyncio
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, function, *arguments)
 
     def adding(self, key: Key, /) -> AbstractAsyncContextManager[None]:
         """Wrap a transaction that inserts a row with this key. The commit must be inside the block.

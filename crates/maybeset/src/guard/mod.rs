@@ -91,7 +91,7 @@ struct State {
 
 struct Given {
     identity: u64,
-    /// It is in this process's memory, or older than the marks that guards leave. Any other may have been
+    /// It is in this process's memory, or was rebuilt before guards left marks. Any other may have been
     /// started by a writer before the first guard saw it, so a guard that can fill it does.
     is_deliberate: bool,
 }
@@ -199,7 +199,8 @@ impl Guard {
             }
         } else if place.is_in_memory() || info.rebuilt.is_none() {
             // A shared filter that was rebuilt and is not marked as filled is a copy, and so out of date.
-            let is_deliberate = place.is_in_memory() || info.key_version == Some(1);
+            let is_rebuilt_by_first_release = info.key_version == Some(1) && info.seed.is_none();
+            let is_deliberate = place.is_in_memory() || is_rebuilt_by_first_release;
             given = Some(Given { identity: status.identity, is_deliberate });
         }
         let watch = Watch::new(guarding.status()?, info.rate);

@@ -235,7 +235,8 @@ impl FilterFile {
                 return Ok(mapped);
             }
             let successor = Mapped::open(&self.absolute, &self.path, self.writable)?;
-            self.mapped.compare_and_swap(&mapped, Arc::new(successor.following(&mapped)));
+            self.mapped
+                .compare_and_swap(&mapped, Arc::new(successor.following(&mapped, self.writable)));
         }
     }
 
@@ -252,7 +253,7 @@ impl FilterFile {
                 return Ok((lock, mapped));
             }
             let successor = Mapped::of(&self.absolute, &self.path, self.writable)?;
-            let mapped = Arc::new(successor.following(&mapped));
+            let mapped = Arc::new(successor.following(&mapped, self.writable));
             self.mapped.store(mapped.clone());
             // `mv` takes no lock, so the path may lead to yet another file by now.
             if mapped.id == lock.id {

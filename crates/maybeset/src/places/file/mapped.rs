@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use super::overlay::Overlay;
 use super::overwrite::KnownHeader;
-use crate::backend::{AsBackend, Backend, Properties};
+use crate::backend::{AsBackend, Backend, Properties, Trust};
 use crate::files::{Access, FileLock};
 use crate::keys::{Digest, Key, Keys, with_slice};
 use crate::kinds::engine::{by_candidates, in_strips};
 use crate::kinds::{Engine, Filter, definition};
-use crate::store::header::HeaderWord;
+use crate::places::trust;
+use crate::store::header::{HeaderWord, REPLACED};
 use crate::store::words::checksum;
 use crate::store::{Store, Unchecked};
 use crate::sys::file::{self, ChangeTime, FileId};
@@ -45,7 +46,7 @@ pub(super) struct Mapped {
     /// Differs for each one that this process makes.
     pub(super) number: u64,
     /// Tells it from the filters that were or will be at its path.
-    pub(super) identity: u64,
+    pub(super) guard_identity: u64,
     /// This handle saw another program write it over an earlier filter in the same file.
     pub(super) follows_overwrite: bool,
     known: KnownHeader,
@@ -104,7 +105,7 @@ impl Mapped {
             filter: Filter::from_store(store)?,
             id,
             number: MADE.fetch_add(1, Relaxed),
-            identity: checksum(made.into_iter().chain([settings])),
+            guard_identity: checksum(made.into_iter().chain([settings])),
             follows_overwrite: false,
             known,
             unchecked,
@@ -116,9 +117,14 @@ impl Mapped {
         Ok(mapped)
     }
 
-    /// Notes whether it was written over `old`, whose place it takes.
-    pub(super) fn following(self, old: &Self) -> Self {
-        let was_overwritten = || old.known.is_overwritten(old.filter.store()).unwrap_or(true);
+    /// Takes the place of `old`, and notes whether it was written over that.
+    pub(super) fn following(self, old: &Self, writable: bool) -> Self {
+        let store = old.filter.store();
+        if self.id != old.id && writable && trust::read(store) == Trust::Filled {
+            // `mv` leaves no mark, and guards must not go on believing a filter that gets no more keys.
+            store.header().set(HeaderWord::Replaced, REPLACED);
+        }
+        let was_overwritten = || old.known.is_overwritten(store).unwrap_or(true);
         let follows_overwrite = self.id == old.id && (old.follows_overwrite || was_overwritten());
         Self { follows_overwrite, ..self }
     }

@@ -66,9 +66,12 @@ fn a_filter_that_is_cleared_intersected_or_replaced_is_not_believed() {
         site.rebuild();
         std::fs::copy(site.path(), site.path().with_extension("old")).unwrap();
         (1000..1100).for_each(|key| site.write(key));
+        let reader =
+            without_audits(Guard::shared(FilterFile::open_read_only(site.path()).unwrap()));
         damage(&site);
         // A file that is moved into place is noticed at the next write.
         site.write(1100);
+        assert!(!skips(&reader, 1100), "{index}");
         assert!(site.alarm().is_some() && (0..=1100).all(|key| site.has(key)), "{index}");
         // Nothing shows in a filter that was filled elsewhere.
         assert!(index == 2 || other_guard(&site).alarm().unwrap().is_some(), "{index}");
@@ -141,7 +144,7 @@ fn a_failed_add_opens_the_breaker() {
 #[test]
 fn a_transaction_runs_though_its_keys_have_no_room() {
     let guard = without_audits(Guard::new(Filter::Static(Static::new(["a"], 1e-9).unwrap())));
-    guard.adding(&["b"], || Ok::<_, Error>(assert!(!skips(&guard, "b")))).unwrap();
+    assert!(!guard.adding(&["b"], || Ok::<_, Error>(skips(&guard, "b"))).unwrap());
     assert_eq!(guard.alarm().unwrap(), Some(Alarm::Bypassed));
 }
 
@@ -152,7 +155,11 @@ fn a_failed_add_is_reported_once_the_filter_can_be_reached() {
     let (other, away) = (other_guard(&site), site.path().with_extension("away"));
     std::fs::rename(site.path(), &away).unwrap();
     let mut has_run = false;
-    assert!(site.guard.adding(&[5000], || Ok::<_, Error>(has_run = true)).is_err());
+    assert!(
+        site.guard
+            .adding(&[5000], || Ok::<_, Error>(std::mem::replace(&mut has_run, true)))
+            .is_err()
+    );
     assert_eq!((has_run, site.alarm()), (false, None));
     assert!(site.guard.add(5000).is_err() && !skips(&site.guard, 5000));
     std::fs::rename(&away, site.path()).unwrap();

@@ -29,7 +29,7 @@ impl Mapped {
     pub(super) fn status(&self) -> Result<GuardStatus> {
         let trust = self.with(|filter| Ok(trust::read(filter.store())))?;
         let least = if self.follows_overwrite { Trust::Incomplete } else { Trust::Unknown };
-        Ok(GuardStatus { identity: self.identity, trust: trust.max(least) })
+        Ok(GuardStatus { identity: self.guard_identity, trust: trust.max(least) })
     }
 
     /// Tells the guards that open the file later what this handle has seen. A backup that is copied back
