@@ -10,7 +10,9 @@ mod servers;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use maybeset::integration::{ClaimId, Claims, Holder, LEASE};
 use maybeset::prelude::*;
+use maybeset::{Claimed, Keys};
 use maybeset_valkey::ValkeyFilter;
 use redis::InfoDict;
 use servers::{Server, free_port, wait_until};
@@ -33,6 +35,7 @@ pub fn run() -> Result<()> {
     println!("## Valkey {}: server time for a key\n", version.context("this needs valkey-server")?);
     let mut table =
         Table::new(&["Filter", "Module", "Work", "Ours", "BITFIELD", "Ratio", "One client"]);
+    let mut claims = Table::new(&["Filter", "Module", "Claim and commit", "Insert", "Ratio"]);
     let bloom = |capacity| Options::new().kind(Kind::Bloom).capacity(capacity).rate(0.01);
     for module in [false, true] {
         let settings = if module { format!("--loadmodule {MODULE}") } else { String::new() };
@@ -45,9 +48,12 @@ pub fn run() -> Result<()> {
         ];
         for (name, servers, options) in cases {
             rows(&mut table, (name, module), &servers, &options)?;
+            claims_row(&mut claims, (name, module), &servers[0])?;
         }
     }
     table.print();
+    println!("\n## Valkey: one client's time for a new key, with a claim and without\n");
+    claims.print();
     Ok(())
 }
 
@@ -131,6 +137,44 @@ fn rows(
         !filter.contains_many(&integers(STORED - 9000..STORED))?.contains(&false),
         "the filter lost a key"
     );
+    Ok(())
+}
+
+/// Goes on with the filter that [`rows`] has left.
+fn claims_row(table: &mut Table, (name, module): (&str, bool), server: &Server) -> Result<()> {
+    let (filter, holder) = (ValkeyFilter::at(&server.locator("f"))?, Holder::random()?);
+    let (mut times, mut next): ([Series; 2], u64) = (Default::default(), 1 << 40);
+    let batches = if module { 100 } else { 10 };
+    for round in 0..ROUNDS {
+        for turn in turns(round, 2) {
+            let ((), wall) = timed(|| {
+                for _ in 0..batches {
+                    let mut keys = integers(next..next + BATCH);
+                    let id = ClaimId { holder, number: next / BATCH };
+                    next += BATCH;
+                    if turn == 1 {
+                        filter.insert_many_if_absent(&keys)?;
+                        continue;
+                    }
+                    let mut answers = vec![Claimed::Seen; keys.len()];
+                    Keys::with(&keys, |keys| filter.claim(id, LEASE, keys, &mut answers))?;
+                    let mut answers = answers.into_iter();
+                    keys.retain(|_| answers.next() == Some(Claimed::New));
+                    Keys::with(&keys, |keys| filter.commit(id, Some(keys)))
+                        .map_err(|stopped| stopped.cause)?;
+                }
+                Ok(())
+            })?;
+            times[turn].push(wall * 1e9 / (batches * BATCH) as f64);
+        }
+    }
+    table.row([
+        name.into(),
+        if module { "yes" } else { "no" }.into(),
+        figure(times[0].median(), " ns"),
+        figure(times[1].median(), " ns"),
+        Ratio::Cost.cell(&times[0], &times[1]),
+    ]);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ type Slot = [u8; 16];
 pub const TABLE_BYTES: usize = 40;
 const TICKETS: u64 = 1 << 48;
 /// The keys whose slots are prefetched before their turn.
-const AHEAD: usize = 8;
+const AHEAD: usize = 16;
 
 /// The answers, as the scripts give them.
 pub const FREE: u8 = b'1';

@@ -26,6 +26,7 @@ const TOO_MANY_CLAIMS: i64 = -3;
 pub(crate) enum Action {
     /// A window stores even a key that an earlier generation holds.
     Insert,
+    /// It leaves a key that is held to its holder.
     InsertIfAbsent,
     /// The lease is in milliseconds. With `renews_all`, even shards that get no key start it again.
     Claim {
@@ -213,12 +214,14 @@ impl Session {
             .arg(probes.packed)
             .arg(fingerprints.as_deref().map(<[_]>::as_flattened));
         match work.action {
-            Action::Insert | Action::InsertIfAbsent => request,
+            Action::Insert | Action::InsertIfAbsent if fingerprints.is_none() => request,
+            Action::Insert => request.arg("insert"),
+            Action::InsertIfAbsent => request.arg("if_absent"),
             Action::Claim { id, lease, .. } => {
                 request.arg((id.holder.to_string(), id.number, lease))
             }
             Action::Commit(id) => {
-                request.arg((id.holder.to_string(), id.number, count == batch.keys.len()))
+                request.arg(("commit", id.holder.to_string(), id.number, count == batch.keys.len()))
             }
         }
     }

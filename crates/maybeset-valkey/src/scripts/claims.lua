@@ -87,8 +87,9 @@ local function make_room(count)
     if t.live > 0 then live, taken[#taken + 1] = live + t.live, t end
   end
   table.sort(taken, function(a, b) return a.offset < b.offset end)
+  -- A claim that is alone is mostly committed before the next, so it gets no room to spare.
+  local slots, offset = 2 * math.max(2 * live, live > 0 and 8 * count or count, 32), 0
   -- It takes the first gap that is large enough. The tickets that were there are all below its first.
-  local slots, offset = 2 * math.max(2 * live, 8 * count, 32), 0
   for _, t in ipairs(taken) do
     if offset + slots * SLOT_BYTES <= t.offset then break end
     offset = t.offset + t.slots * SLOT_BYTES

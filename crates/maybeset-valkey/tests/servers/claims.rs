@@ -22,7 +22,7 @@ on_every_set_up! {
     a_holder_can_keep_many_claims_until_the_end,
     a_lease_that_runs_out_leaves_nothing,
     a_claim_renews_the_lease_in_every_shard,
-    an_add_of_a_held_key_stores_it_and_does_not_win,
+    an_add_of_a_held_key_does_not_win,
     entries_are_compared_as_an_insert_compares_them,
     claims_end_with_their_filter,
     a_commit_that_does_not_fit_keeps_its_claim,
@@ -195,13 +195,18 @@ fn a_claim_renews_the_lease_in_every_shard(nodes: &Nodes) {
     wait_until("the claims have gone", || !has_claims(nodes));
 }
 
-fn an_add_of_a_held_key_stores_it_and_does_not_win(nodes: &Nodes) {
-    let filter = nodes.create("f", &growing().shards(2));
-    assert_all(&filter, id(1, 0), 0..50, New);
-    let new = nodes.at("f").insert_many_if_absent(&ints(0..100)).unwrap();
-    assert_eq!((count(&new[..50]), count(&new[50..])), (0, 50));
-    assert_holds(&filter, 0..100);
-    assert!(commit(&filter, id(1, 0), &ints(0..50)));
+fn an_add_of_a_held_key_does_not_win(nodes: &Nodes) {
+    // The adds fill layers on their way.
+    let filter = nodes.create("f", &options(Kind::Scalable, 10, EXACT).shards(2));
+    let even: Vec<u64> = (0..400).step_by(2).collect();
+    assert_eq!(claim(&filter, id(1, 0), &even), [New; 200]);
+    let are_odd = [false, true].repeat(100);
+    assert_eq!(nodes.at("f").insert_many_if_absent(&ints(0..200)).unwrap(), are_odd);
+    assert_eq!(filter.contains_many(&ints(0..200)).unwrap(), are_odd);
+    assert!(!filter.insert_if_absent(0).unwrap());
+    assert_eq!(nodes.at("f").insert_many(&ints(200..400)).unwrap(), are_odd);
+    assert_holds(&filter, 200..400);
+    assert!(commit(&filter, id(1, 0), &even));
 }
 
 fn entries_are_compared_as_an_insert_compares_them(nodes: &Nodes) {

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -187,7 +188,7 @@ fn a_change_that_no_replica_has_is_not_acknowledged() {
 
 /// Passes a client's bytes on to a server, but cuts the connection in place of every seventh reply.
 pub fn flaky_link(server: &Server) -> u16 {
-    static REPLIES: AtomicU64 = AtomicU64::new(0);
+    let replies = Arc::new(AtomicU64::new(0));
     let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
     let link = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
@@ -195,10 +196,11 @@ pub fn flaky_link(server: &Server) -> u16 {
             let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
             let (mut from, mut to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
             std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            let replies = replies.clone();
             std::thread::spawn(move || {
                 let mut buffer = vec![0; 1 << 20];
                 while let Ok(len @ 1..) = server.read(&mut buffer) {
-                    if REPLIES.fetch_add(1, Relaxed) % 7 == 6
+                    if replies.fetch_add(1, Relaxed) % 7 == 6
                         || client.write_all(&buffer[..len]).is_err()
                     {
                         break;
