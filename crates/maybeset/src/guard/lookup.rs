@@ -196,7 +196,8 @@ impl Guard {
 
     #[inline]
     fn draws_audit(&self) -> bool {
-        let number = self.counts.absent.fetch_add(1, Relaxed);
+        // Threads that get the same number draw alike, which changes no lookup's chance.
+        let number = self.counts.saved.load(Relaxed) + self.counts.audits.load(Relaxed);
         let draw = self.ids.draw(number);
         let is_early = draw * (number as f64 + 2.0 * EARLY_AUDITS) < EARLY_AUDITS;
         let is_drawn = draw < self.audit || is_early && self.audit > 0.0;

@@ -100,7 +100,6 @@ struct Given {
 struct Counts {
     saved: AtomicU64,
     run: AtomicU64,
-    absent: AtomicU64,
     audits: AtomicU64,
     missed: AtomicU64,
     rebuilds: AtomicU64,

@@ -44,7 +44,9 @@ impl Options {
         same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
         let capacity = self.expected_keys().and(definition(info.kind).capacity_for(self));
         let is_rebuilt = info.rebuilt == Some(true);
-        let capacity = capacity.filter(|&capacity| !is_rebuilt || capacity > info.capacity);
+        // The first release did not record its rebuilds, which made keyed filters too.
+        let may_be_larger = is_rebuilt || info.key_version == Some(1) && info.seed.is_none();
+        let capacity = capacity.filter(|&capacity| !may_be_larger || capacity > info.capacity);
         same("capacity", info.capacity, capacity)?;
         same("rate", format!("{:?}", info.rate), self.rate.map(|rate| format!("{rate:?}")))?;
         let is_keyed = info.hash == HashFunction::Keyed.name();

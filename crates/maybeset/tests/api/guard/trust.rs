@@ -41,7 +41,8 @@ fn a_filter_that_the_first_release_filled_is_used_at_once() {
     let path = folder.path().join("f");
     let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1/bloom-keyed-bytes.mbs");
     std::fs::copy(released, &path).unwrap();
-    let guard = Guard::shared(FilterFile::open(path).unwrap()).unwrap();
+    let file = FilterFile::open_or_create(path, &Options::new().capacity(1)).unwrap();
+    let guard = Guard::shared(file).unwrap();
     guard.schedule_rebuilds(None);
     assert_eq!(guard.alarm().unwrap(), None);
 }
