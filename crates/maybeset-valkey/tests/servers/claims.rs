@@ -157,7 +157,8 @@ fn one_of_the_holders_that_race_wins(nodes: &Nodes) {
 fn a_holder_can_keep_many_claims_until_the_end(nodes: &Nodes) {
     let filter = nodes.create("f", &growing().shards(1));
     // The last takes several commands.
-    let ranges: Vec<_> = (0..40).map(|n| n * 50..n * 50 + 50).chain([2000..7000]).collect();
+    let ranges: Vec<_> =
+        (0..40).map(|n| n * 50..n * 50 + 50).chain(std::iter::once(2000..7000)).collect();
     for (number, keys) in (0..).zip(&ranges) {
         assert_all(&filter, id(1, number), keys.clone(), New);
     }
