@@ -81,6 +81,8 @@ pub enum Group {
     ServeSoak,
     /// A filter on Valkey against BITFIELD, with the server module and without
     Valkey,
+    /// dedup on a server against --claim-first; runs no peer
+    Claims,
 }
 
 impl Group {

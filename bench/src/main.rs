@@ -66,6 +66,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Valkey) {
         groups::valkey::run()?;
     }
+    if args.selects(Group::Claims) {
+        groups::claims::run(&args)?;
+    }
     if args.selects(Group::ServeSoak) {
         groups::serve::soak()?;
     }

@@ -1,6 +1,7 @@
 //! The groups of rows. Each file measures its rows and prints its tables.
 
 pub mod billion;
+pub mod claims;
 pub mod dedup;
 pub mod filters;
 pub mod foreign;

@@ -154,16 +154,16 @@ impl Load {
     }
 }
 
-struct Server {
+pub(super) struct Server {
     process: Child,
-    address: String,
+    pub(super) address: String,
     folder: PathBuf,
     /// The keys that wrk sends. Every other one is stored in a filter that is filled.
     urls: ScratchFile,
 }
 
 impl Server {
-    fn start(flags: &[&str]) -> Result<Self> {
+    pub(super) fn start(flags: &[&str]) -> Result<Self> {
         let urls = ScratchFile::new("serve-urls.txt", false)?;
         let mut text = String::new();
         for index in (0..STORED).step_by((2 * STORED / (BATCH * BATCHES)) as usize) {

@@ -5,7 +5,7 @@
 
 #[allow(dead_code)] // The tests of maybeset-valkey use the rest.
 #[path = "../../../crates/maybeset-valkey/tests/servers/servers.rs"]
-mod servers;
+pub(super) mod servers;
 
 use std::process::Command;
 
@@ -26,7 +26,7 @@ const BATCH: u64 = 1000;
 const ROUNDS: u64 = 15;
 const STORED: u64 = 5_000_000;
 const PEER_BITS: u64 = 95_850_584;
-const MODULE: &str =
+pub(super) const MODULE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/libmaybeset_module.so");
 
 pub fn run() -> Result<()> {
