@@ -158,7 +158,9 @@ impl<'a> Recorder<'a> {
     }
 
     fn record_up_to(&mut self, delivered: u64) -> Result<()> {
-        while let Some(batch) = self.pending.pop_front_if(|batch| batch.end <= delivered) {
+        while self.pending.front().is_some_and(|batch| batch.end <= delivered)
+            && let Some(batch) = self.pending.pop_front()
+        {
             self.claimed -= batch.keys;
             if let Err(cause) = self.record_oldest() {
                 // Nothing is tried again, as a key must not be stored twice.

@@ -157,7 +157,8 @@ impl ClaimTable {
     pub(super) fn end(&mut self, holder: Holder, last: u64, mut ended: impl FnMut(ClaimId)) {
         let Entry::Occupied(mut holding) = self.holdings.entry(holder) else { return };
         let claims = &mut holding.get_mut().claims;
-        while let Some((number, kept)) = claims.pop_front_if(|(number, _)| *number <= last) {
+        for (number, kept) in claims.drain(..claims.partition_point(|&(number, _)| number <= last))
+        {
             match kept {
                 Kept::Listed { digests, generation } => {
                     // A key that has expired may have been claimed again.

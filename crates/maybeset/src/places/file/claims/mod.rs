@@ -276,8 +276,11 @@ impl Claims for FilterFile {
     fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {
         let was_stored = self.take_turn(|mapped| match self.take_claim(mapped, id)? {
             Some((made, digests)) if made.hasher == *mapped.filter.store().hasher() => {
-                // Only their digests are left, which a rebuild cannot record.
-                self.end_rebuild(mapped);
+                // A rebuild needs the keys themselves, as it hashes them differently.
+                let record = |keys| with_slice!(keys, |keys| self.record_for_rebuild(mapped, keys));
+                if !keys.map_or(Ok(false), record)? {
+                    self.end_rebuild(mapped);
+                }
                 store_claimed(mapped, made, digests).map(|()| (true, true))
             }
             // It has lapsed, or its filter has been replaced by one that hashes differently.
