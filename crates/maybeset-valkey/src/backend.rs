@@ -12,9 +12,9 @@ use maybeset::{
 };
 
 use crate::filter::ValkeyFilter;
-use crate::publish::Purpose;
 use crate::put::Action;
 use crate::session::{Abort, Session};
+use crate::staging::Purpose;
 use crate::version::Version;
 
 static PROPERTIES: Properties = Properties {

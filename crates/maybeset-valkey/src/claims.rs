@@ -83,18 +83,3 @@ impl Claims for ValkeyFilter {
         self.set_leases(holders, millis(lease))
     }
 }
-
-/// The last claim that this handle saw the end of. It spares a holder that commits each claim before the
-/// next a command for every shard.
-#[derive(Default)]
-pub(crate) struct EndedClaims(arc_swap::ArcSwapOption<ClaimId>);
-
-impl EndedClaims {
-    fn note(&self, id: ClaimId) {
-        self.0.store(Some(id.into()));
-    }
-
-    fn is_all_before(&self, id: ClaimId) -> bool {
-        self.0.load().as_deref() == Some(&ClaimId { number: id.number - 1, ..id })
-    }
-}

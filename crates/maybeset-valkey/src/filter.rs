@@ -8,11 +8,11 @@ use maybeset::integration::sharded::{ShardedSpec, StreamReader};
 use maybeset::integration::{Backend, PerProcess};
 use maybeset::{Error, Filter, Options, Query, Result};
 
-use crate::claims::EndedClaims;
+use crate::ended_claims::EndedClaims;
 use crate::locator::{self, Locator};
 use crate::nodes::KnownNodes;
-use crate::publish::Purpose;
 use crate::session::Session;
+use crate::staging::Purpose;
 
 /// A filter on a Valkey or Redis server or cluster: a `bloom`, a `scalable` or a `window`.
 ///

@@ -9,8 +9,8 @@ use redis::{FromRedisValue, ToRedisArgs};
 
 use crate::claims::millis;
 use crate::filter::ValkeyFilter;
-use crate::publish::Purpose;
 use crate::session::{Abort, Session};
+use crate::staging::Purpose;
 use crate::version::Version;
 
 impl Session {

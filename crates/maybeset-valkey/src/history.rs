@@ -8,10 +8,19 @@ use std::fmt;
 use maybeset::integration::Trust;
 
 use crate::locator::Address;
-use crate::nodes::Status;
+use crate::status::Status;
 
 /// The field of the metadata key that holds the history.
 pub(crate) const SERVERS: &str = "servers";
+
+/// What a session made of the history. It stands until that or the status of a node changes.
+pub(crate) struct Verdict {
+    pub(crate) changes: u64,
+    pub(crate) may_have_lost_writes: bool,
+    pub(crate) trust: Trust,
+    /// The history that is stored names the servers as they are.
+    pub(crate) is_recorded: bool,
+}
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct History {

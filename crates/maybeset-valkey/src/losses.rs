@@ -6,19 +6,10 @@ use maybeset::Result;
 use maybeset::integration::Trust;
 use redis::FromRedisValue;
 
-use crate::history::{History, Primaries, SERVERS, Server};
+use crate::history::{History, Primaries, SERVERS, Server, Verdict};
 use crate::request::Request;
 use crate::session::{Abort, Session};
 use crate::version::Version;
-
-/// What a session made of the history. It stands until that or the status of a node changes.
-pub(crate) struct Verdict {
-    changes: u64,
-    may_have_lost_writes: bool,
-    trust: Trust,
-    /// The history that is stored names the servers as they are.
-    is_recorded: bool,
-}
 
 impl Session {
     /// The primaries now. A replica stands for its primary, and gives nothing if that does not answer.

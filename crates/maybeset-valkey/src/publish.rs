@@ -5,33 +5,17 @@ use std::io::Read;
 use maybeset::integration::sharded::{
     Contents, Layer, MAX_SHARDS, ShardedSpec, StreamReader, random_id,
 };
-use maybeset::integration::{Holder, Trust};
 use maybeset::{Kind, Options, Result};
 
 use crate::session::Session;
 use crate::slots::spread;
-use crate::staging::Staging;
+use crate::staging::{Purpose, Staging};
 use crate::version::Version;
 
 /// With this many shards for each primary, none has more than an eighth over its share.
 const SHARDS_FOR_A_PRIMARY: u64 = 8;
 /// A slot moves as a whole, so no shard starts out larger than this.
 const SHARD_BYTES: u64 = 64 << 20;
-
-/// Why a version is published.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// There must be no filter yet.
-    Create,
-    Replace,
-    /// It is empty and has this trust. A rebuild goes on.
-    Clear(Trust),
-    /// It ends this rebuild, and has the keys of the first `replayed` entries of its records.
-    Rebuild {
-        id: Holder,
-        replayed: u64,
-    },
-}
 
 impl Session {
     /// The shards for a filter whose options name no count. One that grows keeps its count for life,

@@ -13,29 +13,11 @@ use crate::put::Action;
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::{Abort, Session};
-use crate::version::Version;
-
-/// The field of the metadata key that names a rebuild.
-pub(crate) const REBUILD: &str = "rebuild";
+use crate::version::{Rebuild, Version};
 
 /// The most keys in one entry of the list, and the most entries in one reply.
 const ENTRY_KEYS: usize = 4096;
 const ENTRIES_AT_ONCE: u64 = 256;
-
-/// A rebuild that was running at the last check, or that had lapsed and was not yet cleared away.
-#[derive(Clone, Copy)]
-pub(crate) struct Rebuild {
-    pub(crate) id: Holder,
-    pub(crate) secret: NextSecret,
-}
-
-impl Rebuild {
-    pub(crate) fn read(field: &[u8]) -> Option<Self> {
-        let (id, rest) = field.split_at_checked(32)?;
-        let id = str::from_utf8(id).ok()?.parse().ok()?;
-        Some(Self { id, secret: NextSecret(*rest.first_chunk()?) })
-    }
-}
 
 impl Session {
     /// A key in the slot of the metadata.

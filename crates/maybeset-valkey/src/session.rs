@@ -7,15 +7,13 @@ use maybeset::integration::sharded::random_id;
 use maybeset::{Error, Kind, Result};
 use redis::{FromRedisValue, ToRedisArgs, Value};
 
-use crate::history::SERVERS;
+use crate::history::{SERVERS, Verdict};
 use crate::locator::Locator;
-use crate::losses::Verdict;
 use crate::nodes::{KnownNodes, Nodes};
-use crate::rebuild::{REBUILD, Rebuild};
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::shard::{LAYERS, Shard};
-use crate::version::{CURRENT, IndexedLayer, LENGTHS, VERSION, Version};
+use crate::version::{CURRENT, IndexedLayer, LENGTHS, REBUILD, Rebuild, VERSION, Version};
 
 /// How soon a module that was loaded is noticed. One that was unloaded is noticed at once.
 const LOOK_FOR_MODULE: Duration = Duration::from_secs(5);

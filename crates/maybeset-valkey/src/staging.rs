@@ -12,7 +12,6 @@ use maybeset::{Kind, Result};
 
 use crate::download::IN_FLIGHT;
 use crate::history::History;
-use crate::publish::Purpose;
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::session::Session;
@@ -21,6 +20,21 @@ use crate::version::{IndexedLayer, RETIRED, VERSION, Version};
 
 const LEASE: Duration = Duration::from_secs(60);
 pub(crate) const LEASE_MILLIS: u64 = LEASE.as_millis() as u64;
+
+/// Why a version is published.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// There must be no filter yet.
+    Create,
+    Replace,
+    /// It is empty and has this trust. A rebuild goes on.
+    Clear(Trust),
+    /// It ends this rebuild, and has the keys of the first `replayed` entries of its records.
+    Rebuild {
+        id: Holder,
+        replayed: u64,
+    },
+}
 
 /// For how many milliseconds adds first wait while a rebuild's last records are stored. They go on after
 /// that even if the rebuilder has died.

@@ -1,6 +1,7 @@
 //! One version of a filter: its settings, and the names of its keys. `docs/format.md` has the map.
 
 use maybeset::integration::sharded::{Layer, MAX_SHARDS, STRING_BYTES, ShardedSpec};
+use maybeset::integration::{Holder, NextSecret};
 use maybeset::{Error, Result, WhenFull};
 
 use crate::locator::Locator;
@@ -13,6 +14,8 @@ const SETTINGS_BYTES: usize = 256;
 /// The fields of the metadata key. The last two are followed by a version's id.
 pub(crate) const CURRENT: &str = "current";
 pub(crate) const LENGTHS: &str = "lengths";
+/// The field of the metadata key that names a rebuild.
+pub(crate) const REBUILD: &str = "rebuild";
 pub(crate) const VERSION: &str = "version:";
 pub(crate) const RETIRED: &str = "retired:";
 
@@ -140,5 +143,20 @@ impl Version {
     /// When a layer's strings expire, in milliseconds since 1970, if they do.
     pub(crate) fn expiry(&self, layer: &Layer) -> Option<u64> {
         self.spec.end_of(layer).map(|end| end.saturating_add(GRACE).min(i64::MAX as u64))
+    }
+}
+
+/// A rebuild that was running at the last check, or that had lapsed and was not yet cleared away.
+#[derive(Clone, Copy)]
+pub(crate) struct Rebuild {
+    pub(crate) id: Holder,
+    pub(crate) secret: NextSecret,
+}
+
+impl Rebuild {
+    pub(crate) fn read(field: &[u8]) -> Option<Self> {
+        let (id, rest) = field.split_at_checked(32)?;
+        let id = str::from_utf8(id).ok()?.parse().ok()?;
+        Some(Self { id, secret: NextSecret(*rest.first_chunk()?) })
     }
 }

@@ -18,7 +18,7 @@ const DEEPEST_REPLY: u32 = 16;
 const LONGEST_RESERVE: usize = 8 << 20;
 
 /// A TCP stream whose reads and writes time out, and go on after a handled signal.
-pub(crate) struct Socket {
+pub(super) struct Socket {
     stream: TcpStream,
     timeout: Duration,
 }
@@ -74,7 +74,7 @@ impl Write for Socket {
     }
 }
 
-pub(crate) trait Stream: Read + Write + Send {}
+pub(super) trait Stream: Read + Write + Send {}
 
 impl<S: Read + Write + Send> Stream for S {}
 

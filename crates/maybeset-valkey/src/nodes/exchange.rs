@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use maybeset::{Error, Result};
 use redis::{FromRedisValue, Value};
 
-use super::status::Replication;
 use super::{Failure, Nodes, TRANSIENT};
 use crate::request::Request;
 use crate::scripts;
+use crate::status::Replication;
 
 /// It follows all that is sent to a node, and tells whether the replies came from a primary.
 const ASK_STATUS: &[u8] = b"*2\r\n$4\r\nINFO\r\n$11\r\nreplication\r\n";

@@ -7,9 +7,9 @@ use maybeset::{Code, Error};
 use redis::{FromRedisValue, ServerError, Value};
 
 use super::connection::{Connection, Socket};
-use super::status::{Status, field};
 use super::{Failure, TRANSIENT};
 use crate::locator::{Address, Locator};
+use crate::status::{Status, field};
 
 /// Scripts can declare their flags from this version of Redis on.
 const OLDEST_VERSION: u32 = 7;

@@ -3,8 +3,8 @@
 mod connection;
 mod deposed;
 mod exchange;
+mod handshake;
 mod login;
-mod status;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
@@ -14,15 +14,14 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use connection::Connection;
-pub(crate) use connection::{Socket, Stream};
 use deposed::ExpectedReplicas;
 use maybeset::{Error, Result};
 use redis::{FromRedisValue, Value};
-pub(crate) use status::Status;
 
 use crate::history::History;
 use crate::locator::{Address, Locator};
 use crate::slots::SLOTS;
+use crate::status::Status;
 
 /// The refusals that end by themselves: during a slot's move, a failover, a restart or a long script.
 const TRANSIENT: [&str; 8] = [
