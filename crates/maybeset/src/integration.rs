@@ -12,7 +12,7 @@ pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
 #[cfg(feature = "os")]
-pub use crate::claims::{Claimant, LEASE};
+pub use crate::claims::{Claimant, Commit, LEASE};
 #[cfg(feature = "os")]
 pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
 pub use crate::keys::{DigestSet, HashedKeyBytes, parse_integer};

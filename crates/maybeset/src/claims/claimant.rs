@@ -15,7 +15,7 @@ pub struct Claimant {
     next_number: u64,
     /// The numbers of the claims that hold keys, oldest first.
     open: VecDeque<u64>,
-    /// A call has failed, and so there may be claims besides those.
+    /// A call has failed or has no known outcome, so there may be claims besides those.
     is_in_doubt: bool,
     /// A forked child that drops its copy leaves the claims to its parent.
     process: u32,
@@ -53,13 +53,18 @@ impl Claimant {
         Ok(answers)
     }
 
-    /// Stores the new keys of the oldest claim, and says whether it had held them all along. Only a file
-    /// can do without `keys`.
+    /// Stores the new keys of the oldest claim, as [`Commit::run`] does.
     pub fn commit_oldest(&mut self, keys: Option<Keys<'_>>) -> Result<bool> {
+        let was_in_doubt = self.is_in_doubt;
+        self.take_oldest()?.run(keys).inspect(|_| self.is_in_doubt = was_in_doubt)
+    }
+
+    /// The commit of the oldest claim, for another thread to run. Commits must run in their order.
+    pub fn take_oldest(&mut self) -> Result<Commit> {
         let ended = || Error::invalid("claim", "that has ended", "one that is still open");
         let id = ClaimId { holder: self.holder, number: self.open.pop_front().ok_or_else(ended)? };
-        let committed = self.shared.claims()?.commit(id, keys).map_err(|stopped| stopped.cause);
-        committed.inspect_err(|_| self.is_in_doubt = true)
+        self.is_in_doubt = true;
+        Ok(Commit { shared: self.shared.clone(), id })
     }
 
     /// Gives up all the claims that are not committed. If this fails, they end with their lease.
@@ -68,6 +73,20 @@ impl Claimant {
         let may_have_claims = std::mem::take(&mut self.is_in_doubt) || !self.open.is_empty();
         self.open.clear();
         if may_have_claims { self.shared.claims()?.release(self.holder) } else { Ok(()) }
+    }
+}
+
+/// A commit that is yet to be run.
+pub struct Commit {
+    shared: Arc<Shared>,
+    id: ClaimId,
+}
+
+impl Commit {
+    /// Stores the claim's new keys, and says whether it had held them all along. Only a file can do without
+    /// `keys`.
+    pub fn run(self, keys: Option<Keys<'_>>) -> Result<bool> {
+        self.shared.claims()?.commit(self.id, keys).map_err(|stopped| stopped.cause)
     }
 }
 

@@ -3,7 +3,7 @@
 mod claimant;
 mod shared;
 
-pub use claimant::Claimant;
+pub use claimant::{Claimant, Commit};
 pub use shared::LEASE;
 
 use crate::backend::{Claimed, Handle};

@@ -10,7 +10,6 @@ use crate::keys::{HashedKey, HashedKeyBytes, Hasher, Key};
 use crate::kinds::engine::STRIP;
 use crate::kinds::{Filter, Static};
 use crate::sys;
-use crate::types::options::Secret;
 use crate::types::{Code, Error, Info, Kind, Options, Result};
 
 /// Takes the database's keys during [`Guard::rebuild`](super::Guard::rebuild).
@@ -31,8 +30,7 @@ fn spool_failed(error: std::io::Error) -> Error {
 
 impl Rebuild {
     pub(super) fn new(old: &Info, secret: NextSecret, key: Option<KeyFunction>) -> Result<Self> {
-        let secret = Some(Secret(secret.words()));
-        let options = Options { seed: None, secret, ..old.options().keyed() };
+        let options = secret.options(old.options());
         let hasher = options.definition().spec(&options)?.hasher;
         let spool = BufWriter::new(sys::file::scratch().map_err(spool_failed)?);
         Ok(Self { options, hasher, key, spool, count: 0 })

@@ -1,5 +1,6 @@
 //! `maybeset dedup`
 
+mod committer;
 mod printer;
 mod recorder;
 mod sharing;

@@ -3,14 +3,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use maybeset::integration::Claimant;
-use maybeset::{Claimed, Handle, KeyRef, Keys};
+use maybeset::{Claimed, Handle, Keys};
 
-use super::spool::Spool;
+use super::committer::{Committer, unrecorded};
 use crate::flushing::Flusher;
 use crate::interrupt;
-use crate::messages::say;
 use crate::output::{ReaderGone, Receipt};
 
 /// With this many keys waiting for the disk, the run waits too.
@@ -18,6 +17,9 @@ const MAX_UNSYNCED: usize = 1 << 20;
 
 /// How long a reader has, after Ctrl-C, to take what is in its pipe.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// How often an idle run looks for the failure of a commit on a server.
+const COMMIT_PAUSE: Duration = Duration::from_millis(50);
 
 const UNDELIVERED: &str = "standard output: cannot write";
 
@@ -29,13 +31,12 @@ pub struct Recorder<'a> {
     pending: VecDeque<Pending>,
     /// The number of their keys.
     claimed: usize,
-    /// Their keys, for a state on a server. A file keeps those itself.
-    keys: Option<Spool>,
+    /// For a state on a server.
+    committer: Option<Committer>,
     /// The bytes of output so far.
     written: u64,
     /// When the reader's time is up, after a signal.
     deadline: Option<Instant>,
-    has_warned: bool,
 }
 
 struct Pending {
@@ -55,17 +56,16 @@ impl<'a> Recorder<'a> {
             receipt,
             pending: VecDeque::new(),
             claimed: 0,
-            keys: state.properties().is_remote.then(Spool::default),
+            committer: state.properties().is_remote.then(Committer::start),
             written: 0,
             deadline: None,
-            has_warned: false,
         })
     }
 
     /// Whether lines are written under the state's lock, which keeps them from mixing with those of
     /// another run that has the same output.
     pub fn writes_under_lock(&self) -> bool {
-        self.keys.is_none() && !self.waits_for_the_end()
+        self.committer.is_none() && !self.waits_for_the_end()
     }
 
     /// Whether the output goes to another program.
@@ -99,9 +99,9 @@ impl<'a> Recorder<'a> {
         if count == 0 {
             return Ok(answers);
         }
-        if let Some(keys) = &mut self.keys {
+        if let Some(committer) = &mut self.committer {
             let new = texts.zip(&answers).filter(|&(_, &answer)| answer == Claimed::New);
-            keys.push_back(new.map(|(text, _)| text).collect())?;
+            committer.keep(new.map(|(text, _)| text).collect())?;
         }
         let (end, since) = (self.written, Instant::now());
         self.pending.push_back(Pending { keys: count, end, place: place(), since });
@@ -116,13 +116,19 @@ impl<'a> Recorder<'a> {
     /// Records what is left, once the output has ended. `is_whole` says that it ended well.
     pub fn finish(&mut self, is_whole: bool) -> Result<()> {
         match self.waits_for_the_end() {
-            true if is_whole => self.record_up_to(u64::MAX),
+            true if is_whole => self.record_up_to(u64::MAX).and(self.collect(true).map(drop)),
             true => Ok(()),
             false => self.wait_for_delivery(),
         }
     }
 
+    /// Returns once all that is written has been recorded, unless the reader has gone or a signal came.
     pub fn wait_for_delivery(&mut self) -> Result<()> {
+        let delivered = self.record_as_delivered();
+        self.collect(true).and(delivered)
+    }
+
+    fn record_as_delivered(&mut self) -> Result<()> {
         while let Some(pause) = self.record_delivered()? {
             if interrupt::requested()
                 && Instant::now() > *self.deadline.get_or_insert(Instant::now() + PATIENCE)
@@ -139,7 +145,14 @@ impl<'a> Recorder<'a> {
     pub fn tend(&mut self) -> Result<Option<Duration>> {
         let pause = self.record_delivered()?;
         self.flusher.flush_if_due()?;
-        Ok(pause.into_iter().chain(self.flusher.due_in()).min())
+        let next_look = self.collect(false)?.then_some(COMMIT_PAUSE);
+        Ok([pause, next_look, self.flusher.due_in()].into_iter().flatten().min())
+    }
+
+    /// Does what [`Committer::collect`] does.
+    fn collect(&mut self, waits: bool) -> Result<bool> {
+        let collected = self.committer.as_mut().map_or(Ok(false), |thread| thread.collect(waits));
+        collected.inspect_err(|_| self.pending.clear())
     }
 
     /// If any batch is still on its way, it gives the time until that is worth another look.
@@ -162,32 +175,21 @@ impl<'a> Recorder<'a> {
             && let Some(batch) = self.pending.pop_front()
         {
             self.claimed -= batch.keys;
-            if let Err(cause) = self.record_oldest() {
-                // Nothing is tried again, as a key must not be stored twice.
-                self.pending.clear();
-                return Err(anyhow!(
-                    "{cause:#}; the new lines from {} on were printed, and a later run may print them again",
-                    batch.place
-                ));
-            }
+            // After a failure nothing is tried again, as a key must not be stored twice.
+            self.record_oldest(batch.place).inspect_err(|_| self.pending.clear())?;
         }
         Ok(())
     }
 
-    fn record_oldest(&mut self) -> Result<()> {
+    fn record_oldest(&mut self, place: String) -> Result<()> {
         self.flusher.note_change();
-        let Some(spool) = &mut self.keys else {
-            return Ok(self.claimant.commit_oldest(None).map(drop)?);
-        };
-        let texts = spool.pop_front()?.unwrap_or_default();
-        let keys: Vec<_> = texts.items().into_iter().map(KeyRef::Bytes).collect();
-        if !self.claimant.commit_oldest(Some(Keys::Any(&keys)))? && !self.has_warned {
-            self.has_warned = true;
-            say(
-                "warning: the server lost this run's claims, as it does when it restarts or is out of \
-                 reach, so another run may have printed some of the same lines",
-            );
+        match &mut self.committer {
+            Some(committer) => committer.send(self.claimant.take_oldest()?, place),
+            None => self
+                .claimant
+                .commit_oldest(None)
+                .map(drop)
+                .map_err(|cause| unrecorded(cause, &place)),
         }
-        Ok(())
     }
 }
