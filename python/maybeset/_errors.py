@@ -1,5 +1,7 @@
 """The exceptions and warnings for which Python has none of its own."""
 
+import warnings
+
 
 class FilterFullError(OverflowError):
     """A filter of a fixed size has no room for a key. Every key that it accepted is still there."""
@@ -18,8 +20,18 @@ class LapsedClaimWarning(RuntimeWarning):
 
 
 class LostWritesWarning(UserWarning):
-    """The machine stopped or the disk failed before a flush, so keys may be missing."""
+    """A server restarted or failed over, or a machine stopped, so keys may be missing."""
 
 
 class BreakerOpenWarning(UserWarning):
     """A guard cannot use its filter and runs every lookup, or has found the filter overfull."""
+
+
+def warn_of_lost_writes(name: str, stacklevel: int) -> None:
+    warnings.warn(
+        f"{name}: keys may be missing, as a server restarted or failed over, or a machine stopped "
+        "or a disk failed before a flush; add the recent keys again, then call "
+        "accept_lost_writes() on the opened filter",
+        LostWritesWarning,
+        stacklevel=stacklevel + 1,
+    )

@@ -1,13 +1,12 @@
 """What every filter can do."""
 
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from . import _native, _passwords
-from ._errors import LostWritesWarning
+from ._errors import warn_of_lost_writes
 from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule, WhenFull
 
 
@@ -95,12 +94,7 @@ class Filter(_native.Container):
         else:
             raise ValueError(f"{name}: holds a {opened.kind} filter, not a {cls.__name__}")
         if opened.may_have_lost_writes:
-            warnings.warn(
-                f"{name}: the machine stopped or the disk failed before a flush, so keys may be "
-                "missing; add them again, then call accept_lost_writes() on the opened file",
-                LostWritesWarning,
-                stacklevel=3,
-            )
+            warn_of_lost_writes(name, 3)
         result = candidate._wrap(opened)
         if opened.is_overfull:
             result._warn_if_overfull(2)

@@ -84,7 +84,7 @@ class MutableFilter(Filter):
         self._flush()
 
     def accept_lost_writes(self) -> None:
-        """Stop its file from raising `LostWritesWarning`."""
+        """Stop it from raising `LostWritesWarning`."""
         self._accept_lost_writes()
 
 

@@ -95,22 +95,24 @@ def valkey(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     line = [program or "redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen([*line, "--requirepass", "hunter2"], stdout=subprocess.PIPE) as server:
-        assert any(b"Ready to accept" in logged for logged in server.stdout)
-        yield f"redis://:hunter2@127.0.0.1:{port}"
-        server.kill()
+    running = []
 
+    def stop():
+        with running.pop() as server:
+            server.kill()
 
-@pytest.fixture
-def table():
-    """A table of users, for a guard."""
-    table = Table()
-    table.db.execute("PRAGMA journal_mode = WAL")
-    table.db.execute("CREATE TABLE users (name TEXT PRIMARY KEY)")
-    table.insert(*USERS)
-    yield table
-    for guard in table.guards:
-        guard.close()
+    def start():
+        running.append(subprocess.Popen([*line, "--requirepass", "hunter2"], stdout=subprocess.PIPE))
+        assert any(b"Ready to accept" in logged for logged in running[0].stdout)
+
+    class Locator(str):
+        def restart(self):
+            stop()
+            start()
+
+    start()
+    yield Locator(f"redis://:hunter2@127.0.0.1:{port}")
+    stop()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import pickle
 import maybeset
 import numpy as np
 import pytest
+import redis
 
 
 def test_a_filter_on_valkey_has_the_calls_of_a_local_one(valkey, command):
@@ -68,3 +69,19 @@ def test_forked_children_each_get_their_own_answers(valkey):
     assert sorted(key for _ in range(4) for key in wins.get(timeout=60)) == list(range(300))
     for child in children:
         child.join()
+
+
+@pytest.mark.parametrize(
+    "call", [lambda f: "a" in f, lambda f: f.add_many(["b"]), lambda f: f.claim("b")]
+)
+def test_an_open_filter_warns_once_when_its_server_has_restarted(valkey, call):
+    seen = maybeset.open(f"{valkey}/seen", create=True, capacity=10)
+    redis.Redis.from_url(valkey, protocol=2).save()
+    seen.add("a")
+    valkey.restart()
+    with pytest.warns(maybeset.LostWritesWarning, match="restarted") as warnings:
+        call(seen)
+        call(seen)
+    assert [warning.filename for warning in warnings] == [__file__]
+    seen.accept_lost_writes()
+    assert not seen.info().may_have_lost_writes

@@ -62,6 +62,7 @@ impl Claim {
         let others = keys.iter().zip(&are_stored).filter(|(_, is_stored)| !**is_stored);
         let others = others.map(|(key, _)| bytes_of(key)).collect::<PyResult<Vec<_>>>()?;
         let claim = filter.detach(py, || filter.claim_many(&others)).or_raise()?;
+        handle.lost_writes.check(py, &filter, 1)?;
         let mut answers = claim.answers().iter().copied();
         let status = |is_stored: bool| if is_stored { None } else { answers.next() };
         let statuses = are_stored.into_iter().map(status);

@@ -17,6 +17,7 @@ use crate::dry_run::DryRun;
 use crate::errors::OrRaise;
 use crate::held::{Held, InUse};
 use crate::key::{self, with_key};
+use crate::lost_writes::LostWrites;
 use crate::opening::Opened;
 use crate::overfull::Overfull;
 use crate::settings::{duration, info_fields};
@@ -126,6 +127,7 @@ impl InUse<'_> {
 pub struct Handle {
     pub held: Held,
     pub overfull: Overfull,
+    pub lost_writes: LostWrites,
 }
 
 impl Handle {
@@ -134,18 +136,20 @@ impl Handle {
         if key.is_none() {
             return Ok(false);
         }
-        match key::uuid(key)? {
+        let found = match key::uuid(key)? {
             Some(uuid) => {
                 filter.small_read(py, || one_uuid(&uuid, |rows| forms::find(&filter, rows)))
             }
             None => with_key(key, |key| filter.small_read(py, || filter.contains(key)))?,
-        }
-        .or_raise()
+        };
+        self.lost_writes.check(py, &filter, 0)?;
+        found.or_raise()
     }
 
     pub fn add(&self, key: &Bound<'_, PyAny>, how: Change, depth: i32) -> PyResult<bool> {
         let (py, filter) = (key.py(), self.held.in_use()?);
         let new = filter.change_key(how, key)?;
+        self.lost_writes.check(py, &filter, depth)?;
         if !self.overfull.has_room() {
             self.overfull.check(py, &filter, depth)?;
         }
@@ -167,12 +171,14 @@ impl Handle {
 impl Handle {
     #[new]
     fn new(opened: &mut Opened) -> PyResult<Self> {
-        Ok(Self { held: opened.take()?, overfull: Overfull::default() })
+        let lost_writes = LostWrites::new(opened.may_have_lost_writes);
+        Ok(Self { held: opened.take()?, overfull: Overfull::default(), lost_writes })
     }
 
     fn _contains_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let filter = self.held.in_use()?;
-        filter.ask_batch(keys, forms::find)
+        let found = filter.ask_batch(keys, forms::find)?;
+        self.lost_writes.check(keys.py(), &filter, 1).map(|()| found)
     }
 
     fn _are_new<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -186,6 +192,7 @@ impl Handle {
                 forms::are_new(&filter, rows, |keys| dry_run.are_new(keys))
             })
         });
+        let result = result.and_then(|()| self.lost_writes.check(py, &filter, 1));
         batch::conclude(py, result, answers, as_array)
     }
 
@@ -219,7 +226,10 @@ impl Handle {
         let add = |column: (&Column, bool), answers: &mut Vec<bool>| {
             filter.answer_new(keys.py(), column, answers, |rows| forms::change(&filter, how, rows))
         };
-        filter.change_batch(keys, how, add, |rows| self.overfull.count(keys.py(), &filter, rows))
+        filter.change_batch(keys, how, add, |rows| {
+            self.lost_writes.check(keys.py(), &filter, 1)?;
+            self.overfull.count(keys.py(), &filter, rows)
+        })
     }
 
     /// Stores each column as it comes, so the keys need not fit in memory.

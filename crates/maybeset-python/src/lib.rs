@@ -13,6 +13,7 @@ mod guard;
 mod handle;
 mod held;
 mod key;
+mod lost_writes;
 mod memory;
 mod opening;
 mod overfull;

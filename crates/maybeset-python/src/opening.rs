@@ -20,7 +20,7 @@ pub struct Opened {
     #[pyo3(get)]
     kind: &'static str,
     #[pyo3(get)]
-    may_have_lost_writes: bool,
+    pub may_have_lost_writes: bool,
     #[pyo3(get)]
     is_remote: bool,
     #[pyo3(get)]
