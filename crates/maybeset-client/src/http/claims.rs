@@ -44,7 +44,8 @@ impl Claims for Http {
             }
             (Err(_), None) => Ok(false),
             (Err(_), Some(keys)) => {
-                self.change(Change::InsertIfAbsent, keys, &mut vec![false; keys.len()])?;
+                // An insert-if-absent would leave a key to whoever has claimed it since.
+                self.change(Change::Insert, keys, &mut vec![false; keys.len()])?;
                 Ok(false)
             }
         }

@@ -101,7 +101,7 @@ impl Claim {
 
     /// Stores the keys that it holds. It answers `false` if the claim had lapsed, as it does when a server
     /// restarts or is out of reach for 10 seconds. The keys are stored even then, but another caller may have
-    /// been told that they are new.
+    /// been told that they are new. After an error they may not be stored, so insert them once that is possible.
     pub fn commit(mut self) -> Result<bool> {
         if self.new.is_empty() {
             return Ok(true);

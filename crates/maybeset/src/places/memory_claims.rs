@@ -40,7 +40,7 @@ impl Claims for MemoryClaims {
         let (digests, absent) = with_slice!(keys, |keys| find_new(filter, keys))?;
         let now = generation(filter);
         let new = decide(id.holder, (&digests, &absent), answers, |digests, found| {
-            table.find(digests, now, found)
+            table.find(digests, (Some(id.holder), now), found)
         })?;
         if new.is_empty() {
             return Ok(());

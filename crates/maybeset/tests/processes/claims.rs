@@ -52,7 +52,7 @@ fn a_forked_child_follows_its_parents_claims_and_does_not_end_them() {
 }
 
 #[test]
-fn a_keys_window_starts_when_it_is_claimed() {
+fn a_claim_outlasts_the_window_and_its_keys_window_starts_at_the_commit() {
     let folder = tempfile::tempdir().unwrap();
     let options = Options::new().window(Duration::from_secs(100)).caller_time();
     let open =
@@ -60,17 +60,14 @@ fn a_keys_window_starts_when_it_is_claimed() {
     let (file, other) = (open(), open());
     let at = |seconds| other.advance_to(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
     at(0);
-    let (first, second) = (file.claim(1).unwrap(), file.claim_many(&[2, 3]).unwrap());
-    at(100);
-    assert_eq!(other.claim(2).unwrap().answers(), [Held]);
-    first.commit().unwrap();
-    assert!(other.contains(1).unwrap());
-    at(125);
-    let again = file.claim(2).unwrap();
-    assert_eq!(again.answers(), [New]);
-    second.commit().unwrap();
-    assert_eq!(other.contains_many(&[1, 2, 3]).unwrap(), [false; 3]);
-    assert_eq!(other.claim_many(&[3, 2]).unwrap().answers(), [New, Held]);
+    let claim = file.claim(1).unwrap();
+    at(300);
+    assert_eq!(other.claim(1).unwrap().answers(), [Held]);
+    assert!(claim.commit().unwrap());
+    for (seconds, answer) in [(400, Seen), (425, New)] {
+        at(seconds);
+        assert_eq!(other.claim(1).unwrap().answers(), [answer]);
+    }
 }
 
 #[test]
@@ -86,6 +83,7 @@ fn a_claim_lapses_with_its_lease_though_its_handle_is_idle() {
     assert_eq!(file.renew(&[Holder(1)], long).unwrap(), [false]);
     assert!(!file.commit(first_of(1), None).unwrap() && !file.contains(1).unwrap());
     assert!(!file.commit(first_of(1), Some(Keys::Unsigned(&[1]))).unwrap());
+    other.release(Holder(3)).unwrap();
     assert!(file.contains(1).unwrap());
 }
 

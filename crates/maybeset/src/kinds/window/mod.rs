@@ -266,19 +266,6 @@ impl Window {
         self.time().now().generation
     }
 
-    /// Stores keys so that they expire with those of an earlier generation, unless those have already.
-    pub(crate) fn put_as_of(&self, generation: u64, digests: &[Digest]) -> Result<()> {
-        let _held = self.store.locks.all();
-        let now = self.time().tick()?;
-        self.free_expired(now)?;
-        let role = generation.min(now.generation) + 1;
-        if !is_live(role, now.generation) {
-            return Ok(());
-        }
-        let (mut pending, len) = ((0..digests.len() as u32).collect(), digests.len());
-        self.put_pending(role, &self.live(now)?, digests, &mut pending, &mut vec![false; len])
-    }
-
     fn sum(&self, estimate: fn(&Layer) -> Estimate) -> Result<Estimate> {
         let live = self.live(self.time().now())?;
         Ok(live.iter().map(|(_, layer)| estimate(layer)).fold(Estimate::default(), Estimate::plus))

@@ -14,11 +14,10 @@ use crate::keys::Digest;
 use crate::kinds::Filter;
 use crate::types::{Error, Result};
 
-/// A claim of more keys than this goes into a queue of its holder's own, which is faster and smaller than
-/// the table that all holders share. But a lookup reads every queue, so a holder's first claim, which is
-/// often its only one, has a higher limit.
+/// A later claim of more keys than this goes into a queue of its holder's own, which is faster and smaller
+/// than the table that all holders share. A lookup reads every queue, so a holder's first claim, which is
+/// often its only one, never does.
 const MAX_LISTED: usize = 256;
-const MAX_LISTED_AT_FIRST: usize = 1 << 14;
 
 /// The [uptime](crate::sys::uptime) at which a lease runs out.
 pub(super) type Deadline = i64;
@@ -43,8 +42,7 @@ enum Kept {
     Queued { count: usize },
 }
 
-/// The generation of a window that takes keys now, or 0 if keys never expire. A claim expires with the
-/// generation in which it was made.
+/// The generation of a window that takes keys now, or 0 if keys never expire.
 pub(super) fn generation(filter: &Filter) -> u64 {
     if let Filter::Window(window) = filter { window.generation() } else { 0 }
 }
@@ -84,17 +82,21 @@ impl ClaimTable {
     }
 
     /// Tells `found` the index and the holder of each of the digests that is claimed in generation `now`.
+    ///
+    /// A key that the `asker` itself claimed a window ago is new to it again, so that a run with a slow
+    /// reader prints a repeat when it is due. Queues forget such keys altogether, to bound their memory.
     pub(super) fn find(
         &mut self,
         digests: &[u128],
-        now: u64,
+        (asker, now): (Option<Holder>, u64),
         found: &mut dyn FnMut(usize, Holder),
     ) -> Result<()> {
         if !self.listed.is_empty() {
             for (index, digest) in digests.iter().enumerate() {
-                match self.listed.get(digest) {
-                    Some(&(holder, made)) if ClaimQueue::lasts(made, now) => found(index, holder),
-                    _ => {}
+                if let Some(&(holder, made)) = self.listed.get(digest)
+                    && (Some(holder) != asker || ClaimQueue::lasts(made, now))
+                {
+                    found(index, holder);
                 }
             }
         }
@@ -112,7 +114,7 @@ impl ClaimTable {
         (generation, deadline): (u64, Deadline),
         rate: f64,
     ) -> Result<()> {
-        let kept = if digests.len() > if number == 0 { MAX_LISTED_AT_FIRST } else { MAX_LISTED } {
+        let kept = if number > 0 && digests.len() > MAX_LISTED {
             let queue = self.queues.entry(holder).or_insert_with(|| ClaimQueue::new(rate));
             queue.add(&digests, generation)?;
             Kept::Queued { count: digests.len() }

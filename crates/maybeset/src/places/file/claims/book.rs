@@ -128,12 +128,12 @@ impl Book {
     pub(super) fn find(
         &mut self,
         digests: &[u128],
-        now: u64,
+        asked: (Option<Holder>, u64),
         found: &mut dyn FnMut(usize, Holder),
     ) -> Result<()> {
         let others = self.others.values_mut().map(|other| &mut other.table);
         let mut all = others.chain(self.own.as_mut().map(|own| &mut own.claims.table));
-        all.try_for_each(|table| table.find(digests, now, found))
+        all.try_for_each(|table| table.find(digests, asked, found))
     }
 
     /// This handle's claims, to which one is about to be added.

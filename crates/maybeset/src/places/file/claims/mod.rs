@@ -24,8 +24,8 @@ use crate::backend::{AsBackend, Backend, ClaimId, Claimed, Claims, Holder};
 use crate::batch::flags::positions;
 use crate::files::Access;
 use crate::keys::{Digest, Key, Keys, with_slice};
+use crate::kinds::Engine;
 use crate::kinds::engine::{Mode, STRIP};
-use crate::kinds::{Engine, Filter};
 use crate::places::claim_table::{Deadline, decide, generation};
 use crate::places::memory;
 use crate::store::header::HeaderWord;
@@ -129,7 +129,7 @@ impl FilterFile {
         let (flagged, now) = (positions(new, true), generation(&mapped.filter));
         let digests: Vec<_> = flagged.iter().map(|&key| digest(key as usize).to_u128()).collect();
         let mut unflag = |index: usize, _| new[flagged[index] as usize] = false;
-        self.claims.with_book(|book| book.find(&digests, now, &mut unflag))
+        self.claims.with_book(|book| book.find(&digests, (None, now), &mut unflag))
     }
 
     /// Inserts the keys that are neither stored nor claimed. A claimed key is left to its holder, so that it
@@ -180,8 +180,9 @@ impl FilterFile {
             return Err(Error::invalid("claim number", id.number, "one that is not in use"));
         }
         let generation = generation(&mapped.filter);
-        let find =
-            |digests: &[u128], found: &mut dyn FnMut(_, _)| book.find(digests, generation, found);
+        let find = |digests: &[u128], found: &mut dyn FnMut(_, _)| {
+            book.find(digests, (Some(id.holder), generation), found)
+        };
         let new = decide(id.holder, absent, answers, find)?;
         mapped.expect_same_filter()?;
         // A file that has just taken the place of another does not know of this handle's claims.
@@ -225,7 +226,6 @@ impl FilterFile {
     }
 }
 
-/// Stores the keys of a claim as of the time when it was made.
 fn store_claimed(mapped: &Mapped, made: Made, digests: Vec<u128>) -> Result<()> {
     let (filter, store) = (&mapped.filter, mapped.filter.store());
     let digests: Vec<_> = digests.into_iter().map(Digest::from_u128).collect();
@@ -234,10 +234,7 @@ fn store_claimed(mapped: &Mapped, made: Made, digests: Vec<u128>) -> Result<()> 
     for (digests, new) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
         mapped.check_digests(digests)?;
         // They are known to be new, even those that have since become false positives.
-        match filter {
-            Filter::Window(window) => window.put_as_of(made.generation, digests),
-            _ => filter.put_digests(digests, new, Mode::Always).map_err(|stop| stop.cause),
-        }?;
+        filter.put_digests(digests, new, Mode::Always).map_err(|stopped| stopped.cause)?;
     }
     Ok(())
 }
@@ -287,7 +284,8 @@ impl Claims for FilterFile {
             _ => Ok((false, false)),
         })?;
         if let Some(keys) = keys.filter(|_| !was_stored) {
-            self.change(Change::InsertIfAbsent, keys, &mut vec![false; keys.len()])?;
+            // An insert-if-absent would leave a key to whoever has claimed it since.
+            self.change(Change::Insert, keys, &mut vec![false; keys.len()])?;
         }
         Ok(was_stored)
     }

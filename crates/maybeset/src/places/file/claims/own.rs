@@ -12,7 +12,7 @@ use crate::places::claim_table::{ClaimTable, Deadline};
 /// The log is written anew once this many bytes of it, and three quarters of it, are of no more use.
 const MIN_WASTE: u64 = 1 << 20;
 
-/// What a commit needs to know of the filter as it was when the claim was made.
+/// The filter as it was when the claim was made.
 #[derive(Clone, Copy)]
 pub(super) struct Made {
     pub(super) generation: u64,
