@@ -58,8 +58,9 @@ impl Format {
 /// The character set that a body was declared to have. Keys are text in UTF-8.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Charset {
-    /// It is UTF-8 or was not declared, so the bytes are taken as they stand.
+    /// It was not declared, so the bytes are taken as they stand.
     Native,
+    Utf8,
     /// Browsers read this label as windows-1252, which would turn mislabelled UTF-8 into other keys.
     Ascii,
     /// UTF-16 of either byte order, which the body must start by marking.
@@ -82,7 +83,7 @@ impl Charset {
             "ascii" | "us-ascii" => Ok(Self::Ascii),
             "utf-16" => Ok(Self::Marked),
             name => match Encoding::for_label_no_replacement(name.as_bytes()) {
-                Some(encoding) if encoding == UTF_8 => Ok(Self::Native),
+                Some(encoding) if encoding == UTF_8 => Ok(Self::Utf8),
                 Some(encoding) => Ok(Self::Other(encoding)),
                 None => Err(unsupported(format!("unknown charset {name:?}; send UTF-8"))),
             },
@@ -91,7 +92,7 @@ impl Charset {
 
     /// The most memory that [`text`](Self::text) takes for a body of this length.
     pub fn memory(self, len: u64) -> u64 {
-        if self == Self::Native { 0 } else { 3 * len }
+        if matches!(self, Self::Native | Self::Utf8) { 0 } else { 3 * len }
     }
 
     /// A body as UTF-8, without any byte-order mark, which outranks the label as it does in the
@@ -99,6 +100,10 @@ impl Charset {
     pub fn text(self, bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
         let (encoding, encoded) = match (self, Encoding::for_bom(bytes)) {
             (Self::Native, _) => return plain(bytes).map(Cow::Borrowed),
+            (Self::Utf8, _) => {
+                let text = str::from_utf8(plain(bytes)?).map_err(|_| not_in("UTF-8"))?;
+                return Ok(text.as_bytes().into());
+            }
             (_, Some((encoding, mark))) => (encoding, &bytes[mark..]),
             (Self::Other(encoding), None) => (encoding, plain(bytes)?),
             (Self::Ascii, None) if bytes.is_ascii() => return plain(bytes).map(Cow::Borrowed),

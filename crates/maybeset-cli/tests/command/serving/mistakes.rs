@@ -109,6 +109,7 @@ fn a_body_is_read_in_the_charset_that_it_declares() {
 
     check("text/plain; charset=utf-7", b"a").refuses(415, "invalid", "utf-7");
     check("text/plain; charset=utf-16", b"a\0").refuses(400, "invalid", "byte-order");
+    check("text/plain; charset=utf-8", b"caf\xe9").refuses(400, "invalid", "UTF-8");
     check("text/plain; charset=us-ascii", b"caf\xc3\xa9").refuses(400, "invalid", "ASCII");
     check("text/plain; charset=shift_jis", b"\x81").refuses(400, "invalid", "Shift_JIS");
 }
