@@ -1,5 +1,6 @@
 """Saved filters, of whatever kind they turn out to be."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any, Unpack
@@ -46,6 +47,9 @@ def open(
     result = Filter._adopt(opened, os.fspath(path))
     name = _passwords.put_aside(os.fspath(path)) if opened.is_remote else str(Path(path).absolute())
     result._file = (name, readonly)
+    if opened.is_new_on_valkey:
+        # Such a server can lose a filter whole.
+        logging.getLogger("maybeset").warning("%s: made a new filter, as there was none", name)
     return result
 
 

@@ -85,3 +85,16 @@ def test_an_open_filter_warns_once_when_its_server_has_restarted(valkey, call):
     assert [warning.filename for warning in warnings] == [__file__]
     seen.accept_lost_writes()
     assert not seen.info().may_have_lost_writes
+
+
+def test_a_filter_that_is_lost_whole_is_not_made_again_in_silence(valkey, caplog):
+    old = maybeset.open(f"{valkey}/seen", create=True, capacity=10)
+    old.add("a")
+    valkey.restart()
+    caplog.clear()
+    for _ in range(2):
+        maybeset.open(f"{valkey}/seen", create=True, capacity=10)
+    assert len(caplog.messages) == 1 and "made a new filter" in caplog.text
+    assert "hunter" not in caplog.text
+    with pytest.warns(maybeset.LostWritesWarning):
+        assert "a" not in old

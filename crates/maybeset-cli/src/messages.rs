@@ -72,7 +72,7 @@ fn warn_of_lost_writes(path: &Path) {
 }
 
 /// Warns if a server has restarted or failed over since the filter was opened.
-fn warn_of_new_loss(filter: &impl Query) {
+pub fn warn_of_new_loss(filter: &impl Query) {
     let backend = filter.backend();
     if backend.has_seen_lost_writes() && !HAS_WARNED_OF_LOST_WRITES.load(Relaxed) {
         warn_of_lost_writes(backend.name());
@@ -83,7 +83,7 @@ fn warn_of_new_loss(filter: &impl Query) {
 pub fn note_new_state(path: &Path) {
     if path.to_str().is_some_and(ValkeyFilter::is_locator) {
         let name = without_password(&path.to_string_lossy());
-        say(format_args!("{name}: there is no such filter, so this run starts a new one"));
+        say(format_args!("{name}: there was no such filter, so this run has made a new one"));
     }
 }
 
@@ -98,7 +98,6 @@ pub struct Overfull {
 impl Overfull {
     /// For work that may never end, such as following a log.
     pub fn warn_once(&mut self, filter: &impl Query) -> Result<()> {
-        warn_of_new_loss(filter);
         let started = Instant::now();
         if self.settled || self.not_before.is_some_and(|time| started < time) {
             return Ok(());
@@ -114,8 +113,8 @@ impl Overfull {
     }
 
     pub fn report(filter: &impl Query) -> Result<()> {
-        let info = filter.info()?;
         warn_of_new_loss(filter);
+        let info = filter.info()?;
         if !info.overfull {
             return Ok(());
         }

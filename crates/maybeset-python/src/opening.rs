@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use maybeset::prelude::*;
 use maybeset::{Handle, Info};
-use maybeset_client::{ForeignFile, Place, locate};
+use maybeset_client::{ForeignFile, Place, ValkeyFilter, locate};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -25,6 +25,8 @@ pub struct Opened {
     is_remote: bool,
     #[pyo3(get)]
     is_overfull: bool,
+    #[pyo3(get)]
+    is_new_on_valkey: bool,
 }
 
 impl Opened {
@@ -36,6 +38,7 @@ impl Opened {
             may_have_lost_writes: info.may_have_lost_writes,
             is_remote,
             is_overfull: info.overfull,
+            is_new_on_valkey: false,
         }
     }
 
@@ -88,13 +91,16 @@ pub fn open(
     token: Option<&str>,
 ) -> PyResult<Opened> {
     let open = || {
-        let handle = open_at(&*locate(path, token)?, &settings.0, create, readonly)?;
+        let is_on_valkey = path.to_str().is_some_and(ValkeyFilter::is_locator);
+        let place = locate(path, token)?;
+        let is_new_on_valkey = create && is_on_valkey && !place.exists()?;
+        let handle = open_at(&*place, &settings.0, create, readonly)?;
         if let Some(choice) = settings.0.when_full {
             handle.set_when_full(choice)?;
         }
         let info = handle.info()?;
         settings.0.expect(&info)?;
-        Ok(Opened::stored(handle, &info))
+        Ok(Opened { is_new_on_valkey, ..Opened::stored(handle, &info) })
     };
     py.detach(open).or_raise()
 }

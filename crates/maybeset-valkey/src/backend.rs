@@ -115,11 +115,13 @@ impl Backend for ValkeyFilter {
     }
 
     fn has_seen_lost_writes(&self) -> bool {
-        self.known.has_seen_lost_writes.load(Relaxed)
+        self.known.has_seen_lost_writes.load(Relaxed) || self.known.was_lost_whole.load(Relaxed)
     }
 
     fn accept_lost_writes(&self) -> Result<()> {
-        self.on_current(Session::accept_lost_writes)
+        self.on_current(Session::accept_lost_writes)?;
+        self.known.was_lost_whole.store(false, Relaxed);
+        Ok(())
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

@@ -9,6 +9,7 @@ use maybeset::integration::{Backend, PerProcess};
 use maybeset::{Error, Filter, Options, Query, Result};
 
 use crate::ended_claims::EndedClaims;
+use crate::history::History;
 use crate::locator::{self, Locator};
 use crate::nodes::KnownNodes;
 use crate::session::Session;
@@ -76,12 +77,23 @@ impl ValkeyFilter {
         let session = idle().pop();
         let mut session = session.map_or_else(|| Session::new(&self.locator, &self.known), Ok)?;
         let result = work(&mut session);
+        let was_lost_whole = result.is_ok() && self.has_started_afresh(&session.history);
+        self.known.was_lost_whole.fetch_or(was_lost_whole, Relaxed);
         if let Some(lost) = session.saw_lost_writes() {
             self.known.has_seen_lost_writes.store(lost, Relaxed);
         }
         idle().push(session);
         self.known.has_served.fetch_or(result.is_ok(), Relaxed);
         result
+    }
+
+    /// Notes the history that a call has found, and compares it with the one before.
+    fn has_started_afresh(&self, history: &str) -> bool {
+        if history.is_empty() || **self.known.history.load() == history {
+            return false;
+        }
+        let earlier = History::read(&self.known.history.swap(history.to_owned().into()));
+        History::read(history).zip(earlier).is_some_and(|(new, old)| new.starts_afresh_after(&old))
     }
 
     /// Makes the filter if there is none: by default a `scalable` one at rate 1e-9, with shards for

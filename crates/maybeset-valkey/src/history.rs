@@ -99,6 +99,15 @@ impl History {
         self.may_have_lost_writes || is_loss
     }
 
+    /// Whether it is of another filter than `earlier`, on none of the same servers. A server that comes back
+    /// empty leaves no other trace once someone has made the filter again.
+    pub(crate) fn starts_afresh_after(&self, earlier: &Self) -> bool {
+        let was_there =
+            |server: &Server| earlier.servers.iter().any(|old| old.run_id == server.run_id);
+        let are_known = !self.servers.is_empty() && !earlier.servers.is_empty();
+        self.version != earlier.version && are_known && !self.servers.iter().any(was_there)
+    }
+
     /// Gives nothing if the text makes no sense.
     pub(crate) fn read(text: &str) -> Option<Self> {
         let flag = |word: &str| ["0", "1"].contains(&word).then_some(word == "1");

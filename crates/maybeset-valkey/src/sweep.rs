@@ -44,7 +44,7 @@ impl Session {
         }
         Err(self.locator.damaged(format!(
             "the key {} is missing, as if it was evicted or deleted, while {} remains; delete the \
-             filter to start afresh",
+             filter first",
             self.meta.text, orphans[index].text
         )))
     }

@@ -25,7 +25,7 @@ pub use time::Timing;
 pub use upkeep::Upkeep;
 
 use crate::interrupt;
-use crate::messages::say;
+use crate::messages::{say, warn_of_new_loss};
 use crate::overlap::{self, FileId};
 use crate::progress::Progress;
 use crate::sys;
@@ -208,6 +208,7 @@ impl<'a> Input<'a> {
                 batch.hash(&self.hashing(filter)?);
             }
             let flow = self.visit_in_steps(&mut batch, filter, &mut visit)?;
+            warn_of_new_loss(filter);
             summary.add(&mut batch);
             if flow.is_break() {
                 break;

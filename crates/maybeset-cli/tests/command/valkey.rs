@@ -37,7 +37,7 @@ fn dedup_remembers_across_runs_and_claim_first_has_one_printer() {
     sandbox
         .feed(&format!("dedup --window 1h --state {}", server.locator("recent")), "a\nb\na\n")
         .exits(0)
-        .says(&["no such filter, so this run starts a new one"])
+        .says(&["no such filter, so this run has made a new one"])
         .prints("a\nb\n");
 }
 
@@ -149,7 +149,11 @@ fn a_restart_is_warned_of_until_the_loss_is_accepted() {
     server.call::<()>("SAVE");
     let mut running = sandbox.start(&format!("dedup --claim-first --state {crawl}"));
     running.echo("a\n");
+    let mut checking = sandbox.start(&format!("check -v {crawl}"));
+    checking.echo("b\n");
     server.restart("");
+    checking.echo("a\n");
+    checking.finish().exits(0).says(&["keys may be missing"]);
     running.echo("a\n");
     running.finish().exits(0).says(&["keys may be missing"]);
     sandbox.feed(&format!("check {crawl}"), "a\n").exits(0).says(&["keys may be missing"]);

@@ -44,6 +44,10 @@ pub(crate) struct KnownNodes {
     pub(crate) has_served: AtomicBool,
     /// The latest call found that the filter may have lost writes.
     pub(crate) has_seen_lost_writes: AtomicBool,
+    /// Another filter has taken the place of the one that it knew, on servers that have all changed.
+    pub(crate) was_lost_whole: AtomicBool,
+    /// The text of the history at the latest call that succeeded.
+    pub(crate) history: ArcSwap<String>,
 }
 
 /// Why a node is of no use.

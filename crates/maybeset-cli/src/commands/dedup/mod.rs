@@ -15,12 +15,13 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use maybeset::prelude::*;
 use maybeset::{Ability, Change, Error, Handle, Info, Stopped, WhenFull};
+use maybeset_client::Place;
 
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
 use crate::input::{Batch, Input, Purpose, Reading, Timing};
 use crate::magic::{self, Contents};
-use crate::messages::Overfull;
+use crate::messages::{Overfull, note_new_state};
 use crate::output::{Output, Sink, Writing};
 use crate::overlap::{self, FileId};
 use crate::reached::Outcome;
@@ -178,7 +179,14 @@ fn open_state(args: &Args, path: &Path, given: &Options) -> Result<Handle> {
     if place.exists()? {
         return stored::open(path);
     }
-    crate::messages::note_new_state(path);
+    create_state(args, (path, &*place), given).inspect(|_| note_new_state(path))
+}
+
+fn create_state(
+    args: &Args,
+    (path, place): (&Path, &dyn Place),
+    given: &Options,
+) -> Result<Handle> {
     let filter = match new_filter(args, given)? {
         // It is made in place, as it may be larger than this machine's memory.
         New::With(_) if args.timing.time.is_none() => {
