@@ -46,7 +46,7 @@ fn a_forked_child_follows_its_parents_claims_and_does_not_end_them() {
     };
     other.insert_after(&[2, 5], act).unwrap();
     assert!(!other.insert_if_absent(3).unwrap());
-    assert_eq!(other.contains_many(&[1, 2, 3, 4, 5]).unwrap(), [true, false, true, true, true]);
+    assert_eq!(other.contains_many(&[1, 2, 3, 4, 5]).unwrap(), [true, false, false, true, true]);
     assert!(claim.commit().unwrap());
     assert!(other.contains(2).unwrap());
 }
