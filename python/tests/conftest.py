@@ -116,6 +116,18 @@ def valkey(monkeypatch):
 
 
 @pytest.fixture
+def table():
+    """A table of users, for a guard."""
+    table = Table()
+    table.db.execute("PRAGMA journal_mode = WAL")
+    table.db.execute("CREATE TABLE users (name TEXT PRIMARY KEY)")
+    table.insert(*USERS)
+    yield table
+    for guard in table.guards:
+        guard.close()
+
+
+@pytest.fixture
 def python():
     """Runs source code in a new interpreter, and returns what it prints."""
 

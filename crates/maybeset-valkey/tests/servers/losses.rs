@@ -128,8 +128,8 @@ fn a_filter_whose_metadata_is_evicted_is_not_made_afresh() {
             node.call::<()>("DEL maybeset:f");
         };
         evict();
-        assert_fails(filter.create(&growing()), "delete the filter to start afresh");
-        assert_fails(filter.upload(&copy, false), "delete the filter to start afresh");
+        assert_fails(filter.create(&growing()), "delete the filter first");
+        assert_fails(filter.upload(&copy, false), "delete the filter first");
         filter.upload(&copy, true).unwrap();
         assert_eq!(nodes.keys().len(), keys);
         evict();
