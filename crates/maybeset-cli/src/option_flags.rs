@@ -11,9 +11,9 @@ use crate::values;
 /// The options that were given as flags.
 pub struct OptionFlags(pub Options);
 
-/// `--time` stands for the option `caller_time`.
+/// `--time` stands for the option `caller_time`, and `--allow` takes a file.
 fn with_flags() -> impl Iterator<Item = &'static Field<Options>> {
-    OPTIONS.iter().filter(|option| option.name != "caller_time")
+    OPTIONS.iter().filter(|option| !["caller_time", "allow"].contains(&option.name))
 }
 
 fn flag(option: &Field<Options>) -> Arg {
@@ -42,6 +42,9 @@ fn flag(option: &Field<Options>) -> Arg {
             .value_parser(|text: &str| values::rate(text).map(Value::Number)),
         ValueType::Duration => number("TIME", ": 90s, 10m, 1h30m or 7d")
             .value_parser(|text: &str| values::duration(text).map(Value::Duration)),
+        ValueType::List => flag.value_name("NAMES").action(ArgAction::Append).value_parser(
+            clap::builder::StringValueParser::new().map(|names| Value::List(vec![names])),
+        ),
         ValueType::Text | ValueType::Time => {
             flag.value_parser(clap::builder::StringValueParser::new().map(Value::Text))
         }
@@ -67,13 +70,18 @@ impl clap::FromArgMatches for OptionFlags {
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         for option in with_flags() {
+            let given = matches.get_many::<Value>(option.name).into_iter().flatten().cloned();
+            let given = given.reduce(|earlier, later| match (earlier, later) {
+                (Value::List(earlier), Value::List(later)) => {
+                    Value::List([earlier, later].concat())
+                }
+                (_, later) => later,
+            });
             // A switch that is absent leaves its option unset.
-            let given =
-                matches.get_one::<Value>(option.name).filter(|&value| *value != Value::Flag(false));
-            if let Some(value) = given {
+            if let Some(value) = given.filter(|value| *value != Value::Flag(false)) {
                 let refused =
                     |error| clap::Error::raw(ErrorKind::ValueValidation, format!("{error}\n"));
-                (option.set)(&mut self.0, value.clone()).map_err(refused)?;
+                (option.set)(&mut self.0, value).map_err(refused)?;
             }
         }
         Ok(())

@@ -21,6 +21,7 @@ impl Settings {
             (!is_plain(options.chosen_kind().unwrap_or_default()), "such kind"),
             (options.chosen_rule().unwrap_or_default() != MatchRule::Exact, "match rule"),
             (options.seed.is_some() || options.keyed == Some(true), "seed or secret"),
+            (options.allow.as_ref().is_some_and(|entries| !entries.is_empty()), "exceptions"),
             (options.shards.is_some(), "shards"),
             (
                 options.when_full == Some(WhenFull::Grow) && options.kind != Some(Kind::Scalable),

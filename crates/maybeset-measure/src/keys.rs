@@ -10,13 +10,15 @@ use maybeset::{Error, Info, KeyRef, Result};
 const BATCH: u64 = 8192;
 /// The most labels of a host that the `domain` rule looks at.
 const LABELS: u64 = 16;
+/// The most segments of a path that the `url-prefix` rule looks at.
+const SEGMENTS: u64 = 16;
 
 /// What a filter takes as keys.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct KeyFormat {
     pub keys: KeyType,
     pub rule: MatchRule,
-    pub phrase_length: Option<u32>,
+    comparison: Options,
 }
 
 /// Keys side by side in one buffer.
@@ -67,9 +69,12 @@ impl Packed {
 
 impl KeyList {
     pub(crate) fn new(format: KeyFormat, limit: u64) -> Result<Self> {
-        // A text that is looked up may be longer than any phrase.
-        let rule = if format.rule == MatchRule::Phrase { MatchRule::Exact } else { format.rule };
-        let seen = KeyFormat { rule, phrase_length: None, ..format }.exact_set()?;
+        // A text that is looked up need not be fit for an entry.
+        let seen = match format.rule {
+            MatchRule::Phrase | MatchRule::UrlPrefix => exact_set(Options::new())?,
+            MatchRule::Domain => exact_set(format.options().url_hosts())?,
+            _ => exact_set(format.options())?,
+        };
         Ok(Self { keys: Packed::default(), seen, limit, key_type: format.keys })
     }
 
@@ -104,7 +109,8 @@ impl KeyList {
     /// Gives the first `count` keys to be stored, and those of the rest that they do not cover.
     pub(crate) fn split(self, count: u64, format: KeyFormat) -> Result<[Keys; 2]> {
         drop(self.seen);
-        let (mut keys, stored, mut absent) = (self.keys, format.exact_set()?, Packed::default());
+        let (mut keys, stored, mut absent) =
+            (self.keys, exact_set(format.options())?, Packed::default());
         if format.rule.covers() {
             stored.insert_many(&keys.part(0..count))?;
         }
@@ -118,38 +124,42 @@ impl KeyList {
     }
 }
 
+/// A filter that is as good as an exact set.
+fn exact_set(comparison: Options) -> Result<Scalable> {
+    Scalable::from_options(&comparison.capacity(100_000).rate(1e-15))
+}
+
 impl KeyFormat {
     pub fn of(info: &Info) -> Self {
-        Self { keys: info.keys, rule: info.match_rule, phrase_length: info.phrase_length }
+        Self { keys: info.keys, rule: info.match_rule, comparison: info.options().comparison() }
     }
 
-    pub fn options(self) -> Options {
-        let options = Options::new().keys(self.keys).match_rule(self.rule);
-        match self.phrase_length {
-            Some(words) => options.phrase_length(words),
-            None => options,
-        }
-    }
-
-    /// A filter that is as good as an exact set.
-    fn exact_set(self) -> Result<Scalable> {
-        Scalable::from_options(&self.options().capacity(100_000).rate(1e-16))
+    pub fn options(&self) -> Options {
+        self.comparison.clone()
     }
 
     /// Writes the worst case that the promise covers: entries have every length, and an absent key
     /// has one candidate of each length, which it shares with no other key.
-    fn write(self, number: u64, stored: bool, text: &mut Vec<u8>) -> std::io::Result<()> {
+    fn write(&self, number: u64, stored: bool, text: &mut Vec<u8>) -> std::io::Result<()> {
         let name = if stored { "stored" } else { "absent" };
         let length = |longest: u64| if stored { 1 + number % longest } else { longest };
-        match (self.rule, self.phrase_length) {
-            (MatchRule::Domain, _) => {
+        match (self.rule, self.comparison.phrase_length) {
+            (MatchRule::Domain | MatchRule::UrlPrefix, _) => {
+                text.extend(if stored { &b"*."[..] } else { b"" });
                 text.extend((1..length(LABELS)).flat_map(|_| b"a."));
-                write!(text, "measure-{name}-{number}")
+                write!(text, "measure-{name}-{number}")?;
+                if self.rule == MatchRule::UrlPrefix {
+                    // One more than the most segments stands for a query and a route.
+                    let depth = if stored { number % (SEGMENTS + 3) } else { SEGMENTS + 1 };
+                    text.extend((0..depth.min(SEGMENTS)).flat_map(|_| b"/a"));
+                    text.extend(if depth > SEGMENTS { &b"?a#/a"[..] } else { b"" });
+                }
+                Ok(())
             }
             // Every run of one repeated word is also a run from the first position.
             (_, Some(longest)) => {
                 let start = text.len();
-                write!(text, "{name}_{number} ")?;
+                write!(text, "{name}{number} ")?;
                 let word = start..text.len();
                 for _ in 1..length(longest.into()) {
                     text.extend_from_within(word.clone());
@@ -182,7 +192,7 @@ impl Keys {
                 let first: u64 = if stored { 0x9d3a_61c5 << 32 } else { 0xb7e1_5163 << 32 };
                 visit(&range.map(|number| KeyRef::Unsigned(first + number)).collect::<Vec<_>>())
             }
-            Self::Generated { format, stored } => {
+            Self::Generated { ref format, stored } => {
                 let mut list = Packed::default();
                 for number in range {
                     format

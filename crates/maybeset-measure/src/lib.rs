@@ -99,7 +99,7 @@ impl Measurement {
         let factory = Factory::new(options, keys.as_ref().map_or(DEFAULT_CAPACITY, half))?;
         let (format, needed) = (factory.key_format()?, factory.keys_needed(fill));
         let [stored, absent] = match keys {
-            None => [true, false].map(|stored| Keys::Generated { format, stored }),
+            None => [true, false].map(|stored| Keys::Generated { format: format.clone(), stored }),
             Some(list) if list.len() > needed => list.split(needed, format)?,
             Some(list) => return Err(Error::TooFewKeys { found: list.len(), needed }),
         };

@@ -38,7 +38,7 @@ impl<'a> DryRun<'a> {
     }
 
     fn are_absent(&self, keys: Keys<'_>) -> Result<Vec<bool>, Error> {
-        let found = if self.info.match_rule.covers() {
+        let found = if self.info.needs_text() {
             let mut entries = Vec::new();
             self.filter.hasher()?.hash_into(keys.iter(), &mut entries)?;
             for entry in &mut entries {
@@ -53,10 +53,9 @@ impl<'a> DryRun<'a> {
 
     /// A filter that compares keys in the same way, and adds next to nothing to the rate.
     fn options(&self) -> Options {
-        let Info { keys, match_rule, phrase_length, rate, seed, .. } = self.info;
-        let mut options = Options::new().keys(keys).match_rule(match_rule);
-        (options.phrase_length, options.keyed) = (phrase_length, Some(seed.is_none()));
-        options.capacity(self.expected_keys.max(1) as u64).rate((rate * 1e-3).clamp(1e-16, 1e-9))
+        let (mut options, rate) = (self.info.options().comparison(), self.info.rate);
+        options.keyed = Some(self.info.seed.is_none());
+        options.capacity(self.expected_keys.max(1) as u64).rate((rate * 1e-3).clamp(1e-15, 1e-9))
     }
 }
 

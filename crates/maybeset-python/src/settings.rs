@@ -38,9 +38,18 @@ fn read(name: &str, value_type: ValueType, value: &Bound<'_, PyAny>) -> PyResult
         ValueType::Whole(range) => Value::Whole(whole(name, value, range)?),
         ValueType::Number | ValueType::Rate => Value::Number(value.extract()?),
         ValueType::Text | ValueType::Choice(_) => Value::Text(value.extract()?),
+        ValueType::List => Value::List(strings(value)?),
         ValueType::Duration => Value::Duration(duration(name, value)?),
         ValueType::Time => Value::Time(UNIX_EPOCH + duration(name, value)?),
     })
+}
+
+/// One string, or any number of them.
+fn strings(value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    match value.extract() {
+        Ok(one) => Ok(vec![one]),
+        Err(_) => value.try_iter()?.map(|item| item?.extract()).collect(),
+    }
 }
 
 /// The fields of `maybeset info`, with times in seconds.
@@ -53,6 +62,7 @@ pub fn info_fields(py: Python<'_>, report: (Info, Estimate)) -> PyResult<Bound<'
             Some(Value::Whole(whole)) => fields.set_item(field.name, whole),
             Some(Value::Number(number)) => fields.set_item(field.name, number),
             Some(Value::Text(text)) => fields.set_item(field.name, text),
+            Some(Value::List(list)) => fields.set_item(field.name, list),
             Some(Value::Duration(length)) => fields.set_item(field.name, length.as_secs_f64()),
             Some(Value::Time(time)) => fields.set_item(
                 field.name,

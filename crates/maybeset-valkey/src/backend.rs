@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use maybeset::integration::{Abilities, AsBackend, Backend, Claims, Guarding, Properties};
+use maybeset::integration::{Abilities, AsBackend, Backend, Claims, Guarding, Match, Properties};
 use maybeset::integration::{Replace, Trust, save_with};
 use maybeset::{
     Ability, Change, Claimed, Estimate, Filter, Hasher, Info, Insert, Keys, Load, Query, Result,
@@ -87,6 +87,16 @@ impl Backend for ValkeyFilter {
         self.find_in_strips(keys, found, |_, _| Ok(()))
     }
 
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        self.on_current(|session, version| {
+            session.check()?;
+            let lengths = session.lengths;
+            version
+                .spec
+                .matches(keys, lengths, |digests, found| session.find(version, digests, found))
+        })
+    }
+
     fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
         let action = match how {
             Change::Insert => Action::Insert,
@@ -106,11 +116,11 @@ impl Backend for ValkeyFilter {
 
     /// Puts an empty filter in its place, so the servers need room for both for a moment.
     fn remove_all(&self) -> Result<()> {
-        let (spec, trust) =
-            self.on_current(|session, version| Ok((version.spec, session.trust(version)?)))?;
+        let (spec, trust) = self
+            .on_current(|session, version| Ok((version.spec.clone(), session.trust(version)?)))?;
         let purpose = Purpose::Clear(trust.max(Trust::Incomplete));
         self.session(|session| {
-            session.publish(spec, Some(spec.shards()), &spec.blank()?, None, purpose)
+            session.publish(spec.clone(), Some(spec.shards()), &spec.blank()?, None, purpose)
         })
     }
 

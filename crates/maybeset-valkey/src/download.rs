@@ -38,7 +38,7 @@ impl Session {
         file: &File,
         name: &Path,
     ) -> Result<(), Abort> {
-        let mut writer = StreamWriter::new(file, name, version.spec)?;
+        let mut writer = StreamWriter::new(file, name, &version.spec)?;
         let mut layers = self.survey(version)?;
         for SurveyedLayer { indexed, shards, .. } in &layers {
             let strings = (0..version.states.len()).flat_map(|shard| {

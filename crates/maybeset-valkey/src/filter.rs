@@ -105,7 +105,13 @@ impl ValkeyFilter {
             }
             let spec =
                 ShardedSpec::new(&session.with_default_shards(&options.clone().or_growing())?)?;
-            session.publish(spec, spec.shards_asked(), &spec.blank()?, None, Purpose::Create)
+            session.publish(
+                spec.clone(),
+                spec.shards_asked(),
+                &spec.blank()?,
+                None,
+                Purpose::Create,
+            )
         });
         match made {
             Err(Error::Exists { .. }) => self.expect(options),
@@ -119,7 +125,7 @@ impl ValkeyFilter {
         self.session(|session| {
             let options = session.with_default_shards(options)?;
             let spec = ShardedSpec::new(&options)?;
-            session.plan(spec, spec.shards_asked(), &spec.blank()?).map(|_| options)
+            session.plan(spec.clone(), spec.shards_asked(), &spec.blank()?).map(|_| options)
         })
     }
 
@@ -151,7 +157,7 @@ impl ValkeyFilter {
         let publish = move |session: &mut Session| {
             let reader: &mut dyn Read = &mut reader;
             let (bits, spec, contents) = StreamReader::new(reader, self.locator.path())?;
-            session.publish(spec, spec.shards_asked(), &contents, Some(bits), purpose)
+            session.publish(spec.clone(), spec.shards_asked(), &contents, Some(bits), purpose)
         };
         std::thread::scope(|scope| {
             let publisher = scope.spawn(|| self.session(publish));

@@ -9,7 +9,6 @@ use crate::request::KeyName;
 
 /// The layouts on a server. They differ only in the filter's key version, which is their number.
 const LAYOUTS: [u8; 2] = [1, 2];
-const SETTINGS_BYTES: usize = 256;
 
 /// The fields of the metadata key. The last two are followed by a version's id.
 pub(crate) const CURRENT: &str = "current";
@@ -90,8 +89,7 @@ impl Version {
                 id: (*layout).into(),
             });
         }
-        let (settings, tags) = rest.split_at_checked(SETTINGS_BYTES).ok_or_else(damaged)?;
-        let mut spec = ShardedSpec::from_bytes(settings, locator.path())?;
+        let (mut spec, tags) = ShardedSpec::from_bytes(rest, locator.path())?;
         spec.when_full = WhenFull::ALL.iter().copied().find(|&choice| choice as u8 == flags >> 1);
         spec.key_version = (*layout).into();
         let tags: Vec<String> =

@@ -72,7 +72,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
         let Self { filter, hasher, candidates, scratch } = self;
         let mut result = Ok(());
         hasher.as_text(0, key.as_key(), |key| {
-            hasher.rule.candidates(key, Lengths::ALL, scratch, |text| {
+            hasher.rule.candidates(key, Lengths::ALL, scratch, |text, _| {
                 if result.is_ok() {
                     let found = filter.contains(hasher.candidate(text));
                     result =
@@ -96,7 +96,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
     pub fn is_confirmed(&mut self, key: impl Key) -> Result<bool> {
         let mut confirmed = false;
         self.hasher.as_text(0, key.as_key(), |key| {
-            self.hasher.rule.candidates(key, Lengths::ALL, &mut self.scratch, |text| {
+            self.hasher.rule.candidates(key, Lengths::ALL, &mut self.scratch, |text, _| {
                 confirmed |= self.candidates.is_listed.get(text) == Some(&true);
             });
         })?;

@@ -9,13 +9,14 @@
 
 pub use crate::backend::{AsBackend, Backend, ClaimId, Claims, Holder, Properties};
 pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
+pub use crate::backend::{mask, masked};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;
 #[cfg(feature = "os")]
 pub use crate::claims::{Claimant, Commit, LEASE};
 #[cfg(feature = "os")]
 pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
-pub use crate::keys::{DigestSet, HashedKeyBytes, parse_integer};
+pub use crate::keys::{DigestSet, HashedKeyBytes, Match, parse_integer, phrase_length};
 pub use crate::kinds::merge::Combine;
 #[cfg(feature = "os")]
 pub use crate::places::file::delete;

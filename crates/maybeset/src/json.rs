@@ -12,6 +12,7 @@ fn to_json<T>(fields: &[Field<T>], of: &T) -> Map<String, Json> {
         Value::Whole(whole) => json!(whole),
         Value::Number(number) => json!(number),
         Value::Text(text) => json!(text),
+        Value::List(list) => json!(list),
         Value::Duration(duration) => json!(duration.as_secs_f64()),
         Value::Time(time) => json!(humantime::format_rfc3339_millis(time).to_string()),
     };
@@ -35,6 +36,12 @@ fn read(value_type: ValueType, json: &Json) -> Result<Value, &'static str> {
         ValueType::Number | ValueType::Rate => json.as_f64().map(Value::Number).ok_or("a number"),
         ValueType::Text | ValueType::Choice(_) => {
             json.as_str().map(|text| Value::Text(text.into())).ok_or("a string")
+        }
+        ValueType::List => {
+            let strings = |list: &Vec<Json>| {
+                list.iter().map(|item| item.as_str().map(String::from)).collect()
+            };
+            json.as_array().and_then(strings).map(Value::List).ok_or("an array of strings")
         }
         ValueType::Duration => {
             json.as_f64().and_then(Value::seconds).map(Value::Duration).ok_or("seconds")

@@ -33,7 +33,7 @@
 //! All take `&self`: share a filter between threads as it is. Lookups take no lock, and of the
 //! callers that race to insert a key exactly one is told that it is new.
 //!
-//! The feature `matching` adds the `url`, `domain` and `phrase` [rules](MatchRule), and with them the
+//! The feature `matching` adds the [rules](MatchRule) other than `exact`, and with them the
 //! Unicode tables that they need. Without it, such a filter can be neither made nor opened.
 //!
 //! The default feature `os` adds all that needs files, mappings or threads: `save`, `load`,
@@ -60,6 +60,7 @@ mod guard;
 mod json;
 mod plan;
 mod removal;
+mod scanner;
 
 mod places;
 
@@ -80,7 +81,7 @@ mod types;
 
 mod sys;
 
-pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Merge, Query, Remove};
+pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Matches, Merge, Query, Remove};
 pub use blocks::kernel_name;
 #[cfg(feature = "os")]
 pub use claims::Claim;
@@ -95,6 +96,7 @@ pub use kinds::{
 pub use places::file::{FilterFile, Snapshot};
 pub use plan::{Needs, Plan, Recommendation, Textbook};
 pub use removal::Removal;
+pub use scanner::{Scanned, Scanner};
 pub use types::{Ability, Change, Code, Error, Estimate, Forecast, Info, KeyType, Kind, MatchRule};
 pub use types::{Options, Result, Stopped, Verified, WhenFull};
 

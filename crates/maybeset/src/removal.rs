@@ -55,7 +55,7 @@ impl<'a> Removal<'a> {
     }
 
     /// Removes the next keys of the list, as [`Handle::change`] does. A refusal has [`Code::Mismatch`].
-    /// Under a rule that [covers](crate::MatchRule::covers), the keys must not be hashed.
+    /// Where lookups [need their text](crate::Info::needs_text), the keys must not be hashed.
     pub fn remove(&mut self, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
         if answers.len() != keys.len() {
             return Err(

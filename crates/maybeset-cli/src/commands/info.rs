@@ -61,6 +61,7 @@ fn table(fields: &Value) -> String {
             Value::Null => return None,
             Value::String(text) => text.clone(),
             Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
+            Value::Array(list) => Vec::from_iter(list.iter().filter_map(Value::as_str)).join(","),
             _ if value.is_f64() => brief(value.as_f64()?),
             _ => value.to_string(),
         };

@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<()> {
     let input = args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
     naming(&args.filter, filter.require(Ability::Remove))?;
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
-    let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.match_rule.covers());
+    let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.needs_text());
     let result = Flusher::during(&filter, |flusher| {
         input.until_interrupted().with_upkeep(flusher).for_each(&filter, |batch| {
             if batch.is_empty() {

@@ -18,8 +18,7 @@ pub fn digest(key: &HashedKey) -> u128 {
 /// A hasher to which two keys are equal if they are to a filter with these options. It has
 /// 64 bits, which are faster, unless a `rate` this low needs 128.
 pub fn hasher_for(filter: &Options, rate: f64) -> maybeset::Result<Hasher> {
-    let mut options = Options::new().capacity(1).rate(rate);
-    (options.keys, options.keyed) = (filter.keys, filter.keyed);
-    (options.match_rule, options.phrase_length) = (filter.match_rule, filter.phrase_length);
+    let mut options = filter.comparison().capacity(1).rate(rate);
+    options.keyed = filter.keyed;
     Bloom::from_options(&options)?.hasher()
 }

@@ -142,7 +142,7 @@ impl<'a> Input<'a> {
 
     fn hashing(&self, filter: &impl Query) -> Result<Hashing> {
         let info = filter.info()?;
-        if matches!(self.purpose, Purpose::Lookup { .. }) && info.match_rule.covers() {
+        if matches!(self.purpose, Purpose::Lookup { .. }) && info.needs_text() {
             return Ok(Hashing::None);
         }
         // A filter on a server may be replaced between two requests of one batch, so it gets the text.

@@ -95,7 +95,7 @@ impl NextSecret {
 
     /// The new filter's way of hashing, given the old one's.
     pub fn hasher(self, old: &Hasher) -> Hasher {
-        Hasher::new(old.keys, old.rule, HashFunction::Keyed, self.words())
+        Hasher::new(old.keys, old.rule.with_exceptions(false), HashFunction::Keyed, self.words())
     }
 
     /// The new filter's options, given those that it would otherwise have.

@@ -8,7 +8,7 @@ use super::claiming::Claims;
 use super::guarding::Guarding;
 #[cfg(feature = "os")]
 use crate::files::Replace;
-use crate::keys::{Hasher, Key, KeyRef, Keys};
+use crate::keys::{Hasher, Key, KeyRef, Keys, Match};
 use crate::kinds::merge::Combine;
 use crate::kinds::{Engine, Filter, definition};
 use crate::store::Store;
@@ -71,6 +71,18 @@ pub trait Backend: Send + Sync {
         let mut answer = [false];
         self.change(how, Keys::Any(&[key]), &mut answer).map_err(|stopped| stopped.cause)?;
         Ok(answer[0])
+    }
+
+    /// Every match in the keys, by key and then by start, with the longest first. The default suits a
+    /// filter that compares whole keys.
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        let mut found = vec![false; keys.len()];
+        self.find(keys, &mut found)?;
+        let whole = |(key, text)| match text {
+            KeyRef::Bytes(text) => Match { key, span: 0..text.len() },
+            _ => Match { key, span: 0..0 },
+        };
+        Ok(keys.iter().enumerate().filter(|&(key, _)| found[key]).map(whole).collect())
     }
 
     /// The claims on it.

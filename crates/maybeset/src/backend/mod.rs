@@ -4,6 +4,7 @@ mod claiming;
 mod guarding;
 mod handle;
 mod interface;
+mod matches;
 mod traits;
 
 pub use claiming::{ClaimId, Claimed, Claims, Holder};
@@ -13,4 +14,6 @@ pub use guarding::{GuardStatus, Guarding, NextSecret, Trust};
 pub use handle::Handle;
 pub(crate) use interface::from_bytes;
 pub use interface::{AsBackend, Backend, Properties};
+pub(crate) use matches::is_next;
+pub use matches::{Matches, mask, masked};
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};

@@ -1,14 +1,16 @@
 //! The methods that users call, written once over [`Backend`].
 
 use std::io::Write;
+use std::ops::Range;
 #[cfg(feature = "os")]
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::interface::{AsBackend, Backend};
+use super::matches::{Matches, masked};
 #[cfg(feature = "os")]
 use crate::files::Replace;
-use crate::keys::{Hasher, Key, Keys};
+use crate::keys::{Hasher, Key, KeyRef, Keys};
 use crate::kinds::Filter;
 use crate::types::{Change, Estimate, Info, Options, Result};
 
@@ -37,6 +39,22 @@ pub trait Query: AsBackend {
         let mut found = vec![false; keys.len()];
         self.find_slice(keys, &mut found)?;
         Ok(found)
+    }
+
+    /// Where the entries match in each of the texts.
+    fn matches<T: AsRef<[u8]>>(&self, texts: &[T]) -> Result<Matches> {
+        let keys = Vec::from_iter(texts.iter().map(|text| KeyRef::Bytes(text.as_ref())));
+        self.backend().find_matches(Keys::Any(&keys)).map(Matches)
+    }
+
+    /// The bytes of each match in a text, as [`Matches::spans`] chooses them.
+    fn spans(&self, text: impl AsRef<[u8]>) -> Result<Vec<Range<usize>>> {
+        Ok(self.matches(&[text])?.spans(0).collect())
+    }
+
+    /// The text with a star for each character of any match. Tabs and line endings stay.
+    fn mask(&self, text: &str) -> Result<String> {
+        Ok(masked(text, self.matches(&[text])?.overlapping(0)))
     }
 
     /// The filter's settings and state. This reads none of its bits. On Valkey it fails if any

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 use super::batch::{Keys, with_slice};
 use super::digest::{Digest, GOLDEN, ROOT_3, fold, multiply};
 use super::key::{HashedKey, Key, KeyRef, excerpt, not_an_integer, parse_int};
-use super::rules::{Lengths, Rule, Scratch};
+use super::rules::{Lengths, Place, Rule, Scratch};
 use crate::types::{Error, HashFunction, KeyType, MatchRule, Result};
 
 /// The two cases that are cheap enough to hash inside the batch loop, and the rest.
@@ -43,22 +43,30 @@ pub struct Hasher {
     /// The integer hash's seed, spread over all 64 bits, and its two multipliers. Read from memory, a
     /// multiplier is an operand of the multiplication. As a constant it would need its own instruction.
     int: [u64; 3],
-    /// Tells hashers apart without revealing a secret. Its low byte is zero.
+    /// Tells hashers apart without revealing a secret. Its two low bytes are zero.
     tag: u64,
 }
 
 impl Hasher {
     pub(crate) fn new(keys: KeyType, rule: Rule, function: HashFunction, seed: [u64; 2]) -> Self {
         let path = match (function, keys, rule.name) {
+            _ if rule.needs_text() => HashPath::General,
             (HashFunction::Fast64, KeyType::Int, MatchRule::Exact) => HashPath::Int64,
             (HashFunction::Fast64, KeyType::Bytes, MatchRule::Exact) => HashPath::Bytes64,
             _ => HashPath::General,
         };
         let int = [xxh3_64_with_seed(&[], seed[0]), GOLDEN, ROOT_3];
-        let [name, version, parameter] = rule.encode().map(|word| word as u8);
-        let settings = [keys as u8, function as u8, name, version, parameter];
-        let tag = SipHasher13::new_with_keys(seed[0], seed[1]).hash(&settings).h1 << 8;
+        let [name, version, parameters] = rule.encode();
+        let settings =
+            [keys as u8, function as u8, name as u8, version as u8, rule.has_exceptions.into()];
+        let settings =
+            [&settings[..], &parameters.to_le_bytes(), rule.dropped().as_bytes()].concat();
+        let tag = SipHasher13::new_with_keys(seed[0], seed[1]).hash(&settings).h1 << 16;
         Self { keys, rule, function, seed, path, int, tag }
+    }
+
+    pub(crate) fn with_rule(&self, rule: Rule) -> Self {
+        Self::new(self.keys, rule, self.function, self.seed)
     }
 
     /// A different secret for each number, if the hash is keyed.
@@ -73,7 +81,7 @@ impl Hasher {
     /// Hashes a key. It fails for one that the filter would refuse to insert.
     #[inline]
     pub fn hash(&self, key: impl Key) -> Result<HashedKey> {
-        if self.rule.name.covers() {
+        if self.rule.needs_text() {
             return self.hash_entry(0, key.as_key());
         }
         self.check_one(0, key.as_key())?;
@@ -88,7 +96,9 @@ impl Hasher {
         hashed: &mut Vec<HashedKey>,
     ) -> Result<()> {
         let (tag, seed, mut keys) = (self.tag, self.seed[0], keys.into_iter());
-        if (self.keys, self.rule.name) != (KeyType::Bytes, MatchRule::Exact) {
+        if (self.keys, self.rule.name) != (KeyType::Bytes, MatchRule::Exact)
+            || self.rule.needs_text()
+        {
             return keys.try_for_each(|key| self.hash(key).map(|key| hashed.push(key)));
         }
         for key in keys {
@@ -118,10 +128,10 @@ impl Hasher {
     #[inline(never)]
     fn hash_entry(&self, index: usize, key: KeyRef<'_>) -> Result<HashedKey> {
         match key {
-            KeyRef::Hashed(hashed) if hashed.tag >> 8 == self.tag >> 8 => Ok(*hashed),
-            _ => self.as_entry(index, key, &mut Scratch::default(), |text, length| HashedKey {
-                digest: self.bytes(text),
-                tag: self.tag | u64::from(length),
+            KeyRef::Hashed(hashed) if hashed.tag >> 16 == self.tag >> 16 => Ok(*hashed),
+            _ => self.as_entry(index, key, &mut Scratch::default(), |text, lengths| HashedKey {
+                digest: self.spelled(text),
+                tag: self.tag | u64::from(u16::from_le_bytes(lengths)),
             }),
         }
     }
@@ -131,7 +141,7 @@ impl Hasher {
     #[inline(always)]
     pub(crate) fn check_all<K: Key>(&self, keys: &[K]) -> Result<Lengths> {
         let mut keys = keys.iter().map(Key::as_key).enumerate();
-        if self.rule.name.covers() {
+        if self.rule.needs_text() {
             return keys.try_fold(Lengths::default(), |lengths, (index, key)| {
                 Ok(lengths.with(self.hash_entry(index, key)?.lengths()))
             });
@@ -169,7 +179,7 @@ impl Hasher {
             (KeyRef::Unsigned(int), _) => digits.format(int),
             (KeyRef::Signed(int), KeyType::Bytes) => digits.format(int),
             (KeyRef::Signed(int), KeyType::Int) => digits.format(int.cast_unsigned()),
-            (KeyRef::Hashed(hashed), _) if hashed.tag >> 8 != self.tag >> 8 => {
+            (KeyRef::Hashed(hashed), _) if hashed.tag >> 16 != self.tag >> 16 => {
                 return Err(Error::OtherHasher);
             }
             (KeyRef::Hashed(_), _) => {
@@ -180,16 +190,16 @@ impl Hasher {
         Ok(read(text.as_bytes()))
     }
 
-    /// Passes on the text that is stored for an entry, and its length.
+    /// Passes on the text that is stored for an entry, and its lengths.
     pub(crate) fn as_entry<T>(
         &self,
         index: usize,
         key: KeyRef<'_>,
         scratch: &mut Scratch,
-        read: impl FnOnce(&[u8], u8) -> T,
+        read: impl FnOnce(&[u8], [u8; 2]) -> T,
     ) -> Result<T> {
         self.as_text(index, key, |key| match self.rule.entry(key, scratch) {
-            Ok((text, length)) => Ok(read(text, length)),
+            Ok((text, lengths)) => Ok(read(text, lengths)),
             Err(reason) => Err(Error::NotAnEntry { index, text: excerpt(key), reason }),
         })?
     }
@@ -200,22 +210,28 @@ impl Hasher {
         HashedKey { digest: self.spelled(text), tag: self.tag }
     }
 
-    /// Visits the digests of a key's candidates.
+    /// Visits the digests of a key's candidates, and their places.
     #[inline]
     pub(crate) fn candidates(
         &self,
         (index, key): (usize, KeyRef<'_>),
         held: Lengths,
         scratch: &mut Scratch,
-        mut visit: impl FnMut(Digest),
+        mut visit: impl FnMut(Digest, Place),
     ) -> Result<()> {
         match key {
             KeyRef::Hashed(candidate) if candidate.tag == self.tag => {
-                visit(candidate.digest);
+                visit(candidate.digest, Place::words(0..0));
                 Ok(())
             }
             _ => self.as_text(index, key, |key| {
-                self.rule.candidates(key, held, scratch, |text| visit(self.bytes(text)));
+                self.rule.candidates(
+                    key,
+                    held,
+                    scratch,
+                    #[inline(always)]
+                    |text, place| visit(self.spelled(text), place),
+                );
             }),
         }
     }

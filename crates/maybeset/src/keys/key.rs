@@ -22,20 +22,21 @@ pub enum KeyRef<'a> {
 }
 
 /// A key hashed by a [`Hasher`](crate::Hasher). Filters that hash the same way take it as they take the key;
-/// others refuse it with [`Error::OtherHasher`]. Under a rule that [covers](crate::MatchRule::covers) it is
+/// others refuse it with [`Error::OtherHasher`]. Where lookups [need the text](crate::Info::needs_text) it is
 /// an entry, which can be inserted and removed, but looked up only [alone](Self::alone).
 #[derive(Clone, Copy)]
 pub struct HashedKey {
     pub(super) digest: Digest,
-    /// The hasher's tag, plus the entry's length.
+    /// The hasher's tag, with the entry's lengths in its two low bytes.
     pub(super) tag: u64,
 }
 
 impl HashedKey {
-    /// The form in which an entry can be looked up. It then matches itself, and no entry that covers it.
+    /// The form in which an entry can be looked up. It then matches itself, and no entry that covers it,
+    /// whatever the exceptions are.
     #[must_use]
     pub fn alone(self) -> Self {
-        Self { tag: self.tag & !0xff, ..self }
+        Self { tag: self.tag & !0xffff, ..self }
     }
 
     #[inline(always)]
@@ -43,10 +44,10 @@ impl HashedKey {
         self.digest
     }
 
-    /// The entry's length, if its rule has lengths.
+    /// The entry's lengths, if its rule has any.
     #[inline(always)]
     pub(crate) fn lengths(self) -> Lengths {
-        Lengths::of(self.tag as u8)
+        Lengths::of_entry([self.tag as u8, (self.tag >> 8) as u8])
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod batch;
 pub(crate) mod digest;
+mod exceptions;
 mod hasher;
 mod key;
+mod matcher;
 mod repeats;
 pub(crate) mod rules;
 mod set;
@@ -11,10 +13,14 @@ mod set;
 pub use batch::Keys;
 pub(crate) use batch::with_slice;
 pub use digest::Digest;
+pub(crate) use exceptions::{Exceptions, MAX_EXCEPTIONS};
 pub(crate) use hasher::HashPath;
 pub use hasher::Hasher;
 #[cfg(feature = "os")]
 pub(crate) use key::parse_int;
 pub use key::{HashedKey, HashedKeyBytes, Key, KeyRef, parse_integer};
+pub use matcher::Match;
+pub(crate) use matcher::Matcher;
 pub(crate) use repeats::Repeats;
+pub use rules::phrase_length;
 pub use set::DigestSet;

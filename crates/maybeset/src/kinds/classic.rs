@@ -13,7 +13,6 @@ use crate::batch::flags::retain_where;
 use crate::batch::pipeline::{ahead, prefetch};
 use crate::keys::Digest;
 use crate::keys::digest::{fold, scale};
-use crate::keys::rules::Lengths;
 use crate::store::{Definition, Layer, Shape, Spec, Store, words};
 use crate::types::options::{MAX_CAPACITY, MIN_RATE};
 use crate::types::{
@@ -143,7 +142,7 @@ impl Classic {
         let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
         let capacity = DEFINITION.capacity_for(options).unwrap_or(best.clamp(1, MAX_CAPACITY));
         DEFINITION.validate(options)?;
-        let probes = f64::from(resolve::rule(options)?.probes(Lengths::ALL));
+        let probes = resolve::rule(options)?.shares();
         let rate = rate_at(bits, hashes.into(), capacity as f64).max(MIN_RATE) * probes;
         let settled =
             options.clone().capacity(capacity).headroom(1.0).rate(rate.min(1f64.next_down()));

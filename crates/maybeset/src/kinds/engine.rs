@@ -2,10 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::keys::rules::{Lengths, Scratch};
 use crate::keys::{Digest, Hasher, Key};
 use crate::store::{Layer, Store};
-use crate::types::{Ability, Error, Estimate, Info, Result, Stopped};
+use crate::types::{Ability, Estimate, Info, Result, Stopped};
 
 /// Keys hashed and probed at a time: their digests stay in the second-level cache, and a lock is
 /// held for tens of microseconds.
@@ -33,7 +32,8 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     /// An empty store in memory with the same settings.
     fn empty_store(&self) -> Result<Store> {
-        let mut store = Store::new(*self.store().spec(), Some(self.store().layer(0)?.shape))?;
+        let mut store =
+            Store::new(self.store().spec().clone(), Some(self.store().layer(0)?.shape))?;
         store.limit(self.store().header().when_full(), false)?;
         Ok(store)
     }
@@ -104,9 +104,9 @@ pub trait Engine: Sized + Send + Sync + 'static {
     #[inline(always)]
     fn hash_and_find(&self, key: impl Key) -> Result<bool> {
         let (store, mut found) = (self.store(), [false]);
-        if store.hasher().rule.name.covers() {
+        if store.hasher().rule.needs_text() {
             let find = |digests: &[Digest], found: &mut [bool]| self.find_digests(digests, found);
-            by_candidates(store.hasher(), store.header().lengths(), &[key], &mut found, find)?;
+            store.matcher().answer(&[key], &mut found, find)?;
             return Ok(found[0]);
         }
         self.find_digest(store.hasher().hash(key)?.digest())
@@ -158,41 +158,4 @@ pub(crate) fn in_strips<K: Key, A>(
         apply(&digests, answers).map_err(|stopped| stopped.after(index * STRIP))?;
     }
     Ok(())
-}
-
-/// Gives each key the greatest answer that `ask` has for any of its candidates, in a filter whose
-/// entries have the `held` lengths.
-#[inline(never)]
-pub(crate) fn by_candidates<K: Key, A: Copy + Default + Ord, E: From<Error>>(
-    hasher: &Hasher,
-    held: Lengths,
-    keys: &[K],
-    answers: &mut [A],
-    mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
-) -> Result<(), E> {
-    answers.fill(A::default());
-    let (mut digests, mut owners, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
-    let mut ask_strip = |digests: &[Digest], owners: &[usize]| {
-        theirs.resize(digests.len(), A::default());
-        let asked = ask(digests, &mut theirs);
-        for (&owner, &answer) in owners.iter().zip(&theirs) {
-            answers[owner] = answers[owner].max(answer);
-        }
-        asked
-    };
-    let (mut scratch, mut result) = (Scratch::default(), Ok(()));
-    for (index, key) in keys.iter().enumerate() {
-        hasher.candidates((index, key.as_key()), held, &mut scratch, |digest| {
-            digests.push(digest);
-            owners.push(index);
-            if digests.len() == STRIP {
-                if result.is_ok() {
-                    result = ask_strip(&digests, &owners);
-                }
-                digests.clear();
-                owners.clear();
-            }
-        })?;
-    }
-    result.and_then(|()| ask_strip(&digests, &owners))
 }

@@ -81,6 +81,13 @@ impl Filter {
         wrap(options.definition().empty_store(options)?)
     }
 
+    /// Gives it these [exceptions](Options::allow()), in place of any that it has.
+    pub fn allowing(self, entries: impl IntoIterator<Item: Key>) -> Result<Self> {
+        let mut store = self.into_store();
+        store.set_spec(store.spec().clone().allowing(entries)?);
+        wrap(store)
+    }
+
     /// Makes it do what it would in a file once it is full: a `bloom` grows and the other fixed kinds
     /// refuse keys, unless a choice was saved with it. A `choice` that is given replaces that one.
     pub fn keeping_its_rate(self, choice: Option<WhenFull>) -> Result<Self> {

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{classic, limit};
 use crate::blocks::{Geometry, model};
-use crate::keys::rules::Rule;
 use crate::store::header::HeaderWord;
 use crate::store::{CHUNK, Store};
 use crate::types::{Ability, Error, Estimate, Kind, Result, WhenFull};
@@ -29,10 +28,13 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
         return Err(Error::Unsupported { kind: a.kind(), action, advice });
     }
     Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
-    let (rule, other) = (a.hasher.rule, b.hasher.rule);
-    Error::unless_equal("match rule", rule.name, other.name)?;
-    let length = |rule: Rule| rule.phrase_length().unwrap_or(0);
-    Error::unless_equal("phrase length", length(rule), length(other))?;
+    Error::unless_equal("match rule", a.hasher.rule.name, b.hasher.rule.name)?;
+    let mut options = b.info().options();
+    for flag in [&mut options.loose, &mut options.url_hosts] {
+        flag.get_or_insert(false);
+    }
+    options.drop_params.get_or_insert_default();
+    options.expect_rule(&a.info())?;
     Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
     if a.hasher.seed != b.hasher.seed {
         return Error::unless_equal(
@@ -40,6 +42,10 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
             "its own",
             "the other filter's; make one of them like the other",
         );
+    }
+    if !a.exceptions.has_all(&b.exceptions) {
+        let theirs = "the other filter's; build one filter from both lists";
+        return Error::unless_equal("set of exceptions", "its own", theirs);
     }
     Error::unless_equal("capacity", a.capacity, b.capacity)?;
     Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;

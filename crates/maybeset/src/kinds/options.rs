@@ -5,10 +5,15 @@ use std::time::Duration;
 
 use super::filter::definition;
 use super::resolve;
-use crate::keys::Hasher;
+use crate::keys::rules::Rule;
+use crate::keys::{Exceptions, Hasher};
 use crate::store::Definition;
 use crate::types::options::millis;
 use crate::types::{Error, HashFunction, Info, KeyType, Options, Result, WhenFull};
+
+fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
+    set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
+}
 
 impl Options {
     pub(crate) fn definition(&self) -> &'static Definition {
@@ -34,14 +39,11 @@ impl Options {
     /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set. One that a
     /// guard has [rebuilt](Info::rebuilt) may have a larger capacity, and a secret in place of a seed.
     pub fn expect(&self, info: &Info) -> Result<()> {
-        fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
-            set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
-        }
         self.validate()?;
         same("kind", info.kind, self.chosen_kind())?;
         same("key type", info.keys, self.keys)?;
         same("match rule", info.match_rule, self.chosen_rule())?;
-        same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
+        self.expect_rule(info)?;
         let capacity = self.expected_keys().and(definition(info.kind).capacity_for(self));
         let is_rebuilt = info.rebuilt == Some(true);
         // The first release did not record its rebuilds, which made keyed filters too.
@@ -65,6 +67,23 @@ impl Options {
         let by_caller = info.max_jump.is_some();
         same("source of time", source(by_caller), asked.then(|| source(self.has_caller_time())))
     }
+
+    /// Compares the parameters of the match rule, and the number of exceptions.
+    pub(super) fn expect_rule(&self, info: &Info) -> Result<()> {
+        let yes = |flag: Option<bool>| if flag == Some(true) { "yes" } else { "no" };
+        same("match version", info.match_version.unwrap_or(1), self.match_version)?;
+        same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
+        same("loose matching", yes(info.loose), self.loose.map(|_| yes(self.loose)))?;
+        same("hosts of URLs", yes(info.url_hosts), self.url_hosts.map(|_| yes(self.url_hosts)))?;
+        if self.drop_params.is_some() {
+            let dropped =
+                |options| Ok::<_, Error>(format!("{:?}", Rule::from_options(options)?.dropped()));
+            Error::unless_equal("parameters to drop", dropped(&info.options())?, dropped(self)?)?;
+        }
+        let Some(entries) = &self.allow else { return Ok(()) };
+        let exceptions = Exceptions::new(&info.unseeded_hasher()?, entries)?;
+        Error::unless_equal("number of exceptions", info.exceptions.unwrap_or(0), exceptions.len())
+    }
 }
 
 impl Info {
@@ -79,7 +98,10 @@ impl Info {
         if self.keys != KeyType::Int && !self.match_rule.covers() {
             return Ok(None);
         }
-        let rule = resolve::rule(&self.options())?;
-        Ok(Some(Hasher::new(self.keys, rule, HashFunction::Fast64, [0; 2])))
+        self.unseeded_hasher().map(Some)
+    }
+
+    fn unseeded_hasher(&self) -> Result<Hasher> {
+        Ok(Hasher::new(self.keys, resolve::rule(&self.options())?, HashFunction::Fast64, [0; 2]))
     }
 }

@@ -1,8 +1,8 @@
 //! From the options that a caller gave to the settings of a new filter of one kind.
 
-use crate::keys::Hasher;
 use crate::keys::digest::random;
-use crate::keys::rules::{Lengths, Rule};
+use crate::keys::rules::Rule;
+use crate::keys::{Exceptions, Hasher};
 use crate::store::{Definition, Spec, Store};
 use crate::types::options::{MAX_CAPACITY, MIN_RATE};
 use crate::types::{Error, HashFunction, KeyType, MatchRule, Options, Result};
@@ -11,7 +11,7 @@ use crate::types::{Error, HashFunction, KeyType, MatchRule, Options, Result};
 const DEFAULT_HEADROOM: f64 = 1.2;
 
 pub(super) fn rule(options: &Options) -> Result<Rule> {
-    Rule::new(options.chosen_rule().unwrap_or_default(), options.phrase_length)?.expect_built_in()
+    Rule::from_options(options)?.expect_built_in()
 }
 
 impl Definition {
@@ -32,7 +32,7 @@ impl Definition {
         if options.keys == Some(KeyType::Int) && rule.name != MatchRule::Exact {
             return Err(Error::invalid("match rule", rule.name, "exact, as the keys are integers"));
         }
-        let least = MIN_RATE * f64::from(rule.probes(Lengths::ALL));
+        let least = MIN_RATE * rule.shares();
         if let Some(rate) = options.rate.filter(|&rate| rate < least) {
             let expected = format!("at least {least:.1e} under the {} rule", rule.name);
             return Err(Error::invalid("rate", format!("{rate:?}"), expected));
@@ -63,7 +63,8 @@ impl Definition {
     /// The store of a new filter.
     pub(crate) fn empty_store(&'static self, options: &Options) -> Result<Store> {
         let spec = self.spec(options)?;
-        let mut store = Store::new(spec, (self.first_shape)(&spec))?;
+        let first = (self.first_shape)(&spec);
+        let mut store = Store::new(spec, first)?;
         store.limit(options.when_full, false)?;
         Ok(store)
     }
@@ -85,13 +86,15 @@ impl Definition {
         let (function, seed) = if options.is_keyed() {
             (HashFunction::Keyed, options.secret.map_or_else(random, |secret| Ok(secret.0))?)
         } else {
-            let probe_rate = rate / f64::from(rule.probes(Lengths::ALL));
+            let probe_rate = rate / rule.shares();
             let function = HashFunction::fast_for(self.most_keys.unwrap_or(capacity), probe_rate);
             (function, [options.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(options.keys.unwrap_or_default(), rule, function, seed);
         let parameters = [first, second, 0, options.secret.is_some().into()];
-        let spec = Spec { definition: self, hasher, capacity, rate, parameters };
+        let exceptions = Exceptions::default();
+        let spec = Spec { definition: self, hasher, exceptions, capacity, rate, parameters };
+        let spec = spec.allowing(options.allow.iter().flatten())?;
         Ok(match options.shards {
             Some(count) => spec.with_shard_bits(count.next_power_of_two().ilog2().into()),
             None => spec,

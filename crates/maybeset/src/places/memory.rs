@@ -8,8 +8,8 @@ use super::trust;
 use crate::backend::{AsBackend, Backend, Properties, Trust, from_bytes};
 use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
 use crate::batch::flags::retain_where;
-use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Repeats, with_slice};
-use crate::kinds::engine::{Mode, STRIP, by_candidates, in_strips};
+use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Match, Repeats, with_slice};
+use crate::kinds::engine::{Mode, STRIP, in_strips};
 use crate::kinds::merge::{Combine, combine};
 use crate::kinds::window::time;
 use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Engine, Filter, Scalable, Window};
@@ -83,9 +83,9 @@ impl<E: Engine> AsBackend for E {
 
     fn find_slice<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
         let (store, hasher) = (self.store(), self.store().hasher());
-        if hasher.rule.name.covers() {
+        if hasher.rule.needs_text() {
             let find = |digests: &[Digest], found: &mut [bool]| self.find_digests(digests, found);
-            return by_candidates(hasher, store.header().lengths(), keys, found, find);
+            return store.matcher().answer(keys, found, find);
         }
         hasher.check_all(keys)?;
         self.find_keys(keys, found).map_err(|stopped| stopped.cause)
@@ -156,6 +156,11 @@ impl<E: Engine> Backend for E {
         self.find_typed(key)
     }
 
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        let find = |digests: &[Digest], found: &mut [bool]| self.find_digests(digests, found);
+        self.store().matcher().matches(&keys.to_vec(), find)
+    }
+
     fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {
         with_slice!(keys, |keys| self.change_slice(how, keys, answers))
     }
@@ -168,8 +173,8 @@ impl<E: Engine> Backend for E {
         let (store, hasher) = (self.store(), self.store().hasher());
         store.require(Ability::Count)?;
         let count = |digests: &[Digest], counts: &mut [u32]| self.count_digests(digests, counts);
-        with_slice!(keys, |keys| if hasher.rule.name.covers() {
-            by_candidates(hasher, store.header().lengths(), keys, counts, count)
+        with_slice!(keys, |keys| if hasher.rule.needs_text() {
+            store.matcher().answer(keys, counts, count)
         } else {
             hasher.check_all(keys)?;
             in_strips(hasher, keys, counts, |digests, counts| Ok(count(digests, counts)?))

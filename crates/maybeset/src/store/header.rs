@@ -2,14 +2,16 @@
 //!
 //! It is the same on the heap as in a file, where every process that maps it sees it change.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::checked_word;
-use super::spec::{Definitions, FORMAT, SPEC_WORDS, Spec};
+use super::spec::{Definition, Definitions, FORMAT, SPEC_WORDS, Spec};
 use super::step::step;
 use super::words::{LINE_WORDS, PAGE, Words, acquire, checksum};
 use crate::keys::rules::Lengths;
+use crate::types::allocation::filled;
 use crate::types::{Error, Result, WhenFull};
 
 /// The bytes that say how long the rest of the header is.
@@ -82,7 +84,7 @@ pub(crate) const OPEN: [u8; 2] = *b"OP";
 pub(crate) const REPLACED: u64 = u64::from_le_bytes(*b"replaced");
 
 fn checked_words(spec: &Spec) -> impl Iterator<Item = HeaderWord> {
-    let lengths = spec.hasher.rule.name.covers().then_some(HeaderWord::Lengths);
+    let lengths = spec.hasher.rule.needs_text().then_some(HeaderWord::Lengths);
     [HeaderWord::Layers, HeaderWord::Time, HeaderWord::MaxJump].into_iter().chain(lengths)
 }
 
@@ -91,24 +93,51 @@ pub(crate) struct Header(Words);
 impl Header {
     /// The length of a header: the whole pages that hold its kind's table.
     pub(crate) fn bytes(spec: &Spec) -> usize {
-        (8 * (TABLE_START + spec.definition.max_layers * ENTRY_WORDS)).next_multiple_of(PAGE)
+        Self::bytes_for(spec.definition)
+    }
+
+    fn bytes_for(kind: &Definition) -> usize {
+        (8 * (TABLE_START + kind.max_layers * ENTRY_WORDS)).next_multiple_of(PAGE)
+    }
+
+    /// The offset of the first layer, which follows the header and the annex.
+    pub(crate) fn end(spec: &Spec) -> u64 {
+        (Self::bytes(spec) + spec.annex().size()) as u64
     }
 
     /// A header with no layers.
     pub(crate) fn new(spec: &Spec) -> Result<Self> {
-        let words = Words::zeroed(Self::bytes(spec))?;
+        let header = Self(Words::zeroed(Self::bytes(spec))?);
+        header.set_settings(spec);
+        checked_words(spec).for_each(|word| checked_word::store(&header.0[word as usize], 0));
+        header.set_key_version(KEY_VERSION);
+        Ok(header)
+    }
+
+    pub(super) fn set_settings(&self, spec: &Spec) {
         let mut fixed = vec![u64::from_le_bytes(MAGIC), FORMAT.into()];
         fixed.extend(spec.encode());
         fixed.push(checksum(fixed.iter().copied()));
-        for (word, value) in words.iter().zip(fixed) {
+        for (word, value) in self.0.iter().zip(fixed) {
             word.store(value, Relaxed);
         }
-        for word in checked_words(spec) {
-            checked_word::store(&words[word as usize], 0);
-        }
-        let header = Self(words);
-        header.set_key_version(KEY_VERSION);
-        Ok(header)
+    }
+
+    /// Reads the header and the annex from the start of a file of `len` bytes.
+    pub(crate) fn read(
+        reader: &mut dyn Read,
+        len: u64,
+        path: &Path,
+        kinds: Definitions,
+    ) -> Result<(Self, Spec)> {
+        let (mut bytes, failed) =
+            (vec![0; len.min(FIXED_BYTES as u64) as usize], Error::io("read", path));
+        reader.read_exact(&mut bytes).map_err(&failed)?;
+        let spec = Self::spec(&bytes.clone(), len, path, kinds, |offset, annex| {
+            bytes.resize(offset as usize, 0);
+            reader.read_exact(&mut bytes[FIXED_BYTES..]).and_then(|()| reader.read_exact(annex))
+        })?;
+        Ok((Self(Words::read(bytes.len(), &mut &*bytes)?.map_err(&failed)?), spec))
     }
 
     pub(crate) fn has_magic(start: &[u8]) -> bool {
@@ -116,7 +145,14 @@ impl Header {
     }
 
     /// Reads the settings from up to [`FIXED_BYTES`] at the start of a file of `len` bytes.
-    pub(crate) fn spec(start: &[u8], len: u64, path: &Path, kinds: Definitions) -> Result<Spec> {
+    /// `read_annex` fills a buffer, which may be empty, from an offset in that file.
+    pub(crate) fn spec(
+        start: &[u8],
+        len: u64,
+        path: &Path,
+        kinds: Definitions,
+        read_annex: impl FnOnce(u64, &mut [u8]) -> std::io::Result<()>,
+    ) -> Result<Spec> {
         if !Self::has_magic(start) {
             return Err(Error::NotAFilter { path: path.into(), empty: len == 0 });
         }
@@ -131,8 +167,15 @@ impl Header {
         if format != u64::from(FORMAT) {
             return Err(Error::Unknown { path: path.into(), name: "format version", id: format });
         }
-        let spec = Spec::decode(spec, path, kinds)?;
-        if len < Self::bytes(&spec) as u64 { Err(truncated()) } else { Ok(spec) }
+        Spec::decode(spec, path, kinds, |kind, size| {
+            let offset = Self::bytes_for(kind) as u64;
+            if len < offset + size as u64 {
+                return Err(truncated());
+            }
+            let mut annex = filled(0, size)?;
+            read_annex(offset, &mut annex).map_err(Error::io("read", path))?;
+            Ok(annex)
+        })
     }
 
     /// Wraps the [`Self::bytes`] of a file's header.

@@ -3,6 +3,7 @@
 //! A layer, once in the table, keeps its shape and stays mapped until the store is dropped. So a
 //! lookup needs no lock and no reference count, even while layers are added and freed.
 
+mod annex;
 mod checked_word;
 pub(crate) mod chunks;
 pub(crate) mod header;
@@ -34,7 +35,7 @@ pub(crate) use spec::{Definition, Definitions, Spec};
 pub(crate) use unchecked::Unchecked;
 
 use crate::keys::rules::Lengths;
-use crate::keys::{Digest, Hasher, Key};
+use crate::keys::{Digest, Hasher, Key, Matcher};
 use crate::sys::Storage;
 use crate::types::{Ability, Error, Estimate, Info, Kind, Result, WhenFull};
 
@@ -66,7 +67,8 @@ pub struct Store {
 impl Store {
     /// A store in memory with one empty layer, or with none.
     pub(crate) fn new(spec: Spec, first: Option<Shape>) -> Result<Self> {
-        let mut store = Self::around(spec, Header::new(&spec)?, None, "(memory)".as_ref());
+        let header = Header::new(&spec)?;
+        let mut store = Self::around(spec, header, None, "(memory)".as_ref());
         if let Some(shape) = first {
             store.add_layer(shape, IN_USE)?;
         }
@@ -146,6 +148,22 @@ impl Store {
     }
 
     #[inline]
+    pub(crate) fn matcher(&self) -> Matcher<'_> {
+        self.spec.matcher(self.header.lengths())
+    }
+
+    /// Gives a store in memory settings that differ from its own only in their exceptions.
+    pub(crate) fn set_spec(&mut self, spec: Spec) {
+        self.header.set_settings(&spec);
+        match spec.hasher.rule {
+            rule if rule.name.covers() => {}
+            rule if rule.needs_text() => self.header.set_checked(HeaderWord::Lengths, 0),
+            _ => self.header.set(HeaderWord::Lengths, 0),
+        }
+        self.spec = spec;
+    }
+
+    #[inline]
     pub(crate) fn header(&self) -> &Header {
         &self.header
     }
@@ -187,7 +205,7 @@ impl Store {
     /// The offset after the last layer.
     fn end(&self) -> Result<u64> {
         let last = self.layer_count().checked_sub(1).map(|last| self.layer(last)).transpose()?;
-        Ok(last.map_or(Header::bytes(&self.spec) as u64, |layer| layer.span().end))
+        Ok(last.map_or(Header::end(&self.spec), |layer| layer.span().end))
     }
 
     /// The layers that are not free, in the order of the table.
@@ -273,7 +291,7 @@ impl Store {
             when_full: self.header.when_full(),
             key_version: Some(self.header.key_version()),
             may_have_lost_writes: self.may_have_lost_writes(),
-            ..self.spec.info()
+            ..self.spec.info_holding(self.header.lengths())
         })
     }
 }

@@ -23,7 +23,7 @@ impl Store {
         let len = file.len().map_err(Error::io("read", path))?;
         let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
         file.read_at(&mut start, 0).map_err(Error::io("read", path))?;
-        let spec = Header::spec(&start, len, path, kinds)?;
+        let spec = Header::spec(&start, len, path, kinds, |at, annex| file.read_at(annex, at))?;
         let words = Words::map(&*file, 0, Header::bytes(&spec), writable);
         let header = Header::from_words(words.map_err(Error::io("map", path))?);
         let backing = Backing { file, writable, trailer: Default::default() };
@@ -37,12 +37,8 @@ impl Store {
         path: &Path,
         kinds: Definitions,
     ) -> Result<Self> {
-        let mut start = vec![0; len.min(FIXED_BYTES as u64) as usize];
-        reader.read_exact(&mut start).map_err(Error::io("read", path))?;
-        let spec = Header::spec(&start, len, path, kinds)?;
-        let mut reader = start.chain(reader);
-        let mut next = |bytes| Words::read(bytes, &mut reader)?.map_err(Error::io("read", path));
-        let header = Header::from_words(next(Header::bytes(&spec))?);
+        let (header, spec) = Header::read(reader, len, path, kinds)?;
+        let mut next = |bytes| Words::read(bytes, reader)?.map_err(Error::io("read", path));
         let mut store = Self::around(spec, header, None, path);
         store.check_structure(len)?;
         for index in 0..store.layer_count() {
@@ -62,11 +58,14 @@ impl Store {
         Ok(store)
     }
 
-    /// Checks the fixed part of the header again, and that it holds the settings in use.
+    /// Checks the settings in its file again, and that they are the ones in use.
     pub(crate) fn check_settings(&self, kinds: Definitions) -> Result<()> {
+        let Some(file) = self.file() else { return Ok(()) };
         let mut buffer = [0; FIXED_BYTES];
         let start = super::words::copy_out(&self.header.words()[..FIXED_BYTES / 8], &mut buffer);
-        if Header::spec(start, u64::MAX, &self.path, kinds)?.encode() != self.spec.encode() {
+        let spec =
+            Header::spec(start, u64::MAX, &self.path, kinds, |at, annex| file.read_at(annex, at))?;
+        if spec.encode() != self.spec.encode() {
             return Err(Error::damaged(&self.path, "its settings have changed"));
         }
         Ok(())
@@ -76,7 +75,7 @@ impl Store {
     /// since reading a mapping past the end detaches the file.
     pub(crate) fn fits_its_file(&self) -> Result<bool> {
         let mapped = || self.layers.iter().map_while(|layer| layer.get());
-        let end = mapped().last().map_or(Header::bytes(&self.spec) as u64, |last| last.span().end);
+        let end = mapped().last().map_or(Header::end(&self.spec), |last| last.span().end);
         Ok(self.file_len()? >= end
             && mapped().zip(0..self.layer_count()).all(|(layer, index)| {
                 let entry = Shape::read_entry(&self.header.entry(index));
@@ -87,7 +86,7 @@ impl Store {
     /// Checks the header and the table against the file's length.
     pub(crate) fn check_structure(&self, len: u64) -> Result<()> {
         self.header.check(&self.spec, &self.path)?;
-        let mut end = Header::bytes(&self.spec) as u64;
+        let mut end = Header::end(&self.spec);
         for index in 0..self.layer_count() {
             let (shape, offset) = self.entry(index, len)?;
             if offset != end {

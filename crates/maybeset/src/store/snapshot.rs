@@ -31,6 +31,7 @@ pub(crate) fn write_with_trust(
     let mut writer = BufWriter::with_capacity(1 << 20, writer);
     let mut put = |bytes: &[u8]| writer.write_all(bytes).map_err(Error::io("write", path));
     put(copy_out(header.words(), &mut vec![0; Header::bytes(store.spec())]))?;
+    put(&store.spec().annex().to_bytes())?;
     for (layer, checksums) in layers.iter().zip(checksums) {
         let mut chunks = Chunks::of(layer);
         (0..checksums.len()).try_for_each(|index| put(chunks.bytes(index)))?;
@@ -83,7 +84,7 @@ pub(crate) fn sealed_header(
     state: impl FnOnce(&Header),
 ) -> Result<Header> {
     let header = Header::new(spec)?;
-    let mut offset = Header::bytes(spec) as u64;
+    let mut offset = Header::end(spec);
     header.set_checked(HeaderWord::Layers, layers.len() as u64);
     for (index, (shape, [role, fill, extra])) in layers.enumerate() {
         shape.write_entry(&header.entry(index), offset);

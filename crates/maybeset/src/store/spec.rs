@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::annex::Annex;
 use super::layer::{Layer, Shape};
-use crate::keys::Hasher;
 use crate::keys::rules::{Lengths, Rule};
+use crate::keys::{Exceptions, Hasher, Key, Matcher};
 use crate::types::options::{MAX_CAPACITY, MAX_SHARD_BITS};
 use crate::types::{
     Abilities, Error, Estimate, Forecast, HashFunction, Info, KeyType, Kind, MatchRule, Options,
@@ -83,10 +84,11 @@ impl Definition {
 /// Finds the definition of the kind that a file names.
 pub(crate) type Definitions = fn(Kind) -> &'static Definition;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Spec {
     pub(crate) definition: &'static Definition,
     pub(crate) hasher: Hasher,
+    pub(crate) exceptions: Exceptions,
     pub(crate) capacity: u64,
     pub(crate) rate: f64,
     /// What the first two mean is up to the kind. The third gives [`Self::shard_bits`], and the fourth
@@ -102,7 +104,27 @@ impl Spec {
 
     /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
     pub(crate) fn probe_rate(&self) -> f64 {
-        self.rate / f64::from(self.hasher.rule.probes(Lengths::ALL))
+        self.rate / self.hasher.rule.shares()
+    }
+
+    /// With these exceptions in place of its own.
+    pub(crate) fn allowing(self, entries: impl IntoIterator<Item: Key>) -> Result<Self> {
+        let exceptions = Exceptions::new(&self.hasher, entries)?;
+        let hasher =
+            self.hasher.with_rule(self.hasher.rule.with_exceptions(!exceptions.is_empty()));
+        Ok(Self { hasher, exceptions, ..self })
+    }
+
+    /// For lookups among entries of the `held` lengths.
+    #[inline]
+    pub(crate) fn matcher(&self, held: Lengths) -> Matcher<'_> {
+        Matcher { hasher: &self.hasher, exceptions: &self.exceptions, held }
+    }
+
+    /// What the settings say of a filter whose entries have the `held` lengths.
+    pub(crate) fn info_holding(&self, held: Lengths) -> Info {
+        let (info, longest) = (self.info(), held.with(self.exceptions.lengths).longest());
+        Info { longest_phrase: info.phrase_length.and(Some(longest)), ..info }
     }
 
     /// Turns the estimate for one digest into that for a key, in a filter whose entries have these lengths.
@@ -142,11 +164,10 @@ impl Spec {
     /// What the settings alone say of a filter.
     pub(crate) fn info(&self) -> Info {
         let Self { hasher, capacity, rate, .. } = *self;
-        Info {
+        let mut info = Info {
             kind: self.kind(),
             keys: hasher.keys,
-            match_rule: hasher.rule.name,
-            phrase_length: hasher.rule.phrase_length(),
+            exceptions: hasher.rule.has_exceptions.then_some(self.exceptions.len() as u64),
             capacity,
             rate,
             shards: self.shard_bits().map(|bits| 1 << bits),
@@ -155,7 +176,9 @@ impl Spec {
             format: FORMAT,
             rebuilt: (self.parameters[3] == 1).then_some(true),
             ..Info::default()
-        }
+        };
+        hasher.rule.describe(&mut info);
+        info
     }
 
     /// The seed, unless it is a secret.
@@ -175,24 +198,34 @@ impl Spec {
         words[6..8].copy_from_slice(&[self.capacity, self.rate.to_bits()]);
         words[8..12].copy_from_slice(&self.parameters);
         words[12..15].copy_from_slice(&rule.encode());
+        words[15..19].copy_from_slice(&self.annex().words());
         words
     }
 
-    /// Refuses every id that it does not know: guessing would give wrong answers.
+    pub(crate) fn annex(&self) -> Annex {
+        Annex { exceptions: self.exceptions.clone(), dropped: self.hasher.rule.dropped().into() }
+    }
+
+    /// Refuses every id that it does not know: guessing would give wrong answers. `read_annex` is told
+    /// the kind and the length of the annex, and gives its bytes.
     pub(crate) fn decode(
         words: [u64; SPEC_WORDS],
         path: &Path,
         kinds: Definitions,
+        read_annex: impl FnOnce(&Definition, usize) -> Result<Vec<u8>>,
     ) -> Result<Self> {
         let unknown = |name, id| Error::Unknown { path: path.into(), name, id };
         let [kind, layout, keys, function, seed, more, capacity, rate, rest @ ..] = words;
-        let [a, b, c, d, rule, version, parameter, reserved @ ..] = rest;
+        let [a, b, c, d, rule, version, parameter, rest @ ..] = rest;
+        let [e, f, g, h, reserved @ ..] = rest;
         let definition = kinds(Kind::from_id(kind).ok_or(unknown("kind", kind))?);
         let keys = KeyType::from_id(keys).ok_or(unknown("key type", keys))?;
         let function = HashFunction::from_id(function).ok_or(unknown("hash", function))?;
-        let rule =
-            Rule::decode([rule, version, parameter]).map_err(|(name, id)| unknown(name, id))?;
-        rule.expect_built_in()?;
+        let Annex { exceptions, dropped } =
+            Annex::read([e, f, g, h], path, |bytes| read_annex(definition, bytes))?;
+        let rule = Rule::decode([rule, version, parameter], &dropped)
+            .map_err(|(name, id)| unknown(name, id))?;
+        let rule = rule.expect_built_in()?.with_exceptions(!exceptions.is_empty());
         if keys == KeyType::Int && rule.name != MatchRule::Exact {
             return Err(unknown("match rule for integers", rule.name as u64));
         }
@@ -211,6 +244,6 @@ impl Spec {
             return Err(unknown("parameters, starting with", a));
         }
         let hasher = Hasher::new(keys, rule, function, [seed, more]);
-        Ok(Self { definition, hasher, capacity, rate, parameters: [a, b, c, d] })
+        Ok(Self { definition, hasher, exceptions, capacity, rate, parameters: [a, b, c, d] })
     }
 }

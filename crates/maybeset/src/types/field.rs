@@ -39,6 +39,8 @@ pub enum ValueType {
     Text,
     /// [`Value::Text`] that is one of these.
     Choice(&'static [&'static str]),
+    /// [`Value::List`].
+    List,
     /// [`Value::Duration`].
     Duration,
     /// [`Value::Time`].
@@ -53,6 +55,7 @@ pub enum Value {
     Whole(u64),
     Number(f64),
     Text(String),
+    List(Vec<String>),
     Duration(Duration),
     Time(SystemTime),
 }
@@ -90,7 +93,7 @@ macro_rules! field_types {
         impl FieldType for $type {
             fn to_value(&self) -> Option<Value> {
                 let to: fn(Self) -> _ = $to;
-                Some(Value::$variant(to(*self)))
+                Some(Value::$variant(to(Clone::clone(self))))
             }
 
             fn from_value(value: Value, name: &'static str, value_type: ValueType) -> Result<Self> {
@@ -106,6 +109,7 @@ macro_rules! field_types {
 
 field_types! {
     bool => Flag, |flag| flag, |flag, _, _| Ok(flag);
+    Vec<String> => List, |list| list, |list, _, _| Ok(list);
     f64 => Number, |number| number, |number, _, _| Ok(number);
     Duration => Duration, |duration| duration, |duration, _, _| Ok(duration);
     SystemTime => Time, |time| time, |time, _, _| Ok(time);

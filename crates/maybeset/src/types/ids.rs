@@ -74,7 +74,7 @@ named_ids! {
     /// How a filter compares keys. It is saved with the filter, so every program that opens it agrees.
     /// All but `Exact` need the crate's feature `matching`.
     ///
-    /// Under `Domain` and `Phrase`, lookups ask whether any entry covers the key. Inserts and removals
+    /// Under `Domain`, `UrlPrefix` and `Phrase`, lookups ask whether any entry covers the key. Inserts and removals
     /// act on the entry itself: `a.example.com` is new to a filter that holds `example.com`.
     ///
     /// ```
@@ -90,10 +90,16 @@ named_ids! {
         Exact = 1, "exact";
         /// Spellings of one URL are one key. Other text is matched as it stands.
         Url = 2, "url";
-        /// An entry covers a host and its subdomains, in host names, URLs and mail addresses.
+        /// An entry covers a host and its subdomains, in host names, URLs, mail addresses and running text.
         Domain = 3, "domain";
         /// An entry covers any text that contains it, whatever the case, width and spacing.
         Phrase = 4, "phrase";
+        /// Keys that differ only in case, width and spacing are one key.
+        Text = 5, "text";
+        /// As `Url`, but neither the order of a query nor its tracking parameters count.
+        Crawl = 6, "crawl";
+        /// An entry covers its host, the subdomains and the paths below it, under any scheme.
+        UrlPrefix = 7, "url-prefix";
     }
 
     /// What a filter does with a new key once it holds its capacity. See [`Options::when_full`](crate::Options::when_full()).
@@ -120,6 +126,6 @@ impl MatchRule {
     /// refuse a [`HashedKey`](crate::HashedKey).
     #[inline(always)]
     pub fn covers(self) -> bool {
-        matches!(self, Self::Domain | Self::Phrase)
+        matches!(self, Self::Domain | Self::Phrase | Self::UrlPrefix)
     }
 }

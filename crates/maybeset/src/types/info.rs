@@ -84,6 +84,18 @@ info! {
     when_full: Option<WhenFull> = "when_full", Choice(WhenFull::NAMES), optional: true;
     /// The shards that it has on Valkey. Elsewhere, those that it was made for, if any.
     shards: Option<u32> = "shards", WHOLE, optional: true;
+    /// The version of its match rule, unless that is `exact`.
+    match_version: Option<u32> = "match_version", WHOLE, optional: true;
+    /// The number of its exceptions, if it has any.
+    exceptions: Option<u64> = "exceptions", WHOLE, optional: true;
+    /// For the `domain` rule, it is true if a URL or a mail address is an entry for its host.
+    url_hosts: Option<bool> = "url_hosts", Flag, optional: true;
+    /// For the `crawl` rule, the parameters that it drops besides the built-in ones.
+    drop_params: Option<Vec<String>> = "drop_params", ValueType::List, optional: true;
+    /// For the `phrase` rule, it is true if matching is loose.
+    loose: Option<bool> = "loose", Flag, optional: true;
+    /// For the `phrase` rule, the words in its longest entry or exception.
+    longest_phrase: Option<u32> = "longest_phrase", WHOLE, optional: true;
     /// For the `phrase` rule, the most words that an entry may have.
     phrase_length: Option<u32> = "phrase_length", WHOLE, optional: true;
     /// For `counting`, the bits of a counter.
@@ -137,7 +149,8 @@ fn version_from_text((info, _): &mut (Info, Estimate), value: Value) -> Result<(
 }
 
 impl Info {
-    /// The options that make a filter like this one. A keyed one gets a secret of its own.
+    /// The options that make a filter like this one. A keyed one gets a secret of its own, and none
+    /// gets the exceptions.
     pub fn options(&self) -> Options {
         Options {
             kind: Some(self.kind),
@@ -148,6 +161,11 @@ impl Info {
             counter_bits: self.counter_bits,
             keys: Some(self.keys),
             match_rule: Some(self.match_rule),
+            match_version: self.match_version,
+            allow: None,
+            loose: self.loose,
+            url_hosts: self.url_hosts,
+            drop_params: self.drop_params.clone(),
             phrase_length: self.phrase_length,
             seed: self.seed,
             keyed: Some(self.seed.is_none()),
@@ -157,6 +175,12 @@ impl Info {
             counted: None,
             secret: None,
         }
+    }
+
+    /// Whether lookups need the keys themselves, and refuse a [`HashedKey`](crate::HashedKey). That is so
+    /// under a rule that [covers](MatchRule::covers), and where there are exceptions.
+    pub fn needs_text(&self) -> bool {
+        self.match_rule.covers() || self.exceptions.is_some()
     }
 
     /// Whether it is a window that takes no keys until its caller has told it the time.

@@ -16,11 +16,11 @@ pub(crate) const WINDOWS: RangeInclusive<u64> = 10..=3650 * 24 * 3600 * 1000;
 pub(crate) const MAX_SHARD_BITS: u64 = 12;
 
 /// Each row is an option's reference text, its setter, its name and type, and its help text. A setter
-/// with no argument sets a flag.
+/// with no argument sets a flag, and one with its argument in brackets takes a list.
 macro_rules! options {
     ($(
         $(#[$doc:meta])+
-        $field:ident($($argument:ident)?): $type:ty = $name:literal, $value_type:expr, $help:literal;
+        $field:ident $argument:tt: $type:ty = $name:literal, $value_type:expr, $help:literal;
     )+) => {
         /// How to make a filter. What is left unset takes its default.
         ///
@@ -42,12 +42,7 @@ macro_rules! options {
             pub(crate) secret: Option<Secret>,
         }
 
-        impl Options {$(
-            $(#[$doc])+
-            pub fn $field(self $(, $argument: $type)?) -> Self {
-                Self { $field: Some(options!(@value $($argument)?)), ..self }
-            }
-        )+}
+        impl Options {$(options!(@setter $(#[$doc])+ $field $argument $type);)+}
 
         /// Every option.
         pub const OPTIONS: &[Field<Options>] = &[$(Field {
@@ -61,8 +56,24 @@ macro_rules! options {
             },
         }),+];
     };
-    (@value $argument:ident) => { $argument };
-    (@value) => { true };
+    (@setter $(#[$doc:meta])+ $field:ident() $type:ty) => {
+        $(#[$doc])+
+        pub fn $field(self) -> Self {
+            Self { $field: Some(true), ..self }
+        }
+    };
+    (@setter $(#[$doc:meta])+ $field:ident($argument:ident) $type:ty) => {
+        $(#[$doc])+
+        pub fn $field(self, $argument: $type) -> Self {
+            Self { $field: Some($argument), ..self }
+        }
+    };
+    (@setter $(#[$doc:meta])+ $field:ident[$argument:ident] $type:ty) => {
+        $(#[$doc])+
+        pub fn $field(self, $argument: impl IntoIterator<Item: Into<String>>) -> Self {
+            Self { $field: Some($argument.into_iter().map(Into::into).collect()), ..self }
+        }
+    };
 }
 
 options! {
@@ -111,10 +122,36 @@ options! {
     keys(keys): KeyType = "keys", Choice(KeyType::NAMES),
         "What each key is. With int, 7 and 007 are one key [default: bytes]";
 
-    /// How keys are compared. Default: exactly, unless a phrase length is set.
+    /// How keys are compared. Default: exactly, unless another option belongs to one rule alone.
     match_rule(rule): MatchRule = "match", Choice(MatchRule::NAMES),
-        "How keys are compared. url: spellings of a URL are one key. domain: an entry covers a host \
-         and its subdomains. phrase: an entry covers any text that contains it [default: exact]";
+        "How keys are compared. text ignores case, width and spacing. url joins the spellings of a URL, \
+         and crawl also ignores the order of its query and its tracking parameters. Under domain an \
+         entry covers a host and its subdomains, under url-prefix also only the paths below its own, and \
+         under phrase any text that contains it [default: exact]";
+
+    /// The version of the match rule, for a filter that is to be merged with an older one. Default: the
+    /// latest.
+    match_version(version): u32 = "match_version", Whole("1 or 2"),
+        "The version of the match rule, to merge with an older filter [default: the latest]";
+
+    /// The exceptions: entries whose matches are never reported. They are fixed once the filter is made.
+    allow[entries]: Vec<String> = "allow", ValueType::List,
+        "Entries whose matches are never reported";
+
+    /// For the `phrase` rule, also ignores symbols, accents and look-alike letters, and takes traditional
+    /// Chinese for simplified.
+    loose(): bool = "loose", Flag,
+        "Phrases also match despite symbols, accents, look-alike letters and the form of Chinese";
+
+    /// For the `domain` rule, takes a URL or a mail address as an entry for its whole host. Without this,
+    /// such an entry is refused.
+    url_hosts(): bool = "url_hosts", Flag,
+        "Under the domain rule, store the whole host of a URL or mail address, as dedup does";
+
+    /// For the `crawl` rule, further parameters to drop from queries. A name that ends in `*` stands for
+    /// all that start so.
+    drop_params[names]: Vec<String> = "drop_params", ValueType::List,
+        "Under the crawl rule, further parameters to drop from queries, such as ref,sid,trk_*";
 
     /// For the `phrase` rule, the most words that an entry may have, from 1 to 48. In a script
     /// without spaces each character is a word. Default: 16.
@@ -186,7 +223,33 @@ impl Options {
 
     /// The match rule that was set, or that another option implies.
     pub fn chosen_rule(&self) -> Option<MatchRule> {
-        self.match_rule.or(self.phrase_length.map(|_| MatchRule::Phrase))
+        self.match_rule.or(self.options_of_one_rule().next().map(|(_, rule)| rule))
+    }
+
+    /// Only the options that decide which keys are the same.
+    pub fn comparison(&self) -> Self {
+        Self {
+            keys: self.keys,
+            match_rule: self.chosen_rule(),
+            match_version: self.match_version,
+            phrase_length: self.phrase_length,
+            loose: self.loose,
+            url_hosts: self.url_hosts,
+            drop_params: self.drop_params.clone(),
+            ..Self::new()
+        }
+    }
+
+    /// The options that are set and belong to one rule, as messages name them.
+    pub(crate) fn options_of_one_rule(&self) -> impl Iterator<Item = (&'static str, MatchRule)> {
+        let drops = self.drop_params.as_ref().is_some_and(|names| !names.is_empty());
+        let all = [
+            (self.phrase_length.is_some(), "a phrase length", MatchRule::Phrase),
+            (self.loose == Some(true), "loose matching", MatchRule::Phrase),
+            (self.url_hosts == Some(true), "the hosts of URLs", MatchRule::Domain),
+            (drops, "parameters to drop", MatchRule::Crawl),
+        ];
+        all.into_iter().filter(|&(set, ..)| set).map(|(_, name, rule)| (name, rule))
     }
 
     /// The keys that are expected, before any headroom.

@@ -152,8 +152,14 @@ enum New {
     With(Options),
 }
 
+/// Under the `domain` rule, one record is printed for each host, whatever its path or mailbox.
+fn with_url_hosts(given: &Options) -> Options {
+    let options = given.clone();
+    if options.match_rule == Some(MatchRule::Domain) { options.url_hosts() } else { options }
+}
+
 fn new_filter(args: &Args, given: &Options) -> Result<New> {
-    let (model, options) = (args.creating.model(given)?, given.clone().or_growing());
+    let (model, options) = (args.creating.model(given)?, with_url_hosts(given).or_growing());
     let kind = match &model {
         Some(model) => Some(model.info()?.kind),
         None => options.kind,
@@ -190,7 +196,10 @@ fn create_state(
     let filter = match new_filter(args, given)? {
         // It is made in place, as it may be larger than this machine's memory.
         New::With(_) if args.timing.time.is_none() => {
-            return stored::with_warnings(naming(path, place.open_or_create(given))?);
+            return stored::with_warnings(naming(
+                path,
+                place.open_or_create(&with_url_hosts(given)),
+            )?);
         }
         New::With(options) => Filter::from_options(&place.prepare(&options)?)?,
         New::Like(filter) => filter.keeping_its_rate(given.when_full)?,

@@ -58,6 +58,7 @@ fn add_properties<T: Default>(schema: &mut Value, fields: &[Field<T>], choices: 
             ValueType::Number | ValueType::Rate => json!({"type": "number"}),
             ValueType::Duration => json!({"type": "number", "format": "seconds"}),
             ValueType::Text => json!({"type": "string"}),
+            ValueType::List => json!({"type": "array", "items": {"type": "string"}}),
             ValueType::Choice(names) => json!({"type": "string", choices: names}),
             ValueType::Time => json!({"type": "string", "format": "date-time"}),
         };

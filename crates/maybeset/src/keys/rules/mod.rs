@@ -1,86 +1,99 @@
 //! Match rules: which spellings are one key, and which keys an entry covers.
 //!
 //! A rule turns an *entry* into the one text that is stored, and a key that is looked up into its
-//! *candidates*, the texts that would match it. Under `domain` and `phrase` a key has many. An entry
-//! has a *length*, in labels or words, and a filter records the lengths that it holds, so that only
-//! candidates of those lengths are tried.
+//! *candidates*, the texts that would match it. Under a rule that covers, a key has many.
 //!
-//! Saved filters depend on these texts. `tests/api/rules.rs` pins them; to change one, add a version.
+//! Saved filters depend on these texts. `tests/api/rules` pins them; to change one, add a version.
 #![cfg_attr(not(feature = "matching"), allow(unused))]
 
 #[cfg(feature = "matching")]
-mod domain;
-#[cfg(feature = "matching")]
-mod phrase;
-#[cfg(feature = "matching")]
-mod url;
+mod built_in;
+mod lengths;
+mod place;
 
-use crate::types::{Error, MatchRule, Result};
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+#[cfg(feature = "matching")]
+pub(crate) use built_in::Scratch;
+pub(crate) use lengths::Lengths;
+pub(crate) use place::Place;
+
+use crate::types::{Error, Info, MatchRule, Options, Result};
 
 /// Only the last labels of a longer host count. This bounds the probes among which the rate is shared.
 const MAX_LABELS: u8 = 16;
+/// Only the first segments of a longer path count, for the same reason.
+const MAX_SEGMENTS: u8 = 16;
+/// The lengths that stand for an IP address. Version 1 of `domain` gives the first to both sorts.
+const IPV4: u8 = MAX_LABELS + 1;
+const IPV6: u8 = IPV4 + 1;
+/// The length of a path with no segments. Each segment adds one.
+const ROOT: u8 = IPV6 + 1;
+/// The length of a path that has a query or a route.
+const TAIL: u8 = ROOT + MAX_SEGMENTS + 1;
+
 const DEFAULT_PHRASE_LENGTH: u32 = 16;
 /// The lengths that a header's word has room for.
 const MAX_PHRASE_LENGTH: u32 = 48;
+const MAX_DROPPED_BYTES: usize = 4096;
 
-/// A set of lengths. Bit n - 1 stands for length n.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Lengths(pub(crate) u64);
-
-impl Lengths {
-    pub(crate) const ALL: Self = Self(u64::MAX);
-
-    /// Empty for length 0, which the entries of `exact` and `url` have.
-    #[inline(always)]
-    pub(crate) fn of(length: u8) -> Self {
-        Self(1 << length >> 1)
-    }
-
-    #[inline(always)]
-    pub(crate) fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    #[inline]
-    fn has(self, length: u8) -> bool {
-        self.0 & Self::of(length).0 != 0
-    }
-}
-
-/// A match rule with its parameter.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// A match rule with its parameters.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Rule {
     pub(crate) name: MatchRule,
+    version: u8,
     /// For `phrase`, the length of the longest entry; otherwise zero.
     longest: u8,
-}
-
-/// Room to work in, kept from one key to the next.
-#[derive(Default)]
-pub(crate) struct Scratch {
-    text: Vec<u8>,
-    /// Where each word of the text starts.
-    starts: Vec<usize>,
+    loose: bool,
+    url_hosts: bool,
+    /// The filter has [exceptions](super::Exceptions).
+    pub(crate) has_exceptions: bool,
+    /// The rule's name [covers](MatchRule::covers), or the filter has exceptions.
+    needs_text: bool,
+    /// For `crawl`, the further parameters that are dropped: sorted, in lower case, with commas between.
+    dropped: &'static str,
 }
 
 impl Rule {
-    /// Every rule is at its first version.
-    const VERSION: u64 = 1;
-
-    pub(crate) fn new(name: MatchRule, phrase_length: Option<u32>) -> Result<Self> {
-        let longest = match (name, phrase_length) {
-            (MatchRule::Phrase, None) => DEFAULT_PHRASE_LENGTH,
-            (MatchRule::Phrase, Some(length @ 1..=MAX_PHRASE_LENGTH)) => length,
-            (MatchRule::Phrase, Some(length)) => {
-                return Err(Error::invalid("phrase length", length, "1 to 48 words"));
-            }
-            (_, None) => 0,
-            (_, Some(_)) => {
-                let expected = "phrase, the only one that takes a phrase length";
-                return Err(Error::invalid("match rule", name, expected));
-            }
+    /// The rule of a new filter, without any exceptions.
+    pub(crate) fn from_options(options: &Options) -> Result<Self> {
+        let name = options.chosen_rule().unwrap_or_default();
+        if let Some((option, rule)) = options.options_of_one_rule().find(|&(_, rule)| rule != name)
+        {
+            let expected = format!("{rule}, the only one that takes {option}");
+            return Err(Error::invalid("match rule", name, expected));
+        }
+        let latest = match name {
+            MatchRule::Url | MatchRule::Domain | MatchRule::Phrase => 2,
+            _ => 1,
         };
-        Ok(Self { name, longest: longest as u8 })
+        let version = options.match_version.unwrap_or(latest);
+        if !(1..=latest).contains(&version) {
+            let expected = format!("at least 1 and at most {latest} under the {name} rule");
+            return Err(Error::invalid("match version", version, expected));
+        }
+        let longest = match options.phrase_length {
+            None if name == MatchRule::Phrase => DEFAULT_PHRASE_LENGTH,
+            None => 0,
+            Some(length @ 1..=MAX_PHRASE_LENGTH) => length,
+            Some(length) => return Err(Error::invalid("phrase length", length, "1 to 48 words")),
+        };
+        let loose = options.loose == Some(true);
+        if loose && version == 1 {
+            return Err(Error::invalid("match version", version, "2, for loose matching"));
+        }
+        Ok(Self {
+            name,
+            version: version as u8,
+            longest: longest as u8,
+            loose,
+            // Version 1 has no other way.
+            url_hosts: options.url_hosts == Some(true) || (name, version) == (MatchRule::Domain, 1),
+            has_exceptions: false,
+            needs_text: name.covers(),
+            dropped: dropped(options.drop_params.as_deref().unwrap_or_default())?,
+        })
     }
 
     /// Refuses a rule whose tables were not compiled in. Call it before the rule is applied.
@@ -92,36 +105,122 @@ impl Rule {
         Err(Error::invalid("match rule", self.name, expected))
     }
 
-    pub(crate) fn phrase_length(self) -> Option<u32> {
-        (self.name == MatchRule::Phrase).then_some(self.longest.into())
+    pub(crate) fn with_exceptions(self, has_exceptions: bool) -> Self {
+        Self { has_exceptions, needs_text: has_exceptions || self.name.covers(), ..self }
     }
 
-    /// Its id, version and parameter, as a header holds them.
+    /// The rule by which exceptions are read. They take no share of the rate, and so may be longer.
+    pub(crate) fn for_exceptions(self) -> Self {
+        let longest = if self.longest == 0 { 0 } else { MAX_PHRASE_LENGTH as u8 };
+        Self { longest, ..self.with_exceptions(true) }
+    }
+
+    /// Whether a lookup goes by a key's candidates, and so needs its text and not just its digest.
+    #[inline(always)]
+    pub(crate) fn needs_text(self) -> bool {
+        self.needs_text
+    }
+
+    /// Whether it searches a key that is not itself one host or URL.
+    pub(crate) fn searches_for_hosts(self) -> bool {
+        matches!((self.name, self.version), (MatchRule::Domain, 2..) | (MatchRule::UrlPrefix, _))
+    }
+
+    /// Sets the fields of a report that describe it.
+    pub(crate) fn describe(self, info: &mut Info) {
+        info.match_rule = self.name;
+        info.match_version = (self.name != MatchRule::Exact).then_some(self.version.into());
+        info.phrase_length = (self.name == MatchRule::Phrase).then_some(self.longest.into());
+        info.loose = self.loose.then_some(true);
+        info.url_hosts = self.url_hosts.then_some(true);
+        info.drop_params =
+            (!self.dropped.is_empty()).then(|| self.dropped.split(',').map(String::from).collect());
+    }
+
+    /// Its id, version and parameters, as a header holds them.
     pub(crate) fn encode(self) -> [u64; 3] {
-        [self.name as u64, Self::VERSION, self.longest.into()]
+        let url_hosts = self.url_hosts && self.version > 1;
+        let flags = u64::from(self.loose) << 8 | u64::from(url_hosts) << 9;
+        [self.name as u64, self.version.into(), u64::from(self.longest) | flags]
+    }
+
+    /// The parameter that does not fit in a word.
+    pub(crate) fn dropped(self) -> &'static str {
+        self.dropped
     }
 
     /// Fails with the name and value of the word that is not known.
-    pub(crate) fn decode([id, version, parameter]: [u64; 3]) -> Result<Self, (&'static str, u64)> {
+    pub(crate) fn decode(words: [u64; 3], dropped: &str) -> Result<Self, (&'static str, u64)> {
+        let [id, version, parameters] = words;
         let name = MatchRule::from_id(id).ok_or(("match rule", id))?;
-        if version != Self::VERSION {
-            return Err(("match rule version", version));
-        }
-        let rule = Self::new(name, (name == MatchRule::Phrase).then_some(parameter as u32)).ok();
-        rule.filter(|rule| u64::from(rule.longest) == parameter).ok_or(("setting", parameter))
+        let mut options = Options::new().match_rule(name);
+        options.match_version = Some(version.try_into().unwrap_or(0));
+        Self::from_options(&options).map_err(|_| ("match rule version", version))?;
+        options.phrase_length = (name == MatchRule::Phrase).then_some(parameters as u32 & 0xff);
+        options.loose = Some(parameters & 1 << 8 != 0);
+        options.url_hosts = Some(parameters & 1 << 9 != 0);
+        options.drop_params = (!dropped.is_empty()).then(|| vec![dropped.into()]);
+        let rule = Self::from_options(&options).ok();
+        rule.filter(|rule| rule.encode() == words).ok_or(("setting", parameters))
     }
 
-    /// The most candidates that one host, or one starting position, has in a filter of these lengths.
-    /// Each gets an equal share of the rate.
+    /// The most candidates that one host, URL or word has in a filter of these lengths.
     pub(crate) fn probes(self, held: Lengths) -> u32 {
-        let up_to = |longest: u8| (held.0 & ((1 << longest) - 1)).count_ones().max(1);
+        let hosts = || held.count(1..=MAX_LABELS).max(1);
         match self.name {
-            MatchRule::Exact | MatchRule::Url => 1,
-            MatchRule::Domain => up_to(MAX_LABELS),
-            MatchRule::Phrase => up_to(self.longest),
+            MatchRule::Exact | MatchRule::Text | MatchRule::Url | MatchRule::Crawl => 1,
+            MatchRule::Domain => hosts(),
+            // A URL is tried with its route and without.
+            MatchRule::UrlPrefix => {
+                hosts() * (held.count(ROOT..=TAIL) + u32::from(held.has(TAIL))).max(1)
+            }
+            MatchRule::Phrase => held.count(1..=self.longest).max(1),
         }
     }
+
+    /// The number of equal shares into which the rate is divided. A text with symbols is read in
+    /// several ways.
+    pub(crate) fn shares(self) -> f64 {
+        let is_read_twice = self.name == MatchRule::Phrase && self.version > 1;
+        f64::from(
+            self.probes(Lengths::ALL) * (1 + u32::from(is_read_twice) + u32::from(self.loose)),
+        )
+    }
 }
+
+/// The words in an entry of a `phrase` filter with these options, whatever its phrase length.
+pub fn phrase_length(entry: &[u8], options: &Options) -> Result<usize> {
+    Ok(Rule::from_options(options)?.expect_built_in()?.words_in(entry))
+}
+
+/// The names in their one spelling. Each distinct list is kept for good, so that a rule can be `Copy`.
+fn dropped(names: &[String]) -> Result<&'static str> {
+    static LISTS: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let names = names.iter().flat_map(|names| names.split(',')).map(str::trim);
+    let names: BTreeSet<_> =
+        names.filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
+    let is_misplaced = |char: char| char.is_whitespace() || "&=?#*".contains(char);
+    let is_name = |name: &&String| !name.trim_end_matches('*').contains(is_misplaced);
+    if let Some(name) = names.iter().find(|name| !is_name(name)) {
+        let expected = "a name, or the start of one followed by *";
+        return Err(Error::invalid("parameter to drop", format!("{name:?}"), expected));
+    }
+    let list = Vec::from_iter(names).join(",");
+    if list.is_empty() {
+        return Ok("");
+    }
+    if list.len() > MAX_DROPPED_BYTES {
+        return Err(Error::invalid("size of the parameters to drop", list.len(), "4,096 bytes"));
+    }
+    let mut lists = LISTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let list = lists.get(&*list).copied().unwrap_or_else(|| list.leak());
+    lists.insert(list);
+    Ok(list)
+}
+
+#[cfg(not(feature = "matching"))]
+#[derive(Default)]
+pub(crate) struct Scratch {}
 
 #[cfg(not(feature = "matching"))]
 impl Rule {
@@ -129,8 +228,8 @@ impl Rule {
         self,
         key: &'a [u8],
         _: &mut Scratch,
-    ) -> Result<(&'a [u8], u8), String> {
-        Ok((key, 0))
+    ) -> Result<(&'a [u8], [u8; 2]), String> {
+        Ok((key, [self.has_exceptions.into(), 0]))
     }
 
     pub(crate) fn candidates(
@@ -138,43 +237,16 @@ impl Rule {
         key: &[u8],
         _: Lengths,
         _: &mut Scratch,
-        visit: impl FnOnce(&[u8]),
+        visit: impl FnOnce(&[u8], Place),
     ) {
-        visit(key);
-    }
-}
-
-#[cfg(feature = "matching")]
-impl Rule {
-    /// The text that is stored for an entry and its length, or why it cannot be one.
-    pub(crate) fn entry<'a>(
-        self,
-        key: &'a [u8],
-        scratch: &'a mut Scratch,
-    ) -> Result<(&'a [u8], u8), String> {
-        let length = match self.name {
-            MatchRule::Exact => return Ok((key, 0)),
-            MatchRule::Url => return Ok((url::spelling(key, &mut scratch.text), 0)),
-            MatchRule::Domain => domain::entry(key, &mut scratch.text)?,
-            MatchRule::Phrase => phrase::entry(key, self.longest, scratch)?,
-        };
-        Ok((&scratch.text, length))
+        visit(key, Place::words(0..key.len()));
     }
 
-    /// Visits the texts, of the `held` lengths, that would match the key if they were stored.
-    #[inline]
-    pub(crate) fn candidates(
-        self,
-        key: &[u8],
-        held: Lengths,
-        scratch: &mut Scratch,
-        mut visit: impl FnMut(&[u8]),
-    ) {
-        match self.name {
-            MatchRule::Exact => visit(key),
-            MatchRule::Url => visit(url::spelling(key, &mut scratch.text)),
-            MatchRule::Domain => domain::candidates(key, held, &mut scratch.text, visit),
-            MatchRule::Phrase => phrase::candidates(key, self.longest, held, scratch, visit),
-        }
+    pub(crate) fn settled(self, _: &str, _: usize, _: &mut Scratch) -> usize {
+        0
+    }
+
+    fn words_in(self, _: &[u8]) -> usize {
+        0
     }
 }

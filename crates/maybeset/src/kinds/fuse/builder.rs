@@ -80,7 +80,7 @@ impl StaticBuilder {
         let spec = Spec { capacity: keys.max(1), ..self.spec };
         for attempt in 0.. {
             let layout = Layout::for_keys(keys, spec.probe_rate(), attempt);
-            let store = Store::new(spec, Some(layout.shape(spec.capacity)))?;
+            let store = Store::new(spec.clone(), Some(layout.shape(spec.capacity)))?;
             let layer = store.layer(0)?;
             // Large builds nearly always succeed at once, so a retry's digests are not regrouped.
             if solve(layout, &self.groups, Packed::new(&layer.data, layout.width))? {

@@ -75,7 +75,7 @@ impl Static {
     /// Starts another filter with the settings and secret of this one, and none of its keys, for keys
     /// that come in batches.
     pub fn builder(&self) -> StaticBuilder {
-        StaticBuilder::new(*self.store.spec())
+        StaticBuilder::new(self.store.spec().clone())
     }
 
     /// The layout, unless there are no keys.
@@ -100,8 +100,9 @@ impl Engine for Static {
     }
 
     fn empty_store(&self) -> Result<Store> {
-        let spec = Spec { capacity: 1, ..*self.store.spec() };
-        Store::new(spec, (DEFINITION.first_shape)(&spec))
+        let spec = Spec { capacity: 1, ..self.store.spec().clone() };
+        let first = (DEFINITION.first_shape)(&spec);
+        Store::new(spec, first)
     }
 
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {

@@ -287,7 +287,7 @@ impl Engine for Window {
     }
 
     fn empty_store(&self) -> Result<Store> {
-        Store::new(*self.store.spec(), None)
+        Store::new(self.store.spec().clone(), None)
     }
 
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {

@@ -10,7 +10,7 @@ use super::mapped::{Mapped, PROPERTIES};
 use crate::backend::{AsBackend, Backend, Claims, Guarding, Properties, Trust};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
-use crate::keys::{Hasher, Key, KeyRef, Keys, with_slice};
+use crate::keys::{Hasher, Key, KeyRef, Keys, Match, with_slice};
 use crate::kinds::merge::{Combine, combine};
 use crate::kinds::{Engine, Filter};
 use crate::places::trust;
@@ -108,7 +108,7 @@ impl Backend for FilterFile {
             self.expect_writable()?;
             let mapped = self.current()?;
             let spec = mapped.filter.store().spec();
-            let lookup_tells = spec.definition.abilities.insert && !spec.hasher.rule.name.covers();
+            let lookup_tells = spec.definition.abilities.insert && !spec.hasher.rule.needs_text();
             if lookup_tells
                 && mapped.find_one(key)?
                 && !mapped.may_be_rebuilding()
@@ -120,6 +120,10 @@ impl Backend for FilterFile {
         let mut answer = [false];
         self.change_slice(how, &[key], &mut answer).map_err(|stopped| stopped.cause)?;
         Ok(answer[0])
+    }
+
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        self.current()?.find_matches(keys)
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

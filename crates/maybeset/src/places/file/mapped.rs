@@ -9,8 +9,8 @@ use super::overlay::Overlay;
 use super::overwrite::KnownHeader;
 use crate::backend::{AsBackend, Backend, Properties, Trust};
 use crate::files::{Access, FileLock};
-use crate::keys::{Digest, Key, Keys, with_slice};
-use crate::kinds::engine::{by_candidates, in_strips};
+use crate::keys::{Digest, Key, Keys, Match, with_slice};
+use crate::kinds::engine::in_strips;
 use crate::kinds::{Engine, Filter, definition};
 use crate::places::trust;
 use crate::store::header::{HeaderWord, REPLACED};
@@ -162,6 +162,15 @@ impl Mapped {
         })
     }
 
+    pub(super) fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        self.with(|filter| {
+            filter.store().matcher().matches(&keys.to_vec(), |digests, found| {
+                self.check_digests(digests)?;
+                filter.find_digests(digests, found)
+            })
+        })
+    }
+
     pub(super) fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
         self.with(|filter| {
             with_slice!(keys, |keys| self.check_for_lookup(keys))?;
@@ -185,11 +194,12 @@ impl Mapped {
             return Ok(());
         }
         let store = self.filter.store();
-        if !store.hasher().rule.name.covers() {
+        if !store.hasher().rule.needs_text() {
             return self.check_for_change(keys);
         }
-        let (held, unused) = (store.header().lengths(), &mut vec![(); keys.len()]);
-        by_candidates(store.hasher(), held, keys, unused, |digests, _| self.check_digests(digests))
+        store
+            .matcher()
+            .answer(keys, &mut vec![(); keys.len()], |digests, _| self.check_digests(digests))
     }
 
     /// Checks the chunks that an insert or a removal of these keys is the first to read.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::mapped::{Mapped, PROPERTIES};
 use crate::backend::{AsBackend, Backend, Count, GuardStatus, Properties, Query};
-use crate::keys::{Hasher, KeyRef, Keys, with_slice};
+use crate::keys::{Hasher, KeyRef, Keys, Match, with_slice};
 use crate::kinds::Engine;
 use crate::types::{Change, Error, Estimate, Info, Result, Stopped};
 
@@ -60,6 +60,10 @@ impl Backend for Snapshot {
 
     fn find_one(&self, key: KeyRef<'_>) -> Result<bool> {
         self.0.find_one(key)
+    }
+
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        self.0.find_matches(keys)
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

@@ -8,6 +8,7 @@
 mod probes;
 mod stream;
 
+use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,8 +19,7 @@ use crate::blocks::{BLOCK_BYTES, Geometry, model};
 pub use crate::keys::Digest;
 use crate::keys::digest::scale;
 use crate::keys::rules::Lengths;
-use crate::keys::{Hasher, Key, Keys, with_slice};
-use crate::kinds::engine::by_candidates;
+use crate::keys::{Hasher, Key, Keys, Match, with_slice};
 use crate::kinds::window::{self, time};
 use crate::kinds::{Engine, Filter, bloom, definition, scalable};
 use crate::store::header::{FIXED_BYTES, Header, KEY_VERSION};
@@ -96,7 +96,7 @@ impl Layer {
 }
 
 /// A filter's settings, and the shards that it is cut into.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct ShardedSpec {
     spec: Spec,
     shard_bits: u64,
@@ -127,23 +127,27 @@ impl ShardedSpec {
             return refuse(action, "there it follows the server's clock");
         }
         Ok(Self {
-            spec,
             shard_bits: spec.shard_bits().unwrap_or(0),
+            spec,
             when_full: None,
             key_version: KEY_VERSION,
         })
     }
 
-    /// The settings as they start a file, with any secret.
-    pub fn to_bytes(&self) -> Result<[u8; FIXED_BYTES]> {
+    /// The settings as they start a file, with any secret, and then the annex.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = [0; FIXED_BYTES];
         copy_out(&Header::new(&self.spec)?.words()[..FIXED_BYTES / 8], &mut bytes);
-        Ok(bytes)
+        Ok([&bytes[..], &self.spec.annex().to_bytes()].concat())
     }
 
-    /// Reads [`Self::to_bytes`], which leaves out [`Self::when_full`]. `name` is for messages.
-    pub fn from_bytes(bytes: &[u8], name: &Path) -> Result<Self> {
-        Self::of(Header::spec(bytes, u64::MAX, name, definition)?)
+    /// Reads [`Self::to_bytes`], which leaves out [`Self::when_full`], and gives the bytes after that too.
+    /// `name` is for messages.
+    pub fn from_bytes<'a>(bytes: &'a [u8], name: &Path) -> Result<(Self, &'a [u8])> {
+        let (start, mut rest) = bytes.split_at(bytes.len().min(FIXED_BYTES));
+        let spec =
+            Header::spec(start, u64::MAX, name, definition, |_, annex| rest.read_exact(annex))?;
+        Ok((Self::of(spec)?, rest))
     }
 
     /// Cuts it into `count` shards, rounded down to a power of two and at most [`MAX_SHARDS`].
@@ -210,10 +214,20 @@ impl ShardedSpec {
         found: &mut [bool],
         mut find: impl FnMut(&[Digest], &mut [bool]) -> Result<(), E>,
     ) -> Result<(), E> {
-        match self.covers() {
-            true => by_candidates(self.hasher(), Lengths(lengths), &keys.to_vec(), found, find),
+        match self.spec.hasher.rule.needs_text() {
+            true => self.spec.matcher(Lengths(lengths)).answer(&keys.to_vec(), found, find),
             false => find(&self.digests(keys)?.0, found),
         }
+    }
+
+    /// Like [`Self::look_up`], but gives every match.
+    pub fn matches<E: From<Error>>(
+        &self,
+        keys: Keys<'_>,
+        lengths: u64,
+        find: impl FnMut(&[Digest], &mut [bool]) -> Result<(), E>,
+    ) -> Result<Vec<Match>, E> {
+        self.spec.matcher(Lengths(lengths)).matches(&keys.to_vec(), find)
     }
 
     /// The shard that holds a digest.
@@ -265,7 +279,7 @@ impl ShardedSpec {
     /// The layer that follows those of its role. It depends on nothing else, so every shard of a
     /// filter comes to the same one.
     pub fn next_layer(&self, role: u64, before: &[Layer]) -> Result<Layer> {
-        let spec = self.spec.with_shard_bits(self.shard_bits);
+        let spec = self.spec.clone().with_shard_bits(self.shard_bits);
         let shape = match self.kind() {
             _ if before.len() >= spec.definition.max_layers => None,
             Kind::Window if before.is_empty() => window::head(&spec, 0),
@@ -306,7 +320,7 @@ impl ShardedSpec {
     /// An empty filter in memory with these settings, like one that has this first layer.
     pub fn empty_like(&self, first: Option<Layer>) -> Result<Filter> {
         let first = first.filter(|_| self.spec.definition.keeps_a_layer);
-        let mut store = Store::new(self.spec, first.map(|layer| layer.shape))?;
+        let mut store = Store::new(self.spec.clone(), first.map(|layer| layer.shape))?;
         store.limit(self.when_full, false)?;
         Filter::from_store(store)
     }
@@ -329,7 +343,7 @@ impl ShardedSpec {
             window: (self.kind() == Kind::Window).then(|| time::settings(&self.spec).0),
             time: contents.time.map(|time| UNIX_EPOCH + Duration::from_millis(time)),
             key_version: Some(self.key_version),
-            ..self.spec.info()
+            ..self.spec.info_holding(Lengths(contents.lengths))
         };
         Ok((info, self.spec.for_a_key(estimate, Lengths(contents.lengths))))
     }

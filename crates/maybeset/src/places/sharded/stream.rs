@@ -8,10 +8,11 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::{Layer, ShardedSpec};
 use crate::keys::rules::Lengths;
+use crate::kinds::definition;
 use crate::kinds::window::time;
 use crate::store::chunks::chunk_checksum;
-use crate::store::header::{FIXED_BYTES, Header, HeaderWord};
-use crate::store::words::{Words, copy_out};
+use crate::store::header::{Header, HeaderWord};
+use crate::store::words::copy_out;
 use crate::store::{CHUNK, Shape, read_state, snapshot};
 use crate::types::{Error, Result};
 
@@ -70,11 +71,8 @@ pub struct StreamReader<'a, R> {
 impl<'a, R: Read> StreamReader<'a, R> {
     /// Reads the header. `name` is for messages.
     pub fn new(mut reader: R, name: &'a Path) -> Result<(Self, ShardedSpec, Contents)> {
-        let mut start = [0; FIXED_BYTES];
-        reader.read_exact(&mut start).map_err(Error::io("read", name))?;
-        let mut spec = ShardedSpec::from_bytes(&start, name)?;
-        let words = Words::read(Header::bytes(&spec.spec), &mut start.chain(&mut reader))?;
-        let header = Header::from_words(words.map_err(Error::io("read", name))?);
+        let (header, spec) = Header::read(&mut reader, u64::MAX, name, definition)?;
+        let mut spec = ShardedSpec::of(spec)?;
         header.check(&spec.spec, name)?;
         (spec.when_full, spec.key_version) = (header.when_full(), header.key_version());
         time::expect_in_step(&spec.spec, &header)?;
@@ -125,11 +123,12 @@ pub struct StreamWriter<'a> {
 
 impl<'a> StreamWriter<'a> {
     /// Starts the file afresh. `name` is for messages.
-    pub fn new(mut file: &'a File, name: &'a Path, spec: ShardedSpec) -> Result<Self> {
+    pub fn new(mut file: &'a File, name: &'a Path, spec: &ShardedSpec) -> Result<Self> {
         file.set_len(0).and_then(|()| file.rewind()).map_err(Error::io("write", name))?;
         let (checksummer, contents) = Default::default();
-        let mut writer = Self { file, name, spec, checksummer, contents };
+        let mut writer = Self { file, name, spec: spec.clone(), checksummer, contents };
         writer.write(&vec![0; Header::bytes(&spec.spec)])?;
+        writer.write(&spec.spec.annex().to_bytes())?;
         Ok(writer)
     }
 
@@ -154,7 +153,7 @@ impl<'a> StreamWriter<'a> {
 
     /// Writes the header, for the layers that were added.
     pub fn finish(mut self, contents: &Contents) -> Result<()> {
-        let spec = self.spec.spec;
+        let spec = self.spec.spec.clone();
         if contents.layers.len() > spec.definition.max_layers {
             return Err(Error::damaged(self.name, "it has more layers than a file can"));
         }

@@ -1,0 +1,78 @@
+//! The entries that a filter never reports: an exact set, fixed when the filter is made.
+//!
+//! Each is kept as 128 bits of SipHash, so the file does not show it, and nobody can work out another text
+//! that would be excused with it.
+
+use std::sync::Arc;
+
+use siphasher::sip128::SipHasher13;
+
+use super::rules::{Lengths, Scratch};
+use super::{Hasher, Key};
+use crate::types::allocation::reserve;
+use crate::types::{Error, Result};
+
+pub(crate) const MAX_EXCEPTIONS: u64 = 10_000_000;
+
+#[derive(Clone, Default)]
+pub(crate) struct Exceptions {
+    /// In ascending order.
+    digests: Arc<Vec<u128>>,
+    pub(crate) lengths: Lengths,
+}
+
+fn digest(hasher: &Hasher, text: &[u8]) -> u128 {
+    SipHasher13::new_with_keys(hasher.seed[0], hasher.seed[1]).hash(text).as_u128()
+}
+
+impl Exceptions {
+    /// Each is read as an entry of a filter with this hasher.
+    pub(crate) fn new(hasher: &Hasher, entries: impl IntoIterator<Item: Key>) -> Result<Self> {
+        let hasher = hasher.with_rule(hasher.rule.for_exceptions());
+        let (mut digests, mut lengths) = (Vec::new(), Lengths::default());
+        let mut scratch = Scratch::default();
+        for (index, entry) in entries.into_iter().enumerate() {
+            reserve(&mut digests, 1)?;
+            hasher.as_entry(index, entry.as_key(), &mut scratch, |text, own| {
+                digests.push(digest(&hasher, text));
+                lengths = lengths.with(Lengths::of_entry(own));
+            })?;
+        }
+        digests.sort_unstable();
+        digests.dedup();
+        if digests.len() as u64 > MAX_EXCEPTIONS {
+            return Err(Error::invalid(
+                "number of exceptions",
+                digests.len(),
+                "at most 10,000,000",
+            ));
+        }
+        Ok(Self { digests: digests.into(), lengths })
+    }
+
+    /// Reads [`Self::bytes`].
+    pub(crate) fn from_bytes(bytes: &[u8], lengths: Lengths) -> Self {
+        let digests = bytes.as_chunks().0.iter().copied().map(u128::from_le_bytes);
+        Self { digests: Vec::from_iter(digests).into(), lengths }
+    }
+
+    pub(crate) fn bytes(&self) -> impl Iterator<Item = u8> {
+        self.digests.iter().flat_map(|digest| digest.to_le_bytes())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.digests.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.digests.is_empty()
+    }
+
+    pub(super) fn has(&self, hasher: &Hasher, text: &[u8]) -> bool {
+        self.digests.binary_search(&digest(hasher, text)).is_ok()
+    }
+
+    pub(crate) fn has_all(&self, other: &Self) -> bool {
+        other.digests.iter().all(|digest| self.digests.binary_search(digest).is_ok())
+    }
+}

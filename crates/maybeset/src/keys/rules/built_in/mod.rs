@@ -1,0 +1,96 @@
+//! The rules themselves, which need Unicode's tables.
+//!
+//! `text` and `phrase` are built on `fold` and `words`, `crawl` on `url`, and `domain` and `prefix` on
+//! `host` and `search`.
+
+mod crawl;
+mod defang;
+mod domain;
+mod fold;
+mod host;
+mod loose;
+mod phrase;
+mod prefix;
+mod search;
+mod text;
+mod url;
+mod words;
+
+use super::{Lengths, Place, Rule};
+use crate::types::MatchRule;
+
+/// Room to work in, kept from one key to the next.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    text: Vec<u8>,
+    path: prefix::Path,
+    words: [words::Words; 2],
+}
+
+impl Rule {
+    /// The text that is stored for an entry and its lengths, or why it cannot be one.
+    pub(crate) fn entry<'a>(
+        self,
+        key: &'a [u8],
+        scratch: &'a mut Scratch,
+    ) -> Result<(&'a [u8], [u8; 2]), String> {
+        let lengths = match self.name {
+            MatchRule::Domain => [domain::entry(self, key, &mut scratch.text)?, 0],
+            MatchRule::UrlPrefix => prefix::entry(key, scratch)?,
+            MatchRule::Phrase => {
+                let words = phrase::entry(self, key, &mut scratch.words)?;
+                return Ok((words.text(), [words.len() as u8, 0]));
+            }
+            // A length keeps a hashed key from being looked up past the exceptions.
+            _ => {
+                return Ok((
+                    self.spelling(key, &mut scratch.text),
+                    [self.has_exceptions.into(), 0],
+                ));
+            }
+        };
+        Ok((&scratch.text, lengths))
+    }
+
+    /// A key's one spelling, under a rule that does not cover.
+    fn spelling<'a>(self, key: &'a [u8], text: &'a mut Vec<u8>) -> &'a [u8] {
+        match self.name {
+            MatchRule::Text => text::spelling(key, text),
+            MatchRule::Url => url::spelling(key, self.version, text),
+            MatchRule::Crawl => crawl::spelling(key, self.dropped, text),
+            _ => key,
+        }
+    }
+
+    /// Visits the texts, of the `held` lengths, that would match the key if they were stored.
+    #[inline]
+    pub(crate) fn candidates(
+        self,
+        key: &[u8],
+        held: Lengths,
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(&[u8], Place),
+    ) {
+        match self.name {
+            MatchRule::Domain => domain::candidates(self, key, held, &mut scratch.text, visit),
+            MatchRule::UrlPrefix => prefix::candidates(key, held, scratch, visit),
+            MatchRule::Phrase => phrase::candidates(self, key, held, &mut scratch.words, visit),
+            _ => visit(self.spelling(key, &mut scratch.text), Place::words(0..key.len())),
+        }
+    }
+
+    /// The offset before which no text that may follow can start or undo a match. `longest` is the
+    /// number of words in the longest phrase or exception.
+    pub(crate) fn settled(self, text: &str, longest: usize, scratch: &mut Scratch) -> usize {
+        match self.name {
+            MatchRule::Phrase => phrase::settled(self, text, longest, &mut scratch.words[0]),
+            _ if self.searches_for_hosts() => search::settled(text),
+            _ => 0,
+        }
+    }
+
+    /// The words in an entry under `phrase`, however many.
+    pub(super) fn words_in(self, key: &[u8]) -> usize {
+        phrase::stored_words(self, key, &mut Default::default()).len()
+    }
+}

@@ -1,0 +1,318 @@
+//! Finding the hosts in a key: the one that it is, or every one that stands in it.
+//!
+//! A *name* in running text is a run of labels with dots between them. The search goes from dot to dot,
+//! over bytes. A text that is not plain ASCII is first copied, at the same length, with spaces in place of
+//! what can be no part of a name.
+
+use std::net::Ipv6Addr;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::super::{IPV4, IPV6, Lengths};
+use super::defang;
+use super::fold::{Class, class, first_char, is_invisible};
+use super::host::{self, Parts, Sort, is_plain, range_in};
+
+/// Keeps a copy as long as its text, and counts as nothing. It is never a byte of UTF-8.
+const FILLER: u8 = 0xff;
+/// No host is longer, whatever its script.
+const MAX_NAME_BYTES: usize = 2048;
+
+pub(super) struct Found {
+    pub(super) sort: Sort,
+    pub(super) span: Range<usize>,
+    /// What follows the host and its port, if the whole key was read as one URL.
+    pub(super) rest: Option<Range<usize>>,
+}
+
+/// Visits each host, spelled in `text`. One may be visited more than once, and then its shortest reading
+/// comes first. With `reads_whole`, a key with spaces is also read as one host, as an entry would be.
+#[inline]
+pub(super) fn hosts(
+    key: &[u8],
+    held: Lengths,
+    reads_whole: bool,
+    text: &mut Vec<u8>,
+    mut visit: impl FnMut(&mut Vec<u8>, Found),
+) {
+    let bare = host::trimmed(key);
+    let sorts = bare.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
+    if sorts == 0 {
+        if let Some(sort) =
+            host::spell_in(false, bare, text).or_else(|| host::spell_valid_part(bare, text))
+        {
+            let span = range_in(key, bare);
+            visit(text, Found { sort, rest: Some(span.end..span.end), span });
+        }
+        return;
+    }
+    let is_text = sorts & SPACING != 0 || matches!(bare, [b'{' | b'"', ..]);
+    let plain = (!is_text || reads_whole).then(|| defang::refanged(bare));
+    let whole = plain.as_deref().map(|plain| (plain, Parts::of_key(plain)));
+    let is_one = whole.as_ref().is_some_and(|(_, parts)| parts.is_all_there_is());
+    if !is_one || sorts & (SPACING | LISTING | WIDE) != 0 {
+        Search { held, text, visit: &mut visit }.all(key, sorts & WIDE != 0);
+    }
+    let Some((plain, Parts { host, rest, is_url, .. })) = whole else { return };
+    if let Some(sort) =
+        host::spell_in(is_url, host, text).or_else(|| host::spell_valid_part(host, text))
+    {
+        let (start, is_defanged) = (range_in(key, bare).start, plain.len() < bare.len());
+        let [span, rest] = [host, rest].map(|part| {
+            let range = range_in(plain, part);
+            let range = if is_defanged { defang::with_marks(bare, range) } else { range };
+            start + range.start..start + range.end
+        });
+        visit(text, Found { sort, span, rest: Some(rest) });
+    }
+}
+
+/// What a byte says of a key that has it: that it is more than a host, that it is surely not one URL, that
+/// it may be several, or that it is not ASCII.
+const OTHER: u8 = 1;
+const SPACING: u8 = 2;
+const LISTING: u8 = 4;
+const WIDE: u8 = 8;
+const SORTS: [u8; 256] = {
+    let (mut sorts, mut byte) = ([0; 256], 0);
+    while byte < 256 {
+        sorts[byte] = match byte as u8 {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' => 0,
+            ..=b' ' => SPACING,
+            b',' | b';' | b'|' | b'"' | b'\'' | b'`' => LISTING,
+            128.. => WIDE,
+            _ => OTHER,
+        };
+        byte += 1;
+    }
+    sorts
+};
+
+#[inline(always)]
+fn is_label(byte: &&u8) -> bool {
+    SORTS[usize::from(**byte)] & !WIDE == 0 && **byte != b'.'
+}
+
+struct Search<'a, V> {
+    held: Lengths,
+    text: &'a mut Vec<u8>,
+    visit: &'a mut V,
+}
+
+impl<V: FnMut(&mut Vec<u8>, Found)> Search<'_, V> {
+    #[inline(never)]
+    fn all(&mut self, key: &[u8], is_wide: bool) {
+        if !is_wide && defang::marks(key).next().is_none() {
+            self.names(key);
+        } else {
+            // In `请访问bad.example。ok` the name may or may not have the Han letters and the wide dot.
+            let (view, [has_wide_dots, has_unspaced]) = narrowed(key, [false; 2]);
+            self.names(&view);
+            if has_wide_dots {
+                self.names(&narrowed(key, [true, false]).0);
+            }
+            if has_unspaced {
+                self.names(&narrowed(key, [false, true]).0);
+            }
+        }
+        self.unusual_urls(key);
+        if self.held.has(IPV6) {
+            self.ipv6_addresses(key);
+        }
+    }
+
+    fn found(&mut self, sort: Option<Sort>, span: Range<usize>) {
+        if let Some(sort) = sort {
+            (self.visit)(self.text, Found { sort, span, rest: None });
+        }
+    }
+
+    fn names(&mut self, view: &[u8]) {
+        let mut done = 0;
+        while let Some(dot) = memchr::memchr(b'.', &view[done..]).map(|at| done + at) {
+            let start = dot - view[done..dot].iter().rev().take_while(is_label).count();
+            let mut end = dot;
+            while let [b'.', rest @ ..] = &view[end..]
+                && let label @ 1.. = rest.iter().take_while(is_label).count()
+            {
+                end += 1 + label;
+            }
+            done = end.max(dot + 1);
+            // What comes before an `@` is a user.
+            if end > dot && view.get(end) != Some(&b'@') {
+                let start = start.max(end.saturating_sub(MAX_NAME_BYTES));
+                if let length @ 1.. = escape_length(&view[..start], &view[start..end]) {
+                    self.name(view, &view[start + length..end]);
+                }
+                self.name(view, &view[start..end]);
+            }
+        }
+    }
+
+    fn name(&mut self, view: &[u8], mut name: &[u8]) {
+        while let [b'.' | b'-' | b'_' | FILLER, rest @ ..]
+        | [rest @ .., b'.' | b'-' | b'_' | FILLER] = name
+        {
+            name = rest;
+        }
+        if self.held.has(IPV4) {
+            name.split(|byte| matches!(byte, b'-' | b'_'))
+                .for_each(|part| self.address(view, part));
+        }
+        let mut labels = name.rsplit(|&byte| byte == b'.');
+        let is_number =
+            |label: &[u8]| label.iter().all(|&byte| byte.is_ascii_digit() || byte == FILLER);
+        let last = labels.next().unwrap_or_default();
+        if is_number(last) {
+            // Packet sniffers write a port after a dot.
+            if labels.next().is_none_or(is_number) {
+                return;
+            }
+            name = &name[..name.len() - last.len() - 1];
+        }
+        if !name.contains(&b'.') {
+            return;
+        }
+        let sort = if name.is_ascii() {
+            self.text.clear();
+            self.text.extend(name.iter().map(u8::to_ascii_lowercase));
+            Some(Sort::Name)
+        } else {
+            let name = without_filler(name);
+            host::spell(&name, self.text).or_else(|| host::spell_valid_part(&name, self.text))
+        };
+        self.found(sort, range_in(view, name));
+    }
+
+    fn address(&mut self, view: &[u8], part: &[u8]) {
+        if !part.first().is_some_and(u8::is_ascii_digit) {
+            return;
+        }
+        let parse = |part: &[u8]| match part.is_ascii() {
+            true => host::decimal_address(part),
+            false => host::decimal_address(&without_filler(part)),
+        };
+        let without_port = memchr::memrchr(b'.', part).map(|dot| &part[..dot]);
+        let mut readings = [part].into_iter().chain(without_port);
+        if let Some((address, part)) = readings.find_map(|part| Some((parse(part)?, part))) {
+            let sort = host::spell_address(address.into(), self.text);
+            self.found(Some(sort), range_in(view, part));
+        }
+    }
+
+    /// The hosts that only a scheme shows to be such, as in `http://0xc0000207/` and `http://%62ad.example`.
+    fn unusual_urls(&mut self, key: &[u8]) {
+        static SLASHES: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("://"));
+        for at in SLASHES.find_iter(key) {
+            let rest = &key[at + 3..];
+            let is_inside = |byte: &&u8| is_plain(byte) || b"%:@".contains(byte);
+            let authority = &rest[..rest.iter().take_while(is_inside).count()];
+            let host = authority.rsplit(|&byte| byte == b'@').next().unwrap_or(authority);
+            let host = host::without_port(host);
+            let last = memchr::memrchr(b'.', host).and_then(|dot| host.get(dot + 1));
+            let is_whole = rest.get(authority.len()).is_none_or(|&next| next < 128 && next != b'[');
+            if is_whole && (last.is_none_or(u8::is_ascii_digit) || host.contains(&b'%')) {
+                let sort = host::spell(host, self.text);
+                self.found(sort, range_in(key, host));
+            }
+        }
+    }
+
+    fn ipv6_addresses(&mut self, key: &[u8]) {
+        let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b':' | b'.');
+        let parse = |text: &[u8]| str::from_utf8(text).ok()?.parse::<Ipv6Addr>().ok();
+        for word in key.split(|byte| !is_part(byte)).filter(|word| word.contains(&b':')) {
+            // It may follow a label such as `IPv6:`, and be followed by a port or by punctuation.
+            let unlabelled = memchr::memchr(b':', word).map(|colon| &word[colon + 1..]);
+            let words = [word].into_iter().chain(unlabelled);
+            let shortened = |word| memchr::memrchr2(b':', b'.', word).map(|at| &word[..at]);
+            let mut readings = words.flat_map(|word| [word].into_iter().chain(shortened(word)));
+            if let Some((address, word)) = readings.find_map(|word| Some((parse(word)?, word))) {
+                let sort = host::spell_address(address.to_canonical(), self.text);
+                self.found(Some(sort), range_in(key, word));
+            }
+        }
+    }
+}
+
+fn without_filler(name: &[u8]) -> Vec<u8> {
+    name.iter().copied().filter(|&byte| byte != FILLER).collect()
+}
+
+/// How much of a name's start may be the end of an escape: `%2F`, `\n`, `\u002f` or a terminal's colour.
+fn escape_length(before: &[u8], name: &[u8]) -> usize {
+    let hex = |skip: usize, digits: usize| {
+        let found = name.get(skip..skip + digits);
+        if found.is_some_and(|found| found.iter().all(u8::is_ascii_hexdigit)) {
+            skip + digits
+        } else {
+            0
+        }
+    };
+    match (before.last(), name[0]) {
+        (Some(b'%'), _) => hex(0, 2),
+        (Some(b'\\'), b'n' | b'r' | b't') => 1,
+        (Some(b'\\'), b'x') => hex(1, 2),
+        (Some(b'\\'), b'u') => hex(1, 4),
+        (Some(b'[' | b';'), _) if before.iter().rev().take(16).any(|&byte| byte == 0x1b) => {
+            let digits = name.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            if matches!(name.get(digits), Some(b'm' | b'K')) { digits + 1 } else { 0 }
+        }
+        _ => 0,
+    }
+}
+
+fn is_wide_dot(char: char) -> bool {
+    matches!(char, '。' | '．' | '｡')
+}
+
+/// A copy in which every byte above ASCII belongs to a label, and whether the text has wide dots and letters
+/// that other words touch. `keeps` says which of those two are part of a name.
+fn narrowed(key: &[u8], keeps: [bool; 2]) -> (Vec<u8>, [bool; 2]) {
+    let (mut view, mut has, mut at) = (key.to_vec(), [false; 2], 0);
+    while let Some(skipped) = key[at..].iter().position(|byte| !byte.is_ascii()) {
+        let (char, len) = first_char(&key[at + skipped..]);
+        at += skipped + len;
+        let bytes = &mut view[at - len..at];
+        // Korean has spaces, but its particles are written onto the word before.
+        let is_hangul =
+            matches!(char, '\u{1100}'..='\u{11ff}' | '\u{3130}'..='\u{318f}' | '가'..='힣');
+        let class = if is_hangul { Class::Unspaced } else { class(char) };
+        let choice = [is_wide_dot(char), class == Class::Unspaced].iter().position(|&is| is);
+        choice.inspect(|&choice| has[choice] = true);
+        match choice {
+            Some(choice) if !keeps[choice] => bytes.fill(b' '),
+            Some(0) => write_dot(bytes),
+            None if is_invisible(char) => bytes.fill(FILLER),
+            None if !matches!(class, Class::Letter | Class::Mark) => bytes.fill(b' '),
+            _ => {}
+        }
+    }
+    for (mark, meaning) in defang::marks(key) {
+        if meaning == b"." { write_dot(&mut view[mark]) } else { view[mark].fill(b' ') }
+    }
+    (view, has)
+}
+
+fn write_dot(bytes: &mut [u8]) {
+    bytes.fill(FILLER);
+    bytes[0] = b'.';
+}
+
+/// Whether no URL in running text goes on past this character.
+#[inline]
+pub(super) fn ends_url(char: char) -> bool {
+    match char {
+        ..=' ' | '"' | '<' | '>' | '`' => true,
+        ..='\u{7f}' => false,
+        _ => matches!(class(char), Class::Space | Class::Symbol) && !is_invisible(char),
+    }
+}
+
+/// The start of the last word of running text, which may yet grow.
+pub(super) fn settled(text: &str) -> usize {
+    let is_symbol = |char: char| !char.is_ascii() && !is_wide_dot(char) && ends_url(char);
+    text.trim_end_matches(|char: char| !char.is_whitespace() && !is_symbol(char)).len()
+}
