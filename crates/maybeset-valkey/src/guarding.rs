@@ -3,8 +3,10 @@
 
 use std::time::Duration;
 
-use maybeset::integration::{Backend, GuardStatus, Guarding, Holder, NextSecret, Trust};
-use maybeset::{Error, Filter, Insert, Keys, Query, Result};
+use maybeset::integration::{
+    Backend, GuardStatus, Guarding, Holder, NextSecret, Trust, carry_over,
+};
+use maybeset::{Error, Filter, Keys, Query, Result};
 use redis::{FromRedisValue, ToRedisArgs};
 
 use crate::claims::millis;
@@ -76,9 +78,7 @@ impl ValkeyFilter {
         if hasher != filter.hasher()? {
             return Err(Error::OtherHasher);
         }
-        self.session(|session| {
-            session.read_records(0..count, |_, keys| filter.insert_many(keys).map(drop))
-        })?;
+        self.session(|session| session.read_records(0..count, |_, keys| carry_over(filter, keys)))?;
         Ok(Some(count))
     }
 }
@@ -131,6 +131,16 @@ impl Guarding for ValkeyFilter {
 
     fn renew_rebuild(&self, id: Holder, lease: Duration) -> Result<bool> {
         self.act_on_rebuild("renew", id, millis(lease), None)
+    }
+
+    fn records(&self, id: Holder, page: u32) -> Result<Vec<u8>> {
+        self.for_guard(|session, _| {
+            session.check()?;
+            match session.rebuild.is_some_and(|rebuild| rebuild.id == id) {
+                true => Ok(session.page_of_records(page)?),
+                false => Ok(Vec::new()),
+            }
+        })
     }
 
     fn finish_rebuild(&self, id: Holder, filter: &Filter) -> Result<bool> {

@@ -73,6 +73,18 @@ impl Session {
         Ok(())
     }
 
+    /// The records in some entries of the list, of which there must be one at least.
+    fn records_in(&mut self, entries: Range<u64>) -> Result<Vec<u8>> {
+        let request = Request::read("LRANGE", &self.records_key());
+        let request = request.arg(entries.start).arg(entries.end - 1);
+        Ok(self.nodes.ask_one::<Vec<Vec<u8>>>(request)?.concat())
+    }
+
+    pub(crate) fn page_of_records(&mut self, page: u32) -> Result<Vec<u8>> {
+        let first = u64::from(page) * ENTRIES_AT_ONCE;
+        self.records_in(first..first + ENTRIES_AT_ONCE)
+    }
+
     /// Hands `take` the keys of these entries of the list.
     pub(crate) fn read_records(
         &mut self,
@@ -80,11 +92,9 @@ impl Session {
         mut take: impl FnMut(&mut Self, &[HashedKey]) -> Result<()>,
     ) -> Result<()> {
         for first in entries.clone().step_by(ENTRIES_AT_ONCE as usize) {
-            let last = entries.end.min(first + ENTRIES_AT_ONCE) - 1;
-            let request = Request::read("LRANGE", &self.records_key()).arg(first).arg(last);
             // If any are missing, the rebuild has ended, and the switch will refuse.
-            let records: Vec<Vec<u8>> = self.nodes.ask_one(request)?;
-            take(self, &NextSecret::recorded_keys(&records.concat()))?;
+            let records = self.records_in(first..entries.end.min(first + ENTRIES_AT_ONCE))?;
+            take(self, &NextSecret::recorded_keys(&records))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@
 //! - A place that keeps a filter's bits on servers uses [`sharded`].
 
 pub use crate::backend::{AsBackend, Backend, ClaimId, Claims, Holder, Properties};
-pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust};
+pub use crate::backend::{GuardStatus, Guarding, NextSecret, Trust, carry_over};
 pub use crate::backend::{mask, masked};
 pub use crate::batch::flags::{pack, positions};
 pub use crate::batch::pipeline::prefetch;

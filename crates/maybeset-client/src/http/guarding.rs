@@ -77,6 +77,12 @@ impl Guarding for Http {
         self.ask_whether(&with_lease("renew-rebuild", id, lease), &[])
     }
 
+    fn records(&self, id: Holder, page: u32) -> Result<Vec<u8>> {
+        let request = self.request(Method::GET, &format!("/guard/records?id={id}&page={page}"));
+        let mut answer = self.send(request, (), Transfer::Large)?.into_body();
+        Ok(answer.read_to_vec().map_err(|error| self.broken(error))?)
+    }
+
     fn finish_rebuild(&self, id: Holder, filter: &Filter) -> Result<bool> {
         let request = self.request(Method::POST, &format!("/guard/finish-rebuild?id={id}"));
         let answer = self.send_file(request, &|writer| filter.write_to(writer))?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use maybeset::integration::{Backend, ClaimId, Claims, Guarding, Holder, NextSecret, Trust};
 use maybeset::prelude::*;
-use maybeset::{Claimed, Code, Key, Keys, WhenFull};
+use maybeset::{Claimed, Code, Error, Guard, Handle, Key, Keys, WhenFull};
 use maybeset_valkey::ValkeyFilter;
 
 use crate::cluster::{Nodes, on_every_set_up};
@@ -75,7 +75,7 @@ fn a_rebuild_keeps_every_kind_of_add(nodes: &Nodes) {
         let options = options(kind, 100, EXACT).shards(2);
         let (filter, other) = (nodes.create("f", &options), nodes.at("f"));
         other.insert_many(&ints(0..300)).unwrap();
-        let new = start(&filter, 1, &options, &ints(0..100));
+        let new = start(&filter, 1, &options.clone().capacity(400), &ints(0..100));
         assert!(!other.start_rebuild(Holder(2), NextSecret([0; 16]), LONG).unwrap());
         other.insert_many_if_absent(&ints(200..400)).unwrap();
         other.clear().unwrap();
@@ -211,6 +211,30 @@ fn a_restart_ends_a_rebuild_and_the_next_mends_the_filter() {
     let new = start(&filter, 2, &growing(), &[1]);
     assert!(filter.finish_rebuild(Holder(2), &new).unwrap());
     assert!(trust(&filter) == Trust::Filled && !may_have_lost_writes(&filter));
+}
+
+#[test]
+fn a_rebuild_after_a_restart_waits_for_the_writes_that_the_server_forgot() {
+    let mut nodes = Nodes::single(false);
+    let filter = nodes.create("f", &growing());
+    let lease = Duration::from_secs(3);
+    let guard = Guard::over(Handle::new(nodes.at("f"))).unwrap().lease(lease).unwrap();
+    guard.rebuild(|_| Ok::<_, Error>(())).unwrap();
+    nodes.0[0].call::<()>("SAVE");
+    // A worker that dies with its commit on the way does no more than this.
+    filter.begin_write(Holder(1), lease).unwrap();
+    filter.insert(7).unwrap();
+    nodes.0[0].restart("");
+    let (table, mut waits) = (std::cell::RefCell::new(Vec::new()), 0);
+    let commit_late = || {
+        waits += 1;
+        if waits == 5 {
+            table.borrow_mut().push(7);
+        }
+        Ok(())
+    };
+    guard.rebuild_while(|keys| keys.add_many(&table.borrow()), commit_late).unwrap();
+    assert!(filter.contains(7).unwrap() && trust(&filter) == Trust::Filled);
 }
 
 #[test]

@@ -18,11 +18,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::claiming::Holder;
+use super::{AsBackend, Query};
 use crate::keys::digest::random;
 use crate::keys::{HashedKey, HashedKeyBytes, Hasher, KeyRef, Keys};
-use crate::kinds::Filter;
+use crate::kinds::{Engine, Filter};
 use crate::types::options::Secret;
-use crate::types::{Error, HashFunction, Options, Result};
+use crate::types::{Change, Code, Error, HashFunction, Options, Result};
 
 /// What is known of whether a filter holds every key of its database.
 ///
@@ -82,6 +83,9 @@ impl NextSecret {
     /// The length of each key's [record](Self::record).
     pub const RECORD_BYTES: usize = 24;
 
+    /// The most [records](Guarding::records) on a page, for a place that keeps them in one row.
+    pub const PAGE_RECORDS: usize = 1 << 16;
+
     /// A fresh one.
     pub fn random() -> Result<Self> {
         let [low, high] = random()?;
@@ -131,14 +135,19 @@ impl fmt::Debug for NextSecret {
     }
 }
 
-/// Stores keys in a filter that a rebuild is making. A `cuckoo` filter has room for only a few copies of a
-/// key, so one that is there already may be refused.
-#[cfg(feature = "os")]
+/// Stores keys in a filter that a rebuild is making. It fails with [`Code::Full`] if one has no room. A key
+/// that is there already needs none, though a `cuckoo` or `static` filter may refuse it.
 pub(crate) fn add_recorded(filter: &Filter, mut keys: &[HashedKey]) -> Result<()> {
-    use super::AsBackend;
-    use crate::types::{Change, Code};
-
     let mut answers = vec![false; keys.len()];
+    if matches!(filter, Filter::Static(_)) {
+        let lengths = filter.store().header().lengths();
+        for key in keys {
+            if lengths.with(key.lengths()) != lengths || !filter.find_typed(key.alone())? {
+                return Err(Error::Full { capacity: filter.info()?.capacity });
+            }
+        }
+        return Ok(());
+    }
     while !keys.is_empty() {
         let Err(stopped) = filter.change_slice(Change::Insert, keys, &mut answers[..keys.len()])
         else {
@@ -152,13 +161,24 @@ pub(crate) fn add_recorded(filter: &Filter, mut keys: &[HashedKey]) -> Result<()
     Ok(())
 }
 
+/// Stores recorded keys in the filter that was given to [`Guarding::finish_rebuild`]. It fails with
+/// [`Code::Full`] if they do not fit, or leave it overfull.
+pub fn carry_over(filter: &Filter, keys: &[HashedKey]) -> Result<()> {
+    add_recorded(filter, keys)?;
+    let info = filter.info()?;
+    match info.overfull && !keys.is_empty() {
+        true => Err(Error::Full { capacity: info.capacity }),
+        false => Ok(()),
+    }
+}
+
 /// What all the guards of one filter share.
 ///
 /// A copy that may lag, such as an edge copy or a replica, fails every call with
 /// [`Code::Unsupported`](crate::Code::Unsupported). A client that may only look keys up may call
 /// [`status`](Self::status) and [`look_up`](Self::look_up). One that may add keys may call everything but
-/// [`start_rebuild`](Self::start_rebuild) and [`finish_rebuild`](Self::finish_rebuild), which replace the
-/// filter.
+/// [`start_rebuild`](Self::start_rebuild), [`records`](Self::records) and
+/// [`finish_rebuild`](Self::finish_rebuild), which serve to replace the filter.
 ///
 /// # Adds during a rebuild
 ///
@@ -217,6 +237,11 @@ pub trait Guarding {
     /// throughout the rebuild, even during [`finish_rebuild`](Self::finish_rebuild).
     fn renew_rebuild(&self, id: Holder, lease: Duration) -> Result<bool>;
 
+    /// One page of the rebuild's [records](NextSecret::record) so far, by which the new filter is sized.
+    /// Pages count from 0, and their length is the place's choice. It is empty past the last page, or if the
+    /// rebuild is no longer running.
+    fn records(&self, id: Holder, page: u32) -> Result<Vec<u8>>;
+
     /// Adds the recorded keys to `filter` and puts it in the old one's place, in one step as far as any
     /// client can tell. It has the trust `Filled` and has lost no writes, whatever was true of the old one.
     /// Adds may wait during this call, and lookups may not. It may add the keys to `filter` itself.
@@ -224,7 +249,8 @@ pub trait Guarding {
     /// It answers `false` and changes nothing if the rebuild is no longer running, though a call that is
     /// sent twice may answer either way. It fails if `filter` does not [hash](NextSecret::hasher) as the
     /// records do. `filter` has the old one's [options](crate::Info::options), except that it is keyed and
-    /// may be larger.
+    /// may be larger. If it has [no room](carry_over) for the records, the call fails and the rebuild goes
+    /// on running.
     fn finish_rebuild(&self, id: Holder, filter: &Filter) -> Result<bool>;
 
     /// Cancels the rebuild with this id, or with `None` whichever is running. There may be none.

@@ -10,7 +10,7 @@ mod traits;
 pub use claiming::{ClaimId, Claimed, Claims, Holder};
 #[cfg(feature = "os")]
 pub(crate) use guarding::add_recorded;
-pub use guarding::{GuardStatus, Guarding, NextSecret, Trust};
+pub use guarding::{GuardStatus, Guarding, NextSecret, Trust, carry_over};
 pub use handle::Handle;
 pub(crate) use interface::from_bytes;
 pub use interface::{AsBackend, Backend, Properties};

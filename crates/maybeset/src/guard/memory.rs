@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 
 use super::lock;
 use crate::backend::{AsBackend, Backend, GuardStatus, Guarding, Handle, Holder, NextSecret};
-use crate::backend::{Query, Trust, add_recorded};
+use crate::backend::{Query, Trust, carry_over};
 use crate::keys::{KeyRef, Keys};
 use crate::kinds::{Engine, Filter};
 use crate::places::trust;
@@ -72,8 +72,11 @@ impl Memory {
     /// Does the work of [`Guarding::finish_rebuild`] without copying the filter.
     pub(super) fn swap_in(&self, id: Holder, filter: Filter) -> Result<bool> {
         let mut rebuild = lock(&self.rebuild);
-        let Some(running) = rebuild.take_if(|running| running.id == id) else { return Ok(false) };
-        add_recorded(&filter, &NextSecret::recorded_keys(&running.records))?;
+        let Some(running) = rebuild.as_ref().filter(|running| running.id == id) else {
+            return Ok(false);
+        };
+        carry_over(&filter, &NextSecret::recorded_keys(&running.records))?;
+        *rebuild = None;
         let identity = self.current.load().identity + 1;
         self.current.store(Arc::new(Current::new(Handle::new(filter), identity, Trust::Filled)));
         Ok(true)
@@ -125,6 +128,14 @@ impl Guarding for Memory {
 
     fn renew_rebuild(&self, id: Holder, _: Duration) -> Result<bool> {
         Ok(lock(&self.rebuild).as_ref().is_some_and(|running| running.id == id))
+    }
+
+    fn records(&self, id: Holder, page: u32) -> Result<Vec<u8>> {
+        let rebuild = lock(&self.rebuild);
+        let own = rebuild.as_ref().filter(|running| running.id == id);
+        let records = own.map_or(&[][..], |running| &running.records);
+        let mut pages = records.chunks(NextSecret::PAGE_RECORDS * NextSecret::RECORD_BYTES);
+        Ok(pages.nth(page as usize).unwrap_or_default().to_vec())
     }
 
     fn finish_rebuild(&self, id: Holder, filter: &Filter) -> Result<bool> {

@@ -7,6 +7,7 @@ mod lookup;
 mod lru;
 mod memory;
 mod place;
+mod progress;
 mod rebuild;
 mod remote;
 mod schedule;
@@ -86,13 +87,13 @@ struct State {
     writes: Mutex<writes::OpenWrites>,
     /// The failed adds that the place has not yet been told of.
     unreported: AtomicU64,
-    has_upkeep: Mutex<bool>,
+    upkeep: Mutex<upkeep::Upkeep>,
 }
 
 struct Given {
     identity: u64,
-    /// It is in this process's memory, or was rebuilt before guards left marks. Any other may have been
-    /// started by a writer before the first guard saw it, so a guard that can fill it does.
+    /// It is in this process's memory. Any other may have been started by a writer before the first guard
+    /// saw it, so a guard that can fill it does.
     is_deliberate: bool,
 }
 
@@ -103,6 +104,7 @@ struct Counts {
     audits: AtomicU64,
     missed: AtomicU64,
     rebuilds: AtomicU64,
+    failed_rebuilds: AtomicU64,
 }
 
 /// What is wrong with a guard's filter. Under all but `Rate`, its breaker is open: every lookup is run.
@@ -156,6 +158,8 @@ pub struct GuardStats {
     pub missed: u64,
     /// The rebuilds that it finished.
     pub rebuilds: u64,
+    /// The rebuilds in the background that failed or stalled.
+    pub failed_rebuilds: u64,
     /// The rate of the filter that is in service.
     pub observed: Observed,
     /// What is wrong with the filter, if anything is.
@@ -198,9 +202,7 @@ impl Guard {
             }
         } else if place.is_in_memory() || info.rebuilt.is_none() {
             // A shared filter that was rebuilt and is not marked as filled is a copy, and so out of date.
-            let is_rebuilt_by_first_release = info.key_version == Some(1) && info.seed.is_none();
-            let is_deliberate = place.is_in_memory() || is_rebuilt_by_first_release;
-            given = Some(Given { identity: status.identity, is_deliberate });
+            given = Some(Given { identity: status.identity, is_deliberate: place.is_in_memory() });
         }
         let watch = Watch::new(guarding.status()?, info.rate);
         let state = State {
@@ -208,7 +210,7 @@ impl Guard {
             watch: ArcSwap::from_pointee(watch),
             writes: Mutex::default(),
             unreported: 0.into(),
-            has_upkeep: false.into(),
+            upkeep: Mutex::default(),
         };
         Ok(Self {
             state: Arc::new(state),
@@ -238,7 +240,8 @@ impl Guard {
     }
 
     /// Sets how long a process that has died can hold up a rebuild. It must be longer than the database
-    /// can take to carry out a commit that it has been sent. Default: 30 seconds.
+    /// can take to carry out a commit that it has been sent, and the same for all the filter's guards.
+    /// Default: 30 seconds.
     pub fn lease(self, lease: Duration) -> Result<Self> {
         if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&lease) {
             return Err(Error::invalid("lease", format!("{lease:?}"), "1 second to 1 hour"));
@@ -297,11 +300,12 @@ impl Guard {
 
     /// What it has done so far.
     pub fn stats(&self) -> Result<GuardStats> {
-        let Counts { saved, run, audits, missed, rebuilds, .. } = &self.counts;
-        let [saved, run, audits, missed, rebuilds] =
-            [saved, run, audits, missed, rebuilds].map(|count| count.load(Relaxed));
+        let Counts { saved, run, audits, missed, rebuilds, failed_rebuilds } = &self.counts;
+        let [saved, run, audits, missed, rebuilds, failed_rebuilds] =
+            [saved, run, audits, missed, rebuilds, failed_rebuilds]
+                .map(|count| count.load(Relaxed));
         let (alarm, observed) = (self.alarm()?, self.state.watch.load().test.observed());
-        Ok(GuardStats { saved, run, audits, missed, rebuilds, observed, alarm })
+        Ok(GuardStats { saved, run, audits, missed, rebuilds, failed_rebuilds, observed, alarm })
     }
 
     /// Why the "absent" answers of a filter that has this status cannot be used, if they cannot.
@@ -311,7 +315,7 @@ impl Guard {
             given.identity == identity && (given.is_deliberate || !self.is_scheduled.load(Relaxed))
         };
         match trust {
-            _ if self.state.unreported.load(Relaxed) > 0 => Some(Alarm::Bypassed),
+            _ if self.state.has_failed_adds() => Some(Alarm::Bypassed),
             Trust::Filled => None,
             Trust::Unknown if self.given.as_ref().is_some_and(is_given) => None,
             Trust::Unknown | Trust::Unfilled => Some(Alarm::Unfilled),

@@ -1,18 +1,20 @@
 //! Making a guard's filter again from the database's keys, while lookups and adds go on.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::progress::Progress;
 use super::spool::Rebuild;
 use super::{Guard, lock};
 use crate::backend::{Holder, NextSecret, Query, Trust};
 use crate::types::{Code, Error, Result};
 
-const CANCELLED: &str = "the rebuild was cancelled, as the filter was replaced or merged into, an add \
-    failed, or the lease ran out; the old filter stays, so try again";
+/// How often the new filter is made before the adds that outgrow it are given up on.
+const BUILDS: u32 = 5;
 
 /// A rebuild that the place has started. Dropping it cancels that, unless it was finished.
 pub(super) struct Started<'a> {
@@ -34,6 +36,8 @@ impl Guard {
     /// `keys` must give every key that is committed when it is called, so its query must not run in an older
     /// snapshot or on a lagging replica. Lookups and adds go on meanwhile, on every host, and those adds
     /// are kept. It waits for a rebuild that is running, and needs none of its own if another then runs.
+    /// If the filter [may have lost writes](crate::Info::may_have_lost_writes), it also waits for a
+    /// [lease](Self::lease).
     pub fn rebuild<E: From<Error>>(
         &self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
@@ -41,8 +45,8 @@ impl Guard {
         self.rebuild_while(keys, || Ok(()))
     }
 
-    /// [`rebuild`](Self::rebuild) for a caller that can be interrupted. It calls `go_on` while it waits, and
-    /// gives up if that fails.
+    /// [`rebuild`](Self::rebuild) for a caller that can be interrupted. It calls `go_on` while it waits and
+    /// after the scan, and gives up if that fails.
     pub fn rebuild_while<E: From<Error>>(
         &self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
@@ -56,7 +60,7 @@ impl Guard {
         let mut identities = HashSet::from([guarding.status()?.identity]);
         loop {
             if let Some(started) = self.try_to_start()? {
-                return started.run(keys, go_on);
+                return started.run(keys, go_on, None);
             }
             go_on()?;
             pause(since);
@@ -82,35 +86,40 @@ impl Guard {
 }
 
 impl Started<'_> {
+    /// A scan that gives no key for the time of its `patience` is given up.
     pub(super) fn run<E: From<Error>>(
         mut self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
-        go_on: impl FnMut() -> Result<(), E>,
+        mut go_on: impl FnMut() -> Result<(), E>,
+        patience: Option<Duration>,
     ) -> Result<(), E> {
-        let (guard, id) = (self.guard, self.id);
-        let place = &guard.state.place;
-        self.is_finished = thread::scope(|scope| -> Result<bool, E> {
+        let (guard, filter) = (self.guard, self.guard.state.place.filter());
+        let progress = &Arc::new(Progress::new(filter.name().to_string_lossy().into_owned()));
+        let started = &self;
+        let is_finished = thread::scope(|scope| -> Result<bool, E> {
             let (_until_done, done) = channel::<()>();
             let renew = move || {
-                // A request that fails is no reason to stop, as the next may be in time.
                 while done.recv_timeout(guard.lease / 6) == Err(RecvTimeoutError::Timeout)
-                    && place.guarding().renew_rebuild(id, guard.lease).unwrap_or(true)
-                {
-                }
+                    && started.renew(progress, patience)
+                {}
             };
             let renewing = thread::Builder::new().spawn_scoped(scope, renew);
-            renewing.map_err(Error::io("start a thread", place.filter().name()))?;
-            self.wait_for_open_writes(go_on)?;
+            renewing.map_err(Error::io("start a thread", filter.name()))?;
+            let old = guard.info()?;
+            started.wait_for_open_writes(old.may_have_lost_writes, || {
+                progress.expect_running()?;
+                go_on()
+            })?;
             let mut rebuild =
-                Rebuild::new(&place.filter().info()?, self.secret, guard.key.clone())?;
-            keys(&mut rebuild)?;
-            // A window's time may have moved during the scan.
-            let filter = rebuild.finish(&place.filter().info()?)?;
-            Ok(place.finish_rebuild(id, filter)?)
+                Rebuild::new(&old, started.secret, guard.key.clone(), progress.clone())?;
+            progress.scan(|| keys(&mut rebuild))?;
+            progress.expect_running()?;
+            started.finish(rebuild, go_on)
         })?;
-        if !self.is_finished {
-            let name = place.filter().name().to_string_lossy().into_owned();
-            return Err(Error::refused(&name, Code::Internal, CANCELLED, None).into());
+        self.is_finished = is_finished;
+        if !is_finished {
+            progress.end_as_cancelled();
+            progress.expect_running()?;
         }
         guard.counts.rebuilds.fetch_add(1, Relaxed);
         if let Some(cache) = &guard.cache {
@@ -123,21 +132,64 @@ impl Started<'_> {
         Ok(())
     }
 
+    /// Starts the lease again, and says whether the rebuild is still running.
+    fn renew(&self, progress: &Progress, patience: Option<Duration>) -> bool {
+        let guarding = self.guard.state.place.guarding();
+        if patience.is_some_and(|patience| progress.end_if_stalled(patience)) {
+            self.guard.note_stall();
+            // Another guard may do better. If this call fails, the lease ends the rebuild.
+            let _ = guarding.cancel_rebuild(Some(self.id));
+            return false;
+        }
+        // A request that fails is no reason to stop, as the next may be in time.
+        let is_running = guarding.renew_rebuild(self.id, self.guard.lease).unwrap_or(true);
+        if !is_running {
+            progress.end_as_cancelled();
+        }
+        is_running
+    }
+
     /// The keys of these writes were added before the rebuild began to record, so the scan must see their
-    /// rows.
+    /// rows. A place that has lost writes may have lost some from its list too. Within a lease, each of
+    /// those has either ended or added its keys again.
     fn wait_for_open_writes<E: From<Error>>(
         &self,
+        may_have_lost_writes: bool,
         mut go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
         let (guarding, since) = (self.guard.state.place.guarding(), Instant::now());
         let mut awaited = guarding.open_writes()?;
-        while !awaited.is_empty() {
+        while !awaited.is_empty() || may_have_lost_writes && since.elapsed() < self.guard.lease {
             go_on()?;
             pause(since);
             let open: HashSet<Holder> = guarding.open_writes()?.into_iter().collect();
             awaited.retain(|id| open.contains(id));
         }
         Ok(())
+    }
+
+    /// Makes the filter and hands it over, again if more keys were added meanwhile than it has room for.
+    /// It says `false` if the rebuild is no longer running.
+    fn finish<E: From<Error>>(
+        &self,
+        mut rebuild: Rebuild,
+        mut go_on: impl FnMut() -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let (place, mut attempt) = (&self.guard.state.place, 0);
+        loop {
+            go_on()?;
+            let pages = (0..).map(|page| place.guarding().records(self.id, page));
+            let recorded = pages
+                .map(|records| Ok(NextSecret::recorded_keys(&records?)))
+                .take_while(|keys| !keys.as_ref().is_ok_and(Vec::is_empty));
+            // A window's time may have moved during the scan.
+            let filter = rebuild.build(&place.filter().info()?, recorded, attempt)?;
+            attempt += 1;
+            match place.finish_rebuild(self.id, filter) {
+                Err(error) if error.code() == Code::Full && attempt < BUILDS => {}
+                finished => return Ok(finished?),
+            }
+        }
     }
 }
 

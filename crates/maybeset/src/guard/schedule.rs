@@ -1,5 +1,6 @@
 //! Deciding when a guard rebuilds by itself.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -10,7 +11,7 @@ use super::spool::Rebuild;
 use super::watch::Watch;
 use super::{Guard, lock};
 use crate::backend::{Query, Trust};
-use crate::types::{Error, Result};
+use crate::types::{Code, Error, Result};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A filter that was filled stays in service for a second, and for this long for each of its keys, so that
@@ -19,6 +20,9 @@ const REST_FOR_A_KEY: Duration = Duration::from_micros(10);
 const LEAST_REST: Duration = Duration::from_secs(1);
 /// The wait after a failure doubles up to this.
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// A scan that gives no key for this many leases is given up. The next has twice as long, in case the
+/// query is only slow.
+const LEASES_OF_PATIENCE: u32 = 4;
 /// A rebuild is due once the guard has been told of this many deletes, if they are a third of the keys.
 const FEWEST_DELETES: u64 = 100;
 
@@ -34,11 +38,16 @@ pub(super) struct Timetable {
     period: Option<Duration>,
     not_before: Option<Instant>,
     failures: u32,
+    stalls: u32,
 }
 
 impl Guard {
     /// Starts a thread that [rebuilds](Self::rebuild) whenever that is [due](Self::rebuild_if_due), and tells
-    /// `failed` of each attempt that fails.
+    /// `failed` of each attempt that fails or panics.
+    ///
+    /// If `keys` gives no key for four [leases](Self::lease), the attempt [counts as
+    /// failed](super::GuardStats::failed_rebuilds) and other guards may rebuild. This one goes on once `keys`
+    /// has returned.
     pub fn keep_filled<E: From<Error>>(
         self: &Arc<Self>,
         keys: impl FnMut(&mut Rebuild) -> Result<(), E> + Send + 'static,
@@ -70,7 +79,13 @@ impl Guard {
             while stop.recv_timeout(poll) == Err(RecvTimeoutError::Timeout)
                 && let Some(guard) = guard.upgrade()
             {
-                guard.rebuild_if_due(&mut keys, || Ok(())).unwrap_or_else(&mut failed);
+                let scan = |rebuild: &mut Rebuild| {
+                    catch_unwind(AssertUnwindSafe(|| keys(rebuild))).unwrap_or_else(|_| {
+                        let name = guard.state.place.filter().name().display().to_string();
+                        Err(Error::refused(&name, Code::Internal, "`keys` panicked", None).into())
+                    })
+                };
+                guard.rebuild_if_due(scan, || Ok(())).unwrap_or_else(&mut failed);
             }
         });
         Schedule { _until_dropped: until_dropped }
@@ -91,9 +106,9 @@ impl Guard {
     pub fn rebuild_if_due<E: From<Error>>(
         &self,
         keys: impl FnOnce(&mut Rebuild) -> Result<(), E>,
-        go_on: impl FnMut() -> Result<(), E>,
+        mut go_on: impl FnMut() -> Result<(), E>,
     ) -> Result<(), E> {
-        let Timetable { period, not_before, .. } = *lock(&self.timetable);
+        let Timetable { period, not_before, stalls, .. } = *lock(&self.timetable);
         if not_before.is_some_and(|time| Instant::now() < time) || self.state.place.is_down() {
             return Ok(());
         }
@@ -106,12 +121,17 @@ impl Guard {
             let Some(started) = self.try_to_start()? else { return Ok(LEAST_REST) };
             // Another guard may have finished just before this one started.
             if is_due_now()? {
-                started.run(keys, go_on)?;
+                let patience = self.lease * (LEASES_OF_PATIENCE << stalls.min(10));
+                started.run(keys, &mut go_on, Some(patience))?;
                 lock(&self.timetable).failures = 0;
             }
             Ok(Duration::ZERO)
         };
         let result = attempt();
+        // One that the caller stopped has not failed, and one that stalled is counted already.
+        if result.is_err() && go_on().is_ok() && lock(&self.timetable).stalls == stalls {
+            self.counts.failed_rebuilds.fetch_add(1, Relaxed);
+        }
         let mut timetable = lock(&self.timetable);
         let wait = result.as_ref().copied().unwrap_or_else(|_| {
             timetable.failures += 1;
@@ -120,6 +140,11 @@ impl Guard {
         });
         timetable.not_before = Some(Instant::now() + wait);
         result.map(drop)
+    }
+
+    pub(super) fn note_stall(&self) {
+        lock(&self.timetable).stalls += 1;
+        self.counts.failed_rebuilds.fetch_add(1, Relaxed);
     }
 
     fn is_due(&self, watch: &Watch, period: Option<Duration>) -> Result<bool> {

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::sync::Arc;
 
 use super::KeyFunction;
 use super::keys::OwnedKey;
+use super::progress::Progress;
 use crate::backend::{Expire, NextSecret, add_recorded};
 use crate::keys::{HashedKey, HashedKeyBytes, Hasher, Key};
 use crate::kinds::engine::STRIP;
@@ -22,6 +24,7 @@ pub struct Rebuild {
     key: Option<KeyFunction>,
     spool: BufWriter<File>,
     count: u64,
+    progress: Arc<Progress>,
 }
 
 fn spool_failed(error: std::io::Error) -> Error {
@@ -29,15 +32,23 @@ fn spool_failed(error: std::io::Error) -> Error {
 }
 
 impl Rebuild {
-    pub(super) fn new(old: &Info, secret: NextSecret, key: Option<KeyFunction>) -> Result<Self> {
+    pub(super) fn new(
+        old: &Info,
+        secret: NextSecret,
+        key: Option<KeyFunction>,
+        progress: Arc<Progress>,
+    ) -> Result<Self> {
         let options = secret.options(old.options());
         let hasher = options.definition().spec(&options)?.hasher;
         let spool = BufWriter::new(sys::file::scratch().map_err(spool_failed)?);
-        Ok(Self { options, hasher, key, spool, count: 0 })
+        Ok(Self { options, hasher, key, spool, count: 0, progress })
     }
 
     /// Takes some of the keys. Repeats are fine, except that each takes room in a `cuckoo` filter.
+    ///
+    /// It fails, even with no keys, once the rebuild is known to have been cancelled or given up.
     pub fn add_many<K: Key>(&mut self, keys: &[K]) -> Result<()> {
+        self.progress.advance(keys.len())?;
         for (index, key) in keys.iter().enumerate() {
             let hashed = match &self.key {
                 None => self.hasher.hash(key),
@@ -62,14 +73,25 @@ impl Rebuild {
         Ok(())
     }
 
-    /// A filter like the `old` one, with room for a fifth more than these keys if that is larger.
-    pub(super) fn finish(mut self, old: &Info) -> Result<Filter> {
+    /// A filter like the `old` one, with room for a fifth more than these keys and the `recorded` ones if
+    /// that is larger. Each further `attempt` doubles the room for the recorded keys, which the place adds.
+    pub(super) fn build(
+        &mut self,
+        old: &Info,
+        recorded: impl Iterator<Item = Result<Vec<HashedKey>>>,
+        attempt: u32,
+    ) -> Result<Filter> {
         if old.kind == Kind::Static {
             let mut builder = Static::from_options([""; 0], &self.options)?.builder();
             self.replay(|keys| builder.extend(keys))?;
+            for keys in recorded {
+                builder.extend(keys?)?;
+            }
             return builder.finish().map(Filter::Static);
         }
-        let needed = Options::new().sized_for(self.count).planned_capacity().unwrap_or(1);
+        let recorded: u64 = recorded.map(|keys| Ok(keys?.len() as u64)).sum::<Result<_>>()?;
+        let keys = self.count + (recorded << attempt);
+        let needed = Options::new().sized_for(keys).planned_capacity().unwrap_or(1);
         let mut capacity = old.capacity.max(needed);
         // Keys that come many times can crowd others out of a `cuckoo` filter.
         let most = capacity.saturating_mul(64);

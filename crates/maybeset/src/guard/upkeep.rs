@@ -1,9 +1,8 @@
 //! The thread that keeps long writes listed, reports failed adds, and finds out when a server is back.
 //!
-//! It runs only while there is such work, and never keeps its guard alive.
+//! It runs only while there is such work, and outlasts its guard only to report failed adds.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{State, lock};
@@ -12,11 +11,19 @@ use super::{State, lock};
 /// shortest lease.
 pub(super) const TICK: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
+pub(super) struct Upkeep {
+    is_running: bool,
+    /// Keeps the state alive until the other guards have been told of every failed add.
+    pinned: Option<Arc<State>>,
+}
+
 impl State {
     /// Call it after making work for the thread.
     pub(super) fn start_upkeep(self: &Arc<Self>) {
-        let mut is_running = lock(&self.has_upkeep);
-        if *is_running || !self.needs_upkeep() {
+        let mut upkeep = lock(&self.upkeep);
+        upkeep.pinned = self.has_failed_adds().then(|| self.clone());
+        if upkeep.is_running || !self.needs_upkeep() {
             return;
         }
         let state = Arc::downgrade(self);
@@ -28,17 +35,19 @@ impl State {
                 let _ = state.report_failed_adds();
                 let _ = state.renew_long_writes();
                 state.place.probe();
-                let mut is_running = lock(&state.has_upkeep);
+                let mut upkeep = lock(&state.upkeep);
+                upkeep.pinned.take_if(|state| !state.has_failed_adds());
                 if !state.needs_upkeep() {
-                    *is_running = false;
+                    upkeep.is_running = false;
                     return;
                 }
             }
         };
-        *is_running = std::thread::Builder::new().name("maybeset-guard".into()).spawn(run).is_ok();
+        upkeep.is_running =
+            std::thread::Builder::new().name("maybeset-guard".into()).spawn(run).is_ok();
     }
 
     fn needs_upkeep(&self) -> bool {
-        self.unreported.load(Relaxed) > 0 || self.place.is_down() || !lock(&self.writes).is_empty()
+        self.has_failed_adds() || self.place.is_down() || !lock(&self.writes).is_empty()
     }
 }

@@ -116,6 +116,18 @@ impl Guard {
         Ok(())
     }
 
+    /// Whether an add has failed and the other guards could not be told yet, as the filter was out of reach.
+    /// A thread goes on trying for as long as the process lives, even if the guard is dropped.
+    pub fn has_failed_adds(&self) -> bool {
+        self.state.has_failed_adds()
+    }
+
+    /// Tells the other guards of any such add now. Call it before the process ends: if it fails, they may
+    /// call those rows absent until a rebuild.
+    pub fn report_failed_adds(&self) -> Result<()> {
+        self.state.report_failed_adds()
+    }
+
     fn forget_misses(&self, keys: Keys<'_>) -> Result<()> {
         let Some(cache) = &self.cache else { return Ok(()) };
         if self.rule != MatchRule::Exact {
@@ -138,11 +150,14 @@ impl Write {
     pub fn committed(self) {
         let Some(write) = lock(&self.state.writes).writes.remove(&self.id) else { return };
         let is_fresh = || write.listed.elapsed() < write.lease / 2;
-        let was_listed = match write.is_long {
-            true => is_fresh(),
-            false => self.state.place.guarding().end_write(self.id).unwrap_or_else(|_| is_fresh()),
+        let is_kept = if write.is_long {
+            // Only the next tick would show that the place has lost its entry, and with it the keys.
+            self.state.add_again(&write.keys).is_ok() || is_fresh()
+        } else {
+            self.state.place.guarding().end_write(self.id).unwrap_or_else(|_| is_fresh())
+                || self.state.add_again(&write.keys).is_ok()
         };
-        if !was_listed && self.state.add_again(&write.keys).is_err() {
+        if !is_kept {
             self.state.add_failed();
         }
     }
@@ -194,6 +209,11 @@ impl State {
         {
             self.start_upkeep();
         }
+    }
+
+    #[inline]
+    pub(super) fn has_failed_adds(&self) -> bool {
+        self.unreported.load(Relaxed) > 0
     }
 
     pub(super) fn report_failed_adds(&self) -> Result<()> {

@@ -38,6 +38,7 @@ fn every_route_needs_its_grade_and_no_more() {
                 route if QUERY.contains(&route) => Some("query"),
                 route if ADD.contains(&route.trim_start_matches("POST /filters/f/")) => Some("add"),
                 "GET /filters/f/snapshot" => Some("snapshot"),
+                "GET /filters/f/guard/records" => Some("admin"),
                 route if route.contains("/start-") || route.contains("/finish-") => Some("admin"),
                 route if route.contains("/guard/") => Some("add"),
                 _ => Some("admin"),
@@ -59,7 +60,7 @@ fn every_route_needs_its_grade_and_no_more() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 33);
+    assert_eq!(routes, 34);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
 }
 

@@ -6,7 +6,7 @@ use maybeset::integration::{Guarding, Holder, NextSecret};
 
 use super::snapshot::receive;
 use crate::http::call::{Call, Reply};
-use crate::http::response::{self, TEXT};
+use crate::http::response::{self, BINARY, TEXT};
 use crate::model::{Error, Result};
 
 const ID: &str = "32 hexadecimal digits";
@@ -60,6 +60,13 @@ pub async fn start_rebuild(call: Call) -> Reply {
 pub async fn renew_rebuild(call: Call) -> Reply {
     let (id, lease) = (id(&call)?, call.query().lease()?);
     ask(call, move |file| file.renew_rebuild(id, lease)).await
+}
+
+pub async fn records(call: Call) -> Reply {
+    let id = id(&call)?;
+    let page = call.query().required("page", "a number from 0", |text| text.parse().ok())?;
+    let records = call.write_without_body(move |writer| Ok(writer.file().records(id, page)?));
+    Ok(response::new(BINARY, records.await?))
 }
 
 pub async fn finish_rebuild(call: Call) -> Reply {

@@ -59,7 +59,7 @@ impl Route {
 }
 
 #[rustfmt::skip]
-pub static ROUTES: [Route; 33] = [
+pub static ROUTES: [Route; 34] = [
     route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("ready", Method::GET, "/readyz", None, |call| Box::pin(pages::ready(call))),
@@ -119,6 +119,8 @@ pub static ROUTES: [Route; 33] = [
         |call| Box::pin(guard::start_rebuild(call))).taking(&["id", "lease"]),
     writing("renew_rebuild", Method::POST, "/filters/{name}/guard/renew-rebuild", Add,
         |call| Box::pin(guard::renew_rebuild(call))).taking(&["id", "lease"]),
+    writing("records", Method::GET, "/filters/{name}/guard/records", Admin,
+        |call| Box::pin(guard::records(call))).taking(&["id", "page"]),
     writing("finish_rebuild", Method::POST, "/filters/{name}/guard/finish-rebuild", Admin,
         |call| Box::pin(guard::finish_rebuild(call))).taking(&["id"]),
     writing("cancel_rebuild", Method::POST, "/filters/{name}/guard/cancel-rebuild", Add,

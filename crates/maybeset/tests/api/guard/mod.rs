@@ -27,7 +27,7 @@ impl Site {
     fn new(in_file: bool, options: Options, rows: u64, tune: impl FnOnce(Guard) -> Guard) -> Self {
         let (folder, rows) = (tempfile::tempdir().unwrap(), Vec::from_iter(0..rows));
         let (path, first) = (folder.path().join("f"), Filter::from_options(&options).unwrap());
-        first.insert_many(&rows).unwrap();
+        rows.iter().for_each(|row| _ = first.insert(row).unwrap());
         first.save(&path).unwrap();
         let guard = match in_file {
             true => Guard::shared(FilterFile::open(path).unwrap()),

@@ -235,3 +235,85 @@ fn rebuilds_go_on_by_the_period_until_the_schedule_is_dropped() {
     told.iter().for_each(drop);
     assert_eq!(guard.get("a", || Ok::<_, Error>(Some(1))).unwrap(), Some(1));
 }
+
+#[test]
+fn the_new_filter_has_room_for_the_keys_added_during_the_scan_and_just_before_the_swap() {
+    let kinds = [Kind::Static, Kind::Cuckoo, Kind::Bloom, Kind::Classic, Kind::Counting];
+    for (kind, in_file) in kinds.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+        let options = Options::new().kind(kind).rate(1e-4);
+        let options = if kind == Kind::Static { options } else { options.capacity(10) };
+        let site = Site::new(in_file, options, 0, |guard| guard.audit(0.0).unwrap());
+        // The old filter may refuse them, and the rebuild has them all the same.
+        let add = |keys: std::ops::Range<u64>| _ = site.guard.add_many(&Vec::from_iter(keys));
+        let has_scanned = AtomicBool::new(false);
+        let scan = |keys: &mut Rebuild| {
+            add(10..70_000);
+            keys.add_many(&Vec::from_iter(0..10u64))
+        };
+        std::thread::scope(|scope| {
+            // This batch races with the making of the filter.
+            let late = scope.spawn(|| {
+                while !has_scanned.load(SeqCst) {
+                    std::thread::yield_now();
+                }
+                std::thread::sleep(Duration::from_millis(2));
+                add(70_000..140_000);
+            });
+            let go_on = || {
+                has_scanned.store(true, SeqCst);
+                Ok::<_, Error>(())
+            };
+            site.guard.rebuild_while(scan, go_on).unwrap();
+            late.join().unwrap();
+        });
+        assert!(!(0..140_000u64).any(|key| skips(&site.guard, key)), "{kind}");
+        assert!(site.guard.info().unwrap().capacity >= 70_000, "{kind}");
+    }
+}
+
+#[test]
+fn a_filter_with_no_room_for_the_recorded_keys_is_not_put_in_place() {
+    for kind in [Kind::Static, Kind::Cuckoo, Kind::Bloom, Kind::Classic, Kind::Counting] {
+        let [_, site] = Site::both();
+        let (file, id, secret) = (site.file(), Holder(1), NextSecret::random().unwrap());
+        assert!(file.start_rebuild(id, secret, Duration::from_secs(60)).unwrap());
+        file.insert_many(&Vec::from_iter(0..5000u64)).unwrap();
+        let options = secret.options(Options::new().kind(kind));
+        let options = if kind == Kind::Static { options } else { options.capacity(100) };
+        let small = Filter::from_options(&options).unwrap();
+        assert_eq!(file.finish_rebuild(id, &small).unwrap_err().code(), Code::Full, "{kind}");
+        assert_eq!(file.records(id, 0).unwrap().len(), 5000 * NextSecret::RECORD_BYTES);
+        assert!(file.records(id, 1).unwrap().is_empty());
+    }
+}
+
+#[test]
+fn a_scan_whose_caller_has_stopped_is_not_published() {
+    for site in Site::both() {
+        assert!(site.guard.rebuild_while(|_| Ok(()), || Err(Error::OtherHasher)).is_err());
+        assert!((0..1000).all(|key| site.has(key)));
+    }
+}
+
+#[test]
+fn keys_that_panic_or_hang_are_counted_and_hold_up_no_other_guard() {
+    let site = Site::new(true, Options::new().capacity(10), 0, |guard| guard);
+    let guard = Guard::shared(site.file()).unwrap().lease(Duration::from_secs(1)).unwrap();
+    let (guard, mut attempts) = (Arc::new(guard), 0..);
+    let ((tell, told), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let keys = move |_: &mut Rebuild| {
+        assert_ne!(attempts.next(), Some(0));
+        _ = released.recv();
+        Ok::<_, Error>(())
+    };
+    let _schedule = guard.keep_filled(keys, move |error| _ = tell.send(error.to_string()));
+    assert!(told.recv().unwrap().contains("panicked"));
+    while guard.stats().unwrap().failed_rebuilds < 2 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    site.write(1);
+    site.rebuild();
+    release.send(()).unwrap();
+    assert!(told.recv().unwrap().contains("gave no key"));
+    assert!(site.has(1) && guard.stats().unwrap().failed_rebuilds == 2);
+}

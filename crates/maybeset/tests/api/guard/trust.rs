@@ -36,15 +36,20 @@ fn a_guard_that_can_fill_a_shared_filter_does_not_take_it_on_trust() {
 }
 
 #[test]
-fn a_filter_that_the_first_release_filled_is_used_at_once() {
+fn a_keyed_file_of_the_first_release_is_rebuilt_once_by_a_guard_that_can() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("f");
     let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1/bloom-keyed-bytes.mbs");
     std::fs::copy(released, &path).unwrap();
     let file = FilterFile::open_or_create(path, &Options::new().capacity(1)).unwrap();
     let guard = Guard::shared(file).unwrap();
-    guard.schedule_rebuilds(None);
     assert_eq!(guard.alarm().unwrap(), None);
+    guard.schedule_rebuilds(None);
+    assert_eq!(guard.alarm().unwrap(), Some(Alarm::Unfilled));
+    guard.rebuild_if_due(|keys| keys.add_many(&["row"]), || Ok(())).unwrap();
+    let next = Guard::shared(FilterFile::open(folder.path().join("f")).unwrap()).unwrap();
+    next.schedule_rebuilds(None);
+    assert_eq!((next.alarm().unwrap(), skips(&next, "row")), (None, false));
 }
 
 #[test]
@@ -96,7 +101,8 @@ fn a_filter_in_memory_that_is_cleared_behind_its_guard_is_not_believed() {
 fn a_file_that_may_have_lost_writes_is_not_believed() {
     use std::os::unix::fs::FileExt;
 
-    let [_, site] = Site::both();
+    let tune = |guard: Guard| guard.lease(std::time::Duration::from_secs(1)).unwrap();
+    let site = Site::new(true, Options::new().capacity(1000), 1000, tune);
     site.rebuild();
     site.write(1000);
     // The state of a file that was open during another boot.
@@ -150,7 +156,7 @@ fn a_transaction_runs_though_its_keys_have_no_room() {
 }
 
 #[test]
-fn a_failed_add_is_reported_once_the_filter_can_be_reached() {
+fn a_failed_add_is_reported_once_the_filter_can_be_reached_even_if_its_guard_is_gone() {
     let [_, site] = Site::both();
     site.rebuild();
     let (other, away) = (other_guard(&site), site.path().with_extension("away"));
@@ -163,7 +169,10 @@ fn a_failed_add_is_reported_once_the_filter_can_be_reached() {
     );
     assert_eq!((has_run, site.alarm()), (false, None));
     assert!(site.guard.add(5000).is_err() && !skips(&site.guard, 5000));
-    std::fs::rename(&away, site.path()).unwrap();
+    assert!(site.guard.has_failed_adds() && site.guard.report_failed_adds().is_err());
+    let path = site.path();
+    drop(site.guard);
+    std::fs::rename(&away, path).unwrap();
     while skips(&other, 5000) {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }

@@ -107,17 +107,15 @@ impl Journal {
         file::write_at(&self.file, records, self.end()?)
     }
 
-    /// Passes on all the records, some at a time.
-    pub(super) fn read(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        const STEP: u64 = RECORD << 16;
-        let failed = Error::io("read", &self.path);
-        let end = self.end().map_err(&failed)?;
-        for start in (HEADER..end).step_by(STEP as usize) {
-            let mut records = vec![0; STEP.min(end - start) as usize];
-            file::read_at(&self.file, &mut records, start).map_err(&failed)?;
-            take(&records)?;
-        }
-        Ok(())
+    /// Some of the records, or none past the last page.
+    pub(super) fn page(&self, page: u32) -> Result<Vec<u8>> {
+        const PAGE: u64 = RECORD * NextSecret::PAGE_RECORDS as u64;
+        let read = || {
+            let start = HEADER + u64::from(page) * PAGE;
+            let mut records = vec![0; self.end()?.saturating_sub(start).min(PAGE) as usize];
+            file::read_at(&self.file, &mut records, start).map(|()| records)
+        };
+        read().map_err(Error::io("read", &self.path))
     }
 
     pub(super) fn delete(self) -> Result<()> {

@@ -14,7 +14,7 @@ use writes::OpenWrites;
 
 use super::filter_file::FilterFile;
 use super::mapped::Mapped;
-use crate::backend::{GuardStatus, Guarding, Holder, NextSecret, Trust, add_recorded};
+use crate::backend::{GuardStatus, Guarding, Holder, NextSecret, Trust, carry_over};
 use crate::files::{Access, Staged};
 use crate::keys::{Key, KeyRef, Keys, with_slice};
 use crate::kinds::{Engine, Filter};
@@ -165,6 +165,13 @@ impl Guarding for FilterFile {
         self.journal(&mapped)?.map_or(Ok(false), |mut journal| journal.renew(id, lease))
     }
 
+    fn records(&self, id: Holder, page: u32) -> Result<Vec<u8>> {
+        self.expect_writable()?;
+        let (_lock, mapped) = self.lock(Access::Exclusive)?;
+        let journal = self.journal(&mapped)?.filter(|journal| journal.id() == id);
+        journal.map_or(Ok(Vec::new()), |journal| journal.page(page))
+    }
+
     fn finish_rebuild(&self, id: Holder, filter: &Filter) -> Result<bool> {
         self.expect_writable()?;
         let (lock, mapped) = self.lock(Access::Exclusive)?;
@@ -177,7 +184,12 @@ impl Guarding for FilterFile {
             let (found, wanted) = ("another".into(), "the rebuild's".into());
             return Err(Error::Mismatch { name: "hash", found, wanted });
         }
-        journal.read(|records| add_recorded(filter, &NextSecret::recorded_keys(records)))?;
+        for page in 0.. {
+            match NextSecret::recorded_keys(&journal.page(page)?) {
+                keys if keys.is_empty() => break,
+                keys => carry_over(filter, &keys)?,
+            }
+        }
         let staged = Staged::beside(&self.absolute, true)?;
         let inode = file::inode(staged.file()).map_err(Error::io("write", self.path()))?;
         let filled = trust::word(Trust::Filled, inode);
