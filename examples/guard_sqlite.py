@@ -14,6 +14,7 @@ LOOKUPS = 200_000
 folder = tempfile.TemporaryDirectory()
 path = f"{folder.name}/users.db"
 database = sqlite3.connect(path)
+database.execute("PRAGMA journal_mode = WAL")  # A scan then does not block writers.
 database.execute("CREATE TABLE users (name TEXT PRIMARY KEY, score INTEGER)")
 with database:
     database.executemany("INSERT INTO users VALUES (?, ?)", ((f"user{n}", n) for n in range(USERS)))

@@ -102,7 +102,9 @@ def valkey(monkeypatch):
             server.kill()
 
     def start():
-        running.append(subprocess.Popen([*line, "--requirepass", "hunter2"], stdout=subprocess.PIPE))
+        running.append(
+            subprocess.Popen([*line, "--requirepass", "hunter2"], stdout=subprocess.PIPE)
+        )
         assert any(b"Ready to accept" in logged for logged in running[0].stdout)
 
     class Locator(str):

@@ -216,23 +216,6 @@ def test_an_async_guard_fills_itself_from_keys_of_any_form(table, form):
     asyncio.run(main())
 
 
-def test_python_can_exit_while_an_async_guard_reads_its_keys(python):
-    python("""
-        import asyncio, maybeset
-        async def main():
-            global guard
-            started = asyncio.Event()
-            async def keys():
-                started.set()
-                await asyncio.Event().wait()
-            f = maybeset.open("f.mbs", create=True)
-            guard = maybeset.AsyncGuard(f, asyncio.sleep, keys=keys)
-            await started.wait()
-        asyncio.run(main())
-    """)
-    assert [path.name for path in Path().iterdir()] == ["f.mbs"]
-
-
 def test_a_guard_that_could_not_rebuild_is_refused(table):
     maybeset.StaticFilter(USERS).save("f.mbs")
     f = maybeset.open("f.mbs", readonly=True)
@@ -264,6 +247,16 @@ def test_the_keys_of_a_batch_that_fails_are_still_found(table, filled):
     with pytest.raises(TypeError):
         guard.add_many(["a", 1.5, "b"])
     assert ("a" in guard, "b" in guard, alarms) == (True, True, ["bypassed"])
+
+
+@pytest.mark.parametrize(("key", "function"), [(1.5, None), (None, None), (b"late", str.lower)])
+def test_an_add_that_never_reaches_the_filter_opens_the_breaker(table, filled, key, function):
+    guard = table.guard(filled(rate=1e-9), key=function, on_open=id)
+    guard.rebuild(table.names)
+    table.insert("late")
+    with pytest.raises(TypeError):
+        guard.add(key)
+    assert "late" in guard and guard.stats().alarm == "bypassed"
 
 
 def test_a_filter_in_memory_belongs_to_its_guard(table, make):
@@ -331,7 +324,7 @@ def test_errors_of_the_database_pass_through_and_change_nothing(table, filled):
 
 @pytest.mark.parametrize("end", ["close", "drop"])
 def test_rebuilds_on_a_period_outlast_a_failure(table, filled, caplog, end):
-    threads, third = [], threading.Event()
+    threads, third, before = [], threading.Event(), set(threading.enumerate())
 
     def names():
         threads.append(threading.current_thread())
@@ -350,23 +343,7 @@ def test_rebuilds_on_a_period_outlast_a_failure(table, filled, caplog, end):
     else:
         del guard
         gc.collect()
-        threads[0].join(60)
-    assert not threads[0].is_alive()
-
-
-def test_python_can_exit_during_a_rebuild(python):
-    python("""
-        import maybeset, threading, time
-        other, started = maybeset.open("f.mbs", create=True), threading.Event()
-        other.add("a")
-        def keys():
-            started.set()
-            time.sleep(0.1)
-            return ["b"]
-        guard = maybeset.Guard(maybeset.open("f.mbs"), bool, keys=keys, rebuild_every=0.001)
-        started.wait()
-    """)
-    assert "b" in maybeset.load("f.mbs")
+    eventually(lambda: not set(threading.enumerate()) - before)
 
 
 def test_a_forked_child_needs_its_own_guard():

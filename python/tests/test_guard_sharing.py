@@ -273,6 +273,92 @@ def test_lookups_go_to_the_database_while_the_server_is_down(table, serve):
     assert "late" in guard
 
 
+def test_closing_reports_a_failed_add_or_raises(table, serve):
+    server = serve()
+    url = f"{server.url}/users?timeout=1s"
+    guard = table.guard(maybeset.open(url, **OPTIONS), on_open=id)
+    guard.rebuild(table.names)
+    server.stop()
+    table.insert("late")
+    with pytest.raises(OSError):
+        guard.add("late")
+    with pytest.raises(OSError) as raised:
+        guard.close()
+    assert "may call its rows absent" in raised.value.__notes__[0]
+    serve(listen=server.url.removeprefix("http://"))
+    guard.close()
+    assert "late" in table.guard(maybeset.open(url), on_open=id)
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_an_exit_reports_a_failed_add_or_logs_it(table, python, is_back):
+    table.guard(maybeset.open("f.mbs", **OPTIONS)).rebuild(table.names)
+    table.insert("late")
+    logged = python(f"""
+        import contextlib, logging, os, sys, maybeset
+        logging.basicConfig(stream=sys.stdout)
+        guard = maybeset.Guard(maybeset.open("f.mbs"), bool)
+        os.rename("f.mbs", "away.mbs")
+        with contextlib.suppress(OSError):
+            guard.add("late")
+        del guard
+        if {is_back}:
+            os.rename("away.mbs", "f.mbs")
+    """)
+    if is_back:
+        assert not logged and "late" in table.guard(maybeset.open("f.mbs"), on_open=id)
+    else:
+        assert "may call its rows absent" in logged
+
+
+@pytest.mark.parametrize("name", ["http", "valkey"], indirect=True)
+def test_a_filter_that_is_gone_is_filled_once_it_is_made_again(table, name):
+    guard = table.guard(maybeset.open(name, **OPTIONS), keys=table.names, on_open=id)
+    eventually(lambda: is_saving(guard))
+    maybeset.delete(name)
+    assert all(guard.get_many(USERS)) and guard.stats().alarm == "unavailable"
+    with pytest.raises(OSError), guard.adding("refused"):
+        table.insert("refused")
+    maybeset.open(name, **OPTIONS)
+    eventually(lambda: is_saving(guard))
+    assert all(guard.get_many(USERS))
+
+
+def test_a_long_write_outlasts_a_server_that_comes_back_empty(table, valkey):
+    guard = table.guard(maybeset.open(f"{valkey}/users", **OPTIONS), on_open=id)
+    guard.rebuild(table.names)
+    with guard.adding("late"):
+        # This waits until the write is listed as a long one.
+        guard.rebuild(table.names)
+        valkey.restart()
+        other = table.guard(maybeset.open(f"{valkey}/users", **OPTIONS))
+        other.rebuild(table.names)
+        table.insert("late")
+    assert "late" in other
+
+
+@pytest.mark.parametrize("kind", ["bloom", "cuckoo", "static"])
+def test_the_new_filter_has_room_for_the_keys_added_during_the_scan(table, name, command, kind):
+    if name.startswith("redis") and kind != "bloom":
+        pytest.skip("Valkey does not hold this kind")
+    if kind == "static":
+        maybeset.StaticFilter(["a"]).save("static.mbs")
+        command("copy", "static.mbs", name)
+    else:
+        maybeset.open(name, **OPTIONS | {"kind": kind})
+    guard = table.guard(maybeset.open(name), on_open=id)
+
+    def names():
+        yield from list(table.names())
+        with guard.adding_many(STRANGERS):
+            table.insert(*STRANGERS)
+
+    guard.rebuild(names)
+    info = maybeset.open(name).info()
+    assert info.capacity >= len(USERS + STRANGERS) and not info.overfull
+    assert all(guard.get_many(USERS + STRANGERS)) and is_saving(guard)
+
+
 def process_of(valkey):
     with socket.create_connection(("127.0.0.1", urlsplit(valkey).port)) as connection:
         connection.sendall(b"AUTH hunter2\r\nINFO server\r\n")

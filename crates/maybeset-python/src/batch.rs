@@ -101,10 +101,16 @@ pub fn each_of(
     keys: &Bound<'_, PyAny>,
     mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
 ) -> PyResult<()> {
-    let py = keys.py();
-    let mut take = |rows: Rows<'_>| forms::with_keys(rows, &mut take);
-    Columns::new(keys)?
-        .try_for_each(|column| each(py, &|work| py.detach(work), &column?, &mut take))
+    Columns::new(keys)?.try_for_each(|column| each_in(keys.py(), &column?, &mut take))
+}
+
+/// [`each_of`] for one column.
+pub fn each_in(
+    py: Python<'_>,
+    column: &Column,
+    mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
+) -> PyResult<()> {
+    each(py, &|work| py.detach(work), column, |rows| forms::with_keys(rows, &mut take))
 }
 
 pub fn takes_one_call(column: &Column) -> bool {

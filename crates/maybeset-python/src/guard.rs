@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyTuple};
 
 use crate::batch;
+use crate::column::Columns;
 use crate::errors::{OrRaise, exception};
 use crate::gil::{DroppedDetached, forks};
 use crate::handle::Handle;
@@ -277,7 +278,24 @@ impl Guard {
 
     fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (key.py(), self.here()?);
-        with_key(key, |key| py.detach(|| guard.add(key)))?.or_raise()
+        with_key(key, |key| py.detach(|| guard.add(key)))
+            .inspect_err(|_| _ = py.detach(|| guard.add_failed()))?
+            .or_raise()
+    }
+
+    fn add_failed(&self, py: Python<'_>) -> PyResult<()> {
+        let guard = self.here()?;
+        py.detach(|| guard.add_failed()).or_raise()
+    }
+
+    /// After a fork, they are the parent's to report.
+    fn has_failed_adds(&self) -> bool {
+        self.here().is_ok_and(maybeset::Guard::has_failed_adds)
+    }
+
+    fn report_failed_adds(&self, py: Python<'_>) -> PyResult<()> {
+        let guard = self.here()?;
+        py.detach(|| guard.report_failed_adds()).or_raise()
     }
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -306,7 +324,8 @@ impl Guard {
         Ok(self.here()?.schedule_rebuilds(period).as_secs_f64())
     }
 
-    /// `source` gives the keys in batches. `go_on` is called during each wait, and may raise.
+    /// `source` gives the keys in batches, which may be empty. `go_on` is called after each of them and during
+    /// each wait, and may raise.
     fn rebuild(
         &self,
         py: Python<'_>,
@@ -315,14 +334,20 @@ impl Guard {
         if_due: bool,
     ) -> PyResult<()> {
         let guard = self.here()?;
+        let go_on = |py: Python<'_>| py.check_signals().and_then(|()| go_on.call0(py).map(drop));
         let read = |py: Python<'_>, rebuild: &mut Rebuild| {
             for keys in source.bind(py).call0()?.try_iter()? {
-                batch::each_of(&keys?, |keys| rebuild.add_many(&keys.to_vec()))?;
+                for column in Columns::new(&keys?)? {
+                    go_on(py)?;
+                    batch::each_in(py, &column?, |keys| rebuild.add_many(&keys.to_vec()))?;
+                }
+                go_on(py)?;
+                // This finds out that the rebuild has ended even while no keys come.
+                rebuild.add_many::<&str>(&[]).or_raise()?;
             }
             Ok(())
         };
         let read = |rebuild: &mut Rebuild| Python::attach(|py| read(py, rebuild)).map_err(Raised);
-        let go_on = |py: Python<'_>| py.check_signals().and_then(|()| go_on.call0(py).map(drop));
         let go_on = || Python::attach(go_on).map_err(Raised);
         let rebuild = || -> Result<(), Raised> {
             if if_due {
@@ -348,6 +373,7 @@ impl Guard {
             ("audits", stats.audits),
             ("missed", stats.missed),
             ("rebuilds", stats.rebuilds),
+            ("failed_rebuilds", stats.failed_rebuilds),
             ("false_positives", stats.observed.false_positives),
         ];
         for (name, count) in counts {

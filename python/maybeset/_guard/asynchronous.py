@@ -1,94 +1,26 @@
 """The guard for lookups that are coroutines."""
 
-import inspect
-import threading
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from .._filter import Filter
 from .._types import Key, Keys, Seconds
 from .base import Alarm, BaseGuard, Batch, KeyFunction, expect_source, one, stored_keys
-from .schedule import Stopped
-
-# asyncio takes longer to import than all of this package, so the functions that use it import it.
-if TYPE_CHECKING:
-    import asyncio
+from .bridge import Bridge, Source, resolved
+from .rebuilder import Rebuilder
 
 Row = TypeVar("Row")
 T = TypeVar("T")
-Source: TypeAlias = Callable[[], Keys | Awaitable[Keys] | AsyncIterable[Key]]
-
-# The keys that an async iterator gives before the rebuild's thread takes them.
-STEP = 10_000
 
 
+# asyncio takes longer to import than all of this package, so the functions that use it import it.
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     import asyncio
 
     return await asyncio.to_thread(function, *arguments)
-
-
-async def resolved(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
-
-
-class Bridge:
-    """Lets a rebuild's thread read async keys on the event loop that uses the guard."""
-
-    def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-
-    def attach(self) -> None:
-        """Take note of the running loop, if there is one."""
-        import asyncio
-
-        with suppress(RuntimeError):
-            self._loop = asyncio.get_running_loop()
-
-    def is_ready(self) -> bool:
-        return self._loop is not None and self._loop.is_running()
-
-    def batches(self, source: Source, function: KeyFunction | None) -> Iterator[Keys]:
-        keys: Any = source()
-        if inspect.isawaitable(keys):
-            keys = self._run(resolved, keys)
-        if not isinstance(keys, AsyncIterable):
-            yield stored_keys(keys, function)
-            return
-        iterator: Any = aiter(keys)
-        try:
-            while batch := self._run(self._take, iterator):
-                yield stored_keys(batch, function)
-        finally:
-            if hasattr(iterator, "aclose"):
-                with suppress(Stopped):
-                    self._run(resolved, iterator.aclose())
-
-    @staticmethod
-    async def _take(keys: AsyncIterator[Key]) -> list[Key]:
-        batch = []
-        async for key in keys:
-            batch.append(key)
-            if len(batch) == STEP:
-                break
-        return batch
-
-    def _run(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        import asyncio
-
-        if self._loop is None or not self.is_ready():
-            raise Stopped
-        future = asyncio.run_coroutine_threadsafe(function(argument), self._loop)
-        while not wait([future], 0.1).done:
-            if future.cancelled() or not self.is_ready():
-                raise Stopped
-        try:
-            return future.result()
-        except CancelledError:
-            raise Stopped from None
 
 
 class AsyncGuard(BaseGuard, Generic[Row]):
@@ -119,7 +51,7 @@ class AsyncGuard(BaseGuard, Generic[Row]):
         super().__init__(
             filter,
             functions={"lookup": lookup, "keys": keys, "lookup_many": lookup_many},
-            source=None if keys is None else partial(bridge.batches, keys, key),
+            read=None if keys is None else partial(bridge.read, keys),
             is_ready=bridge.is_ready,
             key=key,
             audit=audit,
@@ -188,7 +120,8 @@ class AsyncGuard(BaseGuard, Generic[Row]):
     async def add(self, key: Key, /) -> None:
         """Add a key that has been committed to the database.
 
-        Until this returns the key may be called absent, which `adding` avoids.
+        Until this returns the key may be called absent, which `adding` avoids. If it raises, the
+        breaker opens.
         """
         await self._despite_cancellation(self._add, key)
 
@@ -200,8 +133,14 @@ class AsyncGuard(BaseGuard, Generic[Row]):
     async def _despite_cancellation(add: Callable[[Any], None], keys: object) -> None:
         import asyncio
 
-        # The rows are committed, so their keys must be added even if the task is cancelled.
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, add, keys))
+        # The rows are committed, so their keys must be added even if the task is cancelled, or
+        # the loop has shut its executor down.
+        try:
+            adding = asyncio.get_running_loop().run_in_executor(None, add, keys)
+        except RuntimeError:
+            add(keys)
+        else:
+            await asyncio.shield(adding)
 
     async def rebuild(self, keys: Source | None = None) -> None:
         """Make a new filter under a fresh secret, swap it in, and close the breaker.
@@ -209,24 +148,35 @@ class AsyncGuard(BaseGuard, Generic[Row]):
         Lookups and adds go on meanwhile, on every host, and those adds are kept. If anything fails,
         the old filter stays.
         """
+        import asyncio
+
         source: Any = self._keys if keys is None else keys
         expect_source(source)
         self._bridge.attach()
-        ended = threading.Event()
+        outcome: Future[None] = Future()
+        outcome.set_running_or_notify_cancel()
 
-        def go_on() -> None:
-            if ended.is_set():
-                raise Stopped
+        def work(rebuilder: Rebuilder) -> None:
+            try:
+                rebuilder.rebuild(if_due=False)
+            except BaseException as error:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(None)
 
-        batches = partial(self._bridge.batches, source, self._key)
+        # Calls that waited in the loop's executor would leave none of its threads for `keys`.
+        rebuilder = self._start(partial(self._bridge.read, source), work)
         try:
-            await in_thread(self._guard.rebuild, batches, go_on, False)
+            await asyncio.wrap_future(outcome)
         finally:
-            ended.set()
+            rebuilder.ended.set()
 
     async def close(self) -> None:
-        """Stop rebuilding in the background, and wait for a scan that is under way."""
-        await in_thread(self._stop)
+        """Stop rebuilding. A scan that is under way is ended, and the old filter stays.
+
+        It raises if an add has failed and the filter still cannot be reached to tell other guards.
+        """
+        await in_thread(self._close)
 
     async def __aenter__(self) -> Self:
         self._bridge.attach()

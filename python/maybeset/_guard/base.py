@@ -1,18 +1,21 @@
 """What the guards for plain and for async lookups share."""
 
 import threading
+import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from .. import _native
 from .._errors import BreakerOpenWarning
 from .._filter import Filter
 from .._types import Key, Keys, Seconds
-from .schedule import Schedule
+from . import failed_adds
+from .rebuilder import Read, Rebuilder
 
 Alarm: TypeAlias = Literal["rate", "bypassed", "unfilled", "unavailable"]
 KeyFunction: TypeAlias = Callable[[Any], Key]
@@ -38,6 +41,10 @@ class GuardStats:
     missed: int
     """Those that were wrong."""
     rebuilds: int
+    failed_rebuilds: int
+    """The rebuilds in the background that failed or stalled."""
+    last_failure: str | None
+    """The error of the latest one."""
     false_positives: int
     """The distinct keys that were reported and then not found."""
     observed_rate: float
@@ -125,7 +132,7 @@ class BaseGuard:
         filter: Filter,
         *,
         functions: dict[str, object],
-        source: Callable[[], Iterable[Keys]] | None,
+        read: Read | None,
         is_ready: Callable[[], bool],
         key: KeyFunction | None,
         audit: float,
@@ -147,12 +154,17 @@ class BaseGuard:
             raise ValueError(f"invalid rebuild_every {period}: expected seconds, above 0")
         expiry = None if cache_misses is None else in_seconds(cache_misses)
         self._guard = _native.Guard(
-            filter, audit, in_seconds(lease), expiry, key is not None, source is not None
+            filter, audit, in_seconds(lease), expiry, key is not None, read is not None
         )
         self._key = key
         self._on_open = on_open
-        self._schedule = source and Schedule(self._guard, source, period, is_ready)
-        if self._schedule:
+        self._lease = in_seconds(lease)
+        self._rebuilders: set[Rebuilder] = set()
+        self._schedule = None
+        failed_adds.report_at_exit(self, self._guard)
+        if read:
+            poll = self._guard.schedule_rebuilds(period)
+            self._schedule = self._start(read, lambda own: own.keep_filled(poll, is_ready))
             # Without waiting, as the collector may run in a thread that the rebuild waits for.
             weakref.finalize(self, self._schedule.ended.set)
 
@@ -169,20 +181,36 @@ class BaseGuard:
 
     def stats(self) -> GuardStats:
         """Return what it has done so far."""
-        return GuardStats(**self._guard.stats())
+        failure = self._schedule.last_failure if self._schedule else None
+        return GuardStats(**self._guard.stats(), last_failure=failure)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.stats()}>"
 
     def _add(self, key: Key) -> None:
-        self._guard.add(self._key(key) if self._key else key)
+        try:
+            stored = self._key(key) if self._key else key
+        except BaseException:
+            self._guard.add_failed()
+            raise
+        self._guard.add(stored)
 
     def _begin_write(self, keys: Keys) -> _native.Write:
         return self._guard.begin_write(stored_keys(keys, self._key))
 
-    def _stop(self) -> None:
-        if self._schedule:
-            self._schedule.stop()
+    def _start(self, read: Read, work: Callable[[Rebuilder], None]) -> Rebuilder:
+        rebuilder = Rebuilder(self._guard, read, partial(stored_keys, function=self._key), work)
+        self._rebuilders -= {old for old in list(self._rebuilders) if not old.is_alive()}
+        self._rebuilders.add(rebuilder)
+        return rebuilder
+
+    def _close(self) -> None:
+        rebuilders, deadline = list(self._rebuilders), time.monotonic() + self._lease
+        for rebuilder in rebuilders:
+            rebuilder.ended.set()
+        for rebuilder in rebuilders:
+            rebuilder.stop(deadline)
+        failed_adds.report(self._guard)
 
     def _opened(self, alarm: Alarm, reason: str) -> None:
         if self._on_open:

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 from .._filter import Filter
 from .._types import Key, Keys, Seconds
 from .base import Alarm, BaseGuard, Batch, KeyFunction, expect_source, one, stored_keys
+from .scan import Scan
 
 Row = TypeVar("Row")
 
@@ -21,8 +22,8 @@ def expect_plain(name: str, result: Any) -> Any:
     return result
 
 
-def batches(keys: Callable[[], Keys], function: KeyFunction | None) -> list[Keys]:
-    return [stored_keys(expect_plain("keys", keys()), function)]
+def read(keys: Callable[[], Keys], scan: Scan) -> None:
+    scan.read(expect_plain("keys", keys()))
 
 
 class Guard(BaseGuard, Generic[Row]):
@@ -33,8 +34,8 @@ class Guard(BaseGuard, Generic[Row]):
         share a file or a filter on a server, and each makes its own guard.
     lookup: takes a key, and returns its row, or None or False if there is none.
     keys: starts a query on a connection of its own, and returns an iterable or a column of every
-        key. With it, a thread fills the filter and rebuilds it as needed. Failures go to the
-        `maybeset` logger.
+        key. A connection that is in an older snapshot gives wrong answers. With it, a thread fills
+        the filter and rebuilds it as needed. Failures go to the `maybeset` logger and to `stats`.
     lookup_many: for `get_many`, takes a list of keys and returns a dict of the rows that exist.
     key: maps the spellings that the database takes for equal to one key, as `str.lower` does.
     audit: the share of "absent" answers that are checked by `lookup`. The first ones are checked
@@ -67,7 +68,7 @@ class Guard(BaseGuard, Generic[Row]):
         super().__init__(
             filter,
             functions=functions,
-            source=None if keys is None else partial(batches, keys, key),
+            read=None if keys is None else partial(read, keys),
             is_ready=lambda: True,
             key=key,
             audit=audit,
@@ -127,7 +128,8 @@ class Guard(BaseGuard, Generic[Row]):
     def add(self, key: Key, /) -> None:
         """Add a key that has been committed to the database.
 
-        Until this returns the key may be called absent, which `adding` avoids.
+        Until this returns the key may be called absent, which `adding` avoids. If it raises, the
+        breaker opens.
         """
         self._add(key)
 
@@ -143,11 +145,18 @@ class Guard(BaseGuard, Generic[Row]):
         """
         source: Any = self._keys if keys is None else keys
         expect_source(source)
-        self._guard.rebuild(partial(batches, source, self._key), lambda: None, False)
+
+        def batches() -> list[Keys]:
+            return [stored_keys(expect_plain("keys", source()), self._key)]
+
+        self._guard.rebuild(batches, lambda: None, False)
 
     def close(self) -> None:
-        """Stop rebuilding in the background, and wait for a scan that is under way."""
-        self._stop()
+        """Stop rebuilding. A scan that is under way is ended, and the old filter stays.
+
+        It raises if an add has failed and the filter still cannot be reached to tell other guards.
+        """
+        self._close()
 
     def __enter__(self) -> Self:
         return self
