@@ -67,6 +67,10 @@ pub enum Group {
     Gzip,
     /// check on a domain filter against grep -Ff
     Domains,
+    /// The same on the lines of an access log, which it searches for hosts
+    Logs,
+    /// The spans of phrases against aho-corasick and pyahocorasick
+    Phrases,
     /// check on a DCSO filter against DCSO's own bloom check
     Foreign,
     /// The command on 100M lines against 10M

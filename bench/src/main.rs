@@ -12,6 +12,7 @@ mod groups;
 mod job;
 mod keys;
 mod machine;
+mod prose;
 mod race;
 mod ratio;
 mod rounds;
@@ -45,9 +46,12 @@ fn main() -> Result<()> {
     if Group::DEDUP.into_iter().any(|group| args.selects(group)) {
         groups::dedup::run(&args)?;
     }
-    if [Group::Json, Group::Gzip, Group::Domains].into_iter().any(|group| args.selects(group)) {
+    if [Group::Json, Group::Gzip, Group::Domains, Group::Logs].into_iter().any(|group| args.selects(group)) {
         groups::inputs::run(&args)?;
     }
+    if args.selects(Group::Phrases) {
+ groups::phrases::run(&args)?;
+ }
     if args.selects(Group::Foreign) {
         groups::foreign::run(&args)?;
     }

@@ -34,7 +34,10 @@ pub fn run(args: &Args) -> Result<()> {
         gzip(&mut table, args)?;
     }
     if args.selects(Group::Domains) {
-        domains(&mut table, args)?;
+        domains(&mut table, "`check`, 10M URLs against 1M domains", request, args)?;
+    }
+    if args.selects(Group::Logs) {
+        domains(&mut table, "`check`, 10M log lines against 1M domains", log_line, args)?;
     }
     table.print();
     Ok(())
@@ -75,8 +78,7 @@ fn gzip(table: &mut Table, args: &Args) -> Result<()> {
 }
 
 /// The filter is built beforehand, at a rate that lets its output be checked exactly.
-fn domains(table: &mut Table, args: &Args) -> Result<()> {
-    let work = "`check`, 10M URLs against 1M domains";
+fn domains(table: &mut Table, work: &str, request: fn(u64) -> String, args: &Args) -> Result<()> {
     let list = write_lines("domains.txt", (0..DOMAINS).map(domain), args)?;
     let log = write_lines("requests.txt", (0..LINES).map(request), args)?;
     let filter = ScratchFile::new("domains.mbs", args.keep_data)?;
@@ -119,6 +121,19 @@ fn request(number: u64) -> String {
     push_url_line(&mut url, number);
     let path = url.trim_end().splitn(4, '/').last().unwrap_or_default();
     format!("https://{}{}/{path}", ["", "www.", "www.", "cdn."][number as usize % 4], domain(index))
+}
+
+/// A proxy's line of about 210 bytes, in Apache's combined format.
+fn log_line(number: u64) -> String {
+    const AGENTS: [&str; 3] = [
+        "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
+        "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 Chrome/126.0.0.0 Safari/537.36",
+        "curl/8.5.0",
+    ];
+    let [a, b, c, minute, second, size, agent, _] = scramble(number ^ 1 << 63).to_le_bytes();
+    let (url, agent) = (request(number), AGENTS[usize::from(agent) % 3]);
+    let time = format!("01/Mar/2024:10:{:02}:{:02} +0000", minute % 60, second % 60);
+    format!(r#"10.{a}.{b}.{c} - - [{time}] "GET {url} HTTP/1.1" 200 {size}7 "-" "{agent}""#)
 }
 
 pub fn write_lines(

@@ -8,6 +8,7 @@ pub mod foreign;
 pub mod inputs;
 pub mod kinds;
 pub mod open;
+pub mod phrases;
 pub mod python;
 pub mod scale;
 pub mod serve;

@@ -81,7 +81,7 @@ mod types;
 
 mod sys;
 
-pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Matches, Merge, Query, Remove};
+pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Matches, Merge, Query, Remove, Unit};
 pub use blocks::kernel_name;
 #[cfg(feature = "os")]
 pub use claims::Claim;

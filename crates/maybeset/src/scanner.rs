@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, Range};
 
-use crate::backend::{Query, is_next, masked};
+use crate::backend::{Query, Unit, is_next, masked};
 use crate::keys::rules::{Rule, Scratch};
 use crate::types::Result;
 
@@ -38,9 +38,13 @@ pub struct Scanner<F> {
     settled: usize,
     span_end: usize,
     safe: usize,
+    unit: Unit,
+    /// The offsets `start` and `safe` in that unit.
+    counted_start: usize,
+    counted_safe: usize,
 }
 
-/// What a [`Scanner`] has learnt from a piece. Offsets count the bytes of the whole text.
+/// What a [`Scanner`] has learnt from a piece. Offsets are in the whole text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Scanned {
@@ -66,7 +70,16 @@ impl<F: Deref<Target: Query>> Scanner<F> {
             settled: 0,
             span_end: 0,
             safe: 0,
+            unit: Unit::Bytes,
+            counted_start: 0,
+            counted_safe: 0,
         })
+    }
+
+    /// Has it count offsets in another unit than bytes. Call it before the first piece.
+    #[must_use]
+    pub fn counting(self, unit: Unit) -> Self {
+        Self { unit, ..self }
     }
 
     /// Takes the next piece. After a failure it has still taken it, and the next call tries again.
@@ -74,10 +87,11 @@ impl<F: Deref<Target: Query>> Scanner<F> {
         self.tail.push_str(piece);
         let settled = self.rule.settled(&self.tail, self.longest, &mut self.scratch);
         if self.start + settled <= self.settled {
-            return Ok(Scanned { safe: self.safe, ..Scanned::default() });
+            return Ok(Scanned { safe: self.counted_safe, ..Scanned::default() });
         }
         let scanned = self.scan(settled)?;
         let unneeded = self.rule.settled(&self.tail[..settled], self.longest, &mut self.scratch);
+        self.counted_start += self.unit.count(&self.tail.as_bytes()[..unneeded]);
         self.tail.drain(..unneeded);
         self.start += unneeded;
         Ok(scanned)
@@ -89,6 +103,7 @@ impl<F: Deref<Target: Query>> Scanner<F> {
             if self.tail.is_empty() { Scanned::default() } else { self.scan(self.tail.len())? };
         self.tail.clear();
         (self.start, self.settled, self.span_end, self.safe) = (0, 0, 0, 0);
+        (self.counted_start, self.counted_safe) = (0, 0);
         Ok(scanned)
     }
 
@@ -105,9 +120,14 @@ impl<F: Deref<Target: Query>> Scanner<F> {
         self.safe = new.iter().map(|span| span.end).fold(released.max(starts.end), usize::max);
         let shifted = |offset: usize| offset.saturating_sub(released);
         let starred = new.iter().map(|span| shifted(span.start)..shifted(span.end));
-        let text = masked(&self.tail[released - start..self.safe - start], starred);
-        let spans = new.into_iter().filter(|span| is_next(span, &mut self.span_end)).collect();
-        Ok(Scanned { spans, safe: self.safe, text })
+        let (tail, first) = (self.tail.as_bytes(), self.counted_start);
+        let text = &self.tail[released - start..self.safe - start];
+        self.counted_safe += self.unit.count(text.as_bytes());
+        let text = masked(text, starred);
+        let spans = new.into_iter().filter(|span| is_next(span, &mut self.span_end));
+        let spans = self.unit.convert(tail, spans.map(|span| span.start - start..span.end - start));
+        let spans = spans.map(|span| first + span.start..first + span.end).collect();
+        Ok(Scanned { spans, safe: self.counted_safe, text })
     }
 }
 

@@ -46,6 +46,44 @@ impl Matches {
     }
 }
 
+/// What the offsets in a text count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unit {
+    /// Bytes of UTF-8, as in Rust and Go.
+    #[default]
+    Bytes,
+    /// Code points, as in Python.
+    Chars,
+    /// Code units of UTF-16, as in JavaScript and Java.
+    Utf16,
+}
+
+impl Unit {
+    /// The length of a text.
+    pub fn count(self, text: &[u8]) -> usize {
+        let chars = || text.iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+        match self {
+            Self::Bytes => text.len(),
+            Self::Chars => chars(),
+            Self::Utf16 => chars() + text.iter().filter(|&&byte| byte >= 0xf0).count(),
+        }
+    }
+
+    /// Turns ranges of a text's bytes, in the order of their starts, into ranges of this unit.
+    pub fn convert(
+        self,
+        text: &[u8],
+        ranges: impl Iterator<Item = Range<usize>>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let (mut at, mut start) = (0, 0);
+        ranges.map(move |range| {
+            start += self.count(&text[at..range.start]);
+            at = range.start;
+            start..start + self.count(&text[range])
+        })
+    }
+}
+
 /// Whether a span starts at or after `end`, which then becomes its own.
 pub(crate) fn is_next(span: &Range<usize>, end: &mut usize) -> bool {
     let is_next = span.start >= *end;

@@ -15,5 +15,5 @@ pub use handle::Handle;
 pub(crate) use interface::from_bytes;
 pub use interface::{AsBackend, Backend, Properties};
 pub(crate) use matches::is_next;
-pub use matches::{Matches, mask, masked};
+pub use matches::{Matches, Unit, mask, masked};
 pub use traits::{Count, Expire, Insert, Load, Merge, Query, Remove};

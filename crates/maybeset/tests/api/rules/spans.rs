@@ -110,3 +110,20 @@ fn a_scanner_finds_what_is_found_in_the_whole_text_however_it_is_cut() {
         assert!(matched > 10, "{options:?}");
     }
 }
+
+#[test]
+fn a_long_text_has_the_spans_of_its_lines() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for options in [options(MatchRule::Phrase), Options::new().loose()] {
+        let filter = holding(Kind::Static, options, &["a b", "测 a ab", "ß", "* a", "b 試 b b"]);
+        let lines = Vec::from_iter((0..30_000).map(|_| awkward_text(&mut random, 12) + " end\n"));
+        let (matches, mut start, mut expected) = (filter.matches(&lines).unwrap(), 0, Vec::new());
+        for (index, line) in lines.iter().enumerate() {
+            expected.extend(matches.spans(index).map(|span| start + span.start..start + span.end));
+            start += line.len();
+        }
+        assert!(expected.len() > 1000 && filter.spans(lines.concat()).unwrap() == expected);
+        let far_apart = format!("a{}b", " ".repeat(100_000));
+        assert_eq!(found(&filter, &far_apart), [&far_apart]);
+    }
+}

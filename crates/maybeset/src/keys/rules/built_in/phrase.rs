@@ -8,6 +8,9 @@ use super::super::{Lengths, Place, Rule};
 use super::fold::{Class, Folding};
 use super::words::{Word, Words};
 
+/// A long text is cut into words this many bytes at a time, which keeps them in the cache.
+const WINDOW: usize = 16 << 10;
+
 fn folding(rule: Rule) -> Folding {
     match rule.version {
         1 => Folding::First,
@@ -54,8 +57,30 @@ pub(super) fn candidates(
     [words, other]: &mut [Words; 2],
     mut visit: impl FnMut(&[u8], Place),
 ) {
+    let (mut start, mut size) = (0, WINDOW);
+    while start < key.len() {
+        let rest = &key[start..];
+        words.cut(&rest[..rest.len().min(size)], folding(rule));
+        let done = if size < rest.len() { last_start(words, held.longest() as usize) } else { rest.len() };
+        readings(rule, words, other, held, #[inline(always)] |text, first, last| {
+            if first < done {
+                visit(text, Place::words(start + first..start + last));
+            }
+        });
+        (start, size) = (start + done, if done == 0 { 2 * size } else { WINDOW });
+    }
+}
+
+/// Visits each run of a held length in each reading, with the start and the end that it has in the text.
+#[inline]
+fn readings(
+    rule: Rule,
+    words: &Words,
+    other: &mut Words,
+    held: Lengths,
+    mut visit: impl FnMut(&[u8], usize, usize),
+) {
     let has_gap = |run: &[Word]| run.iter().any(|word| word.follows_gap);
-    words.cut(key, folding(rule));
     if rule.loose && words.list().iter().any(Word::is_symbol) {
         runs(words, held, has_outer_symbol, &mut visit);
         without_symbols(words, other, false);
@@ -75,13 +100,12 @@ fn runs(
     words: &Words,
     held: Lengths,
     is_wanted: impl Fn(&[Word]) -> bool,
-    visit: &mut impl FnMut(&[u8], Place),
+    visit: &mut impl FnMut(&[u8], usize, usize),
 ) {
     for length in held.iter() {
         for (first, run) in words.list().windows(length).enumerate() {
             if is_wanted(run) {
-                let place = Place::words(run[0].start..run[length - 1].end);
-                visit(words.run(first..first + length), place);
+                visit(words.run(first..first + length), run[0].start, run[length - 1].end);
             }
         }
     }
@@ -135,10 +159,14 @@ fn attachments(list: &[Word]) -> impl Iterator<Item = (usize, bool)> {
     })
 }
 
-/// The start of the last `longest` words, counting only those that are words in every reading. The very
-/// last may yet grow.
 pub(super) fn settled(rule: Rule, text: &str, longest: usize, words: &mut Words) -> usize {
     words.cut(text.as_bytes(), folding(rule));
+    last_start(words, longest)
+}
+
+/// The start of the last `longest` words, counting only those that are words in every reading. The very
+/// last may yet grow, and so no run that starts earlier depends on what follows.
+fn last_start(words: &Words, longest: usize) -> usize {
     let apart = attachments(words.list()).filter(|&(_, is_attached)| !is_attached);
     let starts: Vec<usize> = apart.map(|(index, _)| words.list()[index].start).collect();
     starts.len().checked_sub(longest.max(1)).map_or(0, |index| starts[index])
