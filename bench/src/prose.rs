@@ -17,7 +17,7 @@ fn any_rank(random: u64) -> u64 {
 fn word(rank: u64) -> String {
     const LETTERS: &[u8; 32] = b"eeetttaaooiinnsshrrdlcumwfgypbvk";
     let random = scramble(rank);
-    let length = 2 + rank.ilog2() / 3 + (random >> 62) as u32;
+    let length = 1 + rank.ilog2() / 3 + (random >> 62) as u32;
     (0..length).map(|at| char::from(LETTERS[(random >> (5 * at)) as usize % 32])).collect()
 }
 

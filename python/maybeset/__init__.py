@@ -40,6 +40,7 @@ from ._mutable import MutableFilter
 from ._native import VERSION as _VERSION
 from ._plan import Forecast, Plan, plan
 from ._reader import InputWarning, read_keys
+from ._scanner import Scanned, Scanner
 
 __version__: str = _VERSION
 
@@ -67,6 +68,8 @@ __all__ = [
     "OverfullWarning",
     "Plan",
     "ScalableFilter",
+    "Scanned",
+    "Scanner",
     "StaticFilter",
     "WindowFilter",
     "delete",

@@ -1,13 +1,14 @@
 """What every filter can do."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, AnyStr, ClassVar, Self
 
 from . import _native, _passwords
 from ._errors import warn_of_lost_writes
-from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule, WhenFull
+from ._scanner import Scanner
+from ._types import Answers, FilePath, Format, Key, Keys, KeyType, Kind, MatchRule, Span, WhenFull
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,13 @@ class Info:
     kind: Kind
     keys: KeyType
     match: MatchRule
+    match_version: int | None
+    exceptions: int | None
     phrase_length: int | None
+    longest_phrase: int | None
+    loose: bool | None
+    url_hosts: bool | None
+    drop_params: list[str] | None
     capacity: int
     rate: float
     estimated_keys: int
@@ -44,6 +51,17 @@ class Info:
     age: float | None
 
 
+def _texts(texts: Any) -> list[Any]:
+    """The rows of a batch or a column, with None for each null."""
+    if isinstance(texts, str | bytes):
+        raise TypeError("expected a batch of texts, not one text")
+    if hasattr(texts, "columns"):
+        raise TypeError("expected one column of texts, not a table")
+    if hasattr(texts, "isna"):
+        return [None if is_null else text for text, is_null in zip(texts, texts.isna(), strict=True)]
+    return list(texts.to_pylist() if hasattr(texts, "to_pylist") else texts)
+
+
 class Filter(_native.Container):
     """The base of all filters. Any number of threads may use one at once.
 
@@ -57,9 +75,15 @@ class Filter(_native.Container):
     Every kind takes these keyword arguments:
 
     keys: "bytes" (the default), or "int" for integers of 64 bits, which is faster for those.
-    match: how keys are compared: "exact" (the default), "url", "domain" or "phrase".
-        Under "phrase" the rate holds for each word of a text, and the default rate is 1e-12.
+    match: how keys are compared: "exact" (the default), "text", "url", "crawl", "domain",
+        "url-prefix" or "phrase". Under "phrase" the rate holds for each word of a text, and the
+        default rate is 1e-12.
+    match_version: the version of that rule, to merge with an older filter.
+    allow: the exceptions, whose matches are never reported.
     phrase_length: for "phrase", the most words in an entry. The default is 16.
+    loose: for "phrase", also ignore symbols, accents, look-alikes and the form of Chinese.
+    url_hosts: for "domain", take a URL or a mail address as an entry for its whole host.
+    drop_params: for "crawl", further parameters to drop from queries.
     seed: the seed of the fast hash. The default is 0.
     keyed: hash with a random secret, for keys that strangers choose.
     headroom: multiplies the capacity.
@@ -112,6 +136,32 @@ class Filter(_native.Container):
     def contains_many(self, keys: Keys, /) -> Answers:
         """Return, for each key, whether it may have been stored."""
         return self._contains_many(keys)
+
+    def spans(self, text: str | bytes, /, *, overlapping: bool = False) -> list[Span]:
+        """Return the start and end of each match, so that `text[start:end]` is that match.
+
+        They are the longest of the leftmost, as with grep, unless `overlapping` asks for all.
+        """
+        return _native.spans(self, (text,), overlapping)[0]
+
+    def spans_many(
+        self, texts: Iterable[str | bytes | None], /, *, overlapping: bool = False
+    ) -> list[list[Span]]:
+        """Return the `spans` of each text. A null has none."""
+        return _native.spans(self, _texts(texts), overlapping)
+
+    def mask(self, text: AnyStr, /) -> AnyStr:
+        """Return the text with a star for each character of any match."""
+        masked: AnyStr = _native.masks(self, (text,))[0]
+        return masked
+
+    def mask_many(self, texts: Iterable[AnyStr | None], /) -> list[AnyStr | None]:
+        """Return the `mask` of each text. A null gives None."""
+        return _native.masks(self, _texts(texts))
+
+    def scanner(self) -> Scanner:
+        """Return a scanner for a text that comes in pieces."""
+        return Scanner(self)
 
     def are_new(self, keys: Keys, /) -> Answers:
         """Return what `add_many` would, but store nothing, so that it is safe to call twice.

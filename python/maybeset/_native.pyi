@@ -1,9 +1,9 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, Literal, Self, final
 
 from typing_extensions import disjoint_base
 
-from ._types import Answers, FilePath, Key, Keys, Kind, Seconds
+from ._types import Answers, FilePath, Key, Keys, Kind, Seconds, Span
 
 __all__ = [
     "VERSION",
@@ -15,6 +15,7 @@ __all__ = [
     "Lookup",
     "Opened",
     "Planned",
+    "Scanner",
     "Settings",
     "Write",
     "bind_add",
@@ -23,9 +24,11 @@ __all__ = [
     "delete",
     "from_bytes",
     "load",
+    "masks",
     "open",
     "open_foreign",
     "run_command",
+    "spans",
     "without_password",
 ]
 
@@ -142,6 +145,13 @@ class KeyReader:
     def __new__(cls, name: str, file: object, arguments: object, settings: Settings) -> Self: ...
     def read(self, warn: Callable[[str], None]) -> list[bytes] | None: ...
 
+@final
+class Scanner:
+    def __new__(cls, filter: Handle) -> Self: ...
+    def feed(self, piece: str | None) -> tuple[list[Span], int, str]: ...
+
+def spans(filter: Handle, texts: Sequence[object], overlapping: bool) -> list[list[Span]]: ...
+def masks(filter: Handle, texts: Sequence[object]) -> list[Any]: ...
 def create(settings: Settings) -> Opened: ...
 def build_static(keys: Keys, settings: Settings) -> Opened: ...
 def load(path: FilePath, token: str | None) -> Opened: ...

@@ -19,6 +19,7 @@ Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex | UUID
 Keys: TypeAlias = Iterable[Key | None] | ArrowArray | ArrowStream
 # A list, or a NumPy array if the keys were an array or a column and NumPy is installed.
 Answers: TypeAlias = Any
+Span: TypeAlias = tuple[int, int]
 FilePath: TypeAlias = str | PathLike[str]
 Seconds: TypeAlias = float | timedelta
 
@@ -27,7 +28,7 @@ Format: TypeAlias = Literal[
     "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"
 ]
 KeyType: TypeAlias = Literal["bytes", "int"]
-MatchRule: TypeAlias = Literal["exact", "url", "domain", "phrase"]
+MatchRule: TypeAlias = Literal["exact", "text", "url", "crawl", "domain", "url-prefix", "phrase"]
 WhenFull: TypeAlias = Literal["grow", "refuse", "overfill"]
 
 
@@ -36,7 +37,12 @@ class Options(TypedDict, total=False):
 
     keys: KeyType
     match: MatchRule
+    match_version: int
+    allow: Keys
     phrase_length: int
+    loose: bool
+    url_hosts: bool
+    drop_params: Iterable[str]
     seed: int
     keyed: bool
     headroom: float

@@ -1,12 +1,12 @@
 """A duplicate filter for Scrapy: `DUPEFILTER_CLASS = "maybeset.scrapy.DupeFilter"`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import quote
 
 from scrapy import Request, Spider, signals
@@ -19,7 +19,7 @@ from scrapy.utils.request import RequestFingerprinterProtocol
 from . import _files
 from ._kinds import ScalableFilter
 from ._mutable import MutableFilter
-from ._types import AnyOptions, FilePath
+from ._types import AnyOptions, FilePath, Options
 
 __all__ = ["DupeFilter"]
 
@@ -32,8 +32,12 @@ class DupeFilter(RFPDupeFilter):
         scheduler, the default is a filter beside the spider's queue.
     MAYBESET_RATE: the share of new requests that may be dropped as duplicates. The default is 1e-9.
     MAYBESET_CAPACITY: the requests before the filter first grows. The default is 1,000,000.
+    MAYBESET_MATCH: with "crawl", a plain GET goes by its URL under that rule and not by its
+        fingerprint, so tracking parameters make no new request. It is saved with the filter.
+    MAYBESET_DROP_PARAMS: further parameters for that rule to drop.
 
     It takes in the `requests.seen` that Scrapy's own filter left in `JOBDIR`, and leaves it there.
+    That file has no URLs, so under "crawl" its pages are fetched once more.
     """
 
     def __init__(
@@ -45,9 +49,16 @@ class DupeFilter(RFPDupeFilter):
         file: FilePath | None = None,
         rate: float | None = None,
         capacity: int | None = None,
+        match: Literal["exact", "crawl"] | None = None,
+        drop_params: Sequence[str] = (),
     ) -> None:
         super().__init__(None, debug, fingerprinter=fingerprinter)
-        options: AnyOptions = {}
+        if match not in (None, "exact", "crawl"):
+            raise ValueError(f"invalid MAYBESET_MATCH {match!r}: expected exact or crawl")
+        rule: Options = {} if match is None else {"match": match}
+        if drop_params:
+            rule["drop_params"] = drop_params
+        options: AnyOptions = {**rule}
         if rate is not None:
             options["rate"] = rate
         if capacity is not None:
@@ -56,8 +67,9 @@ class DupeFilter(RFPDupeFilter):
         self.seen: MutableFilter = (
             _files.open(file, create=True, **options)
             if file
-            else ScalableFilter(capacity, 1e-9 if rate is None else rate)
+            else ScalableFilter(capacity, 1e-9 if rate is None else rate, **rule)
         )
+        self._goes_by_url = self.seen.info().match == "crawl"
         if path and (earlier := Path(path, "requests.seen")).exists():
             with earlier.open("rb") as records:
                 self._take_in(records)
@@ -85,9 +97,13 @@ class DupeFilter(RFPDupeFilter):
             file=file,
             rate=None if rate is None else float(rate),
             capacity=None if capacity is None else int(float(capacity)),
+            match=settings.get("MAYBESET_MATCH"),
+            drop_params=settings.getlist("MAYBESET_DROP_PARAMS"),
         )
 
     def request_seen(self, request: Request) -> bool:
+        if self._goes_by_url and request.method == "GET" and not request.body:
+            return not self.seen.add_if_absent(request.url)
         return not self.seen.add_if_absent(_key(self.request_fingerprint(request)))
 
     def clear(self) -> None:

@@ -117,3 +117,20 @@ def test_an_overridden_fingerprint_is_used(form):
 
     dupes, urls = ByPath(), [f"http://127.0.0.1/{path}" for path in ["a?1", "a?2", "b?1"]]
     assert [dupes.request_seen(Request(url)) for url in urls] == [False, True, False]
+
+
+def test_under_the_crawl_rule_tracking_makes_no_new_request():
+    seen = DupeFilter(file="seen.mbs", match="crawl", drop_params=["ref"])
+    assert not seen.request_seen(Request("http://a.test/?a=1&b=2"))
+    seen.close("finished")
+    seen = DupeFilter(file="seen.mbs")
+    assert seen.request_seen(Request("http://a.test/?b=2&utm_source=x&a=1&ref=y"))
+    assert not seen.request_seen(Request("http://a.test/?a=1&b=3"))
+    posts = [Request("http://a.test/?a=1&b=2", method="POST", body=body) for body in "aba"]
+    assert [seen.request_seen(post) for post in posts] == [False, False, True]
+
+
+def test_the_crawl_rule_is_a_setting(site):
+    crawl(site, "MAYBESET_FILE=seen.mbs", "MAYBESET_MATCH=crawl", "MAYBESET_DROP_PARAMS=ref,sid")
+    assert sorted(site.fetched) == PAGES
+    assert f"http://127.0.0.1:{site.server_port}/7?sid=1" in maybeset.open("seen.mbs")

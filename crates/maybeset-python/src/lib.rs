@@ -21,6 +21,7 @@ mod plan;
 mod reader;
 mod settings;
 mod single;
+mod spans;
 mod sys;
 
 #[pyo3::pymodule(gil_used = true)]
@@ -41,6 +42,7 @@ mod _native {
         reader::KeyReader,
         settings::Settings,
         single::bind_add,
+        spans::{Scanner, masks, spans},
     };
 
     #[pymodule_export]

@@ -3,11 +3,12 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use maybeset::integration::{INFO_FIELDS, OPTIONS, Value, ValueType};
-use maybeset::{Estimate, Info, Options};
+use maybeset::{Error, Estimate, Info, KeyRef, Options};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDelta, PyDict};
 
+use crate::batch;
 use crate::errors::OrRaise;
 
 #[pyclass(frozen, module = "maybeset._native")]
@@ -38,18 +39,32 @@ fn read(name: &str, value_type: ValueType, value: &Bound<'_, PyAny>) -> PyResult
         ValueType::Whole(range) => Value::Whole(whole(name, value, range)?),
         ValueType::Number | ValueType::Rate => Value::Number(value.extract()?),
         ValueType::Text | ValueType::Choice(_) => Value::Text(value.extract()?),
-        ValueType::List => Value::List(strings(value)?),
+        ValueType::List => Value::List(strings(name, value)?),
         ValueType::Duration => Value::Duration(duration(name, value)?),
         ValueType::Time => Value::Time(UNIX_EPOCH + duration(name, value)?),
     })
 }
 
-/// One string, or any number of them.
-fn strings(value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
-    match value.extract() {
-        Ok(one) => Ok(vec![one]),
-        Err(_) => value.try_iter()?.map(|item| item?.extract()).collect(),
+/// The texts of a batch of keys. Names may also come in one string, with commas between them.
+fn strings(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    if let Some(names) = value.extract().ok().filter(|_| name == "drop_params") {
+        return Ok(vec![names]);
     }
+    let mut strings = Vec::new();
+    batch::each_of(value, |keys| {
+        keys.iter().try_for_each(|key| {
+            strings.push(match key {
+                KeyRef::Bytes(text) => String::from_utf8(text.into()).map_err(|_| {
+                    Error::invalid("exception", text.escape_ascii(), "text in UTF-8, or an integer")
+                })?,
+                KeyRef::Signed(int) => int.to_string(),
+                KeyRef::Unsigned(int) => int.to_string(),
+                _ => return Err(Error::OtherHasher),
+            });
+            Ok(())
+        })
+    })?;
+    Ok(strings)
 }
 
 /// The fields of `maybeset info`, with times in seconds.

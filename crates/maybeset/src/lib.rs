@@ -81,7 +81,9 @@ mod types;
 
 mod sys;
 
-pub use backend::{Claimed, Count, Expire, Handle, Insert, Load, Matches, Merge, Query, Remove, Unit};
+pub use backend::{
+    Claimed, Count, Expire, Handle, Insert, Load, Matches, Merge, Query, Remove, Unit,
+};
 pub use blocks::kernel_name;
 #[cfg(feature = "os")]
 pub use claims::Claim;

@@ -1,13 +1,16 @@
 //! A filter on an HTTP server as a backend.
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use maybeset::integration::{Abilities, Backend, Claims, Guarding, Properties, changed_meanwhile};
-use maybeset::{Change, Code, Error, Estimate, Info, Keys, Kind, Options, Result, Stopped};
+use maybeset::integration::{
+    Abilities, Backend, Claims, Guarding, Match, Properties, changed_meanwhile,
+};
+use maybeset::{Change, Code, Error, Estimate, Info, KeyRef, Keys, Kind, Options, Result, Stopped};
 use serde_json::json;
 use ureq::Body;
 use ureq::http::Method;
@@ -62,6 +65,19 @@ impl Http {
     }
 }
 
+/// Whether a server's spans are in order and lie between the characters of a batch's one text.
+fn are_spans_of(key: Keys<'_>, spans: &[Range<usize>]) -> bool {
+    let Some(KeyRef::Bytes(text)) = key.iter().next().filter(|_| !spans.is_empty()) else {
+        return true;
+    };
+    let utf8 = str::from_utf8(text).ok();
+    let fits = |span: &Range<usize>| match utf8 {
+        Some(text) => text.get(span.clone()).is_some(),
+        None => text.get(span.clone()).is_some(),
+    };
+    spans.is_sorted_by_key(|span| span.start) && spans.iter().all(fits)
+}
+
 impl Backend for Http {
     fn properties(&self) -> &'static Properties {
         &PROPERTIES
@@ -85,6 +101,28 @@ impl Backend for Http {
 
     fn find(&self, keys: Keys<'_>, found: &mut [bool]) -> Result<()> {
         self.ask("/check", keys, found).map_err(|stopped| stopped.cause)
+    }
+
+    fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
+        let span = |text: &str| {
+            let (start, end) = text.split_once('-')?;
+            Some(start.parse().ok()?..end.parse().ok()?)
+        };
+        let mut matches = Vec::new();
+        let found = self.in_parts(keys, |body, part| {
+            let mut lines: Vec<Vec<Range<usize>>> = vec![Vec::new(); part.len()];
+            self.post("/spans?overlapping", body, &mut lines, |line| {
+                line.split_whitespace().map(span).collect()
+            })?;
+            for (key, spans) in part.zip(lines) {
+                if !are_spans_of(keys.slice(key..key + 1), &spans) {
+                    return Err(self.unreadable());
+                }
+                matches.extend(spans.into_iter().map(|span| Match { key, span }));
+            }
+            Ok(())
+        });
+        found.map(|()| matches).map_err(|stopped| stopped.cause)
     }
 
     fn change(&self, how: Change, keys: Keys<'_>, answers: &mut [bool]) -> Result<(), Stopped> {

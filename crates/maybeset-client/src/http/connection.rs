@@ -124,7 +124,12 @@ impl Http {
     }
 
     pub(super) fn text_of(&self, mut answer: Body) -> Result<String, Box<Failure>> {
-        answer.read_to_string().map_err(|error| self.broken(error))
+        answer
+            .with_config()
+            .limit(64 << 20)
+            .lossy_utf8(true)
+            .read_to_string()
+            .map_err(|error| self.broken(error))
     }
 
     pub(crate) fn json(&self, method: Method, rest: &str, body: Option<Value>) -> Result<Value> {

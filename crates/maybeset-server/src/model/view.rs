@@ -9,7 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use maybeset::integration::{GuardStatus, Guarding};
 use maybeset::prelude::*;
-use maybeset::{Ability, Change, Code, Handle, Hasher, Key, Keys, Removal, Snapshot, Stopped};
+use maybeset::{
+    Ability, Change, Code, Handle, Hasher, Key, Keys, Matches, Removal, Snapshot, Stopped,
+};
 use serde_json::json;
 
 use super::edge::LastSync;
@@ -66,6 +68,13 @@ impl<'a> Reader<'a> {
         let found = self.snapshot.contains_many(keys)?;
         self.count_lookups(&found);
         Ok(found)
+    }
+
+    pub fn matches(&self, texts: &[&[u8]]) -> Result<Matches> {
+        let matches = self.snapshot.matches(texts)?;
+        let has_match = |text| matches.overlapping(text).next().is_some();
+        self.count_lookups(&Vec::from_iter((0..texts.len()).map(has_match)));
+        Ok(matches)
     }
 
     /// What a guard must know of the filter that has just answered. An edge copy serves no guard.

@@ -193,6 +193,10 @@ impl Guard {
         if info.awaits_time() {
             return Err(Error::invalid("window", "with no time", "one that can take keys"));
         }
+        if let Some(count) = info.exceptions {
+            let expected = "none, as a guard would call those keys absent even if they exist";
+            return Err(Error::invalid("number of exceptions", count, expected));
+        }
         let mut given = None;
         if status.trust == Trust::Unknown && filter.quick_estimate()?.keys < 0.5 {
             // Other guards must not take the keys that are added from now on for all there are.

@@ -98,6 +98,17 @@ fn the_page_shows_fill_and_rate_and_tries_a_key() {
     browser.enter("#key", "other");
     browser.line_with("Absent: “other” is not in f.");
 
+    server
+        .put("/filters/a", r#"{"kind": "static", "match": "phrase", "entries": ["free money"]}"#)
+        .is(201);
+    browser.ask("url", json!({"url": server.url()}));
+    browser.line_with("static");
+    browser.enter("#key", "<i>测 FREE money, free money!");
+    browser.line_with("Maybe: “<i>测 FREE money, free money!” has 2 matches in a.");
+    let marks =
+        browser.run("return [...document.querySelectorAll('mark')].map(mark => mark.innerText)");
+    assert_eq!(marks, json!(["FREE money", "free money"]));
+
     let locked = Server::with_variables(&sandbox, "d", &[("MAYBESET_QUERY_TOKEN", "right")]);
     browser.ask("url", json!({"url": locked.url()}));
     browser.line_with("needs a token");

@@ -19,6 +19,7 @@ mod mistakes;
 mod monitoring;
 mod prometheus;
 mod snapshots;
+mod spans;
 mod users;
 
 /// Options for a small filter of each kind that takes keys. No test meets a false positive in them.

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT, CACHE_CONTROL};
 use axum::response::Response;
 use maybeset::{Change, Code};
@@ -49,25 +50,33 @@ impl Answers {
             }
         }
         if as_json {
-            text.pop_if(|last| *last == end);
-            let (version, age) = (json!(metadata.version()), json!(metadata.age()));
-            let (rate, degraded) = (&metadata.state.rate, metadata.is_degraded());
-            // Writing to memory cannot fail.
-            let _ = writeln!(
-                text,
-                r#"],"version":{version},"estimated_rate":{rate},"degraded":{degraded},"age":{age}}}"#
-            );
+            json_end(&mut text, metadata);
         }
         let media = if as_json { JSON } else { TEXT };
         with_metadata(response::new(media, body::from_bytes(text, memory)), metadata)
     }
 }
 
+/// Closes the array of results, whose items are each followed by a comma, and then the answer.
+pub fn json_end(text: &mut Vec<u8>, metadata: &Metadata) {
+    text.pop_if(|last| *last == b',');
+    let (version, age) = (json!(metadata.version()), json!(metadata.age()));
+    let (rate, degraded) = (&metadata.state.rate, metadata.is_degraded());
+    // Writing to memory cannot fail.
+    let _ = writeln!(
+        text,
+        r#"],"version":{version},"estimated_rate":{rate},"degraded":{degraded},"age":{age}}}"#
+    );
+}
+
+pub fn accepts_json(headers: &HeaderMap) -> bool {
+    headers.get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(JSON.as_bytes()))
+}
+
 pub async fn check_one(call: Call) -> Reply {
     let key = call.query().bytes("key").ok_or_else(|| Error::invalid("expected `?key=KEY`"))?;
     let (front, name, request) = call.into_parts();
-    let accept = request.headers().get(ACCEPT);
-    let as_json = accept.is_some_and(|accept| accept.as_bytes().starts_with(JSON.as_bytes()));
+    let as_json = accepts_json(request.headers());
     let answer = front.service.read(&name, true, move |reader| {
         let (found, metadata) = (reader.check_one(key)?, &reader.metadata);
         Ok(if as_json {

@@ -7,6 +7,7 @@ mod guard;
 mod openapi;
 mod pages;
 mod snapshot;
+mod spans;
 
 use axum::http::Method;
 use maybeset::Change;
@@ -59,7 +60,7 @@ impl Route {
 }
 
 #[rustfmt::skip]
-pub static ROUTES: [Route; 34] = [
+pub static ROUTES: [Route; 36] = [
     route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("ready", Method::GET, "/readyz", None, |call| Box::pin(pages::ready(call))),
@@ -73,6 +74,10 @@ pub static ROUTES: [Route; 34] = [
         |call| Box::pin(batch::check_one(call))).taking(&["key"]),
     route("check", Method::POST, "/filters/{name}/check", Some(Query),
         |call| Box::pin(batch::look_up(call, Lookup::Check))).taking(&["guard"]),
+    route("spans_of_one", Method::GET, "/filters/{name}/spans", Some(Query),
+        |call| Box::pin(spans::of_one(call))).taking(&["key", "unit", "overlapping"]),
+    route("spans", Method::POST, "/filters/{name}/spans", Some(Query),
+        |call| Box::pin(spans::of_batch(call))).taking(&["unit", "overlapping"]),
     route("count", Method::POST, "/filters/{name}/count", Some(Query),
         |call| Box::pin(batch::look_up(call, Lookup::Count))),
     route("download", Method::GET, "/filters/{name}/snapshot", Some(Snapshot),

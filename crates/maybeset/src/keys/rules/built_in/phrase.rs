@@ -61,12 +61,20 @@ pub(super) fn candidates(
     while start < key.len() {
         let rest = &key[start..];
         words.cut(&rest[..rest.len().min(size)], folding(rule));
-        let done = if size < rest.len() { last_start(words, held.longest() as usize) } else { rest.len() };
-        readings(rule, words, other, held, #[inline(always)] |text, first, last| {
-            if first < done {
-                visit(text, Place::words(start + first..start + last));
-            }
-        });
+        let done =
+            if size < rest.len() { last_start(words, held.longest() as usize) } else { rest.len() };
+        readings(
+            rule,
+            words,
+            other,
+            held,
+            #[inline(always)]
+            |text, first, last| {
+                if first < done {
+                    visit(text, Place::words(start + first..start + last));
+                }
+            },
+        );
         (start, size) = (start + done, if done == 0 { 2 * size } else { WINDOW });
     }
 }
