@@ -16,6 +16,8 @@ use std::sync::{Mutex, PoisonError};
 
 #[cfg(feature = "matching")]
 pub(crate) use built_in::Scratch;
+#[cfg(feature = "matching")]
+pub use built_in::refanged;
 pub(crate) use lengths::Lengths;
 pub(crate) use place::Place;
 
@@ -33,9 +35,10 @@ const ROOT: u8 = IPV6 + 1;
 /// The length of a path that has a query or a route.
 const TAIL: u8 = ROOT + MAX_SEGMENTS + 1;
 
-const DEFAULT_PHRASE_LENGTH: u32 = 16;
-/// The lengths that a header's word has room for.
-const MAX_PHRASE_LENGTH: u32 = 48;
+/// The phrase length of a filter that is given none.
+pub const DEFAULT_PHRASE_LENGTH: u32 = 16;
+/// The greatest phrase length. A header's word has room for no more lengths.
+pub const MAX_PHRASE_LENGTH: u32 = 48;
 const MAX_DROPPED_BYTES: usize = 4096;
 
 /// A match rule with its parameters.

@@ -53,7 +53,7 @@ pub(super) fn with_marks(text: &[u8], plain: Range<usize>) -> Range<usize> {
 }
 
 /// A host or a URL in its plain form. Brackets in a path count only if the scheme or the host is defanged.
-pub(super) fn refanged(url: &[u8]) -> Cow<'_, [u8]> {
+pub fn refanged(url: &[u8]) -> Cow<'_, [u8]> {
     let dot = memchr::memchr(b'.', url).unwrap_or(url.len());
     let path = memchr::memchr2(b'/', b'?', &url[dot..]).map_or(url.len(), |at| dot + at);
     let is_hxxp = url.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"hxxp"));

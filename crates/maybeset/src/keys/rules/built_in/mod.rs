@@ -16,6 +16,8 @@ mod text;
 mod url;
 mod words;
 
+pub use defang::refanged;
+
 use super::{Lengths, Place, Rule};
 use crate::types::MatchRule;
 
