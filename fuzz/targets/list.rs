@@ -8,7 +8,7 @@ use maybeset::prelude::*;
 use tempfile::TempDir;
 
 /// The filter, and the flags. `build` reads lists in a way of its own.
-const CALLS: [&str; 14] = [
+const CALLS: [&str; 21] = [
     "check exact",
     "check exact -z --encoding latin1",
     "check int --bad-records pass",
@@ -23,6 +23,13 @@ const CALLS: [&str; 14] = [
     "check domain",
     "check phrase",
     "build built --force --match domain",
+    "build built --force --match url-prefix",
+    "build built --force --match phrase",
+    "build built --force",
+    "check exact --field url",
+    "check window --input blanks --field 1 --time 2 --bad-records skip",
+    "check exact --input json --field user.id --bad-records pass",
+    "check exact --input json",
 ];
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {

@@ -17,7 +17,7 @@ def read_keys(
     path: FilePath,
     *,
     field: str | int | Sequence[str | int] | None = None,
-    input: Literal["lines", "csv", "tsv", "jsonl"] | None = None,
+    input: Literal["lines", "csv", "tsv", "blanks", "jsonl", "json"] | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     no_quotes: bool = False,
@@ -27,22 +27,26 @@ def read_keys(
     keys: KeyType = "bytes",
     match: MatchRule = "exact",
     phrase_length: int | None = None,
+    loose: bool = False,
+    url_hosts: bool = False,
 ) -> Iterator[bytes]:
     """Yield the keys that `maybeset build` would store from a file, given the same options.
 
     The file may be compressed with gzip, zstd, xz or bzip2. It is opened when the first key is
     asked for and read a part at a time, so it need not fit in memory. Empty keys are left out.
 
-    By default each line is a key. `field` takes it from a column of CSV or TSV (a name, or a number
-    from 1) or from a path in JSON Lines, such as "user.id". Several fields make a compound key.
+    By default each line, or each element of a JSON array, is a key. `field` takes it from a column
+    of a table or a log (a name, or a number from 1) or from a JSON path, such as "user.id".
+    Several fields make a compound key.
     The file's extension or first record decides its type, unless `input` is given. `delimiter`
     and `header` overrule what the first row suggests, and fields by number need `header`. With
     `no_quotes` a quotation mark is an ordinary character. With an `encoding`, such as "gbk", or a
     byte-order mark, keys are converted to UTF-8. With `zero_terminated`, records end with NUL.
 
-    `keys`, `match` and `phrase_length` describe the filter that will store the keys, and a key that
-    it would refuse is a bad record. With `match="domain"` and no `field`, the file is a blocklist:
-    domains, hosts-file lines or Adblock rules. Leave `match` out to read keys for lookups.
+    The keywords from `keys` on describe the filter that will store the keys, and a key that it
+    would refuse is a bad record. Under "domain" and "url-prefix" the file is a blocklist, such as a
+    hosts file or Adblock rules, and under "phrase" it may have comments. To read keys for lookups,
+    leave `match` out.
 
     A bad record raises `ValueError` after the keys before it, unless `bad_records` is "skip".
     Skipped records and guesses about the file are reported with `InputWarning`.
@@ -59,7 +63,14 @@ def read_keys(
         "encoding": encoding,
         "zero_terminated": zero_terminated,
     }
-    settings = _native.Settings(capacity=1, keys=keys, match=match, phrase_length=phrase_length)
+    settings = _native.Settings(
+        capacity=1,
+        keys=keys,
+        match=match,
+        phrase_length=phrase_length,
+        loose=loose or None,
+        url_hosts=url_hosts or None,
+    )
     name = os.fsencode(path).decode(errors="replace")
     with open(path, "rb", buffering=0) as file:
         reader = _native.KeyReader(name, file, arguments, settings)

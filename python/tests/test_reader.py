@@ -39,6 +39,12 @@ def test_each_line_that_is_not_empty_is_a_key(pack):
         ("a", b"7\n \n-1\n", {"keys": "int"}, [b"7", b"-1"]),
         ("a", BLOCKLIST, {"match": "domain"}, [b"a.example", b"b.example", b"c.example"]),
         ("a", b"", {}, []),
+        ("a.log.1", b"Mar  9 web1\n", {"field": 3}, [b"web1"]),
+        ("a", b"Mar  9 web1\n", {"field": 2, "input": "blanks"}, [b"9"]),
+        ("a", b'[\n "a b",\n 7\n]', {}, [b"a b", b"7"]),
+        ("a", b"# spam\nfree money,\n", {"match": "phrase", "loose": True}, [b"free money"]),
+        ("a", b"http://a.example/x\n", {"match": "domain", "url_hosts": True}, [b"a.example"]),
+        ("a", b"||a.example/x/\n", {"match": "url-prefix"}, [b"a.example/x/"]),
     ],
 )
 def test_the_options_are_those_of_the_command(name, data, options, expected):
@@ -51,14 +57,19 @@ def test_a_file_of_many_batches_is_read_whole_and_in_order():
 
 
 def test_a_blocklist_gives_the_filter_that_the_command_builds(command):
-    Path("hosts").write_bytes(BLOCKLIST + b"@@||d.example^\nbad..name\n")
+    Path("hosts").write_bytes(BLOCKLIST + b"||d.example^$script\nbad..name\n")
     command("build", "built.mbs", "--match", "domain", "--capacity", "10", "hosts")
     built = maybeset.load("built.mbs")
     ours = maybeset.BloomFilter(10, match="domain")
-    with pytest.warns(InputWarning, match="could not use 2 lines, such as hosts:5"):
+    with pytest.warns(InputWarning, match="could not use 2 lines, such as hosts:6"):
         ours.update(read_keys("hosts", match="domain"))
     assert "x.b.example" in ours
     assert ours.to_bytes() == built.to_bytes()
+
+
+def test_an_exception_is_not_dropped_in_silence():
+    with pytest.warns(InputWarning, match="left out 1 exception, such as a:2.*allow="):
+        assert read("a", b"||a.example^\n@@||b.a.example^\n", match="domain") == [b"a.example"]
 
 
 def test_a_blocklist_without_a_host_is_refused():
@@ -88,6 +99,8 @@ def test_a_field_by_number_needs_the_header_keyword():
         (b"PK\x03\x04", {}, "zip archive"),
         (gzip.compress(b"a\n" * 99, mtime=0)[:-9], {}, "truncated or damaged"),
         (maybeset.BloomFilter(1).to_bytes(), {}, "it is a filter"),
+        (b"PAR1\x15", {}, "Parquet"),
+        (BLOCKLIST, {}, "match='domain'.*input='lines'"),
         (b"a,b\n", {"field": "c"}, "there is no column"),
         (b"a,b\n", {"field": ["a", "b"], "match": "url"}, "compound key"),
         (b"", {"input": "xml"}, "invalid input"),

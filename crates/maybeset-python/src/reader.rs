@@ -102,7 +102,7 @@ impl KeyReader {
         let raised = Arc::new(OnceLock::new());
         let failed = |message| exception(py, &raised, message);
         options.check_for(info.keys, info.match_rule).map_err(failed)?;
-        let mut reader = Reader::new(options, Purpose::List, info.match_rule);
+        let mut reader = Reader::new(options, Purpose::List, &info.options());
         reader.open(name, PythonFile { file, raised: Arc::clone(&raised) }).map_err(failed)?;
         Ok(Self {
             summary: reader.summary(),
@@ -126,9 +126,7 @@ impl KeyReader {
         // A bad record is raised after the keys before it have been given out.
         batch.take_error().map_err(failed)?;
         if !py.detach(|| reader.read(batch)).map_err(failed)? {
-            if let Some(warning) = summary.warning() {
-                report(&warning)?;
-            }
+            summary.notes().iter().chain(&summary.unused_exceptions()).try_for_each(report)?;
             summary.check().map_err(failed)?;
             return Ok(None);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use maybeset::{HashedKey, Hasher};
 
 use crate::advice;
+use crate::lists::Findings;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
 
@@ -41,13 +42,20 @@ pub struct Batch {
     pub(crate) tally: Tally,
     /// The records whose key fields are empty.
     pub(crate) empty_keys: Tally,
+    /// The keys of a list that end with a space.
+    pub(crate) spaced: Tally,
+    pub(crate) findings: Findings,
+    pub(crate) is_blocklist: bool,
     pub(crate) source: Arc<str>,
     pub(crate) first_line: u64,
     pub(crate) bytes_read: usize,
+    pub(crate) is_array: bool,
     /// The bytes that were taken from the source for this batch, before any decompression.
     pub source_bytes: u64,
     /// What the user should be told about these records.
     pub notes: Vec<Note>,
+    /// What the user should be told if no key of the whole input is found.
+    pub hint: Option<Message>,
 }
 
 /// What was extracted from a record.
@@ -70,7 +78,7 @@ struct Keyless {
 /// What a row of a batch is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Row {
-    /// The header of a table.
+    /// The header of a table, or one of its comments.
     Header,
     /// A bad record, under [`BadRecords::Pass`].
     Passed,
@@ -128,13 +136,18 @@ impl Batch {
         self.key_text.clear();
         self.keyless.clear();
         self.notes.clear();
-        (self.tally, self.empty_keys) = Default::default();
+        (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
         (self.is_hashed, self.error) = (false, None);
     }
 
     /// The size of the text that the records came from.
     pub fn bytes_read(&self) -> usize {
         self.bytes_read
+    }
+
+    /// Whether the records are the elements of a JSON array. Each is then one line, without its comma.
+    pub fn is_array(&self) -> bool {
+        self.is_array
     }
 
     /// Fails if an error came after these records. The records before a bad one are still to be used.
@@ -197,8 +210,51 @@ impl Batch {
         self.keyless.push(Keyless { bytes, after: self.records.len(), kind });
     }
 
-    pub(crate) fn drop_empty_lines(&mut self) {
-        self.records.retain(|line| !without_ending(slice(&self.buffer, line)).is_empty());
+    /// Removes the empty lines, and if it `minds_spaces` counts the keys that end with one.
+    pub(crate) fn drop_empty_keys(&mut self, minds_spaces: bool) {
+        let mut may_be_spaced = !self.extracts.is_empty();
+        if self.extracts.is_empty() {
+            self.records.retain(|line| {
+                let last = without_ending(slice(&self.buffer, line)).last();
+                may_be_spaced |= last.is_some_and(|&last| last <= b' ');
+                last.is_some()
+            });
+        }
+        if minds_spaces && may_be_spaced {
+            let mut spaced = Tally::default();
+            for index in 0..self.records.len() {
+                if matches!(self.text(index), [.., b' ' | b'\t']) {
+                    spaced.record(|| Message::new(format!("{}:{}", self.source, self.line(index))));
+                }
+            }
+            self.spaced = spaced;
+        }
+    }
+
+    /// Gives `replace` each key and its line. The keys that it passes on take that one's place.
+    pub(crate) fn replace_keys(
+        &mut self,
+        mut replace: impl FnMut(&[u8], u64, &mut dyn FnMut(&[u8])),
+    ) {
+        let len = self.records.len();
+        let (mut records, mut extracts) = (Vec::with_capacity(len), Vec::with_capacity(len));
+        let mut key_text = Vec::with_capacity(self.bytes_read);
+        for (index, record) in self.records.iter().enumerate() {
+            let plain = (self.first_line + index as u64, 0);
+            let (line, time) =
+                self.extracts.get(index).map_or(plain, |from| (from.line, from.time));
+            replace(self.text(index), line, &mut |key| {
+                records.push(record.clone());
+                extracts.push(Extract {
+                    key: key_text.len()..key_text.len() + key.len(),
+                    line,
+                    time,
+                });
+                key_text.extend_from_slice(key);
+            });
+        }
+        (self.records, self.extracts, self.key_text) = (records, extracts, key_text);
+        self.keyless.clear();
     }
 
     /// Hashes the keys if the hasher takes them all, and says whether it did. It removes no record.

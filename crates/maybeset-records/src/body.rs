@@ -1,25 +1,36 @@
 //! Lines that are already in memory, such as the body of a request.
 
-use maybeset::MatchRule;
+use maybeset::Options;
 
-use crate::host_list::HostList;
-use crate::marks::{Mark, UTF_8_MARK};
+use crate::lists::{Item, List, Texts};
+use crate::marks::{Mark, UTF_8_MARK, without_marks};
 use crate::message::Result;
 use crate::mistakes;
 use crate::options::Purpose;
+use crate::shape::Shape;
 
 /// What one line holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Line<'a> {
     /// The line is a key.
     Key(&'a [u8]),
-    /// A line of a blocklist names one or more hosts. The filter may still refuse a name as an entry,
-    /// and the command then skips that name.
-    Hosts(Vec<String>),
-    /// A line of a list holds no entry, as it is empty or a blocklist's comment.
+    /// A line of a list of phrases has this one.
+    Phrase(Vec<u8>),
+    /// A line of a blocklist has one or more entries. The filter may still refuse one, and the command
+    /// then skips it as it does an unusable line.
+    Hosts {
+        /// The hosts, addresses or URL prefixes.
+        entries: Vec<Vec<u8>>,
+        /// The number of the line's other names, which are no entries.
+        skipped: usize,
+    },
+    /// A line of a list holds no entry, as it is empty or a comment.
     Blank,
-    /// A line of a blocklist names no whole host, for this reason. The command skips such lines, and
-    /// refuses a list that has some and no entry.
+    /// A line of a blocklist has a rule that cannot be added to a filter, for this reason. The command
+    /// skips such lines, and refuses a list that has some and no entry.
+    Unfit(&'static str),
+    /// A line does not belong in a blocklist, for this reason. The command skips such lines, and refuses
+    /// a list of which they are the most.
     Unusable(&'static str),
 }
 
@@ -32,37 +43,62 @@ pub fn text(body: &[u8]) -> Result<&[u8], Mark> {
     }
 }
 
-/// Gives one item for each line of `text`. It refuses text whose lines end with CR alone.
-pub fn lines(
-    mut text: &[u8],
+/// Gives one item for each line of `text`, for a filter that has these options. It refuses text whose
+/// lines end with CR alone, and a list whose lines are plainly not that filter's keys.
+pub fn lines<'a>(
+    text: &'a [u8],
     purpose: Purpose,
-    rule: MatchRule,
-) -> Result<impl Iterator<Item = Line<'_>>> {
-    let mut host_list = purpose.takes_host_lists(rule).then(HostList::default);
+    filter: &Options,
+) -> Result<impl Iterator<Item = Line<'a>> + use<'a>> {
     let is_list = purpose == Purpose::List;
-    if host_list.is_none()
+    let mut list = List::for_filter(filter, Texts::Lines).filter(|_| is_list);
+    if !matches!(list, Some(List::Hosts(_)))
         && !text.ends_with(b"\n")
         && let Some(message) = mistakes::bare_returns(text)
     {
         return Err(message);
     }
-    Ok(std::iter::from_fn(move || {
+    if let Some(mut shape) = Shape::for_filter(filter).filter(|_| is_list) {
+        shape.check(split(text).take(LINES_FOR_SHAPE))?;
+    }
+    Ok(split(text).map(move |line| match &mut list {
+        Some(list) => entries(list, line),
+        None if is_list && line.is_empty() => Line::Blank,
+        None => Line::Key(line),
+    }))
+}
+
+/// Every request pays for the look at its shape, so fewer lines get one than in a file.
+const LINES_FOR_SHAPE: usize = 64;
+
+fn split(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         if text.is_empty() {
             return None;
         }
         let end = memchr::memchr(b'\n', text).unwrap_or(text.len());
         let line = text[..end].strip_suffix(b"\r").unwrap_or(&text[..end]);
         text = text.get(end + 1..).unwrap_or_default();
-        Some(match &mut host_list {
-            Some(host_list) => hosts(host_list, line),
-            None if is_list && line.is_empty() => Line::Blank,
-            None => Line::Key(line),
-        })
-    }))
+        Some(without_marks(line))
+    })
 }
 
-fn hosts(host_list: &mut HostList, line: &[u8]) -> Line<'static> {
-    let (mut hosts, mut otherwise) = (Vec::new(), Line::Blank);
-    host_list.parse(line, |host| hosts.push(host.into()), |why| otherwise = Line::Unusable(why));
-    if hosts.is_empty() { otherwise } else { Line::Hosts(hosts) }
+fn entries(list: &mut List, line: &[u8]) -> Line<'static> {
+    let (mut entries, mut otherwise) = (Vec::new(), Line::Blank);
+    let mut skipped = 0;
+    list.parse(line, &mut |item| match item {
+        Item::Entry(entry) => entries.push(entry.to_vec()),
+        Item::Exception { .. } => {
+            otherwise =
+                Line::Unfit("it is an exception, and those are fixed when a filter is made");
+        }
+        Item::Unfit(reason) => (otherwise, skipped) = (Line::Unfit(reason.text), skipped + 1),
+        Item::Junk(reason) => (otherwise, skipped) = (Line::Unusable(reason.text), skipped + 1),
+        Item::Overriding(_) | Item::Shortened => {}
+    });
+    match list {
+        List::Phrases(_) => entries.pop().map_or(otherwise, Line::Phrase),
+        List::Hosts(_) if entries.is_empty() => otherwise,
+        List::Hosts(_) => Line::Hosts { entries, skipped },
+    }
 }

@@ -3,7 +3,9 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::ops::Range;
 
+use bzip2::bufread::BzDecoder;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
+use flate2::bufread::GzDecoder;
 
 use crate::marks::{self, Compression, Mark, Stream};
 use crate::message::{Message, Result};
@@ -42,7 +44,7 @@ pub fn decompress(source: impl Read + Send + 'static) -> Result<impl Read> {
 fn unpack(stream: Stream, compression: Compression) -> io::Result<Stream> {
     let packed = BufReader::with_capacity(128 << 10, stream);
     let decoder: Stream = match compression {
-        Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+        Compression::Gzip => Box::new(Members(Some(GzDecoder::new(packed)))),
         Compression::Zstd => {
             let mut decoder = zstd::Decoder::with_buffer(packed)?;
             // This is the largest window that `zstd --long` can ask for.
@@ -50,9 +52,56 @@ fn unpack(stream: Stream, compression: Compression) -> io::Result<Stream> {
             Box::new(decoder)
         }
         Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
-        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+        Compression::Bzip2 => Box::new(Members(Some(BzDecoder::new(packed)))),
     };
     Ok(Box::new(Decompressing { compression, decoder }))
+}
+
+/// A decoder that stops at the end of one member of a joined file.
+trait Member: Read {
+    fn rest(&mut self) -> &mut BufReader<Stream>;
+    fn next(self) -> Self;
+}
+
+impl Member for GzDecoder<BufReader<Stream>> {
+    fn rest(&mut self) -> &mut BufReader<Stream> {
+        self.get_mut()
+    }
+
+    fn next(self) -> Self {
+        Self::new(self.into_inner())
+    }
+}
+
+impl Member for BzDecoder<BufReader<Stream>> {
+    fn rest(&mut self) -> &mut BufReader<Stream> {
+        self.get_mut()
+    }
+
+    fn next(self) -> Self {
+        Self::new(self.into_inner())
+    }
+}
+
+/// Reads every member, and skips the zeros with which tapes and block devices pad one.
+struct Members<M>(Option<M>);
+
+impl<M: Member> Read for Members<M> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let len = member.read(buffer)?;
+            if len > 0 || buffer.is_empty() {
+                return Ok(len);
+            }
+            let rest = member.rest().fill_buf()?;
+            match rest.iter().take_while(|&&byte| byte == 0).count() {
+                0 if rest.is_empty() => self.0 = None,
+                0 => self.0 = self.0.take().map(M::next),
+                zeros => member.rest().consume(zeros),
+            }
+        }
+        Ok(0)
+    }
 }
 
 /// Reports every decoder's errors in the same words, and passes on those of the source.

@@ -1,15 +1,15 @@
-//! Reads keys from what people have: lists, blocklists, CSV, TSV and JSON Lines, compressed or not
+//! Reads keys from what people have: lists, blocklists, tables, logs and JSON, compressed or not
 //! and in any encoding. The command, the server and Python all read with it, so an entry means the
 //! same to each. It prints nothing and never touches a filter.
 //!
 //! A [`Reader`] fills one [`Batch`] after another. The module [`body`] is for text that is in memory.
 //!
 //! ```
-//! use maybeset::MatchRule;
+//! use maybeset::Options;
 //! use maybeset_records::{Batch, Purpose, ReadOptions, Reader};
 //!
 //! let options = ReadOptions { fields: vec!["email".into()], ..ReadOptions::default() };
-//! let mut reader = Reader::new(options, Purpose::List, MatchRule::Exact);
+//! let mut reader = Reader::new(options, Purpose::List, &Options::new());
 //! reader.open("users.csv", &b"id;email\n1;ann@example.com\n"[..])?;
 //! let (mut batch, mut keys) = (Batch::default(), Vec::new());
 //! while reader.read(&mut batch)? {
@@ -21,20 +21,24 @@
 //! ```
 
 mod advice;
+mod array;
 mod batch;
 pub mod body;
 mod compressing;
 mod decoding;
 mod endings;
 mod fields;
-mod host_list;
 mod lines;
+mod lists;
 mod marks;
 mod message;
 mod mistakes;
 mod options;
 mod reader;
+mod shape;
+mod summary;
 mod time;
+mod trial;
 
 pub use batch::{Batch, Hashing, Row};
 pub use compressing::{Compressor, compress};
@@ -43,4 +47,6 @@ pub use encoding_rs::Encoding;
 pub use marks::{Compression, Mark};
 pub use message::{Message, Note, Result};
 pub use options::{BadRecords, Format, Purpose, ReadOptions, parse_delimiter, parse_encoding};
-pub use reader::{Reader, Summary};
+pub use reader::Reader;
+pub use summary::Summary;
+pub use trial::{TRIAL_BYTES, find_reading};

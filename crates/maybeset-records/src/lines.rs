@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::batch::{Batch, without_ending};
+use crate::array::{self, Elements, Expected};
+use crate::batch::{Batch, slice, without_ending};
 use crate::decoding::open_text;
 use crate::endings;
-use crate::marks::Stream;
+use crate::marks::{Stream, UTF_8_MARK, without_marks};
 use crate::message::{Message, Result};
 use crate::options::ReadOptions;
 
@@ -50,6 +51,23 @@ impl Lines {
         })
     }
 
+    /// If the text is a JSON array, makes its elements the records, and says so. With nothing
+    /// `expected`, it has to be one.
+    pub fn split_array(&mut self, expected: Option<Expected>) -> bool {
+        let text = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+        let is_array;
+        (is_array, self.reader) = match expected {
+            Some(expected) => array::recognise(text, expected),
+            None => (true, text),
+        };
+        if is_array {
+            let text = std::mem::replace(&mut self.reader, Box::new(io::empty()));
+            self.reader = Box::new(Elements::new(&self.name, text, expected.is_none()));
+            self.terminator = array::END;
+        }
+        is_array
+    }
+
     /// Whether the end has been met. After a batch with a line, that line had no ending.
     pub fn has_ended(&self) -> bool {
         self.ended
@@ -61,9 +79,18 @@ impl Lines {
         let end = self.read_whole_lines(&mut batch.buffer, limit.min(READ_SIZE))?;
         batch.start(self.name.clone(), self.next_line, end);
         batch.source_bytes = self.taken.swap(0, Relaxed);
-        let mut start = 0;
-        let ends = endings::find(self.terminator, &batch.buffer[..end], &mut self.ends);
-        batch.records.extend(ends.iter().map(|&end| std::mem::replace(&mut start, end)..end));
+        let (text, mut start, mut may_be_marked) = (&batch.buffer[..end], 0, false);
+        let ends = endings::find(self.terminator, text, &mut self.ends);
+        batch.records.extend(ends.iter().map(|&end| {
+            may_be_marked |= text.get(start as usize) == Some(&UTF_8_MARK[0]);
+            std::mem::replace(&mut start, end)..end
+        }));
+        // Files that were joined with `cat` bring their byte-order marks along.
+        if may_be_marked && self.terminator == b'\n' {
+            for line in &mut batch.records {
+                line.start = line.end - without_marks(slice(text, line)).len() as u32;
+            }
+        }
         self.next_line += ends.len() as u64;
         Ok(end > 0)
     }
@@ -97,7 +124,9 @@ impl Lines {
                     return Err(Message::new(error).at(&self.name, self.next_line));
                 }
                 Err(error) => {
-                    return Err(Message::new(error).within("cannot read").within(&self.name));
+                    return Err(error.downcast().unwrap_or_else(|error| {
+                        Message::new(error).within("cannot read").within(&self.name)
+                    }));
                 }
             };
             len = fresh.end;

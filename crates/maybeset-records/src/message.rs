@@ -42,6 +42,11 @@ impl Message {
         self
     }
 
+    /// The message without the advice that names an option, for a front end that has none.
+    pub fn without_advice(&self) -> &str {
+        &self.text
+    }
+
     /// The whole message, with options spelled as Python's keywords.
     pub fn for_python(&self) -> String {
         let advice = self.advice.iter().map(|advice| format!("; {}", advice.python));
@@ -59,7 +64,7 @@ impl Display for Message {
 impl std::error::Error for Message {}
 
 /// A count of the records that gave no key, for one message at the end.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tally {
     pub count: u64,
     /// Why the first of them gave no key.

@@ -4,19 +4,27 @@
 use maybeset::MatchRule;
 
 use crate::advice;
-use crate::marks::Mark;
+use crate::fields::standard_json;
+use crate::marks::{Mark, UNMARKED};
 use crate::message::Message;
+
+pub const ONE_OBJECT: &str = "it is one JSON object, not a list; pick out its array with `jq`";
 
 /// Why data with this mark cannot be read.
 pub fn unreadable(mark: Mark) -> Message {
     let remedy = match mark {
         Mark::Filter => return Message::new(format!("it is {mark}")).advise(advice::FILTER),
-        Mark::Zip => "pipe it through `unzip -p`, or save it as CSV",
-        Mark::Tar => "pipe it through `tar -xO`",
+        Mark::Unread { remedy, .. } => remedy,
         Mark::Utf32 => "convert it with `iconv`",
         _ => "unpack it first",
     };
     Message::new(format!("it is {mark}; {remedy}"))
+}
+
+/// A complaint, if a source is not text and its extension is that of a format without a mark.
+pub fn unmarked(name: &str, text: &[u8]) -> Option<Message> {
+    let (_, mark) = UNMARKED.iter().find(|(extension, _)| name.ends_with(extension))?;
+    str::from_utf8(text).is_err().then(|| unreadable(*mark))
 }
 
 /// A complaint, if a source starts as UTF-16 without a mark does.
@@ -30,6 +38,20 @@ pub fn unnamed_utf_16(text: &[u8]) -> Option<Message> {
 pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
     (rule == MatchRule::Phrase && str::from_utf8(text).is_err())
         .then(|| Message::new("it is not UTF-8, so phrases may be missed").advise(advice::ENCODING))
+}
+
+/// A complaint, if a list that is named as JSON, and is no array, is not JSON Lines either.
+pub fn not_json_lines(text: &[u8]) -> Option<Message> {
+    let mut lines = text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let first = standard_json(lines.next()?.trim_ascii());
+    let is_object = first.starts_with(b"{");
+    let cause = match serde_json::from_slice::<serde::de::IgnoredAny>(&first) {
+        Ok(_) if is_object && first.contains(&b'[') && lines.next().is_none() => ONE_OBJECT,
+        Ok(_) => return None,
+        Err(error) if is_object && error.is_eof() => ONE_OBJECT,
+        Err(_) => "it starts with neither a JSON array nor a line of JSON",
+    };
+    Some(Message::new(cause).advise(advice::LINES))
 }
 
 /// A complaint, if what was taken for one line is several that end with CR alone.

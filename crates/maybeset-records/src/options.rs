@@ -21,7 +21,7 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// What separates columns. Without it, the header decides.
     pub delimiter: Option<u8>,
-    /// Whether the first row names the columns. It must be set if every field is a number.
+    /// Whether the first row names the columns. A table needs it if every field is a number.
     pub header: Option<bool>,
     /// A quotation mark in CSV or TSV is an ordinary character.
     pub no_quotes: bool,
@@ -68,7 +68,7 @@ pub enum Purpose {
         prints: bool,
     },
     /// It stores or removes the entries of a list. An empty line is no entry, as it would match every
-    /// empty line later. Under the `domain` rule the list may be a hosts file or Adblock rules.
+    /// empty line later. Lists of hosts, URL prefixes and phrases have syntaxes of their own.
     List,
 }
 
@@ -76,10 +76,6 @@ impl Purpose {
     /// Whether the caller prints records.
     pub fn prints(self) -> bool {
         matches!(self, Self::Stream | Self::Lookup { prints: true })
-    }
-
-    pub(crate) fn takes_host_lists(self, rule: MatchRule) -> bool {
-        self == Self::List && rule == MatchRule::Domain
     }
 }
 
@@ -92,19 +88,34 @@ pub enum Format {
     Csv,
     /// A table whose delimiter is a tab.
     Tsv,
+    /// A log whose fields lie between runs of spaces and tabs, as awk finds them.
+    Blanks,
     /// JSON Lines.
     Jsonl,
+    /// A JSON array, whose elements are the records.
+    Json,
 }
 
 impl Format {
     /// Goes by the file's extension, or by the one before that of a compressor.
     pub(crate) fn of_file(name: &str) -> Option<Self> {
         let name = Path::new(name).file_name()?.to_string_lossy().to_ascii_lowercase();
-        let mut extensions = name.split_once('.')?.1.rsplit('.');
-        match extensions.find(|extension| Compression::of_extension(extension).is_none())? {
+        let mut name = name.as_str();
+        while let Some((stem, extension)) = name.rsplit_once('.')
+            && Compression::of_extension(extension).is_some()
+        {
+            name = stem;
+        }
+        // A log that has been rotated ends with a number or a date.
+        let unrotated = name.trim_end_matches(|last: char| "0123456789.-_:".contains(last));
+        if unrotated.ends_with(".log") || unrotated.ends_with("_log") {
+            return Some(Self::Blanks);
+        }
+        match name.rsplit_once('.')?.1 {
             "csv" => Some(Self::Csv),
             "tsv" | "tab" => Some(Self::Tsv),
-            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
+            "jsonl" | "ndjson" => Some(Self::Jsonl),
+            "json" => Some(Self::Json),
             _ => None,
         }
     }
@@ -118,8 +129,10 @@ impl FromStr for Format {
             "lines" => Ok(Self::Lines),
             "csv" => Ok(Self::Csv),
             "tsv" => Ok(Self::Tsv),
+            "blanks" => Ok(Self::Blanks),
             "jsonl" | "ndjson" => Ok(Self::Jsonl),
-            _ => Err("expected lines, csv, tsv or jsonl"),
+            "json" => Ok(Self::Json),
+            _ => Err("expected lines, csv, tsv, blanks, jsonl or json"),
         }
     }
 }

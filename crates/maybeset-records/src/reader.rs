@@ -2,59 +2,108 @@
 
 use std::io::Read;
 
-use maybeset::MatchRule;
+use maybeset::{KeyType, MatchRule, Options};
 
-use crate::batch::{Batch, slice, without_ending};
+use crate::array::Expected;
+use crate::batch::Batch;
 use crate::fields::{Columns, Fields};
-use crate::host_list::HostList;
 use crate::lines::Lines;
-use crate::marks::{self, Mark};
-use crate::message::{Message, Note, Result, Tally};
+use crate::lists::{List, Texts};
+use crate::message::{Message, Note, Result};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
-use crate::{advice, mistakes};
+use crate::shape::{self, Shape};
+use crate::summary::Summary;
+use crate::{advice, marks, mistakes};
 
-enum Syntax {
-    Lines,
-    Hosts(HostList),
-    Fields(Box<Fields>),
+/// The stages that one source goes through.
+struct Source {
+    lines: Lines,
+    /// That of the flag, or else of the name and the first bytes. It is `Json` only for an array.
+    format: Option<Format>,
+    fields: Option<Fields>,
+    shape: Option<Shape>,
+    list: Option<List>,
 }
 
 /// Reads the sources of one run, one after another.
 pub struct Reader {
     options: ReadOptions,
     purpose: Purpose,
-    rule: MatchRule,
+    filter: Options,
     read_limit: usize,
     /// The columns of the first table, if records are printed under its header.
     printed_header: Option<Columns>,
-    source: Option<(Lines, Syntax)>,
+    /// Whether the records that are printed so far are those of an array.
+    prints_array: Option<bool>,
+    source: Option<Source>,
 }
 
 impl Reader {
-    /// Makes a reader of keys for a filter that has this match rule.
-    pub fn new(options: ReadOptions, purpose: Purpose, rule: MatchRule) -> Self {
-        Self { options, purpose, rule, read_limit: usize::MAX, printed_header: None, source: None }
-    }
-
-    fn reads_host_lists(&self) -> bool {
-        self.purpose.takes_host_lists(self.rule) && !self.options.wants_fields()
+    /// Makes a reader of keys for a filter that has these options. Only its key type and its match
+    /// rule, with the rule's settings, count.
+    pub fn new(options: ReadOptions, purpose: Purpose, filter: &Options) -> Self {
+        Self {
+            options,
+            purpose,
+            filter: filter.comparison(),
+            read_limit: usize::MAX,
+            printed_header: None,
+            prints_array: None,
+            source: None,
+        }
     }
 
     /// Starts on a source, and waits for the first bytes, which tell how it is packed and encoded.
     /// Messages give its `name`, whose extension may also decide the [`Format`].
     pub fn open(&mut self, name: &str, bytes: impl Read + Send + 'static) -> Result<()> {
         let options = &self.options;
-        let format = options.format.or(Format::of_file(name));
-        let has_rows = options.header == Some(true) || format == Some(Format::Csv);
-        let syntax = if self.reads_host_lists() {
-            Syntax::Hosts(HostList::default())
-        } else if options.wants_fields() || has_rows {
-            Syntax::Fields(Box::new(Fields::new(options, format, self.purpose)?))
-        } else {
-            Syntax::Lines
+        let mut lines = Lines::new(name.into(), Box::new(bytes), options)?;
+        let format = self.settle_format(name, &mut lines);
+        let is_array = format == Some(Format::Json);
+        if self.purpose.prints() && *self.prints_array.get_or_insert(is_array) != is_array {
+            let text = "a JSON array and other records cannot be printed as one; read them apart";
+            return Err(Message::new(text).within(name).advise(advice::LINES));
+        }
+        let texts = match options.format {
+            _ if is_array || !options.fields.is_empty() => Texts::Values,
+            Some(Format::Lines) => Texts::PlainLines,
+            _ => Texts::Lines,
         };
-        self.source = Some((Lines::new(name.into(), Box::new(bytes), options)?, syntax));
+        let is_list = self.purpose == Purpose::List;
+        let list = List::for_filter(&self.filter, texts).filter(|_| is_list);
+        let has_rows =
+            options.header == Some(true) || format == Some(Format::Csv) && list.is_none();
+        let follows_a_table = self.printed_header.is_some();
+        let fields = (options.wants_fields() || has_rows || is_array)
+            .then(|| Fields::new(options, format, self.purpose, follows_a_table))
+            .transpose()?;
+        let is_unknown = is_list && texts == Texts::Lines && !options.wants_fields();
+        let shape = Shape::for_filter(&self.filter).filter(|_| is_unknown);
+        self.source = Some(Source { lines, format, fields, shape, list });
         Ok(())
+    }
+
+    /// Goes by the flag, or else by the name and by whether the text is a JSON array.
+    fn settle_format(&self, name: &str, lines: &mut Lines) -> Option<Format> {
+        let options = &self.options;
+        if let Some(format) = options.format {
+            if format == Format::Json {
+                lines.split_array(None);
+            }
+            return Some(format);
+        }
+        let format = Format::of_file(name);
+        let expected = match format {
+            Some(Format::Json) => Some(Expected::Json),
+            Some(Format::Blanks) | None if options.wants_fields() => Some(Expected::Anything),
+            None if self.purpose == Purpose::List => Some(Expected::Anything),
+            None => Some(Expected::Lines),
+            Some(_) => None,
+        };
+        if expected.is_some() && !options.zero_terminated && lines.split_array(expected) {
+            return Some(Format::Json);
+        }
+        format.map(|format| if format == Format::Json { Format::Jsonl } else { format })
     }
 
     /// Keeps the next batches to about this size, unless a line is longer. The most is 256 KiB.
@@ -65,132 +114,99 @@ impl Reader {
     /// Fills `batch` with the records that have arrived, waiting only if no line has. Gives `false`
     /// at the end of the source. After using the records, call [`Batch::take_error`].
     pub fn read(&mut self, batch: &mut Batch) -> Result<bool> {
+        let Some(mut source) = self.source.take() else { return Ok(false) };
+        if !source.lines.read(batch, self.read_limit)? {
+            batch.set_view(0..0);
+            return source
+                .fields
+                .map_or(Ok(()), |fields| fields.finish(&batch.source))
+                .map(|()| false);
+        }
+        batch.is_array = source.format == Some(Format::Json);
+        batch.is_blocklist = matches!(source.list, Some(List::Hosts(_)));
         // Few blocklists are free of lines that name no host.
         batch.bad_records =
-            if self.reads_host_lists() { BadRecords::Skip } else { self.options.bad_records };
-        let Some((lines, syntax)) = &mut self.source else { return Ok(false) };
-        let more = lines.read(batch, self.read_limit)?;
-        if more && batch.first_line == 1 && !self.options.zero_terminated {
-            let (text, source) = (&batch.buffer[..batch.bytes_read], &batch.source);
-            if marks::is_tar(text) {
-                return Err(mistakes::unreadable(Mark::Tar).within(source));
-            }
-            // Binary keys can look like UTF-16, and naming the format says that they are meant.
-            if self.options.format != Some(Format::Lines)
-                && let Some(message) = mistakes::unnamed_utf_16(text)
-            {
-                return Err(message.within(source));
-            }
-            if let Some(message) = mistakes::unnamed_encoding(text, self.rule) {
-                batch.notes.push(Note::Warning(message.within(source)));
-            }
-            if lines.has_ended()
-                && !matches!(syntax, Syntax::Hosts(_))
-                && let Some(message) = mistakes::bare_returns(text)
-            {
-                return Err(message.within(source));
-            }
+            if batch.is_blocklist { BadRecords::Skip } else { self.options.bad_records };
+        let is_first = batch.first_line == 1;
+        if is_first && !self.options.zero_terminated && !batch.is_array {
+            self.check_start(&source, batch).map_err(|error| error.within(&batch.source))?;
         }
-        match syntax {
-            Syntax::Lines if self.purpose == Purpose::List => batch.drop_empty_lines(),
-            Syntax::Lines => {}
-            Syntax::Hosts(list) => read_hosts(list, batch),
-            Syntax::Fields(fields) if more => fields.read(batch, &mut self.printed_header),
-            Syntax::Fields(fields) => fields.finish(&batch.source)?,
+        if let Some(fields) = &mut source.fields {
+            fields.read(batch, &mut self.printed_header);
         }
         batch.set_view(0..batch.record_count());
-        if !more {
-            self.source = None;
+        if let Some(shape) = &mut source.shape {
+            shape.check(batch.texts()).map_err(|error| error.within(&batch.source))?;
+            let warning = shape.warning().map(|message| message.within(&batch.source));
+            source.shape.take_if(|shape| shape.is_settled() || warning.is_some());
+            batch.notes.extend(warning.map(Note::Warning));
         }
-        Ok(more)
+        match (&mut source.list, self.purpose) {
+            (Some(list), _) => list.read(batch),
+            (None, Purpose::List) => batch.drop_empty_keys(self.minds_spaces()),
+            (None, Purpose::Lookup { .. }) if is_first => batch.hint = self.hint(&source, batch),
+            (None, _) => {}
+        }
+        batch.set_view(0..batch.record_count());
+        self.source = Some(source);
+        Ok(true)
+    }
+
+    fn rule(&self) -> MatchRule {
+        self.filter.match_rule.unwrap_or_default()
+    }
+
+    /// Whether a space at the end of a key would count, though nobody has said that it is meant.
+    fn minds_spaces(&self) -> bool {
+        self.rule() == MatchRule::Exact
+            && self.filter.keys != Some(KeyType::Int)
+            && self.options.format != Some(Format::Lines)
+    }
+
+    /// Refuses a source whose first lines show that it is not text, or not the text that it is taken for.
+    fn check_start(&self, source: &Source, batch: &mut Batch) -> Result<()> {
+        let text = &batch.buffer[..batch.bytes_read];
+        if marks::is_tar(text) {
+            return Err(mistakes::unreadable(marks::TAR));
+        }
+        // Binary keys can look like anything, and naming the format says that they are meant.
+        if self.options.format != Some(Format::Lines)
+            && let Some(message) =
+                mistakes::unnamed_utf_16(text).or_else(|| mistakes::unmarked(&batch.source, text))
+        {
+            return Err(message);
+        }
+        if self.purpose == Purpose::List
+            && (self.options.format, source.format) == (None, Some(Format::Jsonl))
+            && source.fields.is_none()
+            && let Some(message) = mistakes::not_json_lines(text)
+        {
+            return Err(message);
+        }
+        if let Some(message) = mistakes::unnamed_encoding(text, self.rule()) {
+            batch.notes.push(Note::Warning(message.within(&batch.source)));
+        }
+        let takes_returns = batch.is_blocklist && source.fields.is_none();
+        match mistakes::bare_returns(text) {
+            Some(message) if source.lines.has_ended() && !takes_returns => Err(message),
+            _ => Ok(()),
+        }
+    }
+
+    /// Why nothing may be found, if records that have fields are looked up whole.
+    fn hint(&self, source: &Source, batch: &Batch) -> Option<Message> {
+        let is_unsaid = self.options.fields.is_empty() && self.options.format.is_none();
+        let is_named = matches!(source.format, Some(Format::Csv | Format::Tsv | Format::Jsonl));
+        (is_unsaid && !self.rule().covers() && (is_named || shape::has_fields(batch.texts()))).then(
+            || {
+                let text = "nothing matched, and each whole record was taken for a key";
+                Message::new(text).within(&batch.source).advise(advice::ONE_FIELD)
+            },
+        )
     }
 
     /// An empty summary for this reader's batches.
     pub fn summary(&self) -> Summary {
-        Summary {
-            is_host_list: self.reads_host_lists(),
-            bad_records: self.options.bad_records,
-            keys: 0,
-            unused: Tally::default(),
-            empty_keys: Tally::default(),
-            purpose: self.purpose,
-        }
-    }
-}
-
-/// Turns the lines of a batch into one record for each host.
-fn read_hosts(list: &mut HostList, batch: &mut Batch) {
-    let (buffer, source) = (std::mem::take(&mut batch.buffer), batch.source.clone());
-    let mut tally = Tally::default();
-    for (bytes, line) in std::mem::take(&mut batch.records).into_iter().zip(batch.first_line..) {
-        list.parse(
-            without_ending(slice(&buffer, &bytes)),
-            |host| {
-                let start = batch.key_text.len();
-                batch.key_text.extend(host.as_bytes());
-                batch.push(bytes.clone(), start, line, 0);
-            },
-            |reason| tally.record(|| Message::new(reason).at(&source, line)),
-        );
-    }
-    (batch.buffer, batch.tally) = (buffer, tally);
-}
-
-/// What there is to say once all the input has been read.
-pub struct Summary {
-    is_host_list: bool,
-    bad_records: BadRecords,
-    keys: u64,
-    unused: Tally,
-    empty_keys: Tally,
-    purpose: Purpose,
-}
-
-impl Summary {
-    /// Counts a batch that has been hashed and used.
-    pub fn add(&mut self, batch: &mut Batch) {
-        self.unused.add(std::mem::take(&mut batch.tally));
-        self.empty_keys.add(std::mem::take(&mut batch.empty_keys));
-        self.keys += batch.record_count() as u64;
-    }
-
-    /// The number of keys, with their repeats.
-    pub fn keys(&self) -> u64 {
-        self.keys
-    }
-
-    /// The count of the records that gave no key, with an example, if there were any.
-    pub fn warning(&self) -> Option<Note> {
-        let (verb, noun) = match self.bad_records {
-            _ if self.is_host_list => ("could not use", "line"),
-            BadRecords::Pass => ("passed", "bad record"),
-            _ => ("skipped", "bad record"),
-        };
-        let (count, mut example) = (self.unused.count, self.unused.example.clone()?);
-        let plural = if count == 1 { "" } else { "s" };
-        example.text = format!("{verb} {count} {noun}{plural}, such as {}", example.text);
-        Some(Note::Warning(example))
-    }
-
-    /// The count of the records whose key fields were empty, and what became of them, if there were any.
-    pub fn empty_keys(&self) -> Option<Note> {
-        let (count, first) = (self.empty_keys.count, self.empty_keys.example.as_ref()?);
-        let verb = match self.purpose {
-            Purpose::Stream => "kept",
-            Purpose::Lookup { .. } => "found no match for",
-            Purpose::List => "skipped",
-        };
-        let plural = if count == 1 { "" } else { "s" };
-        let text = format!("{verb} {count} record{plural} with an empty key, such as {first}");
-        Some(Note::Choice(Message::new(text)))
-    }
-
-    /// Refuses a blocklist that has only unusable lines, so that a failed download replaces nothing.
-    pub fn check(&self) -> Result<()> {
-        if self.is_host_list && self.keys == 0 && self.unused.count > 0 {
-            let message = Message::new("the list has no line that names a host");
-            return Err(message.advise(advice::FIELD));
-        }
-        Ok(())
+        Summary::new(self.options.bad_records, self.purpose)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::io::{Cursor, Read};
 
-use maybeset::MatchRule;
+use maybeset::{MatchRule, Options};
 use maybeset_records::body::{self, Line};
 use maybeset_records::{Batch, Compression, Mark, Purpose, ReadOptions, Reader, Result};
 
 fn from_file(bytes: &[u8], purpose: Purpose, rule: MatchRule) -> Result<Vec<Vec<u8>>> {
-    let mut reader = Reader::new(ReadOptions::default(), purpose, rule);
+    let mut reader = Reader::new(ReadOptions::default(), purpose, &Options::new().match_rule(rule));
     reader.open("list", Cursor::new(bytes.to_vec()))?;
     let (mut batch, mut keys) = (Batch::default(), Vec::new());
     while reader.read(&mut batch)? {
@@ -18,11 +18,13 @@ fn from_file(bytes: &[u8], purpose: Purpose, rule: MatchRule) -> Result<Vec<Vec<
 
 fn from_body(bytes: &[u8], purpose: Purpose, rule: MatchRule) -> Result<Vec<Vec<u8>>> {
     let mut keys = Vec::new();
-    for line in body::lines(body::text(bytes).unwrap(), purpose, rule)? {
+    for line in body::lines(body::text(bytes).unwrap(), purpose, &Options::new().match_rule(rule))?
+    {
         match line {
             Line::Key(key) => keys.push(key.into()),
-            Line::Hosts(hosts) => keys.extend(hosts.into_iter().map(Vec::from)),
-            Line::Blank | Line::Unusable(_) => {}
+            Line::Hosts { entries, .. } => keys.extend(entries),
+            Line::Phrase(phrase) => keys.push(phrase),
+            Line::Blank | Line::Unfit(_) | Line::Unusable(_) => {}
         }
     }
     Ok(keys)
@@ -30,7 +32,10 @@ fn from_body(bytes: &[u8], purpose: Purpose, rule: MatchRule) -> Result<Vec<Vec<
 
 #[test]
 fn a_body_and_a_file_give_the_same_keys() {
-    let lists: [&[u8]; 9] = [
+    let lists: [&[u8]; 12] = [
+        b"a\n\xef\xbb\xbfb\n",
+        b"a \nb \n",
+        b"# words\n#tag\nfree money,\n",
         b"",
         b"\n\r\n",
         b"a\r\n\nb\r\r\n \nc\r",
@@ -43,7 +48,9 @@ fn a_body_and_a_file_give_the_same_keys() {
     ];
     for list in lists {
         for purpose in [Purpose::List, Purpose::Stream, Purpose::Lookup { prints: false }] {
-            for rule in [MatchRule::Exact, MatchRule::Domain] {
+            for rule in
+                [MatchRule::Exact, MatchRule::Domain, MatchRule::UrlPrefix, MatchRule::Phrase]
+            {
                 let (body, file) = (from_body(list, purpose, rule), from_file(list, purpose, rule));
                 assert_eq!(body.ok(), file.ok(), "{} {purpose:?} {rule}", list.escape_ascii());
             }

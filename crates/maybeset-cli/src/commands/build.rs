@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use maybeset::Handle;
+use maybeset::integration::DEFAULT_PHRASE_LENGTH;
 use maybeset::prelude::*;
 use maybeset::{Change, Keys, Stopped, WhenFull};
 use maybeset_foreign::{ForeignFilter, Format};
@@ -20,12 +21,14 @@ use crate::stored::foreign::formats;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is a bloom at rate 1e-6, with room for the input's distinct keys
-and a fifth more. Empty lines are skipped. With --match domain, the input may be a hosts file or an
-Adblock list. With --match phrase, the rate holds for each word of a text, and is 1e-12.
+and a fifth more. Empty lines are skipped. With --match domain or url-prefix, the input may be a
+hosts file, or a list for Adblock, dnsmasq, Unbound or RPZ. With --match phrase, the rate holds for
+each word of a text and is 1e-12, and the phrase length is one that fits the list.
 
 Examples:
   maybeset build block.mbs blocklist.txt
   maybeset build hosts.mbs --match domain hosts.txt adblock.txt.gz
+  maybeset build words.mbs --match phrase --allow harmless.txt words.txt
   maybeset build users.mbs --field email users.csv
   maybeset build ids.mbs --keys int --capacity 50M --rate 1% < ids.txt
   maybeset build empty.mbs --capacity 1M /dev/null
@@ -57,6 +60,10 @@ pub struct Args {
     #[arg(long)]
     allow_empty: bool,
 
+    /// Never report the entries of this list, or what they cover. It may be repeated
+    #[arg(long, value_name = "LIST", conflicts_with = "format")]
+    allow: Vec<PathBuf>,
+
     /// Write the file that another tool would. spark-v1 is for Spark 3, and dcso is in gzip if the name
     /// ends in .gz. mmh3 needs --capacity and --rate, which its file does not record
     #[arg(long, ignore_case = true, value_parser = formats())]
@@ -78,17 +85,30 @@ pub fn run(args: &Args) -> Result<()> {
     let is_sized =
         model.is_some() || !options.needs_capacity() && options.kind != Some(Kind::Static);
     let may_be_empty = may_be_empty(args, &input, &destination, is_sized);
-    let filter = match model {
+    let allow_lists = open_allow_lists(args, &input)?;
+    let model_options = model.as_ref().map(Query::info).transpose()?.map(|info| info.options());
+    let survey = input.survey(&destination.folder(), model_options.as_ref().unwrap_or(&options))?;
+    let mut filter = match model {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
-                let count = input.count_distinct(&destination.folder(), &options)?;
-                options = options.sized_for(count);
+                options = options.sized_for(survey.distinct);
+            }
+            if survey.longest_phrase > DEFAULT_PHRASE_LENGTH {
+                options.phrase_length = Some(survey.longest_phrase);
             }
             creating::expect_complete(&options)?;
             Filter::from_options(&destination.place.prepare(&options)?)?
         }
     };
+    let mut exceptions = survey.exceptions;
+    for list in allow_lists {
+        exceptions.extend(list.allowed_entries(&filter.info()?.options())?);
+    }
+    if !exceptions.is_empty() {
+        filter = filter.allowing(&exceptions)?;
+    }
+    let input = input.keeping_exceptions();
     if let Filter::Static(empty) = &filter {
         let (solved, keys) = solve(input.timed(&args.timing, &filter)?, empty)?;
         expect_keys(args, keys, may_be_empty)?;
@@ -102,6 +122,17 @@ pub fn run(args: &Args) -> Result<()> {
     };
     expect_keys(args, keys, may_be_empty)?;
     destination.save(&filter)
+}
+
+fn open_allow_lists(args: &Args, input: &Input) -> Result<Vec<Input<'static>>> {
+    let filter = [("the filter", FileId::at(&args.filter))];
+    let lists = args.allow.iter().map(|list| Reading::of(list).open(Purpose::List, &filter));
+    let lists = lists.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        !(input.reads_standard_input() && lists.iter().any(Input::reads_standard_input)),
+        "an --allow list and the input cannot both be standard input"
+    );
+    Ok(lists)
 }
 
 fn build_foreign(args: &Args, format: Format) -> Result<()> {
@@ -124,8 +155,8 @@ fn build_foreign(args: &Args, format: Format) -> Result<()> {
         args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
     let may_be_empty = may_be_empty(args, &input, &destination, !options.needs_capacity());
     if options.needs_capacity() {
-        let count = input.count_distinct(&destination.folder(), &Options::new().keys(key_type))?;
-        options = options.sized_for(count);
+        let survey = input.survey(&destination.folder(), &Options::new().keys(key_type))?;
+        options = options.sized_for(survey.distinct);
     }
     let filter = Handle::new(make(&options)?);
     let keys = insert_all(input.timed(&args.timing, &filter)?, &filter, None, NOT_WRITTEN)?;

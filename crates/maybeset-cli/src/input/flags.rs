@@ -20,7 +20,8 @@ pub struct Reading {
     #[arg(long = "field", value_name = "FIELD", help_heading = HEADING)]
     fields: Vec<String>,
 
-    /// The type of the records [default: by the file's extension]
+    /// The type of the records. blanks splits fields as awk does, and json is one array [default: by the
+    /// file's extension and first record]
     #[arg(id = "input", long, value_name = "TYPE", ignore_case = true, help_heading = HEADING)]
     #[arg(value_parser = formats())]
     format: Option<Format>,
@@ -57,7 +58,7 @@ pub struct Reading {
 
 fn formats() -> impl TypedValueParser<Value = Format> {
     let jsonl = PossibleValue::new("jsonl").alias("ndjson");
-    let names = ["lines".into(), "csv".into(), "tsv".into(), jsonl];
+    let names = ["lines".into(), "csv".into(), "tsv".into(), "blanks".into(), jsonl, "json".into()];
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
@@ -66,11 +67,9 @@ fn bad_record_actions() -> impl TypedValueParser<Value = BadRecords> {
 }
 
 impl Reading {
-    /// Reads one file as plain lines. A line that can be no entry is skipped, as it may have been when
-    /// the filter was built.
-    pub fn plain(file: &Path) -> Self {
-        let (format, bad_records) = (Some(Format::Lines), BadRecords::Skip);
-        Self { files: vec![file.into()], format, bad_records, ..Self::default() }
+    /// Reads one file, as it is read when no flag is given.
+    pub fn of(file: &Path) -> Self {
+        Self { files: vec![file.into()], ..Self::default() }
     }
 
     pub fn names_files(&self) -> bool {

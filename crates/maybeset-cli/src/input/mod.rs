@@ -1,9 +1,10 @@
 //! From the input files to batches of hashed keys. One thread reads, splits and hashes while the
 //! caller probes and writes.
 
-mod counting;
 mod flags;
+mod listed;
 mod source;
+mod survey;
 mod time;
 mod upkeep;
 
@@ -16,10 +17,11 @@ use anyhow::{Result, bail, ensure};
 use maybeset::integration::Backend;
 use maybeset::prelude::*;
 use maybeset::{Code, Error, KeyRef, Keys};
-use maybeset_records::{BadRecords, Hashing, Note, ReadOptions, Reader};
+use maybeset_records::{BadRecords, Hashing, Note, ReadOptions, Reader, Summary};
 pub use maybeset_records::{Batch, Purpose, Row};
 
 pub use flags::Reading;
+pub use listed::has_entries;
 use source::Source;
 pub use time::Timing;
 pub use upkeep::Upkeep;
@@ -48,6 +50,7 @@ pub struct Input<'a> {
     purpose: Purpose,
     catch_interrupt: bool,
     gradual: bool,
+    keeps_exceptions: bool,
     batch_limit: usize,
     upkeep: Option<&'a dyn Upkeep>,
     advance: Option<time::Advance<'a>>,
@@ -85,6 +88,7 @@ impl Reading {
             purpose,
             catch_interrupt: false,
             gradual: false,
+            keeps_exceptions: false,
             batch_limit: usize::MAX,
             upkeep: None,
             advance: None,
@@ -112,6 +116,11 @@ impl<'a> Input<'a> {
         Self { gradual: true, ..self }
     }
 
+    /// Says that the filter has the exceptions that the input lists, so that no warning is due.
+    pub fn keeping_exceptions(self) -> Self {
+        Self { keeps_exceptions: true, ..self }
+    }
+
     /// Keeps each batch to about this size, unless a line is longer.
     pub fn in_batches_of(self, bytes: usize) -> Self {
         Self { batch_limit: self.batch_limit.min(bytes), ..self }
@@ -136,8 +145,8 @@ impl<'a> Input<'a> {
         Ok(input)
     }
 
-    fn reader(&self, rule: MatchRule) -> Reader {
-        Reader::new(self.options.clone(), self.purpose, rule)
+    fn reader(&self, filter: &Options) -> Reader {
+        Reader::new(self.options.clone(), self.purpose, filter)
     }
 
     fn hashing(&self, filter: &impl Query) -> Result<Hashing> {
@@ -169,13 +178,21 @@ impl<'a> Input<'a> {
     /// If the filter has been replaced by one that hashes differently, the first use of the keys
     /// fails; the batch is then hashed again, and `visit` called again.
     pub fn for_each(
+        self,
+        filter: &impl Query,
+        visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
+    ) -> Result<u64> {
+        self.summarise(filter, visit).map(|summary| summary.keys())
+    }
+
+    fn summarise(
         mut self,
         filter: &impl Query,
         mut visit: impl FnMut(&Batch) -> Result<ControlFlow<()>>,
-    ) -> Result<u64> {
+    ) -> Result<Summary> {
         let info = filter.info()?;
         self.options.check_for(info.keys, info.match_rule)?;
-        let (mut progress, reader) = (self.progress("reading"), self.reader(info.match_rule));
+        let (mut progress, reader) = (self.progress("reading"), self.reader(&info.options()));
         let mut summary = reader.summary();
         let (sender, events) = channel();
         let (recycle, spares) = channel();
@@ -220,11 +237,10 @@ impl<'a> Input<'a> {
             progress.advance(batch.source_bytes);
             let _ = recycle.send(batch);
         }
-        for note in [summary.empty_keys(), summary.warning()].iter().flatten() {
-            report(note);
-        }
+        let exceptions = summary.unused_exceptions().filter(|_| !self.keeps_exceptions);
+        summary.empty_keys().iter().chain(&summary.notes()).chain(&exceptions).for_each(report);
         summary.check()?;
-        Ok(summary.keys())
+        Ok(summary)
     }
 
     /// Calls `visit` with the whole batch, or under `--time` with a part for each step of the window.
@@ -322,8 +338,9 @@ impl Producer {
         let mut spares = (1..BATCHES).map(|_| Box::default()).chain(&self.spares);
         let mut batch = Box::<Batch>::default();
         let mut total = 0;
-        for source in sources {
-            reader.open(source.name(), source.open()?)?;
+        for mut source in sources {
+            let bytes = source.open()?;
+            reader.open(source.name(), bytes)?;
             loop {
                 let gradual_limit = if self.gradual { 256 + total / 16 } else { usize::MAX };
                 reader.limit_batches(self.batch_limit.min(gradual_limit));

@@ -16,6 +16,8 @@ pub struct Source {
     metadata: Metadata,
     /// A copy of what the first reading took from it.
     copy: Option<File>,
+    /// What has been read from it for a look at its start, and the rest.
+    begun: Option<(Vec<u8>, File)>,
 }
 
 impl Source {
@@ -30,7 +32,7 @@ impl Source {
         if metadata.is_dir() {
             bail!("{name}: is a folder; name the files in it");
         }
-        Ok(Self { name, path, metadata, copy: None })
+        Ok(Self { name, path, metadata, copy: None, begun: None })
     }
 
     pub fn name(&self) -> &str {
@@ -53,7 +55,22 @@ impl Source {
         }
     }
 
-    pub fn open(&self) -> Result<File> {
+    /// Reads up to `len` bytes, which the next [`Self::open`] gives again.
+    pub fn start(&mut self, len: usize) -> Result<&[u8]> {
+        let (mut start, file) = (Vec::new(), self.open_file()?);
+        let read = (&file).take(len as u64).read_to_end(&mut start);
+        read.with_context(|| format!("{}: cannot read", self.name))?;
+        Ok(&self.begun.insert((start, file)).0)
+    }
+
+    pub fn open(&mut self) -> Result<Box<dyn Read + Send>> {
+        Ok(match self.begun.take() {
+            Some((start, rest)) => Box::new(io::Cursor::new(start).chain(rest)),
+            None => Box::new(self.open_file()?),
+        })
+    }
+
+    fn open_file(&self) -> Result<File> {
         let file = match (&self.copy, &self.path) {
             (Some(copy), _) => copy.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy)),
             (None, Some(path)) => File::open(path),
@@ -67,7 +84,7 @@ impl Source {
 
     /// Opens it so that the next [`Self::open`] gives the same bytes again.
     pub fn open_to_replay(&mut self, folder: &Path) -> Result<Box<dyn Read + Send>> {
-        let from = self.open()?;
+        let from = self.open_file()?;
         if self.metadata.is_file() && !self.is_standard() {
             return Ok(Box::new(from));
         }
@@ -91,7 +108,9 @@ impl Read for Tee {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.from.read(buffer)?;
         self.copy.write_all(&buffer[..len]).map_err(|error| {
-            let message = format!("no room for a copy to count ({error}); give --capacity");
+            let message = format!(
+                "no room for a copy to read twice ({error}); name a file, or give --capacity"
+            );
             io::Error::new(io::ErrorKind::StorageFull, message)
         })?;
         Ok(len)

@@ -18,8 +18,8 @@ const STEPS: u64 = 4;
 
 #[derive(clap::Args)]
 pub struct Timing {
-    /// Take a window's time from this field, not from the clock: RFC 3339, or epoch seconds or
-    /// milliseconds
+    /// Take a window's time from this field, not from the clock: a date and time such as RFC 3339's,
+    /// or a count from the epoch
     #[arg(long, value_name = "FIELD", help_heading = HEADING)]
     pub time: Option<String>,
 

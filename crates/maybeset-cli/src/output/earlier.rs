@@ -10,6 +10,8 @@ use std::path::Path;
 use anyhow::Result;
 use maybeset_records::decompress;
 
+use super::array;
+
 pub enum Comparison {
     NewHasAll,
     EarlierHasAll,
@@ -34,6 +36,11 @@ impl Earlier {
         })
     }
 
+    /// Says that the new records are the elements of an array, and so should the file's be.
+    pub fn expect_array(&mut self) {
+        self.searched.iter_mut().chain([&mut self.awaited]).for_each(|lines| lines.is_array = true);
+    }
+
     /// Takes the next whole records of the new output.
     pub fn compare(&mut self, records: &[u8]) -> io::Result<()> {
         let Some(&ending) = records.last() else { return Ok(()) };
@@ -51,7 +58,7 @@ impl Earlier {
     }
 
     pub fn finish(mut self) -> io::Result<Comparison> {
-        if !self.is_awaiting && self.awaited.reader.fill_buf()?.is_empty() {
+        if !self.is_awaiting && self.awaited.has_ended()? {
             return Ok(Comparison::NewHasAll);
         }
         let Some(mut searched) = self.searched else { return Ok(Comparison::EachHasMore) };
@@ -64,18 +71,32 @@ impl Earlier {
 struct Lines {
     reader: Box<dyn BufRead>,
     line: Vec<u8>,
+    is_array: bool,
 }
 
 impl Lines {
     fn open(path: &Path) -> Result<Self> {
         let reader = BufReader::with_capacity(64 << 10, decompress(File::open(path)?)?);
-        Ok(Self { reader: Box::new(reader), line: Vec::new() })
+        Ok(Self { reader: Box::new(reader), line: Vec::new(), is_array: false })
     }
 
     /// Reads a line, or answers `false` at the end.
     fn advance(&mut self, ending: u8) -> io::Result<bool> {
-        self.line.clear();
-        Ok(self.reader.read_until(ending, &mut self.line)? > 0)
+        loop {
+            self.line.clear();
+            let is_line = self.reader.read_until(ending, &mut self.line)? > 0;
+            if !self.is_array || array::to_record(&mut self.line) {
+                return Ok(is_line);
+            }
+        }
+    }
+
+    fn has_ended(&mut self) -> io::Result<bool> {
+        if self.is_array {
+            Ok(!self.advance(b'\n')?)
+        } else {
+            Ok(self.reader.fill_buf()?.is_empty())
+        }
     }
 
     fn advance_to(&mut self, line: &[u8], ending: u8) -> io::Result<bool> {

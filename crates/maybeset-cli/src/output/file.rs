@@ -1,13 +1,14 @@
 //! `--output`: a file that appears whole or not at all, and never takes the place of a fuller one.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use maybeset::integration::{Replace, Staged};
-use maybeset_records::{Compression, Compressor, compress};
+use maybeset_records::{Compression, Compressor, compress, decompress};
 
+use super::array::{self, Array};
 use super::earlier::{Comparison, Earlier};
 use crate::magic::{self, Contents};
 use crate::messages::say;
@@ -24,6 +25,8 @@ pub struct OutputFile {
     writer: Box<dyn Compressor>,
     /// The records of one batch, end to end.
     buffer: Vec<u8>,
+    /// The JSON array that the records go into.
+    array: Option<Array>,
     written: u64,
     force: bool,
     resumes: bool,
@@ -52,16 +55,44 @@ impl OutputFile {
         Self::new(path, staged, true, true)
     }
 
+    /// One whose array starts with the elements of the file that it replaces.
+    pub fn longer_array_than(path: &Path) -> Result<Self> {
+        let mut longer = Self::new(path, Staged::beside(path, false)?, true, true)?;
+        longer.open_array();
+        let failed = || format!("{}: cannot add the records of a run that failed", path.display());
+        let earlier = decompress(File::open(path).with_context(failed)?).with_context(failed)?;
+        let (mut earlier, mut line) = (BufReader::new(earlier), Vec::new());
+        while earlier.read_until(b'\n', &mut line).with_context(failed)? > 0 {
+            if array::to_record(&mut line) {
+                longer.records(std::iter::once(&line[..]))?;
+            }
+            line.clear();
+        }
+        Ok(Self { written: 0, ..longer })
+    }
+
     fn new(path: &Path, staged: Staged, force: bool, resumes: bool) -> Result<Self> {
         let writer = staged.file().try_clone();
         let writer = writer.and_then(|file| compress(file, Compression::of_file(path)));
         let writer = writer.with_context(|| unwritable(path))?;
-        let (path, buffer) = (path.into(), Vec::new());
-        Ok(Self { path, staged, writer, buffer, written: 0, force, resumes, earlier: None })
+        let (path, buffer, array) = (path.into(), Vec::new(), None);
+        Ok(Self { path, staged, writer, buffer, array, written: 0, force, resumes, earlier: None })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Makes the records the elements of a JSON array.
+    pub fn open_array(&mut self) {
+        self.array.get_or_insert_default();
+        if let Some((_, earlier)) = &mut self.earlier {
+            earlier.expect_array();
+        }
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.array.is_some()
     }
 
     /// Gives the number of bytes written so far, before compression.
@@ -71,6 +102,9 @@ impl OutputFile {
         if let Some((_, earlier)) = &mut self.earlier {
             earlier.compare(&self.buffer).with_context(|| unreadable(&self.path, self.resumes))?;
         }
+        if let Some(array) = &mut self.array {
+            self.buffer = array.elements(self.buffer.split_inclusive(|&byte| byte == b'\n'));
+        }
         self.writer.write_all(&self.buffer).with_context(|| unwritable(&self.path))?;
         self.written += self.buffer.len() as u64;
         Ok(self.written)
@@ -78,7 +112,9 @@ impl OutputFile {
 
     /// Says whether the records are now on disk under the file's name, as they are unless a signal came.
     pub fn finish(mut self) -> Result<bool> {
-        let ended = self.writer.end().and_then(|()| sys::sync_data(self.staged.file()));
+        let last = self.array.take().map(Array::end).unwrap_or_default();
+        let ended = self.writer.write_all(last).and_then(|()| self.writer.end());
+        let ended = ended.and_then(|()| sys::sync_data(self.staged.file()));
         ended.with_context(|| unwritable(&self.path))?;
         if interrupt::requested() {
             return Ok(false);

@@ -1,5 +1,6 @@
 //! Where data goes: a stream, or a file that appears once it is whole.
 
+mod array;
 mod drain;
 mod earlier;
 mod file;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::file::OutputFile;
 use super::receipt::Receipt;
 use super::stream::Output;
+use crate::input::Batch;
 use crate::overlap::FileId;
 
 #[derive(clap::Args)]
@@ -43,17 +44,39 @@ pub enum Sink {
     Stream(Output),
     File(Box<OutputFile>),
     /// A file that is in place. Any more records make a longer one, which replaces it.
-    Finished(PathBuf),
+    Finished {
+        path: PathBuf,
+        is_array: bool,
+    },
 }
 
 impl Sink {
+    /// Makes the output a JSON array if the batch is from one.
+    pub fn prepare_for(&mut self, batch: &Batch) {
+        match self {
+            Self::Stream(stream) if batch.is_array() => stream.open_array(),
+            Self::File(file) if batch.is_array() => file.open_array(),
+            _ => {}
+        }
+    }
+
+    /// Ends an array that others read as it is written. Call it however the run ends, so that the records
+    /// that were written can be parsed.
+    pub fn close_array(&mut self) -> Result<()> {
+        self.stream().map_or(Ok(()), Output::close_array)
+    }
+
     /// Writes records, each with its ending, and gives the number of bytes written so far.
     pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<u64> {
         match self {
             Self::Stream(stream) => stream.records(records).map(|()| stream.written()),
             Self::File(file) => file.records(records),
-            Self::Finished(path) => {
-                *self = Self::File(OutputFile::longer_than(path)?.into());
+            Self::Finished { path, is_array } => {
+                let file = match is_array {
+                    true => OutputFile::longer_array_than(path)?,
+                    false => OutputFile::longer_than(path)?,
+                };
+                *self = Self::File(file.into());
                 self.records(records)
             }
         }
@@ -62,7 +85,7 @@ impl Sink {
     pub fn stream(&mut self) -> Option<&mut Output> {
         match self {
             Self::Stream(stream) => Some(stream),
-            Self::File(_) | Self::Finished(_) => None,
+            Self::File(_) | Self::Finished { .. } => None,
         }
     }
 
@@ -75,14 +98,14 @@ impl Sink {
     pub fn receipt(&self) -> Result<Receipt> {
         match self {
             Self::Stream(stream) => stream.receipt(),
-            Self::File(_) | Self::Finished(_) => Ok(Receipt::AtTheEnd),
+            Self::File(_) | Self::Finished { .. } => Ok(Receipt::AtTheEnd),
         }
     }
 
     /// Ends the output. It answers `false` if a signal came first, and a file then does not appear.
     pub fn finish(&mut self) -> Result<bool> {
         let Self::File(file) = self else { return Ok(true) };
-        let finished = Self::Finished(file.path().into());
+        let finished = Self::Finished { path: file.path().into(), is_array: file.is_array() };
         match std::mem::replace(self, finished) {
             Self::File(file) => file.finish(),
             _ => Ok(true),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+use super::array::Array;
 use super::receipt::Receipt;
 use super::whole_records::WholeRecords;
 use crate::sys::{self, pipe};
@@ -31,6 +32,8 @@ pub struct Output {
     /// `None` for standard output.
     name: Option<String>,
     has_records: bool,
+    /// The JSON array that the records go into, until it is closed.
+    array: Option<Array>,
     /// Known once [`Self::batch_limit`] has been asked.
     pipe_size: Option<usize>,
 }
@@ -49,7 +52,7 @@ impl Output {
 
     fn new(file: File, name: Option<String>) -> Self {
         let writer = BufWriter::with_capacity(1 << 20, WholeRecords::new(file));
-        Self { writer, name, has_records: false, pipe_size: None }
+        Self { writer, name, has_records: false, array: None, pipe_size: None }
     }
 
     /// The number of bytes that the system has taken.
@@ -94,8 +97,22 @@ impl Output {
         }
     }
 
+    /// Makes the records from now on the elements of a JSON array.
+    pub fn open_array(&mut self) {
+        self.array.get_or_insert_default();
+    }
+
+    /// Ends the JSON array, if there is one.
+    pub fn close_array(&mut self) -> Result<()> {
+        self.array.take().map_or(Ok(()), |array| self.text(array.end()))
+    }
+
     /// Writes records, each with its ending. On return the system has them all.
     pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+        if let Some(array) = &mut self.array {
+            let text = array.elements(records);
+            return self.text(text);
+        }
         if !self.has_records
             && let Some(&terminator) = records.clone().next().and_then(<[u8]>::last)
         {

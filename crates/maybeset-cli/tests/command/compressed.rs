@@ -108,3 +108,38 @@ fn a_compressed_filter_and_a_zip_archive_are_refused() {
     sandbox.feed("dedup", pack("gzip", sandbox.read("f.mbs"))).fails(&["is a filter"]).prints("");
     sandbox.feed("dedup", b"PK\x03\x04\x14\0\n").fails(&["unzip -p"]).prints("");
 }
+
+#[test]
+fn zeros_after_a_member_are_padding() {
+    for packing in ["gzip", "bzip2", "xz"] {
+        let packed = [pack(packing, "a\n"), vec![0; 300_000], pack(packing, "b\n"), vec![0; 512]];
+        Sandbox::new().feed("dedup", packed.concat()).succeeds().prints("a\nb\n");
+    }
+    let spoiled = [&pack("gzip", "a\n")[..], b"\0\0 and then some text"].concat();
+    Sandbox::new().feed("dedup", spoiled).fails(&["damaged"]);
+}
+
+#[test]
+fn a_format_that_is_not_read_is_refused_by_name() {
+    let sandbox = Sandbox::new();
+    let starts: [(&[u8], &str); 9] = [
+        (b"PAR1\x15\x04\x15", "Parquet"),
+        (b"\x04\x22\x4d\x18\x64", "lz4"),
+        (b"7z\xbc\xaf\x27\x1c", "7z"),
+        (b"Rar!\x1a\x07\x01\0", "RAR"),
+        (b"\x1f\x9d\x90", "compress"),
+        (b"\x5d\0\0\x80\0\xff\xff\xff\xff", "lzma"),
+        (b"ARROW1\0\0", "Arrow"),
+        (b"Obj\x01", "Avro"),
+        (b"SQLite format 3\0", "SQLite"),
+    ];
+    for (start, name) in starts {
+        let data = [start, b"\nabc\n"].concat();
+        sandbox.feed("dedup", &data).fails(&[name]).prints("");
+        sandbox.feed("build f.mbs", pack("gzip", &data)).fails(&[name]);
+    }
+    sandbox.write("list.br", b"\x8b\x01\x80a\nb\n\x03");
+    sandbox.run("dedup list.br").fails(&["Brotli"]);
+    sandbox.write("example.com.br", "PAR1\nObj\n");
+    sandbox.run("dedup example.com.br").succeeds().prints("PAR1\nObj\n");
+}

@@ -75,3 +75,26 @@ fn a_line_that_the_build_skipped_is_skipped_again() {
     sandbox.run("build f.mbs ids --keys int --bad-records skip").exits(0);
     sandbox.feed("check f.mbs --confirm ids", "7\n8\n").exits(0).says(&["ids:1:"]).prints("7\n");
 }
+
+#[test]
+fn the_list_may_be_the_table_that_the_filter_was_built_from() {
+    let sandbox = Sandbox::new();
+    let rows = |row: fn(usize) -> String| (0..300).map(row).collect::<String>();
+    let csv = rows(|n| format!("{},https://example.com/{n},x\n", n + 7));
+    let json = rows(|n| format!("{{\"n\":{n},\"a\":{{\"url\":\"https://example.com/{n}\"}}}}\n"));
+    let asked =
+        |count| (0..count).map(|n| format!("https://example.com/{n}\n")).collect::<String>();
+    for (list, flags) in [
+        (format!("id,url,more\n{csv}"), "--field url"),
+        (csv.clone(), "--field 2 --no-header"),
+        (json, "--field a.url"),
+    ] {
+        sandbox.write("list", pack("gzip", list));
+        sandbox.run(&format!("build f.mbs list --force --rate 0.2 {flags}")).succeeds();
+        sandbox.feed("check f.mbs --confirm list", asked(5000)).succeeds().prints(asked(300));
+        sandbox
+            .run(&format!("check -c f.mbs list --confirm list {flags}"))
+            .succeeds()
+            .prints("300\n");
+    }
+}

@@ -65,3 +65,14 @@ fn with_z_an_appended_file_gets_no_newline() {
     sandbox.bash(r"for key in a b; do printf $key | maybeset dedup -z >> out; done").succeeds();
     assert_eq!(sandbox.text("out"), "a\0b\0");
 }
+
+#[test]
+fn marked_files_may_be_joined() {
+    let sandbox = Sandbox::new();
+    let joined = "\u{feff}a\n\u{feff}\u{feff}b\n\u{ff21}\n";
+    sandbox.feed("build f.mbs", joined).succeeds();
+    sandbox.assert_holds("f.mbs", "a\nb\n\u{ff21}\n");
+    sandbox.feed("dedup", joined.repeat(2)).succeeds().prints("a\nb\n\u{ff21}\n");
+    let table = "\u{feff}k,v\n1,a\n".repeat(2);
+    sandbox.feed("dedup --field k", table).succeeds().prints("k,v\n1,a\n");
+}

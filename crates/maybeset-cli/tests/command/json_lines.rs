@@ -64,9 +64,16 @@ fn a_record_that_is_malformed_or_lacks_the_field_is_bad() {
 
 #[test]
 fn json_that_is_not_one_record_a_line_gets_advice() {
-    for json in ["{\n  \"k\": 1\n}\n", "[\n{\"k\":1}\n]\n", "[{\"k\":1}]\n"] {
-        Sandbox::new().feed("dedup --field k", json).fails(&[":1:", "jq -c"]);
-    }
+    Sandbox::new().feed("dedup --field k", "{\n  \"k\": 1\n}\n").fails(&[":1:", "jq -c"]);
+}
+
+#[test]
+fn python_s_nan_is_a_missing_value_and_its_infinity_a_number() {
+    let line = |k: &str| format!("{{\"a\": [NaN, -Infinity], \"b\": \"\\\" NaN\", \"k\": {k}}}\n");
+    let kept = ["1", "NaN", "NaN", "Infinity", "-Infinity", "\"NaN\""].map(line).concat();
+    let outcome =
+        Sandbox::new().feed("dedup --field k", format!("{kept}{}{}", line("1"), line("Infinity")));
+    outcome.exits(0).says(&["kept 2 records with an empty key"]).prints(kept);
 }
 
 #[test]

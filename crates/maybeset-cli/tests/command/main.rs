@@ -3,6 +3,7 @@
 mod sandbox;
 
 mod backends;
+mod blocklists;
 mod building;
 mod checking;
 mod compressed;
@@ -23,8 +24,10 @@ mod full_filters;
 mod help;
 mod info;
 mod injected;
+mod json_arrays;
 mod json_lines;
 mod lines;
+mod logs;
 mod matching;
 mod measuring;
 mod memory;
@@ -35,6 +38,7 @@ mod output_files;
 mod overlap;
 mod overwritten;
 mod parameters;
+mod phrase_lists;
 mod planning;
 mod progress;
 mod refused_keys;

@@ -98,13 +98,12 @@ fn lists_of_every_syntax_give_their_hosts_to_build_add_and_remove() {
 #[test]
 fn a_line_that_is_not_about_a_whole_host_is_counted_and_never_an_entry() {
     let lines = [
-        "@@||no.example^",
         "||no.example^$third-party",
         "||no.example/ads/",
         "||no.example^*/ad.js",
         "||no.example:8080^",
-        "||no.example",
-        "||*.no.example^",
+        "||no.",
+        "||no*.example^",
         "|https://no.example/",
         "no.example/path",
         "https://no.example/path",
@@ -126,8 +125,8 @@ fn a_line_that_is_not_about_a_whole_host_is_counted_and_never_an_entry() {
     let report = format!("could not use {} lines", lines.len());
     sandbox.run("build f.mbs --match domain list").exits(0).says(&[
         &report,
-        "list:2:",
-        "exception",
+        "list:15:",
+        "mail address",
     ]);
     let members = sandbox.members("f.mbs", &format!("{NO_HOSTS}{HOSTS}"));
     assert_eq!(members, "a.example\ni.example\n");

@@ -65,3 +65,53 @@ fn a_failed_download_in_place_of_a_blocklist() {
     }
     sandbox.assert_holds("f.mbs", "example.com\n");
 }
+
+#[test]
+fn a_blocklist_under_a_rule_that_would_not_read_it() {
+    let sandbox = Sandbox::new();
+    for list in [
+        "# Hosts\n127.0.0.1 localhost\n0.0.0.0 a.example\n",
+        "! Ads\n||a.example^\n",
+        "[Adblock Plus 2.0]\n/ads/\n.banner.\n",
+        "address=/a.example/0.0.0.0\n",
+        "server:\nlocal-zone: \"a.example\" refuse\nlocal-zone: \"b.example\" refuse\n",
+        "a.example CNAME .\n",
+    ] {
+        for rule in ["exact", "url", "phrase"] {
+            let outcome = sandbox.feed(&format!("build f.mbs --match {rule}"), list);
+            outcome.fails(&["--match domain", "--input lines"]);
+        }
+        sandbox.feed("build g.mbs --force --input lines", list).succeeds();
+        sandbox.assert_holds("g.mbs", list);
+        sandbox.feed("dedup", list).succeeds().prints(list);
+    }
+    for list in ["127.0.0.1 - - [01/Mar/2024] \"GET /\"\n", "192.0.2.1 a.example\n", "||\n|| x\n"] {
+        sandbox.feed("build g.mbs --force", list).succeeds();
+    }
+}
+
+#[test]
+fn spaces_around_the_keys_of_a_list() {
+    let (sandbox, list) = (Sandbox::new(), "a@example.com \nb@example.com \n");
+    sandbox.feed("build f.mbs", list).fails(&["spaces", "--match text", "--input lines"]);
+    sandbox.feed("build f.mbs --match text", list).succeeds();
+    sandbox.assert_holds("f.mbs", "a@example.com\n");
+    sandbox.feed("build g.mbs --input lines", list).succeeds();
+    for (flags, list) in [("", "a\nb\nc \n"), ("", " a\n b\n"), ("--field k", "k,v\na ,1\n")] {
+        let outcome = sandbox.feed(&format!("build g.mbs --force {flags}"), list);
+        outcome.exits(0).says(&["spaces", "--match text"]);
+    }
+}
+
+#[test]
+fn a_table_that_is_checked_without_its_field() {
+    let sandbox = Sandbox::new();
+    for table in ["id,email\n1,a@example.com\n", "{\"email\":\"a@example.com\"}\n"] {
+        sandbox.feed("build f.mbs --force --field email", table).succeeds();
+        sandbox.feed("check f.mbs", table).exits(1).says(&["--field"]);
+        sandbox.feed("check -v f.mbs", table).exits(0).says(&["--field"]);
+        sandbox.feed("build rows.mbs --force", table).succeeds();
+        sandbox.feed("check rows.mbs", table).succeeds().prints(table);
+    }
+    sandbox.feed("check f.mbs", "b@example.com\nc@example.com\n").exits(1).is_quiet();
+}

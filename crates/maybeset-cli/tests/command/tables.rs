@@ -173,3 +173,58 @@ fn a_lone_column_may_hold_its_own_name() {
     sandbox.assert_holds("f.mbs", "123456\npassword\n");
     sandbox.feed("dedup --field password", table).succeeds().prints(table);
 }
+
+#[test]
+fn a_header_may_be_one_of_any_number_of_comments() {
+    let top = "# Feed, \"by us\n".repeat(30) + "#\n# id,url\n##########\n";
+    let table = format!("{top}\"1\",\"http://a.example/\"\n\"2\", \"http://b.example/\"\n# End\n");
+    for field in ["url", "id", "2", "1 --header", "2 --no-header"] {
+        let sandbox = Sandbox::new();
+        let twice = format!("{table}\"1\",\"http://a.example/\"\n");
+        sandbox.feed(&format!("dedup --field {field}"), twice).succeeds().prints(&table);
+    }
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --field url", &table).succeeds();
+    sandbox.assert_holds("f.mbs", "http://a.example/\nhttp://b.example/\n");
+    for top in ["#Feed\n#id,url\n", "# Feed\nid,url\n", "##a=b\n#id,url\n", "# \"id\",\"url\"\n"] {
+        let outcome = sandbox.feed("dedup --field id", format!("{top}1,a\n1,b\n"));
+        outcome.succeeds().prints(format!("{top}1,a\n"));
+    }
+    let titled = sandbox.feed("dedup --field id", "Report\n# id,url\n1,a\n");
+    titled.exits(0).says(&["title"]).prints("# id,url\n1,a\n");
+    sandbox.feed("dedup --field 2", "# Made today, by us\n1,a\n").fails(&["--no-header"]);
+}
+
+#[test]
+fn a_row_may_start_with_a_hash() {
+    let sandbox = Sandbox::new();
+    for header in ["tag,n", "#,n", "# of it,n"] {
+        let outcome = sandbox.feed("dedup --field n", format!("{header}\n#a,1\n#b,1\n"));
+        outcome.succeeds().prints(format!("{header}\n#a,1\n"));
+    }
+    sandbox.feed("dedup --field x", "#tag,n\n#a,1\n").fails(&["no column \"x\""]);
+    sandbox.feed("dedup --field 2 --no-header", "#a,1\n#b,1\n").succeeds().prints("#a,1\n");
+}
+
+#[test]
+fn spaces_around_a_quoted_cell_or_after_every_delimiter_are_no_part_of_a_key() {
+    let sandbox = Sandbox::new();
+    for rows in ["\"1\", \"a,b\"\n\"2\", \"c\"\n", "1, \"a,b\"\n2, c\n", "1,c\n2, \"a,b\" \n"] {
+        sandbox.feed("build f.mbs --force --field 2 --no-header", rows).succeeds();
+        sandbox.assert_holds("f.mbs", "a,b\nc\n");
+    }
+}
+
+#[test]
+fn a_row_that_another_delimiter_splits_is_not_taken_whole() {
+    let sandbox = Sandbox::new();
+    for row in ["0A1B2C3D:3\n", "0A1B2C3D 3\n"] {
+        for field in [1, 2] {
+            let build = format!("build f.mbs --field {field} --no-header");
+            sandbox.feed(&build, row).fails(&["--delimiter", "--input blanks"]);
+        }
+    }
+    sandbox.feed("build f.mbs --field 1 --no-header --delimiter :", "0A1B2C3D:3\n").succeeds();
+    sandbox.assert_holds("f.mbs", "0A1B2C3D\n");
+    sandbox.feed("dedup --field 1 --no-header --input csv", "a:1\na:2\n").prints("a:1\na:2\n");
+}

@@ -90,3 +90,11 @@ fn the_wrong_source_of_time_is_an_error_that_names_the_flag() {
     }
     assert_eq!(sandbox.files(), ["clock.mbs", "told.mbs"]);
 }
+
+#[test]
+fn a_spreadsheet_s_days_are_not_taken_for_seconds() {
+    let sandbox = Sandbox::new();
+    sandbox.feed(DEDUP, "t,k\n45352.5,a\n45353.5,a\n").fails(&[":2:", "spreadsheet"]);
+    let seconds = "t,k\n25000,a\n26000,a\n";
+    sandbox.feed(DEDUP, seconds).succeeds().prints(seconds);
+}

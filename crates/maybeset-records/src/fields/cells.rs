@@ -25,6 +25,11 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// Its bytes, with any doubled quotation marks left doubled.
+    pub fn text<'a>(&self, row: &'a [u8]) -> &'a [u8] {
+        &row[self.text.clone()]
+    }
+
     pub fn is_blank(&self, row: &[u8]) -> bool {
         row[self.text.clone()].trim_ascii().is_empty()
     }
@@ -42,8 +47,33 @@ impl Cell {
     }
 }
 
+/// Finds the first `limit` fields as awk does: between runs of blanks, whatever the quotation marks.
+pub fn split_at_blanks(row: &[u8], limit: usize, cells: &mut Vec<Cell>) {
+    cells.clear();
+    let mut start = 0;
+    for field in row.split(|byte| matches!(byte, b' ' | b'\t' | b'\n')) {
+        if cells.len() == limit {
+            break;
+        }
+        if !field.is_empty() {
+            cells.push(Cell { text: start..start + field.len(), is_quoted: false });
+        }
+        start += field.len() + 1;
+    }
+}
+
+/// Beside such a delimiter, the spaces around a quoted cell are no part of it.
+fn is_visible(delimiter: u8) -> bool {
+    !matches!(delimiter, b' ' | b'\t')
+}
+
+fn spaces(text: &[u8]) -> usize {
+    text.iter().take_while(|&&byte| byte == b' ').count()
+}
+
 /// Whether a line ends inside quotation marks, given whether it starts inside them.
 pub fn ends_in_quotes(line: &[u8], mut inside: bool, delimiters: &[u8], padded: bool) -> bool {
+    let padded = padded || delimiters.iter().any(|&delimiter| is_visible(delimiter));
     // A doubled mark closes the cell and opens it again.
     let mut reopens_at = 0;
     for at in memchr_iter(b'"', line) {
@@ -69,33 +99,42 @@ fn closing_mark(row: &[u8], mut at: usize) -> Option<usize> {
 }
 
 impl Dialect {
-    /// The dialect is padded if the header has a space after each delimiter, as in `id, name, city`.
-    pub fn of(header: Option<&[u8]>, delimiter: u8, quotes: bool) -> Self {
-        let is_padded = |header: &[u8]| {
-            let mut names = header.split(|&byte| byte == delimiter).skip(1).peekable();
-            names.peek().is_some() && names.all(|name| name.starts_with(b" "))
-        };
-        Self { delimiter, quotes, padded: header.is_some_and(is_padded) }
+    pub const SPACES: Self = Self { delimiter: b' ', quotes: true, padded: true };
+    pub const TABS: Self = Self { delimiter: b'\t', quotes: true, padded: false };
+
+    /// The dialect is padded if the first row has a space after each delimiter, as in `id, name, city`.
+    pub fn of(first_row: &[u8], delimiter: u8, quotes: bool) -> Self {
+        let (padded, mut cells) = (Self { delimiter, quotes, padded: true }, Vec::new());
+        let is_padded =
+            |cell: &Cell| first_row[cell.text.start - 1 - usize::from(cell.is_quoted)] == b' ';
+        let fits = delimiter != b' '
+            && padded.split(first_row, &mut cells).is_ok()
+            && cells[1..].iter().any(is_padded)
+            && cells[1..].iter().all(|cell| is_padded(cell) || cell.text.is_empty());
+        Self { padded: fits, ..padded }
     }
 
     pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), Message> {
         cells.clear();
+        let around_quotes = |at| if is_visible(self.delimiter) { spaces(&row[at..]) } else { 0 };
         let mut start = 0;
         while start <= row.len() {
-            while self.padded && start > 0 && row.get(start) == Some(&b' ') {
-                start += 1;
+            if self.padded && start > 0 {
+                start += spaces(&row[start..]);
             }
             let rest = &row[start..];
-            if self.quotes && rest.first() == Some(&b'"') {
-                let is_last =
-                    |&mark: &usize| row.get(mark + 1).is_none_or(|&b| b == self.delimiter);
-                if let Some(mark) = closing_mark(row, start + 1).filter(is_last) {
-                    cells.push(Cell { text: start + 1..mark, is_quoted: true });
-                    start = mark + 2;
+            let opening = if start > 0 { start + around_quotes(start) } else { 0 };
+            if self.quotes && row.get(opening) == Some(&b'"') {
+                if let Some(mark) = closing_mark(row, opening + 1)
+                    && let end = mark + 1 + around_quotes(mark + 1)
+                    && row.get(end).is_none_or(|&byte| byte == self.delimiter)
+                {
+                    cells.push(Cell { text: opening + 1..mark, is_quoted: true });
+                    start = end + 1;
                     continue;
                 }
                 // Much TSV is written without quoting, and has cells such as `"Yes," she said`.
-                if self.delimiter != b'\t' || row.contains(&b'\n') {
+                if self.delimiter != b'\t' && opening == start || row.contains(&b'\n') {
                     let message =
                         Message::new("text follows the quotation mark that closes a cell");
                     return Err(message.advise(advice::NO_QUOTES));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cells::Dialect;
+use super::cells::{Cell, Dialect};
 use crate::message::{Message, excerpt};
 
 /// What a parser makes of one row.
@@ -10,6 +10,8 @@ pub enum Parsed {
     /// A record with every wanted field. The parser has copied out their values.
     Record,
     Header(Columns),
+    /// A comment or a directive, which is printed in its place.
+    Comment,
     /// An empty row, a title, or the header again.
     Nothing,
     Bad(Message),
@@ -21,7 +23,7 @@ pub struct Columns {
     names: Vec<String>,
 }
 
-fn number(field: &str) -> Option<usize> {
+pub fn number(field: &str) -> Option<usize> {
     field.parse::<usize>().ok()?.checked_sub(1)
 }
 
@@ -29,15 +31,43 @@ pub fn is_number(field: &str) -> bool {
     number(field).is_some()
 }
 
+/// Whether a line is a comment by its form. `#tag`, `#ff0000` and `#,name` could be rows.
+pub fn is_comment(line: &[u8]) -> bool {
+    matches!(line, [b'#'] | [b'#', b' ' | b'#', ..]) || is_directive(line)
+}
+
+/// Whether a line is like `#Version: 1.0`.
+pub fn is_directive(line: &[u8]) -> bool {
+    let Some(rest @ [b'A'..=b'Z', ..]) = line.strip_prefix(b"#") else { return false };
+    let word = rest.iter().take_while(|&&byte| byte.is_ascii_alphabetic() || byte == b'-').count();
+    rest[word..].starts_with(b": ")
+}
+
+/// The first name of a header may have the mark that makes the header a comment.
+fn uncommented(name: &str) -> &str {
+    name.trim_start_matches(['#', ' '])
+}
+
 impl Columns {
     pub fn new(source: &Arc<str>, row: &[u8], dialect: Dialect) -> Option<Self> {
-        let (mut cells, mut name) = (Vec::new(), Vec::new());
+        let mut cells = Vec::new();
         dialect.split(row, &mut cells).ok()?;
+        Some(Self::of_cells(source, row, &cells, dialect))
+    }
+
+    pub fn of_cells(source: &Arc<str>, row: &[u8], cells: &[Cell], dialect: Dialect) -> Self {
+        let mut name = Vec::new();
         let names = cells.iter().map(|cell| {
             cell.copy(row, &mut name);
             String::from_utf8_lossy(&name).trim().into()
         });
-        Some(Self { source: source.clone(), dialect, names: names.collect() })
+        Self { source: source.clone(), dialect, names: names.collect() }
+    }
+
+    /// Whether each name is one word, as those of prose or of most records are not.
+    pub fn are_identifiers(&self) -> bool {
+        let is_word = |name: &String| !name.contains([' ', ':', '@', '/']);
+        self.names.iter().all(|name| name.starts_with(char::is_alphabetic) && is_word(name))
     }
 
     pub fn len(&self) -> usize {
@@ -57,7 +87,9 @@ impl Columns {
             (0..self.len()).filter(|&at| by_name && spell(&self.names[at]) == wanted).collect()
         };
         let numbered = number(field).filter(|&at| at < self.len()).into_iter().collect();
-        let choices = [named(str::to_owned), named(str::to_lowercase), numbered];
+        let mut first = named(|name| uncommented(name).to_lowercase());
+        first.retain(|&at| at == 0 && !self.names[0].is_empty());
+        let choices = [named(str::to_owned), named(str::to_lowercase), first, numbered];
         choices.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
     }
 

@@ -1,13 +1,14 @@
 //! Finding values in a line of JSON by their paths, without building the rest.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::header::Parsed;
-use crate::marks::UTF_8_MARK;
+use crate::advice;
 use crate::message::Message;
 
 /// Each wanted field as it was given, and as names and indices with a dot before each.
@@ -15,43 +16,119 @@ pub struct Paths {
     given: Vec<String>,
     dotted: Vec<String>,
     found: Vec<bool>,
+    /// The records are an array's elements, and not lines.
+    in_array: bool,
 }
 
 impl Paths {
-    pub fn new<'a>(fields: impl Iterator<Item = &'a str>) -> Self {
+    pub fn new<'a>(fields: impl Iterator<Item = &'a str>, in_array: bool) -> Self {
         let given: Vec<String> = fields.map(String::from).collect();
         Self {
             dotted: given.iter().map(|path| dotted(path)).collect(),
             found: vec![false; given.len()],
             given,
+            in_array,
         }
     }
 
     pub fn read(&mut self, line: &[u8], values: &mut [Vec<u8>]) -> Parsed {
-        let line = line.strip_prefix(UTF_8_MARK).unwrap_or(line);
         if line.trim_ascii_start().is_empty() {
             return Parsed::Nothing;
         }
-        self.found.fill(false);
-        let search = Search { paths: &self.dotted, depth: 0, values, found: &mut self.found };
-        if let Err(error) = search.run(line) {
-            // The parser's own position is left out, as it takes every line for line 1.
-            let (text, column) = (error.to_string(), error.column());
-            let position = format!(" at line {} column {column}", error.line());
-            let text = text.strip_suffix(&position).unwrap_or(&text);
-            let is_cut = error.is_eof() && matches!(line.trim_ascii(), b"{" | [b'[', ..]);
+        let search = |json: &[u8]| {
+            self.found.fill(false);
+            Search { paths: &self.dotted, depth: 0, values, found: &mut self.found }.run(json)
+        };
+        if let Err(error) = leniently(line, search) {
+            let (text, column) = (without_position(&error), error.column());
+            if self.in_array {
+                return Parsed::Bad(Message::new(format!("not a JSON record: {text}")));
+            }
+            let is_cut = error.is_eof() && line.trim_ascii() == b"{";
             let advice = if is_cut { " (`jq -c` puts each record on one line)" } else { "" };
             let reason = format!("not a line of JSON: {text} at column {column}{advice}");
-            return Parsed::Bad(Message::new(reason));
+            return Parsed::Bad(with_array_advice(Message::new(reason), line));
         }
         let Some(missing) = self.found.iter().position(|found| !found) else {
             return Parsed::Record;
         };
-        let is_list = line.trim_ascii_start().starts_with(b"[");
-        let advice = if is_list { " (`jq -c '.[]'` turns a list into records)" } else { "" };
-        let field = &self.given[missing];
-        Parsed::Bad(Message::new(format!("the field {field:?} is missing{advice}")))
+        let reason = Message::new(format!("the field {:?} is missing", self.given[missing]));
+        Parsed::Bad(if self.in_array { reason } else { with_array_advice(reason, line) })
     }
+}
+
+fn with_array_advice(reason: Message, line: &[u8]) -> Message {
+    if line.trim_ascii_start().starts_with(b"[") { reason.advise(advice::ARRAY) } else { reason }
+}
+
+/// Copies out the key of an array's element that is itself the key.
+pub fn read_whole(element: &[u8], value: &mut Vec<u8>) -> Parsed {
+    let read =
+        |json: &[u8]| serde_json::from_slice::<IgnoredAny>(json).and_then(|_| copy(json, value));
+    match leniently(element, read) {
+        Ok(()) => Parsed::Record,
+        Err(error) => Parsed::Bad(Message::new(format!("not JSON: {}", without_position(&error)))),
+    }
+}
+
+/// The parser takes every record for line 1.
+fn without_position(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    text.strip_suffix(&position).unwrap_or(&text).into()
+}
+
+/// Parses again with Python's constants replaced, if the first try fails.
+fn leniently(
+    json: &[u8],
+    mut parse: impl FnMut(&[u8]) -> serde_json::Result<()>,
+) -> serde_json::Result<()> {
+    parse(json).or_else(|error| match standard_json(json) {
+        Cow::Owned(standard) => parse(&standard),
+        Cow::Borrowed(_) => Err(error),
+    })
+}
+
+/// Replaces the constants that Python writes and JSON lacks. `NaN` is a missing value, as `null` is.
+pub fn standard_json(json: &[u8]) -> Cow<'_, [u8]> {
+    const CONSTANTS: [(&[u8], &[u8]); 3] =
+        [(b"NaN", b"null"), (b"Infinity", b"\"Infinity\""), (b"-Infinity", b"\"-Infinity\"")];
+    let (mut standard, mut copied, mut at, mut in_string) = (Vec::new(), 0, 0, false);
+    while let Some(&byte) = json.get(at) {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => at += 1,
+            b'N' | b'I' | b'-' if !in_string => {
+                if let Some((old, new)) =
+                    CONSTANTS.iter().find(|(old, _)| json[at..].starts_with(old))
+                {
+                    standard.extend([&json[copied..at], new].concat());
+                    copied = at + old.len();
+                    at = copied - 1;
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    if copied == 0 { json.into() } else { [&standard, &json[copied..]].concat().into() }
+}
+
+/// The paths to the values in a JSON object that are neither objects nor arrays.
+pub fn paths_in(record: &[u8]) -> Vec<String> {
+    let members: BTreeMap<String, Box<RawValue>> =
+        serde_json::from_slice(&standard_json(record)).unwrap_or_default();
+    let mut paths = Vec::new();
+    for (name, value) in members {
+        match value.get().as_bytes() {
+            json @ [b'{', ..] if json.len() < 4096 => {
+                paths.extend(paths_in(json).iter().map(|path| format!("{name}.{path}")));
+            }
+            [b'{' | b'[', ..] => {}
+            _ => paths.push(name),
+        }
+    }
+    paths
 }
 
 /// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.

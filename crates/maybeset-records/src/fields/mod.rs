@@ -1,16 +1,22 @@
-//! Picking the key and the time out of CSV, TSV and JSON Lines records.
+//! Picking the key and the time out of tables, logs and JSON.
 
 mod cells;
 mod header;
 mod json;
+mod log;
 mod table;
 
 use std::io::Write;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use header::Columns;
-use header::Parsed;
+use header::{Parsed, is_number};
 use json::Paths;
+pub use json::{paths_in, standard_json};
+use log::Log;
+pub use table::DELIMITERS;
 use table::Table;
 
 use crate::batch::{Batch, Row, slice, without_ending};
@@ -21,11 +27,19 @@ use crate::{advice, time};
 /// A batch of JSON with this many lines repays the start of a second thread.
 const MIN_LINES_FOR_A_THREAD: usize = 256;
 
+/// The most that is written around an element when it is printed in an array.
+const ARRAY_PUNCTUATION: usize = 4;
+
 enum Parser {
-    /// Neither the file's name nor a flag tells, so its first record will.
-    Unknown,
+    /// No flag tells, so the first record will.
+    Unknown {
+        is_named_as_log: bool,
+    },
     Table(Box<Table>),
+    Log(Box<Log>),
     Json(Paths),
+    /// The elements of a JSON array, and the line on which the last one started.
+    Array(Paths, u64),
 }
 
 pub struct Fields {
@@ -34,17 +48,41 @@ pub struct Fields {
     parser: Parser,
     /// The text of each wanted field in the record at hand.
     values: Vec<Vec<u8>>,
+    /// Whether a record's time has been read.
+    has_time: AtomicBool,
+    /// A table's comments are printed unless it goes under the header of another.
+    prints_comments: bool,
 }
 
 impl Fields {
-    pub fn new(options: &ReadOptions, format: Option<Format>, purpose: Purpose) -> Result<Self> {
-        if format == Some(Format::Lines) {
-            let message = Message::new("plain lines have no fields or header");
-            return Err(message.advise(advice::FORMAT));
-        }
-        let parser = format.map_or(Parser::Unknown, |format| Parser::new(format, options));
-        let values = options.wanted().map(|_| Vec::new()).collect();
-        Ok(Self { options: options.clone(), purpose, parser, values })
+    /// `format` is that of the flag or else the file's name, and is `Json` only for an array.
+    pub fn new(
+        options: &ReadOptions,
+        format: Option<Format>,
+        purpose: Purpose,
+        follows_a_table: bool,
+    ) -> Result<Self> {
+        let parser = match format {
+            Some(Format::Lines) => {
+                let message = Message::new("plain lines have no fields or header");
+                return Err(message.advise(advice::FORMAT));
+            }
+            Some(Format::Jsonl) => Parser::Json(Paths::new(options.wanted(), false)),
+            Some(Format::Json) => Parser::Array(Paths::new(options.wanted(), true), 1),
+            Some(Format::Blanks) if options.format.is_some() && options.delimiter.is_none() => {
+                Parser::Log(Log::new(options).into())
+            }
+            Some(Format::Blanks) | None => Parser::Unknown { is_named_as_log: format.is_some() },
+            Some(Format::Csv | Format::Tsv) => Parser::Table(Table::new(options, format).into()),
+        };
+        Ok(Self {
+            options: options.clone(),
+            purpose,
+            parser,
+            values: options.wanted().map(|_| Vec::new()).collect(),
+            has_time: AtomicBool::new(false),
+            prints_comments: purpose.prints() && !follows_a_table,
+        })
     }
 
     /// Turns the lines of a batch into records, up to any that is an error.
@@ -52,21 +90,55 @@ impl Fields {
         let mut buffer = std::mem::take(&mut batch.buffer);
         let lines = std::mem::take(&mut batch.records);
         batch.records.reserve(lines.len());
-        if matches!(self.parser, Parser::Json(_)) && lines.len() >= MIN_LINES_FOR_A_THREAD {
-            self.read_json_in_halves(&buffer, &lines, batch);
-        } else {
-            let mut lines = lines.into_iter().zip(batch.first_line..);
-            let read =
-                |(bytes, line)| self.read_line(&mut buffer, bytes, line, batch, printed_header);
-            batch.error = lines.try_for_each(read).err();
+        let stand_alone = self.options.time.is_none() || self.has_time.load(Relaxed);
+        match self.parser {
+            Parser::Json(_) if stand_alone && lines.len() >= MIN_LINES_FOR_A_THREAD => {
+                self.read_json_in_halves(&buffer, &lines, batch);
+            }
+            Parser::Array(..) => {
+                batch.bytes_read += ARRAY_PUNCTUATION * lines.len();
+                let read = |bytes| self.read_element(&mut buffer, bytes, batch);
+                batch.error = lines.into_iter().try_for_each(read).err();
+            }
+            _ => {
+                let mut lines = lines.into_iter().zip(batch.first_line..);
+                let read =
+                    |(bytes, line)| self.read_line(&mut buffer, bytes, line, batch, printed_header);
+                batch.error = lines.try_for_each(read).err();
+            }
         }
         batch.buffer = buffer;
+    }
+
+    /// Takes what [`Elements`](crate::array::Elements) gives, and leaves the element as a line.
+    fn read_element(
+        &mut self,
+        buffer: &mut [u8],
+        mut bytes: Range<u32>,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Parser::Array(paths, line) = &mut self.parser else { return Ok(()) };
+        let line_feeds = slice(buffer, &bytes).iter().take_while(|&&byte| byte == b'\n').count();
+        *line += line_feeds as u64;
+        bytes.start += line_feeds as u32;
+        buffer[bytes.end as usize - 1] = b'\n';
+        let (record, line) = (slice(buffer, &bytes), *line);
+        let parsed = match without_ending(record) {
+            [] => Parsed::Nothing,
+            element if self.options.wants_fields() => paths.read(element, &mut self.values),
+            element => {
+                self.values.resize(1, Vec::new());
+                json::read_whole(element, &mut self.values[0])
+            }
+        };
+        self.add_parsed(parsed, &self.values, record, bytes, line, batch)
     }
 
     /// Parsing JSON takes several times as long as all the other work, and its lines stand alone.
     fn read_json_in_halves(&self, buffer: &[u8], lines: &[Range<u32>], batch: &mut Batch) {
         let read = |lines: &[Range<u32>], batch: &mut Batch| {
-            let (mut paths, mut values) = (Paths::new(self.options.wanted()), self.values.clone());
+            let mut paths = Paths::new(self.options.wanted(), false);
+            let mut values = self.values.clone();
             let mut lines = lines.iter().zip(batch.first_line..);
             let read = |(bytes, line): (&Range<u32>, _)| {
                 let record = slice(buffer, bytes);
@@ -97,33 +169,51 @@ impl Fields {
         batch: &mut Batch,
         printed_header: &mut Option<Columns>,
     ) -> Result<()> {
-        if matches!(self.parser, Parser::Unknown) {
-            self.parser = match without_ending(slice(buffer, &bytes)).trim_ascii_start() {
-                [] => return Ok(()),
-                [b'{', ..] | [b'[', b'{', ..] | b"[" => Parser::new(Format::Jsonl, &self.options),
-                _ => Parser::new(Format::Csv, &self.options),
-            };
+        let text = without_ending(slice(buffer, &bytes));
+        if let Parser::Unknown { is_named_as_log } = self.parser {
+            if text.trim_ascii().is_empty() {
+                return Ok(());
+            }
+            self.parser = Parser::for_first_record(text, is_named_as_log, &self.options);
         }
-        let last_line = line;
+        if let Parser::Table(table) = &self.parser
+            && table.is_at_start()
+            && self.options.wants_fields()
+            && log::declares_columns(text)
+        {
+            self.parser = Parser::Log(Log::new(&self.options).into());
+        }
+        let (last_line, prints) = (line, self.purpose.prints());
         let parsed = match &mut self.parser {
             Parser::Table(table) => {
-                let Some(row) = table.join(buffer, bytes, line, batch)? else { return Ok(()) };
-                (bytes, line) = row;
-                table.read(without_ending(slice(buffer, &bytes)), line, &mut self.values, batch)?
+                if table.take_comment(text) {
+                    Parsed::Comment
+                } else {
+                    let Some(row) = table.join(buffer, bytes, line, batch)? else { return Ok(()) };
+                    (bytes, line) = row;
+                    let row = without_ending(slice(buffer, &bytes));
+                    let parsed = table.read(row, line, &mut self.values, batch)?;
+                    if let Some(columns) = table.commented_header.take().filter(|_| prints) {
+                        is_first_header(columns, printed_header, batch, line)?;
+                    }
+                    parsed
+                }
             }
-            Parser::Json(paths) => {
-                paths.read(without_ending(slice(buffer, &bytes)), &mut self.values)
-            }
-            Parser::Unknown => Parsed::Nothing,
+            Parser::Log(log) => log.read(text, line, &mut self.values, batch)?,
+            Parser::Json(paths) => paths.read(text, &mut self.values),
+            Parser::Unknown { .. } | Parser::Array(..) => Parsed::Nothing,
         };
         let parsed = match parsed {
-            Parsed::Header(columns) if self.purpose.prints() => {
-                if let Some(first) = printed_header {
-                    return columns
-                        .expect_same(first)
-                        .map_err(|error| error.at(&batch.source, line));
+            Parsed::Header(columns) if prints => {
+                if is_first_header(columns, printed_header, batch, line)? {
+                    batch.push_keyless(bytes, Row::Header);
                 }
-                *printed_header = Some(columns);
+                return Ok(());
+            }
+            // The rows under a log's directives cannot be read without them.
+            Parsed::Comment
+                if self.prints_comments || prints && matches!(self.parser, Parser::Log(_)) =>
+            {
                 batch.push_keyless(bytes, Row::Header);
                 return Ok(());
             }
@@ -151,7 +241,7 @@ impl Fields {
                 Ok(()) => return Ok(()),
                 Err(reason) => Message::new(reason),
             },
-            Parsed::Header(_) | Parsed::Nothing => return Ok(()),
+            Parsed::Header(_) | Parsed::Comment | Parsed::Nothing => return Ok(()),
             Parsed::Bad(reason) => reason,
         };
         let reason = reason.at(&batch.source, line);
@@ -173,13 +263,17 @@ impl Fields {
         line: u64,
         batch: &mut Batch,
     ) -> Result<(), String> {
-        let (key, time) = values.split_at(self.options.fields.len());
+        let (key, time) = values.split_at(values.len() - usize::from(self.options.time.is_some()));
         let time = match time.first() {
             None => 0,
-            Some(text) => time::parse(text).ok_or_else(|| {
-                let expected = "2024-03-01T12:00:00Z, or epoch seconds or milliseconds";
-                format!("{} is not a time such as {expected}", excerpt(text))
-            })?,
+            Some(text) => {
+                let is_first = !self.has_time.load(Relaxed);
+                let time = time::parse(text, is_first);
+                if is_first && time.is_ok() {
+                    self.has_time.store(true, Relaxed);
+                }
+                time.map_err(|reason| format!("{} {reason}", excerpt(text)))?
+            }
         };
         if !key.is_empty() && key.iter().all(Vec::is_empty) {
             batch.push_keyless(bytes.clone(), Row::EmptyKey);
@@ -207,11 +301,43 @@ impl Fields {
     }
 }
 
+/// Notes the header that the rows are printed under, or refuses one that differs from it.
+fn is_first_header(
+    columns: Columns,
+    printed_header: &mut Option<Columns>,
+    batch: &Batch,
+    line: u64,
+) -> Result<bool> {
+    if let Some(first) = printed_header {
+        columns.expect_same(first).map_err(|error| error.at(&batch.source, line))?;
+        return Ok(false);
+    }
+    *printed_header = Some(columns);
+    Ok(true)
+}
+
 impl Parser {
-    fn new(format: Format, options: &ReadOptions) -> Self {
-        match format {
-            Format::Jsonl => Self::Json(Paths::new(options.wanted())),
-            _ => Self::Table(Box::new(Table::new(options, format == Format::Tsv))),
+    /// A file that is named as a log may hold JSON Lines or a table too.
+    fn for_first_record(text: &[u8], is_named_as_log: bool, options: &ReadOptions) -> Self {
+        let text = text.trim_ascii();
+        let is_json = match text {
+            [b'{', rest @ ..] if is_named_as_log => {
+                matches!(rest.trim_ascii_start(), [] | [b'"' | b'}', ..])
+            }
+            [b'[', b'{', ..] if is_named_as_log => !options.wanted().all(is_number),
+            [b'{', ..] | [b'[', b'{', ..] | b"[" => true,
+            _ => false,
+        };
+        let has_blanks = text.iter().any(|byte| b" \t".contains(byte));
+        let is_table = options.delimiter.is_some()
+            || text.iter().any(|byte| DELIMITERS.contains(byte))
+                && !(has_blanks && options.wanted().all(is_number));
+        if is_json {
+            Self::Json(Paths::new(options.wanted(), false))
+        } else if is_named_as_log && !is_table {
+            Self::Log(Log::new(options).into())
+        } else {
+            Self::Table(Table::new(options, None).into())
         }
     }
 }

@@ -1,19 +1,28 @@
 //! A CSV or TSV file: its titles, its header and its rows.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::cells::{Cell, Dialect, ends_in_quotes};
-use super::header::{Columns, Parsed, is_number};
+use super::header::{Columns, Parsed, is_comment, is_number};
 use crate::batch::{Batch, slice};
 use crate::lines::MAX_LINE;
-use crate::marks::UTF_8_MARK;
 use crate::message::{Message, Note, Result, excerpt};
-use crate::options::ReadOptions;
+use crate::options::{Format, ReadOptions};
 use crate::{advice, mistakes};
 
 /// The rows that may stand above a header.
 const MAX_TITLES: usize = 10;
+
+/// A header that is itself a comment is looked for among this many of the last.
+const MAX_COMMENTS_UNDER_HEADER: usize = 1000;
+
+/// The delimiters that need no flag, the likeliest first.
+pub const DELIMITERS: &[u8] = b",;\t|";
+
+/// What else separates the fields of a row, such as `hash:count`.
+const OTHER_DELIMITERS: &[u8] = b": =~^\x01\x1f";
 
 pub struct Table {
     options: ReadOptions,
@@ -21,6 +30,14 @@ pub struct Table {
     delimiters: Vec<u8>,
     open_row: Option<OpenRow>,
     has_joined: bool,
+    /// Whether nothing but the text says that it is a table.
+    is_guessed: bool,
+    /// The last of the comments above the first row, without their marks.
+    comments: VecDeque<Vec<u8>>,
+    /// The columns of a header that is one of the comments, until they are taken.
+    pub commented_header: Option<Columns>,
+    /// The error for a row that was taken for a comment, since it starts with `#` and lacks a field.
+    if_no_row_follows: Option<Message>,
     titles: Option<Titles>,
     schema: Option<Schema>,
     cells: Vec<Cell>,
@@ -52,17 +69,47 @@ struct Schema {
 }
 
 impl Table {
-    pub fn new(options: &ReadOptions, has_tabs: bool) -> Self {
-        let known = options.delimiter.or(has_tabs.then_some(b'\t'));
+    pub fn new(options: &ReadOptions, format: Option<Format>) -> Self {
+        let known = options.delimiter.or((format == Some(Format::Tsv)).then_some(b'\t'));
         Self {
             options: options.clone(),
-            delimiters: known.map_or(b",;\t|".into(), |delimiter| vec![delimiter]),
+            delimiters: known.map_or(DELIMITERS.into(), |delimiter| vec![delimiter]),
             open_row: None,
             has_joined: false,
+            is_guessed: format.is_none() && known.is_none(),
+            comments: VecDeque::new(),
+            commented_header: None,
+            if_no_row_follows: None,
             titles: None,
             schema: None,
             cells: Vec::new(),
         }
+    }
+
+    /// Whether no row has been read, or begun.
+    pub fn is_at_start(&self) -> bool {
+        self.schema.is_none() && self.open_row.is_none()
+    }
+
+    /// Takes a line if it is a comment. Only a table that starts with comments has any further down.
+    pub fn take_comment(&mut self, line: &[u8]) -> bool {
+        if !line.starts_with(b"#") || self.open_row.is_some() || !self.options.wants_fields() {
+            return false;
+        }
+        let Some(schema) = &self.schema else {
+            return is_comment(line) && self.keep_comment(line);
+        };
+        let is_no_row = schema.width > 1 && !line.contains(&schema.dialect.delimiter);
+        !self.comments.is_empty() && (is_comment(line) || is_no_row)
+    }
+
+    fn keep_comment(&mut self, line: &[u8]) -> bool {
+        if self.comments.len() == MAX_COMMENTS_UNDER_HEADER {
+            self.comments.pop_front();
+        }
+        let marks = line.iter().take_while(|byte| b"# ".contains(byte)).count();
+        self.comments.push_back(line[marks..].into());
+        true
     }
 
     /// Takes a line, and gives the bytes and first line of the row that it completes. A row that began
@@ -108,7 +155,9 @@ impl Table {
         if let Some(row) = &self.open_row {
             return Err(unclosed(source, row.line));
         }
-        self.titles.as_ref().map_or(Ok(()), |titles| Err(titles.error.clone()))
+        let error = self.titles.as_ref().map(|titles| &titles.error);
+        let error = error.or(self.if_no_row_follows.as_ref().filter(|_| self.schema.is_none()));
+        error.cloned().map_or(Ok(()), Err)
     }
 
     pub fn read(
@@ -133,8 +182,7 @@ impl Table {
         let is_blank = |cells: &[Cell]| cells.iter().all(|cell| cell.is_blank(row));
         // Files that were joined with `cat` bring their headers along. But a lone column
         // may hold its own name, as a list of passwords does.
-        let unmarked = row.strip_prefix(UTF_8_MARK).unwrap_or(row);
-        if is_blank(&self.cells) || schema.width > 1 && schema.header.as_deref() == Some(unmarked) {
+        if is_blank(&self.cells) || schema.width > 1 && schema.header.as_deref() == Some(row) {
             return Ok(Parsed::Nothing);
         }
         let (count, width) = (self.cells.len(), schema.width);
@@ -173,7 +221,35 @@ impl Table {
             let is_key = !has_header && !options.wants_fields();
             return Ok(Some(if is_key { Parsed::Record } else { Parsed::Nothing }));
         }
-        if let Some(field) = missing_field(options, &columns, has_header) {
+        let missing = missing_field(options, &columns, has_header);
+        if has_header
+            && (missing.is_some() || !has_names)
+            && let Some((header, columns)) = self.find_commented_header(&batch.source, row)
+        {
+            self.set_schema(&columns, Some(header)).map_err(here)?;
+            self.commented_header = Some(columns);
+            batch.notes.extend(self.titles.take().map(|titles| Note::Choice(titles.note)));
+            return Ok(None);
+        }
+        if let Some(field) = missing.filter(|_| row.starts_with(b"#")) {
+            if columns.len() > 1 && self.if_no_row_follows.is_none() {
+                self.if_no_row_follows = Some(here(no_column(field, row, has_header)));
+            }
+            self.keep_comment(row);
+            return Ok(Some(Parsed::Comment));
+        }
+        if self.is_guessed
+            && !has_names
+            && options.wants_fields()
+            && columns.len() == 1
+            && !row.starts_with(b"\"")
+            && row.trim_ascii().iter().any(|byte| OTHER_DELIMITERS.contains(byte))
+        {
+            let text =
+                format!("no comma, semicolon, tab or | splits the first row, {}", excerpt(row));
+            return Err(here(Message::new(text)).advise(advice::OTHER_DELIMITER));
+        }
+        if let Some(field) = missing {
             let error = here(no_column(field, row, has_header));
             if !has_names {
                 return Err(error);
@@ -198,15 +274,32 @@ impl Table {
             let text = format!("the first row, {}, may be a header or a record", excerpt(row));
             return Err(here(Message::new(text)).advise(advice::HEADER));
         }
-        let wanted = options.wanted().map(|field| columns.find(field, has_header));
-        self.schema = Some(Schema {
-            dialect: columns.dialect,
-            wanted: wanted.collect::<Result<_, _>>().map_err(here)?,
-            header: has_header.then(|| row.into()),
-            width: columns.len(),
-        });
-        self.delimiters = vec![columns.dialect.delimiter];
+        self.set_schema(&columns, has_header.then(|| row.into())).map_err(here)?;
         Ok(has_header.then_some(Parsed::Header(columns)))
+    }
+
+    fn set_schema(&mut self, columns: &Columns, header: Option<Vec<u8>>) -> Result<()> {
+        let wanted = self.options.wanted().map(|field| columns.find(field, header.is_some()));
+        let wanted = wanted.collect::<Result<_>>()?;
+        self.schema =
+            Some(Schema { dialect: columns.dialect, wanted, header, width: columns.len() });
+        self.delimiters = vec![columns.dialect.delimiter];
+        Ok(())
+    }
+
+    /// The last comment that has the wanted fields, and a name for each cell of the first row.
+    fn find_commented_header(&self, source: &Arc<str>, row: &[u8]) -> Option<(Vec<u8>, Columns)> {
+        let has_names = !self.options.wanted().all(is_number);
+        self.comments.iter().rev().find_map(|comment| {
+            let mut columns = self.split_first_row(source, comment, true, true).ok()?;
+            let Dialect { delimiter, quotes, .. } = columns.dialect;
+            columns.dialect.padded |= Dialect::of(row, delimiter, quotes).padded;
+            let cells = Columns::new(source, row, columns.dialect)?;
+            let fits = missing_field(&self.options, &columns, true).is_none()
+                && (cells.named_count()..=cells.len()).contains(&columns.len())
+                && (has_names || columns.len() > 1 && columns.are_identifiers());
+            fits.then(|| (comment.clone(), columns))
+        })
     }
 
     /// Splits a row by the delimiter that finds every wanted field, or else the most columns.
@@ -217,9 +310,9 @@ impl Table {
         has_header: bool,
         has_names: bool,
     ) -> Result<Columns, Message> {
-        let (header, quotes) = (has_header.then_some(row), !self.options.no_quotes);
+        let quotes = !self.options.no_quotes;
         let split =
-            |delimiter, quotes| Columns::new(source, row, Dialect::of(header, delimiter, quotes));
+            |delimiter, quotes| Columns::new(source, row, Dialect::of(row, delimiter, quotes));
         let has_fields =
             |columns: &Columns| missing_field(&self.options, columns, has_header).is_none();
         // Of equally good splits the last is taken, so the likeliest delimiter goes last.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
-use maybeset::{Code, Hasher, Key, KeyRef, MatchRule};
+use maybeset::{Code, Hasher, Key, KeyRef, Options};
 use maybeset_records::Purpose;
 use maybeset_records::body::{self, Line};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -44,12 +44,12 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Reads what [`decode`] gave. With the rule and the hasher of a filter to change, lines are read as a list of its entries.
+    /// Reads what [`decode`] gave. With the options and the hasher of a filter to change, lines are read as a list of its entries.
     pub fn parse(
         format: Format,
         bytes: &'a [u8],
         limit: usize,
-        list_for: Option<(MatchRule, Hasher)>,
+        list_for: Option<(Options, Hasher)>,
     ) -> Result<Self> {
         let keys = Vec::with_capacity(limit.min(bytes.len() / 32));
         let mut batch = Self { keys, limit, ..Self::default() };
@@ -78,28 +78,40 @@ impl<'a> Batch<'a> {
         Err(Error::new(Code::TooLarge, message))
     }
 
-    /// Like the command, it skips what a blocklist has besides hosts, unless there is no host at all.
-    fn read_lines(&mut self, text: &'a [u8], list_for: Option<(MatchRule, Hasher)>) -> Result<()> {
-        let (purpose, rule) = match &list_for {
-            Some((rule, _)) => (Purpose::List, *rule),
-            None => (Purpose::Lookup { prints: false }, MatchRule::Exact),
+    /// Like the command, it skips what a blocklist has besides entries, unless there is no entry at all or
+    /// most lines do not belong in one.
+    fn read_lines(&mut self, text: &'a [u8], list_for: Option<(Options, Hasher)>) -> Result<()> {
+        let lines = match &list_for {
+            Some((filter, _)) => body::lines(text, Purpose::List, filter),
+            None => body::lines(text, Purpose::Lookup { prints: false }, &Options::new()),
         };
-        let mut first_skipped = None;
-        for (index, line) in body::lines(text, purpose, rule).map_err(Error::invalid)?.enumerate() {
+        let lines = lines.map_err(|message| {
+            let cause = message.without_advice();
+            Error::invalid(format!("{cause}; to have each taken as it is, send the keys as JSON"))
+        })?;
+        let (mut first_unfit, mut first_unusable, mut unusable) = (None, None, 0);
+        for (index, line) in lines.enumerate() {
             let before = self.keys.len();
-            let mut skip = |why: &dyn fmt::Display| {
+            let mut skip = |why: &dyn fmt::Display, is_unusable: bool| {
                 self.skipped += 1;
-                first_skipped.get_or_insert_with(|| Error::bad_key(index, why));
+                unusable += usize::from(is_unusable);
+                let first = if is_unusable { &mut first_unusable } else { &mut first_unfit };
+                first.get_or_insert_with(|| Error::bad_key(index, why));
             };
             match line {
                 Line::Blank | Line::Key([]) => {}
                 Line::Key(key) => self.keys.push(RawKey::Bytes(key.into())),
-                Line::Unusable(why) => skip(&format_args!("the line cannot be an entry: {why}")),
-                Line::Hosts(hosts) => {
-                    for host in hosts {
+                Line::Phrase(phrase) => self.keys.push(RawKey::Bytes(phrase.into())),
+                Line::Unfit(why) | Line::Unusable(why) => skip(
+                    &format_args!("the line cannot be an entry: {why}"),
+                    matches!(line, Line::Unusable(_)),
+                ),
+                Line::Hosts { entries, skipped } => {
+                    (0..skipped).for_each(|_| skip(&"a name on the line is no host's", false));
+                    for host in entries {
                         match list_for.as_ref().map(|(_, hasher)| hasher.check(&[&host])) {
-                            Some(Err(error)) => skip(&error),
-                            _ => self.keys.push(RawKey::Bytes(host.into_bytes().into())),
+                            Some(Err(error)) => skip(&error, true),
+                            _ => self.keys.push(RawKey::Bytes(host.into())),
                         }
                     }
                 }
@@ -109,7 +121,8 @@ impl<'a> Batch<'a> {
             }
             self.check_len(self.keys.len().max(index + 1))?;
         }
-        first_skipped.filter(|_| self.keys.is_empty()).map_or(Ok(()), Err)
+        let is_refused = self.keys.is_empty() || 2 * unusable > self.keys.len() + self.skipped;
+        first_unusable.or(first_unfit).filter(|_| is_refused).map_or(Ok(()), Err)
     }
 
     fn read_binary(&mut self, mut bytes: &'a [u8]) -> Result<()> {

@@ -127,7 +127,8 @@ fn plain(bytes: &[u8]) -> Result<&[u8]> {
     body::text(bytes).map_err(|mark| {
         let advice = match mark {
             Mark::Filter => "upload it to /filters/NAME/snapshot",
-            Mark::Compressed(_) | Mark::Zip | Mark::Tar => "unpack it first",
+            Mark::Compressed(_) => "unpack it first",
+            Mark::Unread { remedy, .. } => remedy,
             Mark::Utf16Le | Mark::Utf16Be => {
                 "send it as UTF-8, or give its charset in Content-Type"
             }

@@ -123,9 +123,9 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// The filter's match rule, and the hasher that says whether it would take a key.
-    pub fn rules(&self) -> Result<(MatchRule, Hasher)> {
-        Ok((self.guard.state()?.info.match_rule, self.guard.filter.file.hasher()?))
+    /// The filter's options, and the hasher that says whether it would take a key.
+    pub fn rules(&self) -> Result<(Options, Hasher)> {
+        Ok((self.guard.state()?.info.options(), self.guard.filter.file.hasher()?))
     }
 
     pub fn metadata(&self) -> Result<Metadata> {

@@ -10,7 +10,7 @@ use maybeset::{Confirmation, Handle};
 use tempfile::SpooledTempFile;
 
 use super::{Args, contains};
-use crate::input::{Input, Purpose, Reading, Row};
+use crate::input::{Input, Purpose, Reading, Row, has_entries};
 use crate::messages::{or_short_of_memory, say};
 use crate::output::Sink;
 
@@ -31,16 +31,20 @@ pub fn run(
     filter: &Handle,
     output: &mut Sink,
 ) -> Result<usize> {
-    let entries = Reading::plain(list).open(Purpose::List, &[args.writing.id()])?;
+    let entries = Reading::of(list).open(Purpose::List, &[args.writing.id()])?;
     ensure!(
         !(entries.reads_standard_input() && input.reads_standard_input()),
         "the --confirm list and the input cannot both be standard input"
     );
+    let entries = entries.read_like_that_of(filter, &args.reading)?;
     let mut exact = Confirmation::new(filter)?;
     let mut held = BufWriter::with_capacity(WRITE_SIZE, SpooledTempFile::new(IN_MEMORY));
     let mut selected = 0;
     input.for_each(filter, |batch| {
         let found = contains(filter, batch)?;
+        if args.prints() {
+            output.prepare_for(batch);
+        }
         let texts: Vec<&[u8]> = batch.texts().collect();
         let mut waiting = found.clone();
         if args.invert_match {
@@ -96,9 +100,9 @@ fn read_list(
     exact: &mut Confirmation<Handle>,
 ) -> Result<()> {
     let (mut total, mut missing) = (0, 0);
-    entries.for_each(filter, |batch| {
+    entries.keeping_exceptions().for_each(filter, |batch| {
         let texts: Vec<&[u8]> = batch.texts().collect();
-        missing += filter.contains_many(&texts)?.iter().filter(|&&found| !found).count();
+        missing += has_entries(filter, &texts)?.iter().filter(|&&found| !found).count();
         total += texts.len();
         texts.iter().try_for_each(|entry| exact.listed(entry))?;
         Ok(ControlFlow::Continue(()))
@@ -107,7 +111,7 @@ fn read_list(
     ensure!(
         missing < total || held < 0.5,
         "{list}: none of its entries is in the filter; --confirm takes the list that the filter was \
-         built from, in UTF-8 with one entry a line"
+         built from, in UTF-8 or in the form of the input"
     );
     // The input that matches such an entry was never held, so the answers could not be exact.
     let kind = filter.info()?.kind;

@@ -11,7 +11,7 @@ use anyhow::Result;
 use maybeset::{Ability, Handle};
 
 use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
-use crate::messages::Overfull;
+use crate::messages::{Overfull, say};
 use crate::output::{Output, ReaderGone, Sink, Writing};
 use crate::overlap::{self, FileId};
 use crate::stored::{self, Foreign, naming};
@@ -99,19 +99,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut output = args.writing.open(false)?;
     let selected = if let Some(list) = &args.confirm {
-        confirm::run(args, list, input, &filter, &mut output)?
+        confirm::run(args, list, input, &filter, &mut output)
     } else if args.timing.time.is_some() {
         select(
             args,
             naming(&args.filter, input.timed(&args.timing, &filter))?,
             &filter,
             &mut output,
-        )?
+        )
     } else if args.counts {
-        print_counts(input, &filter, &mut output)?
+        print_counts(input, &filter, &mut output)
     } else {
-        select(args, input, &filter, &mut output)?
+        select(args, input, &filter, &mut output)
     };
+    let closed = output.close_array();
+    let selected = selected.and_then(|selected| closed.map(|()| selected))?;
     output.finish()?;
     if args.count && !args.quiet {
         match Output::standard()?.text(format!("{selected}\n")) {
@@ -129,13 +131,18 @@ fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
 /// Gives the number of records that were selected.
 fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
     let (wanted, mut selected) = (!args.invert_match, 0);
+    let (mut hint, mut has_matched) = (None, false);
     input.for_each(filter, |batch| {
         let found = contains(filter, batch)?;
-        selected += found.iter().filter(|&&found| found == wanted).count();
+        let count = found.iter().filter(|&&found| found == wanted).count();
+        selected += count;
+        has_matched |= if wanted { count > 0 } else { count < found.len() };
+        hint = hint.take().or_else(|| batch.hint.clone());
         if args.invert_match {
             selected += batch.empty_key_count();
         }
         if args.prints() {
+            output.prepare_for(batch);
             let rows = batch.selected(&found, wanted).filter(|&(row, _)| args.shows(row));
             output.records(rows.map(|(_, record)| record))?;
         }
@@ -145,6 +152,9 @@ fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Resu
             ControlFlow::Continue(())
         })
     })?;
+    if let Some(hint) = hint.filter(|_| !has_matched) {
+        say(format_args!("warning: {hint}"));
+    }
     Ok(selected)
 }
 

@@ -287,10 +287,11 @@ fn dedup(
         overfull.warn_once(filter)?;
         Ok(ControlFlow::Continue(()))
     });
-    match sharing {
-        Some(sharing) => sharing.finish(printed.map(drop))?,
-        None => _ = printed.and_then(|_| printer.borrow_mut().output.finish())?,
-    }
+    let finished = match sharing {
+        Some(sharing) => sharing.finish(printed.map(drop)),
+        None => printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop),
+    };
+    finished.and(printer.borrow_mut().close_arrays())?;
     Overfull::report(filter)?;
     stats.map_or(Ok(()), |stats| stats.report(printer.borrow().kept, filter, started))
 }

@@ -32,7 +32,11 @@ impl Printer {
         new: &[bool],
         waits: &dyn Fn(usize) -> bool,
     ) -> Result<()> {
+        self.output.prepare_for(batch);
         if let Some(file) = &mut self.duplicates {
+            if batch.is_array() {
+                file.open_array();
+            }
             let dropped = batch.selected(new, false).filter(|&(row, _)| match row {
                 Row::Keyed(index) => !waits(index),
                 row => row == Row::Header,
@@ -42,6 +46,11 @@ impl Printer {
         self.written = self.output.records(batch.selected(new, true).map(|(_, record)| record))?;
         self.kept += new.iter().filter(|&&new| new).count() as u64;
         Ok(())
+    }
+
+    /// Ends the outputs that are JSON arrays.
+    pub fn close_arrays(&mut self) -> Result<()> {
+        self.streams().try_for_each(Output::close_array)
     }
 
     /// Writes lines that have waited.

@@ -218,3 +218,25 @@ fn a_window_can_be_told_the_time() {
     tell(r#"{"time": 9000, "max_jump": 8000}"#).is(200);
     server.post("/filters/f/check", "a").answers("0");
 }
+
+#[test]
+fn a_body_that_is_not_the_filter_s_sort_of_list_is_refused() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, SMALL);
+    server.post("/filters/f/add", "0.0.0.0 a.example\n").refuses(400, "invalid", "hosts file");
+    server.post("/filters/f/add", "PAR1\x15\n").refuses(400, "invalid", "Parquet");
+
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, r#"{"match": "domain", "capacity": 9}"#);
+    let ranges = "192.0.2.0/24\na.example\n198.51.100.0/24\n";
+    server.post("/filters/f/add", ranges).refuses(400, "bad_key", "range");
+    server.post("/filters/f/add", "local=/a.example/\n@@||b.example^\n").answers("1 0");
+}
+
+#[test]
+fn a_list_of_phrases_may_have_comments_and_commas() {
+    let sandbox = Sandbox::new();
+    let server = Server::with_filter(&sandbox, r#"{"match": "phrase", "capacity": 9}"#);
+    server.post("/filters/f/add", "# spam\nfree money,\n").answers("0 1");
+    server.post("/filters/f/check", "# spam\nfree money\n").answers("0 1");
+}

@@ -1,0 +1,83 @@
+//! A list of hosts or URLs, in which each line may have any of the known syntaxes.
+
+use super::item::{Found, Item};
+use super::names::{Urls, is_ordinary};
+use super::zone::Zone;
+use super::{adblock, clash, hosts_file, plain, resolvers, zone};
+
+/// What the earlier lines have settled.
+pub struct Blocklist {
+    pub(super) urls: Urls,
+    /// Among Adblock rules, a bare word may be a piece of a URL.
+    pub(super) has_adblock_syntax: bool,
+    pub(super) zone: Zone,
+}
+
+struct Syntax {
+    /// It follows "it looks like".
+    name: &'static str,
+    /// Reads a line and answers `true`, if the line has the marks of this syntax.
+    read: fn(&mut Blocklist, &str, Found<'_>) -> bool,
+    /// Whether such a line is unlikely in a list of any other sort.
+    is_telling: fn(&str) -> bool,
+}
+
+/// The first that takes a line counts. A line that none takes is a plain name or URL.
+const SYNTAXES: [Syntax; 6] = [
+    Syntax { name: "a hosts file", read: hosts_file::read, is_telling: hosts_file::blocks },
+    Syntax { name: "a dnsmasq list", read: resolvers::dnsmasq, is_telling: |_| true },
+    Syntax { name: "an Unbound list", read: resolvers::unbound, is_telling: |_| true },
+    Syntax { name: "a response policy zone", read: zone::read, is_telling: zone::has_policy },
+    Syntax { name: "a Clash list", read: clash::read, is_telling: clash::is_rule },
+    Syntax { name: "an Adblock list", read: adblock::read, is_telling: adblock::names_a_host },
+];
+
+impl Blocklist {
+    pub(super) fn new(urls: Urls) -> Self {
+        Self { urls, has_adblock_syntax: false, zone: Zone::default() }
+    }
+
+    /// The name on a line of one of the three forms that nearly all lines of long lists have. Their parsers
+    /// would give the same.
+    #[inline]
+    fn common_form<'a>(&mut self, line: &'a [u8]) -> Option<&'a [u8]> {
+        if let [b'|', b'|', name @ .., b'^'] = line {
+            let name = is_ordinary(name).then_some(name);
+            self.has_adblock_syntax |= name.is_some();
+            return name;
+        }
+        match line.strip_prefix(b"0.0.0.0 ").or_else(|| line.strip_prefix(b"127.0.0.1 ")) {
+            Some(name) => (is_ordinary(name) && !name.starts_with(b"local")).then_some(name),
+            None => (!self.has_adblock_syntax && is_ordinary(line)).then_some(line),
+        }
+    }
+
+    pub(super) fn parse(&mut self, line: &[u8], found: Found<'_>) {
+        if let Some(name) = self.common_form(line) {
+            return found(Item::Entry(name));
+        }
+        // A comment must not hide the rest of a list whose lines end with a bare CR.
+        for line in String::from_utf8_lossy(line).split('\r') {
+            let line = line.trim_start_matches('\u{feff}').trim();
+            self.has_adblock_syntax |= line.starts_with('!');
+            if line.is_empty() || line.starts_with(['#', '!', ';']) || line.starts_with("// ") {
+                continue;
+            }
+            if !SYNTAXES.iter().any(|syntax| (syntax.read)(self, line, found)) {
+                plain::read(self.urls, line, found);
+            }
+        }
+    }
+}
+
+/// The name of the blocklist syntax that a line plainly has.
+pub fn syntax_of(line: &str) -> Option<&'static str> {
+    let has_it = |syntax: &&Syntax| {
+        let mut is_junk = false;
+        let mut found = |item: Item<'_>| is_junk |= matches!(item, Item::Junk(_));
+        (syntax.is_telling)(line)
+            && (syntax.read)(&mut Blocklist::new(Urls::Refused), line, &mut found)
+            && !is_junk
+    };
+    SYNTAXES.iter().find(has_it).map(|syntax| syntax.name)
+}
