@@ -6,6 +6,7 @@ use std::sync::Arc;
 use maybeset::{HashedKey, Hasher};
 
 use crate::advice;
+use crate::fields::Origin;
 use crate::lists::Findings;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
@@ -62,6 +63,7 @@ pub struct Batch {
 struct Extract {
     /// The key's bytes in the batch's `key_text`.
     key: Range<usize>,
+    origin: Origin,
     line: u64,
     /// In milliseconds since 1970.
     time: u64,
@@ -201,9 +203,15 @@ impl Batch {
     }
 
     /// Adds a record whose key is the `key_text` from `key_start` on.
-    pub(crate) fn push(&mut self, record: Range<u32>, key_start: usize, line: u64, time: u64) {
+    pub(crate) fn push(
+        &mut self,
+        record: Range<u32>,
+        (key_start, origin): (usize, Origin),
+        line: u64,
+        time: u64,
+    ) {
         self.records.push(record);
-        self.extracts.push(Extract { key: key_start..self.key_text.len(), line, time });
+        self.extracts.push(Extract { key: key_start..self.key_text.len(), origin, line, time });
     }
 
     pub(crate) fn push_keyless(&mut self, bytes: Range<u32>, kind: Row) {
@@ -247,6 +255,7 @@ impl Batch {
                 records.push(record.clone());
                 extracts.push(Extract {
                     key: key_text.len()..key_text.len() + key.len(),
+                    origin: Origin::default(),
                     line,
                     time,
                 });
@@ -326,6 +335,22 @@ impl Batch {
         let terminator = self.buffer[record.end as usize - 1];
         let before = &self.buffer[..record.start as usize];
         self.first_line + memchr::memchr_iter(terminator, before).count() as u64
+    }
+
+    /// Appends a key's record with stars for these ranges of the key, which are in order and do not overlap. The
+    /// key must be the whole record or one field of it.
+    pub fn mask(
+        &self,
+        index: usize,
+        ranges: impl Iterator<Item = Range<usize>>,
+        masked: &mut Vec<u8>,
+    ) {
+        let index = self.view.start + index;
+        let record = slice(&self.buffer, &self.records[index]);
+        match self.extracts.get(index) {
+            Some(extract) => extract.origin.mask(record, self.text(index), ranges, masked),
+            None => maybeset::integration::mask(record, ranges, masked),
+        }
     }
 
     /// The source and line of a key's record, such as `users.csv:7`.

@@ -43,7 +43,8 @@ impl ReadOptions {
         Ok(())
     }
 
-    pub(crate) fn terminator(&self) -> u8 {
+    /// What ends a record.
+    pub fn terminator(&self) -> u8 {
         if self.zero_terminated { 0 } else { b'\n' }
     }
 

@@ -67,6 +67,15 @@ fn bad_record_actions() -> impl TypedValueParser<Value = BadRecords> {
 }
 
 impl Reading {
+    pub fn has_compound_key(&self) -> bool {
+        self.options().fields.len() > 1
+    }
+
+    /// What ends a record.
+    pub fn terminator(&self) -> u8 {
+        self.options().terminator()
+    }
+
     /// Reads one file, as it is read when no flag is given.
     pub fn of(file: &Path) -> Self {
         Self { files: vec![file.into()], ..Self::default() }

@@ -46,6 +46,7 @@ mod removing;
 mod secrets;
 mod serving;
 mod sharing;
+mod spans;
 mod state;
 mod static_filters;
 mod swapped;

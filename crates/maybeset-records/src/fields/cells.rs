@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 
+use super::value::{Origin, Spelling, Value};
 use crate::advice;
 use crate::message::Message;
 
@@ -32,6 +33,13 @@ impl Cell {
 
     pub fn is_blank(&self, row: &[u8]) -> bool {
         row[self.text.clone()].trim_ascii().is_empty()
+    }
+
+    #[inline]
+    pub fn read(&self, row: &[u8], value: &mut Value) {
+        let spelling = if self.is_quoted { Spelling::QuotedCell } else { Spelling::Plain };
+        value.origin = Origin::new(self.text.clone(), spelling);
+        self.copy(row, &mut value.text);
     }
 
     pub fn copy(&self, row: &[u8], value: &mut Vec<u8>) {

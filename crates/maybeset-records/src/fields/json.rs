@@ -8,6 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAcce
 use serde_json::value::RawValue;
 
 use super::header::Parsed;
+use super::value::{Origin, Spelling, Value};
 use crate::advice;
 use crate::message::Message;
 
@@ -31,13 +32,20 @@ impl Paths {
         }
     }
 
-    pub fn read(&mut self, line: &[u8], values: &mut [Vec<u8>]) -> Parsed {
+    pub fn read(&mut self, line: &[u8], values: &mut [Value]) -> Parsed {
         if line.trim_ascii_start().is_empty() {
             return Parsed::Nothing;
         }
         let search = |json: &[u8]| {
             self.found.fill(false);
-            Search { paths: &self.dotted, depth: 0, values, found: &mut self.found }.run(json)
+            let search = Search {
+                record: json,
+                paths: &self.dotted,
+                depth: 0,
+                values,
+                found: &mut self.found,
+            };
+            search.run(json).inspect(|()| relocate(values, json, line))
         };
         if let Err(error) = leniently(line, search) {
             let (text, column) = (without_position(&error), error.column());
@@ -62,12 +70,35 @@ fn with_array_advice(reason: Message, line: &[u8]) -> Message {
 }
 
 /// Copies out the key of an array's element that is itself the key.
-pub fn read_whole(element: &[u8], value: &mut Vec<u8>) -> Parsed {
-    let read =
-        |json: &[u8]| serde_json::from_slice::<IgnoredAny>(json).and_then(|_| copy(json, value));
+pub fn read_whole(element: &[u8], value: &mut Value) -> Parsed {
+    let read = |json: &[u8]| {
+        serde_json::from_slice::<IgnoredAny>(json)?;
+        copy(json, json, value).inspect(|()| relocate(std::slice::from_mut(value), json, element))
+    };
     match leniently(element, read) {
         Ok(()) => Parsed::Record,
         Err(error) => Parsed::Bad(Message::new(format!("not JSON: {}", without_position(&error)))),
+    }
+}
+
+/// Turns the origins in what [`standard_json`] made of a record into those in the record itself.
+#[inline]
+fn relocate(values: &mut [Value], standard: &[u8], record: &[u8]) {
+    if standard.len() == record.len() {
+        return;
+    }
+    let shift = |offset: u32| {
+        let (mut ours, mut theirs) = (0, 0);
+        while ours < offset as usize && theirs < record.len() {
+            let constant = CONSTANTS.iter().find(|(old, _)| record[theirs..].starts_with(old));
+            let constant = constant.filter(|_| standard.get(ours) != record.get(theirs));
+            let (old, new) = constant.map_or((1, 1), |(old, new)| (old.len(), new.len()));
+            (ours, theirs) = (ours + new, theirs + old);
+        }
+        theirs as u32
+    };
+    for Value { origin: Origin { bytes, .. }, .. } in values {
+        *bytes = shift(bytes.start)..shift(bytes.end);
     }
 }
 
@@ -89,10 +120,11 @@ fn leniently(
     })
 }
 
+const CONSTANTS: [(&[u8], &[u8]); 3] =
+    [(b"NaN", b"null"), (b"Infinity", b"\"Infinity\""), (b"-Infinity", b"\"-Infinity\"")];
+
 /// Replaces the constants that Python writes and JSON lacks. `NaN` is a missing value, as `null` is.
 pub fn standard_json(json: &[u8]) -> Cow<'_, [u8]> {
-    const CONSTANTS: [(&[u8], &[u8]); 3] =
-        [(b"NaN", b"null"), (b"Infinity", b"\"Infinity\""), (b"-Infinity", b"\"-Infinity\"")];
     let (mut standard, mut copied, mut at, mut in_string) = (Vec::new(), 0, 0, false);
     while let Some(&byte) = json.get(at) {
         match byte {
@@ -148,9 +180,10 @@ fn dotted(path: &str) -> String {
 
 /// A visit to an object or an array, which the first `depth` bytes of the paths have led to.
 struct Search<'a> {
+    record: &'a [u8],
     paths: &'a [String],
     depth: usize,
-    values: &'a mut [Vec<u8>],
+    values: &'a mut [Value],
     found: &'a mut [bool],
 }
 
@@ -181,14 +214,21 @@ impl Search<'_> {
             }
             if depth == path.len() {
                 self.found[index] = true;
-                copy(json, &mut self.values[index])?;
+                copy(json, self.record, &mut self.values[index])?;
             } else if json == b"null" && !self.found[index] {
                 // Every field of a null is null.
                 self.found[index] = true;
                 self.values[index].clear();
             } else if matches!(json, [b'{' | b'[', ..]) {
                 let (values, found) = (&mut self.values[index..], &mut self.found[index..]);
-                Search { paths: &self.paths[index..=index], depth, values, found }.run(json)?;
+                Search {
+                    record: self.record,
+                    paths: &self.paths[index..=index],
+                    depth,
+                    values,
+                    found,
+                }
+                .run(json)?;
             }
         }
         Ok(())
@@ -196,7 +236,13 @@ impl Search<'_> {
 }
 
 /// A string stands for its text, null for no text, and any other value for its JSON as it is written.
-fn copy(json: &[u8], value: &mut Vec<u8>) -> serde_json::Result<()> {
+fn copy(json: &[u8], record: &[u8], value: &mut Value) -> serde_json::Result<()> {
+    let start = json.as_ptr().addr() - record.as_ptr().addr();
+    value.origin = match json {
+        [b'"', ..] => Origin::new(start + 1..start + json.len() - 1, Spelling::JsonString),
+        _ => Origin::new(start..start + json.len(), Spelling::Json),
+    };
+    let value = &mut value.text;
     value.clear();
     match json {
         b"null" => {}

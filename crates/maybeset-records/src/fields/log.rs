@@ -2,6 +2,7 @@
 
 use super::cells::{Cell, Dialect, split_at_blanks};
 use super::header::{Columns, Parsed, is_comment, is_directive, is_number};
+use super::value::Value;
 use crate::advice;
 use crate::batch::Batch;
 use crate::message::{Message, Result, excerpt};
@@ -56,7 +57,7 @@ impl Log {
         &mut self,
         row: &[u8],
         line: u64,
-        values: &mut [Vec<u8>],
+        values: &mut [Value],
         batch: &Batch,
     ) -> Result<Parsed> {
         let here = |message: Message| message.at(&batch.source, line);
@@ -103,14 +104,14 @@ impl Log {
         for (value, &column) in values.iter_mut().zip(&*wanted) {
             value.clear();
             if let Some(cell) = self.cells.get(column) {
-                cell.copy(row, value);
+                cell.read(row, value);
             }
             // These formats write a mark where a value is missing.
-            if self.declared.is_some() && matches!(&value[..], b"-" | b"(empty)") {
+            if self.declared.is_some() && matches!(&value.text[..], b"-" | b"(empty)") {
                 value.clear();
             }
         }
-        if let (Some(_), Some(time), Some(&column)) =
+        if let (Some(_), Some(Value { text: time, .. }), Some(&column)) =
             (&self.options.time, values.last_mut(), wanted.last())
         {
             let later = self.cells.iter().skip(column).skip(1).take(TIME_FIELDS - 1);

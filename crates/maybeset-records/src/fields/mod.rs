@@ -5,6 +5,7 @@ mod header;
 mod json;
 mod log;
 mod table;
+mod value;
 
 use std::io::Write;
 use std::ops::Range;
@@ -18,6 +19,8 @@ pub use json::{paths_in, standard_json};
 use log::Log;
 pub use table::DELIMITERS;
 use table::Table;
+use value::Value;
+pub use value::{Origin, Spelling};
 
 use crate::batch::{Batch, Row, slice, without_ending};
 use crate::message::{Message, Result, excerpt};
@@ -47,7 +50,7 @@ pub struct Fields {
     purpose: Purpose,
     parser: Parser,
     /// The text of each wanted field in the record at hand.
-    values: Vec<Vec<u8>>,
+    values: Vec<Value>,
     /// Whether a record's time has been read.
     has_time: AtomicBool,
     /// A table's comments are printed unless it goes under the header of another.
@@ -79,7 +82,7 @@ impl Fields {
             options: options.clone(),
             purpose,
             parser,
-            values: options.wanted().map(|_| Vec::new()).collect(),
+            values: options.wanted().map(|_| Value::default()).collect(),
             has_time: AtomicBool::new(false),
             prints_comments: purpose.prints() && !follows_a_table,
         })
@@ -127,7 +130,7 @@ impl Fields {
             [] => Parsed::Nothing,
             element if self.options.wants_fields() => paths.read(element, &mut self.values),
             element => {
-                self.values.resize(1, Vec::new());
+                self.values.resize(1, Value::default());
                 json::read_whole(element, &mut self.values[0])
             }
         };
@@ -230,7 +233,7 @@ impl Fields {
     fn add_parsed(
         &self,
         parsed: Parsed,
-        values: &[Vec<u8>],
+        values: &[Value],
         record: &[u8],
         bytes: Range<u32>,
         line: u64,
@@ -257,7 +260,7 @@ impl Fields {
     /// Adds a record whose values have been found to the batch, or says what is wrong with it.
     fn add_record(
         &self,
-        values: &[Vec<u8>],
+        values: &[Value],
         record: &[u8],
         bytes: &Range<u32>,
         line: u64,
@@ -266,7 +269,7 @@ impl Fields {
         let (key, time) = values.split_at(values.len() - usize::from(self.options.time.is_some()));
         let time = match time.first() {
             None => 0,
-            Some(text) => {
+            Some(Value { text, .. }) => {
                 let is_first = !self.has_time.load(Relaxed);
                 let time = time::parse(text, is_first);
                 if is_first && time.is_ok() {
@@ -275,7 +278,7 @@ impl Fields {
                 time.map_err(|reason| format!("{} {reason}", excerpt(text)))?
             }
         };
-        if !key.is_empty() && key.iter().all(Vec::is_empty) {
+        if !key.is_empty() && key.iter().all(|value| value.text.is_empty()) {
             batch.push_keyless(bytes.clone(), Row::EmptyKey);
             batch.empty_keys.record(|| Message::new(format_args!("{}:{line}", batch.source)));
             return Ok(());
@@ -284,10 +287,10 @@ impl Fields {
         let start = text.len();
         match key {
             [] => text.extend(without_ending(record)),
-            [value] => text.extend(value),
+            [value] => text.extend(&value.text),
             // Saved filters depend on this encoding.
             values => {
-                for value in values {
+                for Value { text: value, .. } in values {
                     write!(text, "{}:", value.len()).expect("a vector takes any write");
                     text.extend(value);
                     text.push(b',');
@@ -295,7 +298,12 @@ impl Fields {
             }
         }
         if text.len() > start || self.purpose != Purpose::List {
-            batch.push(bytes.clone(), start, line, time);
+            let origin = match key {
+                [] => Origin::new(0..text.len() - start, Spelling::Plain),
+                [value] => value.origin.clone(),
+                _ => Origin::default(),
+            };
+            batch.push(bytes.clone(), (start, origin), line, time);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::cells::{Cell, Dialect, ends_in_quotes};
 use super::header::{Columns, Parsed, is_comment, is_number};
+use super::value::Value;
 use crate::batch::{Batch, slice};
 use crate::lines::MAX_LINE;
 use crate::message::{Message, Note, Result, excerpt};
@@ -164,7 +165,7 @@ impl Table {
         &mut self,
         row: &[u8],
         line: u64,
-        values: &mut [Vec<u8>],
+        values: &mut [Value],
         batch: &mut Batch,
     ) -> Result<Parsed> {
         let Some(schema) = &self.schema else {
@@ -201,7 +202,7 @@ impl Table {
                 let reason = format!("the row ends before the field {field:?}");
                 return Ok(Parsed::Bad(Message::new(reason)));
             };
-            cell.copy(row, value);
+            cell.read(row, value);
         }
         Ok(Parsed::Record)
     }

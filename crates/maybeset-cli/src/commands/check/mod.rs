@@ -1,6 +1,7 @@
 //! `maybeset check`
 
 mod confirm;
+mod matches;
 
 use std::io::Write;
 use std::ops::ControlFlow;
@@ -18,15 +19,19 @@ use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
 Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
-was selected, 1 if none was, and 2 on an error.
+was selected or with --mask, 1 if none was, and 2 on an error.
 
 Examples:
   maybeset check block.mbs requests.txt
   maybeset check -v seen.mbs urls.txt --output unseen.txt.gz
   maybeset check --field url --confirm hosts.txt hosts.mbs requests.jsonl.gz
+  maybeset check -o block.mbs access.log | sort | uniq -c
+  maybeset check --mask --field message words.mbs chat.jsonl
   maybeset check --counts hits.mbs urls.txt
   maybeset check --format guava --keys int users.bin ids.txt
   echo \"$url\" | maybeset check -q block.mbs && echo blocked";
+
+const NOT_WITH_MATCHES: [&str; 6] = ["invert_match", "count", "counts", "quiet", "confirm", "time"];
 
 /// Print the lines that may be in a filter
 #[derive(clap::Args)]
@@ -52,6 +57,14 @@ pub struct Args {
     /// Put a key's count and a tab before its line. The filter must be a counting one
     #[arg(long, conflicts_with_all = ["invert_match", "count", "quiet"])]
     counts: bool,
+
+    /// Print each match on a line of its own, as it stands in the text
+    #[arg(short, long, conflicts_with_all = NOT_WITH_MATCHES)]
+    only_matching: bool,
+
+    /// Print every line, with a star for each character of a match
+    #[arg(long, conflicts_with = "only_matching", conflicts_with_all = NOT_WITH_MATCHES)]
+    mask: bool,
 
     /// Print nothing, and stop at the first selected line
     #[arg(short, long, conflicts_with = "output")]
@@ -107,6 +120,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             &filter,
             &mut output,
         )
+    } else if args.only_matching || args.mask {
+        matches::run(args, input, &filter, &mut output)
     } else if args.counts {
         print_counts(input, &filter, &mut output)
     } else {
@@ -121,7 +136,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             result => result?,
         }
     }
-    Ok(ExitCode::from(u8::from(selected == 0)))
+    Ok(ExitCode::from(u8::from(selected == 0 && !args.mask)))
 }
 
 fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
@@ -152,10 +167,15 @@ fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Resu
             ControlFlow::Continue(())
         })
     })?;
-    if let Some(hint) = hint.filter(|_| !has_matched) {
+    give_hint(hint.filter(|_| !has_matched));
+    Ok(selected)
+}
+
+/// Says why the input may have had no match.
+fn give_hint(hint: Option<impl std::fmt::Display>) {
+    if let Some(hint) = hint {
         say(format_args!("warning: {hint}"));
     }
-    Ok(selected)
 }
 
 fn print_counts(input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {

@@ -1,0 +1,51 @@
+//! `check -o` and `check --mask`: saying what matched.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Result, ensure};
+use maybeset::{Handle, Query};
+
+use super::Args;
+use crate::input::{Input, Row};
+use crate::output::Sink;
+
+/// Gives the number of records that have a match.
+pub fn run(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
+    ensure!(
+        !args.reading.has_compound_key(),
+        "-o and --mask take one --field, as several make a compound key"
+    );
+    let (mut matched, mut hint) = (0, None);
+    input.for_each(filter, |batch| {
+        let texts = Vec::from_iter(batch.texts());
+        let matches = filter.matches(&texts)?;
+        let has_match = |index| matches.overlapping(index).next().is_some();
+        matched += (0..texts.len()).filter(|&index| has_match(index)).count();
+        hint = hint.take().or_else(|| batch.hint.clone());
+        let (mut printed, mut ends) = (Vec::new(), vec![0]);
+        if args.mask {
+            output.prepare_for(batch);
+            for (row, record) in batch.selected(&vec![true; texts.len()], true) {
+                match row {
+                    Row::Keyed(index) if has_match(index) => {
+                        batch.mask(index, matches.covered(index), &mut printed);
+                    }
+                    _ => printed.extend_from_slice(record),
+                }
+                ends.push(printed.len());
+            }
+        } else {
+            for (index, text) in texts.iter().enumerate() {
+                for span in matches.spans(index) {
+                    printed.extend_from_slice(&text[span]);
+                    printed.push(args.reading.terminator());
+                    ends.push(printed.len());
+                }
+            }
+        }
+        output.records(ends.windows(2).map(|ends| &printed[ends[0]..ends[1]]))?;
+        Ok(ControlFlow::Continue(()))
+    })?;
+    super::give_hint(hint.filter(|_| matched == 0));
+    Ok(matched)
+}

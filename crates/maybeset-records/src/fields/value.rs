@@ -1,0 +1,97 @@
+//! A field's text, and the way back from it to the bytes of its record.
+
+use std::ops::Range;
+
+/// What a parser found for a wanted field.
+#[derive(Clone, Default)]
+pub struct Value {
+    pub text: Vec<u8>,
+    pub origin: Origin,
+}
+
+impl Value {
+    pub fn clear(&mut self) {
+        self.text.clear();
+    }
+}
+
+/// Where a text stands in its record, without any quotation marks around it.
+#[derive(Clone, Default)]
+pub struct Origin {
+    pub bytes: Range<u32>,
+    pub spelling: Spelling,
+}
+
+/// How a record writes a text.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Spelling {
+    #[default]
+    Plain,
+    /// With its quotation marks doubled.
+    QuotedCell,
+    /// With JSON's escapes.
+    JsonString,
+    /// The text is that of a JSON number, object or the like.
+    Json,
+}
+
+impl Origin {
+    #[inline]
+    pub fn new(bytes: Range<usize>, spelling: Spelling) -> Self {
+        Self { bytes: bytes.start as u32..bytes.end as u32, spelling }
+    }
+
+    /// Appends the record with a star for each character in these ranges of the text, which are in order and
+    /// do not overlap. The record stays well-formed, so tabs, line endings and JSON's punctuation stay.
+    pub fn mask(
+        &self,
+        record: &[u8],
+        text: &[u8],
+        ranges: impl Iterator<Item = Range<usize>>,
+        masked: &mut Vec<u8>,
+    ) {
+        let (start, end) = (self.bytes.start as usize, self.bytes.end as usize);
+        let (mut raw, mut at, mut ranges) = (&record[start..end], 0, ranges.peekable());
+        let is_json = self.spelling == Spelling::Json;
+        // Stars are no number, so they make a string.
+        let needs_quotes = is_json && !matches!(raw, [b'{' | b'[', ..]) && ranges.peek().is_some();
+        let mut in_string = !is_json || needs_quotes;
+        masked.extend_from_slice(&record[..start]);
+        masked.extend(needs_quotes.then_some(b'"'));
+        while !raw.is_empty() {
+            let (written, read) = self.spelling.first_lengths(raw, text.get(at));
+            let (unit, rest) = raw.split_at(written.min(raw.len()));
+            while ranges.next_if(|range| range.end <= at).is_some() {}
+            let is_mark = is_json && unit == b"\"";
+            let is_covered = ranges.peek().is_some_and(|range| range.start < at + read);
+            match text.get(at).filter(|_| is_covered && in_string && !is_mark) {
+                None | Some(b'\t' | b'\n' | b'\r') => masked.extend_from_slice(unit),
+                Some(0x80..=0xbf) => {}
+                Some(_) => masked.push(b'*'),
+            }
+            (raw, at, in_string) = (rest, at + read, in_string ^ is_mark);
+        }
+        masked.extend(needs_quotes.then_some(b'"'));
+        masked.extend_from_slice(&record[end..]);
+    }
+}
+
+impl Spelling {
+    /// The length of the first byte or escape as it is written, and as it is in the text, where it starts with
+    /// `first`.
+    fn first_lengths(self, raw: &[u8], first: Option<&u8>) -> (usize, usize) {
+        match (self, raw) {
+            (Self::QuotedCell, [b'"', ..]) => (2, 1),
+            (Self::JsonString, [b'\\', b'u', ..]) => {
+                match first.map_or(0, |first| first.leading_ones()) {
+                    4 => (12, 4),
+                    length => (6, length.max(1) as usize),
+                }
+            }
+            (Self::JsonString, [b'\\', ..]) => (2, 1),
+            (Self::Json, [b'\\', b'u', ..]) => (6, 6),
+            (Self::Json, [b'\\', ..]) => (2, 2),
+            _ => (1, 1),
+        }
+    }
+}
