@@ -92,15 +92,23 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
         })
     }
 
-    /// Whether a listed entry matches this suspect.
+    /// Whether a listed entry matches this suspect, in a place that no exception excuses.
     pub fn is_confirmed(&mut self, key: impl Key) -> Result<bool> {
-        let mut confirmed = false;
-        self.hasher.as_text(0, key.as_key(), |key| {
-            self.hasher.rule.candidates(key, Lengths::ALL, &mut self.scratch, |text, _| {
-                confirmed |= self.candidates.is_listed.get(text) == Some(&true);
+        let Self { filter, hasher, candidates, scratch } = self;
+        hasher.as_text(0, key.as_key(), |key| {
+            // A text may have been reported for a false positive, beside a listed entry that is excused.
+            let may_be_excused = hasher.rule.has_exceptions && hasher.rule.name.covers();
+            let matches = may_be_excused.then(|| filter.matches(&[key])).transpose()?;
+            let mut confirmed = false;
+            hasher.rule.candidates(key, Lengths::ALL, scratch, |text, place| {
+                confirmed = confirmed
+                    || candidates.is_listed.get(text) == Some(&true)
+                        && matches.as_ref().is_none_or(|matches| {
+                            matches.overlapping(0).any(|span| place.is_shown_at(&span))
+                        });
             });
-        })?;
-        Ok(confirmed)
+            Ok(confirmed)
+        })?
     }
 }
 

@@ -98,3 +98,23 @@ fn the_list_may_be_the_table_that_the_filter_was_built_from() {
             .prints("300\n");
     }
 }
+
+#[test]
+fn a_false_positive_is_not_confirmed_by_an_excused_entry_beside_it() {
+    let sandbox = Sandbox::new();
+    let others: String = (0..300).map(|n| format!("listed{n}.test\n")).collect();
+    for (rule, entry, allowed) in [
+        ("domain", "example.com", "good.example.com"),
+        ("url-prefix", "example.com/a", "example.com/a/b"),
+        ("phrase", "kill", "kill a process"),
+    ] {
+        sandbox.write("list", format!("{entry}\n{others}"));
+        sandbox.write("allow", allowed);
+        let build = format!("build f.mbs list --force --match {rule} --allow allow --rate 0.9");
+        sandbox.run(&build).succeeds();
+        let listed = format!("{allowed} and {entry}\n");
+        let texts: String = (0..20_000).map(|n| format!("{allowed} and h{n}.test\n")).collect();
+        assert!(!sandbox.members("f.mbs", &texts).is_empty(), "{rule}");
+        sandbox.feed("check f.mbs --confirm list", texts + &listed).succeeds().prints(listed);
+    }
+}

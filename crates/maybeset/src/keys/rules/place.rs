@@ -27,6 +27,14 @@ impl Place {
         self.start..self.end
     }
 
+    /// Whether a match that users are shown at `span` may be this one.
+    pub(crate) fn is_shown_at(self, span: &Range<usize>) -> bool {
+        match self.host_end {
+            0 => self.span() == *span,
+            host_end => (span.start..=span.end).contains(&host_end),
+        }
+    }
+
     /// The start and end by which places are compared. Candidates with equal ones are one match, and an
     /// exception excuses the matches that lie within its own.
     pub(crate) fn bounds(self) -> (usize, usize) {
