@@ -42,6 +42,8 @@ class Info:
     version: str | None
     may_have_lost_writes: bool
     when_full: WhenFull | None
+    bits: int | None
+    hashes: int | None
     counter_bits: int | None
     stuck_counters: int | None
     fingerprint_bits: int | None
@@ -65,12 +67,14 @@ def _texts(texts: Any) -> list[Any]:
 class Filter(_native.Container):
     """The base of all filters. Any number of threads may use one at once.
 
-    A key is a `str`, a bytes-like object, an integer or a UUID. Text is its UTF-8, and an integer
-    or a UUID is its `str`, so `42`, `"42"` and `b"42"` are one key.
+    A key is a `str`, a bytes-like object, an integer, a UUID, a `date` or a `Decimal`. Text is its
+    UTF-8, and the others stand for their text, so `42`, `"42"` and `b"42"` are one key. A tuple of
+    them is a compound key, as the command makes from several fields.
 
-    Batch calls take any iterable, a NumPy array, or a column from pandas, polars or pyarrow. They
-    give one answer for each row: as a NumPy array for an array or a column, if NumPy is installed,
-    and otherwise as a list. A null is never a member and is never stored, so it is always new.
+    Batch calls take any iterable, a NumPy array, or a column or a table from pandas, polars or
+    pyarrow. They give one answer for each row: as a NumPy array for an array, a column or a table,
+    if NumPy is installed, and otherwise as a list. A null is never a member and is never stored, so
+    it is always new. An open file gives its lines, as the command reads them.
 
     Every kind takes these keyword arguments:
 

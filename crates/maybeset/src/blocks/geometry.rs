@@ -44,9 +44,14 @@ impl Geometry {
         MAX_STRIPES.min(1 << self.segment_bits)
     }
 
+    /// The bits that a key sets: one in each lane of each block that it probes.
+    pub(crate) fn hashes(self) -> u32 {
+        self.probes as u32 * 8
+    }
+
     /// The keys that leave this many bits set.
     pub(crate) fn keys_for(self, ones: u64) -> f64 {
-        Estimate::keys_from_bits(ones, self.blocks * BLOCK_BYTES * 8, self.probes * 8)
+        Estimate::keys_from_bits(ones, self.blocks * BLOCK_BYTES * 8, self.hashes().into())
     }
 
     /// From the set bits of each lane, the key count and the exact chance that a random digest passes.

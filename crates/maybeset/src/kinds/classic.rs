@@ -16,7 +16,7 @@ use crate::keys::digest::{fold, scale};
 use crate::store::{Definition, Layer, Shape, Spec, Store, words};
 use crate::types::options::{MAX_CAPACITY, MIN_RATE};
 use crate::types::{
-    Abilities, Error, Estimate, Forecast, Kind, Options, Result, Stopped, WhenFull,
+    Abilities, Error, Estimate, Forecast, Info, Kind, Options, Result, Stopped, WhenFull,
 };
 
 pub(super) static DEFINITION: Definition = Definition {
@@ -202,6 +202,11 @@ impl Engine for Classic {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Classic)?;
         Ok(Self { layer: store.layer(0)?.clone(), store })
+    }
+
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        (info.bits, info.hashes) = (Some(self.bits()), Some(self.hashes()));
+        self.describe_fill(info)
     }
 
     fn store(&self) -> &Store {

@@ -40,6 +40,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     /// Adds what is particular to the kind. The default suits one whose fill counts its new keys.
     fn describe(&self, info: &mut Info) -> Result<()> {
+        self.describe_fill(info)
+    }
+
+    /// Sets `overfull` for a kind whose fill counts its new keys.
+    fn describe_fill(&self, info: &mut Info) -> Result<()> {
         let (store, rate) = (self.store(), || Ok(self.estimate_from_fill()?.rate));
         info.overfull = store.spec().is_overfull(info.layers, store.fill()?, rate)?;
         Ok(())

@@ -98,6 +98,10 @@ info! {
     longest_phrase: Option<u32> = "longest_phrase", WHOLE, optional: true;
     /// For the `phrase` rule, the most words that an entry may have.
     phrase_length: Option<u32> = "phrase_length", WHOLE, optional: true;
+    /// For `bloom` and `classic`, the number of its bits.
+    bits: Option<u64> = "bits", WHOLE, optional: true;
+    /// For `bloom` and `classic`, the bits that a key sets. In one that has grown, that is in the first layer.
+    hashes: Option<u32> = "hashes", WHOLE, optional: true;
     /// For `counting`, the bits of a counter.
     counter_bits: Option<u32> = "counter_bits", WHOLE, optional: true;
     /// For `counting`, the counters that have reached their top and will stay there.

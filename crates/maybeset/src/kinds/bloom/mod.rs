@@ -10,7 +10,7 @@ use super::series::{self, Growth, Series};
 use crate::blocks::{Blocks, Geometry, Kernel, Vector, model};
 use crate::keys::{Digest, HashPath, Key, KeyRef};
 use crate::store::{Definition, Layer, Locks, Shape, Spec, Store};
-use crate::types::{Abilities, Estimate, Forecast, Kind, Options, Result, Stopped, WhenFull};
+use crate::types::{Abilities, Estimate, Forecast, Info, Kind, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Bloom,
@@ -235,6 +235,11 @@ impl Engine for Bloom {
     }
 
     #[inline(always)]
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        (info.bits, info.hashes) = (Some(8 * info.bytes), Some(self.blocks().geometry.hashes()));
+        self.describe_fill(info)
+    }
+
     fn store(&self) -> &Store {
         &self.store
     }

@@ -332,8 +332,12 @@ impl ShardedSpec {
         let estimate = estimates.fold(Estimate::default(), Estimate::plus);
         let fill = layers().fold(0, |sum: u64, (_, fill)| sum.saturating_add(*fill));
         let state = layers().flat_map(|(layer, fill)| [layer.role, *fill]);
+        let bytes = layers().map(|(layer, _)| layer.bytes()).sum();
+        let of_bloom = layers().next().filter(|_| self.kind() == Kind::Bloom);
         let info = Info {
-            bytes: layers().map(|(layer, _)| layer.bytes()).sum(),
+            bytes,
+            bits: of_bloom.map(|_| 8 * bytes),
+            hashes: of_bloom.map(|(first, _)| first.geometry().hashes()),
             layers: contents.layers.len(),
             shards: Some(self.shards() as u32),
             version: Some(checksum(id.bytes().map(u64::from).chain(state))),
