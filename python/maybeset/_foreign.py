@@ -4,10 +4,12 @@ import atexit
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from decimal import Decimal
 from typing import Any, Self
 
 from . import _native
 from ._mutable import MutableFilter
+from ._reader import is_file
 from ._types import Answers, AnyOptions, Format, Key, Keys
 
 
@@ -66,12 +68,15 @@ class ForeignFilter(MutableFilter):
 
 
 def _as_pybloom(key: Any) -> Any:
+    if isinstance(key, Decimal):
+        return str(key)
     return repr(key) if isinstance(key, bytes | bytearray | bool) else key
 
 
 def _all_as_pybloom(keys: Any) -> Any:
-    is_column = any(
-        hasattr(keys, name) for name in ("dtype", "__arrow_c_array__", "__arrow_c_stream__")
+    is_column = is_file(keys) or any(
+        hasattr(keys, name)
+        for name in ("dtype", "columns", "__arrow_c_array__", "__arrow_c_stream__")
     )
     # One key where many are expected is left to be refused.
     return (

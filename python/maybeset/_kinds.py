@@ -1,28 +1,62 @@
 """The seven kinds of filter."""
 
 from datetime import datetime
-from typing import Literal, Self, Unpack
+from typing import Literal, Self, TypeVar, Unpack
 
 from . import _native
 from ._filter import Filter
 from ._mutable import Mergeable, MutableFilter, Removable
 from ._types import Answers, Key, Keys, Options, Seconds
 
+T = TypeVar("T")
 
-class BloomFilter(Mergeable):
+
+class BitArrayFilter(Mergeable):
+    """The base of the two kinds that keep one bit at each position."""
+
+    @property
+    def size(self) -> int:
+        """The number of its bits."""
+        return self.info().bits or 0
+
+    @property
+    def hash_count(self) -> int:
+        """The number of bits that a key sets."""
+        return self.info().hashes or 0
+
+
+def either(name: str, value: T | None, alias: str, other: T | None) -> T | None:
+    if value is not None and other is not None:
+        raise TypeError(f"{alias} is another name for {name}; give only one of them")
+    return other if value is None else value
+
+
+class BloomFilter(BitArrayFilter):
     """The fastest filter, for up to `capacity` keys. The default rate is 1e-6.
 
     Past its capacity, one in a file or on a server grows. One in memory loses no key, but its rate
-    rises, and it warns once.
+    rises, and it warns once. `item_count` and `fp_prob` are other names for `capacity` and `rate`.
     """
 
     _kind = "bloom"
 
-    def __new__(cls, capacity: int, rate: float | None = None, **options: Unpack[Options]) -> Self:
+    def __new__(
+        cls,
+        capacity: int | None = None,
+        rate: float | None = None,
+        *,
+        item_count: int | None = None,
+        fp_prob: float | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        capacity = either("capacity", capacity, "item_count", item_count)
+        if capacity is None:
+            raise TypeError(f"{cls.__name__}() needs a capacity")
+        rate = either("rate", rate, "fp_prob", fp_prob)
         return cls._create(capacity=capacity, rate=rate, **options)
 
 
-class ClassicFilter(Mergeable):
+class ClassicFilter(BitArrayFilter):
     """The textbook Bloom filter: a little smaller than `BloomFilter`, and slower."""
 
     _kind = "classic"

@@ -1,9 +1,9 @@
 """What filters that take more keys can do, and what only some of them can."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 from . import _native
+from ._batches import each
 from ._claim import Claim
 from ._filter import Filter
 from ._types import Answers, Key, Keys
@@ -69,11 +69,9 @@ class MutableFilter(Filter):
         """
         return Claim(_native.Claim(self, [key]))
 
-    def claim_many(self, keys: Iterable[Key], /) -> Claim:
+    def claim_many(self, keys: Keys, /) -> Claim:
         """`claim` several keys, which are committed or released together."""
-        if isinstance(keys, str | bytes | bytearray | memoryview):
-            raise TypeError("expected many keys, not one; put it in a list")
-        return Claim(_native.Claim(self, list(keys)))
+        return Claim(_native.Claim(self, list(each(keys))))
 
     def clear(self) -> None:
         """Forget every key."""

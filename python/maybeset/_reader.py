@@ -3,14 +3,21 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from . import _native
 from ._types import FilePath, KeyType, MatchRule
 
+# How a file is read if nothing is said of it.
+_PLAIN: dict[str, object] = {
+    **dict.fromkeys(["input", "delimiter", "header", "bad_records", "encoding"]),
+    **dict.fromkeys(["no_quotes", "zero_terminated", "for_lookups"], False),
+    "field": [],
+}
+
 
 class InputWarning(UserWarning):
-    """`read_keys` skipped some records, or made a guess about the file that may be wrong."""
+    """Some records of a file were skipped, or a guess about the file may be wrong."""
 
 
 def read_keys(
@@ -53,7 +60,7 @@ def read_keys(
     """
     if bad_records not in ("error", "skip"):
         raise ValueError(f"invalid bad_records {bad_records!r}: expected error or skip")
-    arguments = {
+    arguments = _PLAIN | {
         "field": _fields(field),
         "input": input,
         "delimiter": delimiter,
@@ -78,6 +85,45 @@ def read_keys(
             yield from batch
 
 
+def is_file(keys: object) -> bool:
+    return hasattr(keys, "readline") and hasattr(keys, "read")
+
+
+def entries(file: Any, settings: _native.Settings) -> Iterator[bytes]:
+    """The keys that `maybeset add` would store from an open file, in a filter like this."""
+    reader = _native.KeyReader(_name(file), _AsBytes(file), _PLAIN, settings)
+    while (batch := reader.read(_warn_from_batch)) is not None:
+        yield from batch
+
+
+def lines(file: Any, keys: KeyType = "bytes") -> Iterator[bytes | None]:
+    """The keys that `maybeset check` would look up. A blank line among integers is a null."""
+    arguments, settings = _PLAIN | {"for_lookups": True}, _native.Settings(capacity=1)
+    reader = _native.KeyReader(_name(file), _AsBytes(file), arguments, settings)
+    while (batch := reader.read(_warn_from_batch)) is not None:
+        yield from (line.strip() or None for line in batch) if keys == "int" else batch
+
+
+def _name(file: object) -> str:
+    name = getattr(file, "name", None)
+    if name and isinstance(name, str | bytes | os.PathLike):
+        return os.fsencode(name).decode(errors="replace")
+    return "<file>"
+
+
+class _AsBytes:
+    """Reads a binary file as it is, and a text file as UTF-8."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self._rest = file, b""
+
+    def read(self, size: int) -> bytes:
+        part = self._rest or self._file.read(size)
+        part = part.encode(errors="surrogateescape") if isinstance(part, str) else bytes(part)
+        self._rest = part[size:]
+        return part[:size]
+
+
 def _fields(field: str | int | Sequence[str | int] | None) -> list[str]:
     if field is None:
         return []
@@ -88,3 +134,7 @@ def _fields(field: str | int | Sequence[str | int] | None) -> list[str]:
 
 def _warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def _warn_from_batch(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=4)

@@ -1,7 +1,8 @@
 """Names for the types of arguments and results."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 from os import PathLike
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
 from uuid import UUID
@@ -15,7 +16,8 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Key: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex | UUID
+Value: TypeAlias = str | bytes | bytearray | memoryview | SupportsIndex | UUID | date | Decimal
+Key: TypeAlias = Value | tuple[Value | None, ...]
 Keys: TypeAlias = Iterable[Key | None] | ArrowArray | ArrowStream
 # A list, or a NumPy array if the keys were an array or a column and NumPy is installed.
 Answers: TypeAlias = Any

@@ -139,11 +139,11 @@ def test_a_null_is_never_a_member_and_never_added():
     [
         np.array([1.0]),
         np.array([True]),
-        np.zeros(1, "i4,i4"),
-        np.array(["2020"], "datetime64[ns]"),
+        np.zeros(1, "i4,f4"),
+        np.array([1], "timedelta64[ns]"),
         pa.array([1.0]),
         pa.array([[1]]),
-        pa.array([1], pa.timestamp("s")),
+        pa.array([1], pa.duration("s")),
         pl.Series([True]),
         pd.Series([1, None]),
         pd.Series(pd.period_range("2020", periods=1)),
@@ -151,19 +151,8 @@ def test_a_null_is_never_a_member_and_never_added():
     ],
 )
 def test_a_column_of_other_values_is_a_type_error(column):
-    with pytest.raises(TypeError, match="must be strings, bytes or integers"):
+    with pytest.raises(TypeError, match="must be strings, bytes, integers"):
         maybeset.BloomFilter(10).add_many(column)
-
-
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table])
-def test_a_whole_frame_is_refused(frame):
-    with pytest.raises(TypeError, match="not a table"):
-        maybeset.BloomFilter(10).update(frame({"url": ["a"]}))
-
-
-def test_a_matrix_is_refused():
-    with pytest.raises(ValueError, match="one dimension"):
-        maybeset.BloomFilter(10).update(np.zeros((2, 2), int))
 
 
 @pytest.mark.parametrize("method", ["__arrow_c_array__", "__arrow_c_stream__"])

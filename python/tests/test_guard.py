@@ -250,12 +250,13 @@ def test_the_keys_of_a_batch_that_fails_are_still_found(table, filled):
 
 
 @pytest.mark.parametrize(("key", "function"), [(1.5, None), (None, None), (b"late", str.lower)])
-def test_an_add_that_never_reaches_the_filter_opens_the_breaker(table, filled, key, function):
+@pytest.mark.parametrize("call", ["add", "add_many"])
+def test_an_add_that_never_reaches_the_filter_opens_the_breaker(table, filled, key, function, call):
     guard = table.guard(filled(rate=1e-9), key=function, on_open=id)
     guard.rebuild(table.names)
     table.insert("late")
     with pytest.raises(TypeError):
-        guard.add(key)
+        getattr(guard, call)(key)
     assert "late" in guard and guard.stats().alarm == "bypassed"
 
 
@@ -314,8 +315,8 @@ def test_errors_of_the_database_pass_through_and_change_nothing(table, filled):
     for call in [lambda: guard.rebuild(table.names), lambda: guard.get(USERS[0])]:
         with pytest.raises(sqlite3.OperationalError):
             call()
-    with pytest.raises(TypeError, match="not tuple"):
-        guard.rebuild(lambda: table.db.execute("SELECT name FROM away"))
+    with pytest.raises(TypeError, match="not float"):
+        guard.rebuild(lambda: table.db.execute("SELECT 0.5 FROM away"))
     with pytest.raises(ValueError, match="inside a rebuild"):
         guard.rebuild(lambda: guard.rebuild(list))
     table.db.execute("ALTER TABLE away RENAME TO users")
@@ -383,7 +384,7 @@ def test_bad_arguments_leave_the_filter_with_its_owner(table, error, options):
     assert f.add("a")
 
 
-@pytest.mark.parametrize("key", [None, 1.5, ("a",)])
+@pytest.mark.parametrize("key", [None, 1.5, ["a"]])
 def test_anything_but_a_key_is_a_type_error(table, key):
     guard = table.guard(maybeset.BloomFilter(10))
     for call in [guard.add, guard.get, lambda key: guard.adding(key).__enter__()]:

@@ -21,8 +21,9 @@ class Number(enum.IntEnum):
 
 
 FIVES = [5, "5", b"5", bytearray(b"5"), memoryview(b"5x")[::2], Text("5"), Raw(b"5"), Number.FIVE]
+FIVES += [(5,), Decimal("5.00")]
 FIVES += [np.int8(5), np.uint8(5), np.int64(5), np.uint64(5), np.str_("5"), np.bytes_(b"5")]
-NOT_KEYS = [1.0, (1,), [1], object(), Decimal(1), np.float32(1), np.float64(1), np.True_]
+NOT_KEYS = [1.0, (), (1.0,), (1, (2,)), [1], object(), np.float32(1), np.float64(1), np.True_]
 NOT_KEYS += [np.datetime64("2020"), np.array([1, 2])]
 
 

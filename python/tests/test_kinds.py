@@ -211,3 +211,26 @@ def test_the_default_rate_of_phrases_suits_long_texts(command):
     assert {f.rate for f in [static, *others, maybeset.plan(10, match="phrase")]} == {1e-12}
     texts = (" ".join(map(str, range(n * 50_000, (n + 1) * 50_000))) for n in range(200))
     assert not any(static.contains_many(texts))
+
+
+def test_a_bloom_filter_takes_the_tutorial_s_argument_names():
+    f = maybeset.BloomFilter(item_count=20, fp_prob=0.05)
+    assert (f.capacity, f.rate) == (20, 0.05)
+    for arguments in [
+        {},
+        {"capacity": 1, "item_count": 1},
+        {"capacity": 1, "rate": 0.1, "fp_prob": 0.1},
+    ]:
+        with pytest.raises(TypeError, match=r"capacity|rate"):
+            maybeset.BloomFilter(**arguments)
+
+
+@pytest.mark.parametrize(("rate", "hashes"), [(0.01, 8), (1e-4, 16)])
+def test_size_and_hash_count_are_the_same_in_every_place(serve, valkey, rate, hashes):
+    bloom, classic = maybeset.BloomFilter(100_000, rate), maybeset.ClassicFilter(1_000_000, 0.01)
+    assert (bloom.size, bloom.hash_count) == (8 * bloom.info().bytes, hashes)
+    assert (classic.size, classic.hash_count) == (9_592_955, 7)
+    for f, name in [(classic, "f.mbs"), (classic, f"{serve().url}/f"), (bloom, f"{valkey}/f")]:
+        f.save(name)
+        stored = maybeset.open(name)
+        assert (stored.size, stored.hash_count) == (f.size, f.hash_count)

@@ -10,7 +10,8 @@ use pyo3::{IntoPyObjectExt, ffi};
 
 use crate::column::{Column, Columns, Rows};
 use crate::errors::OrRaise;
-use crate::{forms, memory};
+use crate::memory;
+use crate::target::Target;
 
 /// The rows in one call of the engine.
 const STEP: usize = 8192;
@@ -99,9 +100,10 @@ pub fn each(
 /// [`each`] for all of a batch's keys as a new filter stores them, with other threads free to run meanwhile.
 pub fn each_of(
     keys: &Bound<'_, PyAny>,
+    target: Target<'_>,
     mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
 ) -> PyResult<()> {
-    Columns::new(keys)?.try_for_each(|column| each_in(keys.py(), &column?, &mut take))
+    Columns::new(keys, target)?.try_for_each(|column| each_in(keys.py(), &column?, &mut take))
 }
 
 /// [`each_of`] for one column.
@@ -110,7 +112,7 @@ pub fn each_in(
     column: &Column,
     mut take: impl FnMut(Keys<'_>) -> Result<(), Error> + Send,
 ) -> PyResult<()> {
-    each(py, &|work| py.detach(work), column, |rows| forms::with_keys(rows, &mut take))
+    each(py, &|work| py.detach(work), column, |rows| rows.with_keys(&mut take))
 }
 
 pub fn takes_one_call(column: &Column) -> bool {

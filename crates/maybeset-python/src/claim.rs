@@ -10,6 +10,8 @@ use crate::errors::OrRaise;
 use crate::gil::{DroppedDetached, between_forks};
 use crate::handle::Handle;
 use crate::key::{self, with_key};
+use crate::record;
+use crate::target::{Purpose, Target};
 
 #[pyclass(frozen, module = "maybeset._native")]
 pub struct Claim {
@@ -51,6 +53,9 @@ impl Claim {
     #[new]
     fn new(py: Python<'_>, handle: &Handle, keys: Vec<Bound<'_, PyAny>>) -> PyResult<Self> {
         let filter = handle.held.in_use()?;
+        let target = Target::new(&filter, Purpose::Entries);
+        let keys = keys.iter().map(|key| record::expect_key(key, &target));
+        let keys = keys.collect::<PyResult<Vec<_>>>()?;
         let mut are_stored = vec![false; keys.len()];
         let uuids = keys.iter().map(key::uuid).collect::<PyResult<Vec<_>>>()?;
         // An older filter may hold a UUID in its other form.

@@ -7,35 +7,9 @@
 
 use maybeset::{Change, Error, Handle, KeyRef, Keys, Query, Stopped};
 
-use crate::column::{Rows, Special, unpadded};
-use crate::key::uuid_text;
+use crate::column::{Rows, Special, bytes, unpadded};
 
 type Answers<A> = Result<Vec<A>, Error>;
-
-/// Passes on the keys in the form that a new filter stores.
-pub fn with_keys<T>(
-    rows: Rows<'_>,
-    read: impl FnOnce(Keys<'_>) -> Result<T, Error>,
-) -> Result<T, Error> {
-    match rows.special {
-        Special::None => read(rows.keys),
-        Special::Uuids(indices) => {
-            let mut keys = rows.keys.to_vec();
-            let texts: Vec<_> =
-                indices.iter().map(|&index| uuid_text(bytes(keys[index]))).collect();
-            for (&index, text) in indices.iter().zip(&texts) {
-                keys[index] = KeyRef::Bytes(text);
-            }
-            read(Keys::Any(&keys))
-        }
-        Special::Padded => Err(Error::invalid(
-            "array",
-            "of binary keys with NumPy's type S",
-            "a type that keeps a key's final zero bytes; use array.view(f\"V{array.itemsize}\"), or \
-             array.astype(object) if those bytes are padding",
-        )),
-    }
-}
 
 pub fn find(filter: &Handle, rows: Rows<'_>) -> Answers<bool> {
     let find = |keys: Keys<'_>| filter.find(keys);
@@ -92,7 +66,7 @@ fn in_both<A: Copy>(
     }
     let info = filter.info()?;
     if info.key_version >= Some(2) {
-        return with_keys(rows, act);
+        return rows.with_keys(act);
     }
     let both = |stored: Keys<'_>, other: Keys<'_>, indices: &[usize]| {
         let other = other.to_vec();
@@ -106,9 +80,9 @@ fn in_both<A: Copy>(
     match rows.special {
         // A key can be removed only in the form that it was stored in, so these kinds keep to the old one.
         Special::Uuids(indices) if info.kind.removes() => {
-            with_keys(rows, |text| both(rows.keys, text, indices))
+            rows.with_keys(|text| both(rows.keys, text, indices))
         }
-        Special::Uuids(indices) => with_keys(rows, |text| both(text, rows.keys, indices)),
+        Special::Uuids(indices) => rows.with_keys(|text| both(text, rows.keys, indices)),
         _ => {
             let whole = || rows.keys.iter().map(bytes);
             let trimmed = Vec::from_iter(whole().map(|key| KeyRef::Bytes(unpadded(key))));
@@ -116,8 +90,4 @@ fn in_both<A: Copy>(
             both(Keys::Any(&trimmed), rows.keys, &Vec::from_iter(padded.map(|(index, _)| index)))
         }
     }
-}
-
-fn bytes(key: KeyRef<'_>) -> &[u8] {
-    if let KeyRef::Bytes(bytes) = key { bytes } else { &[] }
 }

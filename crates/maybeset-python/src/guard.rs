@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use maybeset::integration::AsBackend;
-use maybeset::{Alarm, Error, Key, KeyRef, Rebuild};
+use maybeset::{Alarm, Error, Info, Key, KeyRef, Rebuild};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -20,6 +20,8 @@ use crate::errors::{OrRaise, exception};
 use crate::gil::{DroppedDetached, forks};
 use crate::handle::Handle;
 use crate::key::{self, with_key};
+use crate::record;
+use crate::target::{Purpose, Target};
 
 /// What may go wrong in a call that runs both the engine and Python.
 struct Raised(PyErr);
@@ -47,9 +49,9 @@ impl Copied {
         }
     }
 
-    fn all(keys: &Bound<'_, PyAny>) -> PyResult<Vec<Self>> {
+    fn all(keys: &Bound<'_, PyAny>, target: Target<'_>) -> PyResult<Vec<Self>> {
         let mut all = Vec::new();
-        batch::each_of(keys, |keys| {
+        batch::each_of(keys, target, |keys| {
             all.extend(keys.iter().map(Self::new));
             Ok(())
         })?;
@@ -98,6 +100,8 @@ impl Write {
 #[pyclass(frozen, module = "maybeset._native")]
 pub struct Guard {
     guard: DroppedDetached<maybeset::Guard>,
+    /// The first filter's. A rebuild keeps its way of reading keys.
+    info: Info,
     #[pyo3(get)]
     is_remote: bool,
     /// An alarm that Python has not been told of yet.
@@ -121,12 +125,31 @@ impl Guard {
         Ok(&self.guard)
     }
 
-    fn must_skip_filter(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let must_skip = self.has_old_uuids.load(Relaxed) && key::uuid(key)?.is_some();
-        if must_skip {
-            self.has_passed_uuid.store(true, Relaxed);
+    fn target(&self) -> Target<'_> {
+        Target::like(&self.info, Purpose::Entries)
+    }
+
+    /// A key's spelling and what the key function made of it, as objects that are no records. It gives `None` if the
+    /// filter cannot say whether the key has a row.
+    fn for_filter<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        stored: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<[Bound<'py, PyAny>; 2]>> {
+        if stored.is_none() {
+            return Err(key::not_a_key(stored));
         }
-        Ok(must_skip)
+        let Some(flat) = record::flatten(stored, &self.target())? else { return Ok(None) };
+        if self.has_old_uuids.load(Relaxed) && key::uuid(&flat)?.is_some() {
+            self.has_passed_uuid.store(true, Relaxed);
+            return Ok(None);
+        }
+        let spelling = match record::values(key)? {
+            // To the database, a null in a record is not an empty string.
+            Some(_) => key.repr()?.into_any(),
+            None => key.clone(),
+        };
+        Ok(Some([spelling, flat]))
     }
 
     fn record_one(&self, py: Python<'_>, lookup: maybeset::Lookup, found: bool) -> PyResult<()> {
@@ -186,16 +209,17 @@ impl Guard {
             if has_key {
                 guard = guard.unfilled();
             }
-            Ok((guard.info()?.key_version == Some(1), guard.on_open(note)))
+            Ok((guard.info()?, guard.on_open(note)))
         };
-        let (has_old_uuids, guard) = py.detach(make).or_raise()?;
+        let (info, guard) = py.detach(make).or_raise()?;
         filter.held.leave_to_guard();
         Ok(Self {
             guard: DroppedDetached::new(guard),
             is_remote,
             pending_alarm,
             made_at_fork: forks(),
-            has_old_uuids: has_old_uuids.into(),
+            has_old_uuids: (info.key_version == Some(1)).into(),
+            info,
             has_passed_uuid: false.into(),
         })
     }
@@ -209,16 +233,16 @@ impl Guard {
         on_open: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (py, guard) = (key.py(), self.here()?);
-        if self.must_skip_filter(stored)? {
+        let Some([spelling, stored]) = &self.for_filter(key, stored)? else {
             return as_row(lookup.call1((key,))?);
-        }
+        };
         let check = |key: KeyRef<'_>, stored: KeyRef<'_>| match self.is_remote {
             true => py.detach(|| guard.check_as(key, stored)),
             false => guard.check_as(key, stored),
         };
-        let checked = match key.is(stored) {
-            true => with_key(key, |key| check(key, key))?,
-            false => with_key(key, |key| with_key(stored, |stored| check(key, stored)))??,
+        let checked = match spelling.is(stored) {
+            true => with_key(stored, |key| check(key, key))?,
+            false => with_key(spelling, |key| with_key(stored, |stored| check(key, stored)))??,
         };
         let mut row = None;
         if let Some(needed) = checked.or_raise()? {
@@ -242,7 +266,7 @@ impl Guard {
         for (index, (key, stored)) in keys.iter().zip(&stored).enumerate() {
             if key::is_null(key) {
                 lookups[index] = None;
-            } else if !self.must_skip_filter(stored)? {
+            } else if let Some([key, stored]) = &self.for_filter(key, stored)? {
                 indices.push(index);
                 copies.push((with_key(key, Copied::new)?, with_key(stored, Copied::new)?));
             }
@@ -278,9 +302,12 @@ impl Guard {
 
     fn add(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (key.py(), self.here()?);
-        with_key(key, |key| py.detach(|| guard.add(key)))
-            .inspect_err(|_| _ = py.detach(|| guard.add_failed()))?
-            .or_raise()
+        // A record that has no key needs no add, as its lookups always reach the database.
+        let add = || match record::flatten(key, &self.target())? {
+            None if !key.is_none() => Ok(Ok(())),
+            flat => with_key(flat.as_ref().unwrap_or(key), |key| py.detach(|| guard.add(key))),
+        };
+        add().inspect_err(|_| _ = py.detach(|| guard.add_failed()))?.or_raise()
     }
 
     fn add_failed(&self, py: Python<'_>) -> PyResult<()> {
@@ -300,20 +327,20 @@ impl Guard {
 
     fn add_many(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, guard) = (keys.py(), self.here()?);
-        let added = batch::each_of(keys, |keys| guard.add_many(&keys.to_vec()));
+        let added = batch::each_of(keys, self.target(), |keys| guard.add_many(&keys.to_vec()));
         // A bad key, a failing iterator or Ctrl-C keeps the other keys from the engine.
         added.inspect_err(|_| _ = py.detach(|| guard.add_failed()))
     }
 
     fn begin_write(&self, keys: &Bound<'_, PyAny>) -> PyResult<Write> {
-        let (py, guard, keys) = (keys.py(), self.here()?, Copied::all(keys)?);
+        let (py, guard, keys) = (keys.py(), self.here()?, Copied::all(keys, self.target())?);
         let write = py.detach(|| guard.begin_write(&keys)).or_raise()?;
         Ok(Write(DroppedDetached::new(Mutex::new(Some(write)))))
     }
 
     fn deleted(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let guard = self.here()?;
-        batch::each_of(keys, |keys| {
+        batch::each_of(keys, self.target(), |keys| {
             guard.deleted(&keys.to_vec());
             Ok(())
         })
@@ -337,7 +364,7 @@ impl Guard {
         let go_on = |py: Python<'_>| py.check_signals().and_then(|()| go_on.call0(py).map(drop));
         let read = |py: Python<'_>, rebuild: &mut Rebuild| {
             for keys in source.bind(py).call0()?.try_iter()? {
-                for column in Columns::new(&keys?)? {
+                for column in Columns::new(&keys?, self.target())? {
                     go_on(py)?;
                     batch::each_in(py, &column?, |keys| rebuild.add_many(&keys.to_vec()))?;
                 }

@@ -21,7 +21,9 @@ use crate::lost_writes::LostWrites;
 use crate::opening::Opened;
 use crate::overfull::Overfull;
 use crate::settings::{duration, info_fields};
-use crate::{forms, memory};
+use crate::target::Purpose::{Entries, Lookups};
+use crate::target::Target;
+use crate::{forms, memory, record};
 
 /// Has `ask` answer for a UUID, as a batch of one.
 fn one_uuid<A: Copy>(
@@ -39,7 +41,8 @@ impl InUse<'_> {
         keys: &Bound<'py, PyAny>,
         ask: fn(&maybeset::Handle, Rows<'_>) -> Result<Vec<A>, Error>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
+        let mut columns = Columns::new(keys, Target::new(self, Lookups))?;
+        let (py, mut answers) = (keys.py(), Vec::new());
         let result = columns.try_for_each(|column| {
             let answers = (&mut answers, A::default());
             batch::run(py, &|work| self.detach(py, work), &column?, answers, |rows| ask(self, rows))
@@ -75,8 +78,8 @@ impl InUse<'_> {
         mut apply: impl FnMut((&Column, bool), &mut Vec<bool>) -> PyResult<()>,
         after: impl FnOnce(usize) -> PyResult<()>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, columns, mut answers) = (keys.py(), Columns::new(keys)?, Vec::new());
-        let as_array = columns.is_array;
+        let columns = Columns::new(keys, Target::new(self, Entries))?;
+        let (py, as_array, mut answers) = (keys.py(), columns.is_array, Vec::new());
         let change = || {
             let columns = self.checked(py, columns)?;
             let rows = columns.iter().map(Column::len).sum();
@@ -95,7 +98,7 @@ impl InUse<'_> {
     }
 
     fn change_key(&self, how: Change, key: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let py = key.py();
+        let (py, key) = (key.py(), &record::expect_key(key, &Target::new(self, Entries))?);
         match key::uuid(key)? {
             Some(uuid) => {
                 self.small_change(py, || one_uuid(&uuid, |rows| forms::change(self, how, rows)))
@@ -106,7 +109,7 @@ impl InUse<'_> {
     }
 
     /// Reads every key, and fails if the filter would refuse any.
-    fn checked(&self, py: Python<'_>, columns: Columns<'_>) -> PyResult<Vec<Column>> {
+    fn checked(&self, py: Python<'_>, columns: Columns<'_, '_>) -> PyResult<Vec<Column>> {
         let columns = columns.map(|column| py.check_signals().and(column));
         let columns = columns.collect::<PyResult<Vec<_>>>()?;
         // The filter itself refuses a batch of one call whole, and checking first would cost a request.
@@ -115,7 +118,7 @@ impl InUse<'_> {
             for column in &columns {
                 batch::each(py, &|work| py.detach(work), column, |rows| match rows.special {
                     Special::Padded => Ok(()),
-                    _ => forms::with_keys(rows, |keys| hasher.check_keys(keys)),
+                    _ => rows.with_keys(|keys| hasher.check_keys(keys)),
                 })?;
             }
         }
@@ -133,9 +136,9 @@ pub struct Handle {
 impl Handle {
     pub fn contains(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
         let (py, filter) = (key.py(), self.held.in_use()?);
-        if key.is_none() {
+        let Some(key) = &record::flatten(key, &Target::new(&filter, Lookups))? else {
             return Ok(false);
-        }
+        };
         let found = match key::uuid(key)? {
             Some(uuid) => {
                 filter.small_read(py, || one_uuid(&uuid, |rows| forms::find(&filter, rows)))
@@ -182,7 +185,8 @@ impl Handle {
     }
 
     fn _are_new<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, filter, mut columns) = (keys.py(), self.held.in_use()?, Columns::new(keys)?);
+        let (py, filter) = (keys.py(), self.held.in_use()?);
+        let mut columns = Columns::new(keys, Target::new(&filter, Entries))?;
         let (as_array, mut answers) = (columns.is_array, Vec::new());
         let mut dry_run = DryRun::new(&filter, filter.read_info(py)?);
         let result = columns.try_for_each(|column| {
@@ -203,6 +207,7 @@ impl Handle {
 
     fn _count(&self, key: &Bound<'_, PyAny>) -> PyResult<u32> {
         let (py, filter) = (key.py(), self.held.in_use()?);
+        let key = &record::expect_key(key, &Target::new(&filter, Lookups))?;
         match key::uuid(key)? {
             Some(uuid) => {
                 filter.small_read(py, || one_uuid(&uuid, |rows| forms::counts(&filter, rows)))
@@ -235,7 +240,7 @@ impl Handle {
     /// Stores each column as it comes, so the keys need not fit in memory.
     fn _update(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, filter, mut rows) = (keys.py(), self.held.in_use()?, 0);
-        for column in Columns::new(keys)? {
+        for column in Columns::new(keys, Target::new(&filter, Entries))? {
             let column = column?;
             rows += column.len();
             batch::each(py, &|work| filter.detach(py, work), &column, |rows| {
@@ -368,7 +373,8 @@ impl Handle {
 
     fn _report_false_positives(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let filter = self.held.in_use()?;
-        batch::each_of(keys, |keys| filter.backend().report_false_positives(keys))
+        let target = Target::new(&filter, Lookups);
+        batch::each_of(keys, target, |keys| filter.backend().report_false_positives(keys))
     }
 
     fn _degraded(&self) -> PyResult<bool> {

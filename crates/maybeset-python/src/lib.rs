@@ -19,10 +19,13 @@ mod opening;
 mod overfull;
 mod plan;
 mod reader;
+mod record;
 mod settings;
 mod single;
 mod spans;
 mod sys;
+mod target;
+mod text;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {

@@ -13,6 +13,7 @@ use crate::batch;
 use crate::errors::OrRaise;
 use crate::held::Held;
 use crate::settings::Settings;
+use crate::target::{Purpose, Target};
 
 #[pyclass(module = "maybeset._native")]
 pub struct Opened {
@@ -66,8 +67,11 @@ pub fn create(settings: &Settings) -> PyResult<Opened> {
 #[pyfunction]
 pub fn build_static(keys: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Opened> {
     let py = keys.py();
-    let mut builder = Static::from_options([""; 0], &settings.0).or_raise()?.builder();
-    batch::each_of(keys, |keys| builder.extend(keys.iter()))?;
+    let empty = Static::from_options([""; 0], &settings.0).or_raise()?;
+    let (info, mut builder) = (empty.info().or_raise()?, empty.builder());
+    batch::each_of(keys, Target::like(&info, Purpose::Entries), |keys| {
+        builder.extend(keys.iter())
+    })?;
     Opened::in_memory(py.detach(|| builder.finish().map(Filter::Static)))
 }
 

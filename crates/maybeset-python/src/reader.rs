@@ -27,6 +27,8 @@ pub struct Arguments {
     bad_records: Option<String>,
     encoding: Option<String>,
     zero_terminated: bool,
+    /// Every line is a key to look up, even an empty one.
+    for_lookups: bool,
 }
 
 impl Arguments {
@@ -98,11 +100,13 @@ impl KeyReader {
         settings: &Settings,
     ) -> PyResult<Self> {
         let model = Bloom::from_options(&settings.0).or_raise()?;
+        let purpose =
+            if arguments.for_lookups { Purpose::Lookup { prints: false } } else { Purpose::List };
         let (info, options) = (model.info().or_raise()?, arguments.into_options()?);
         let raised = Arc::new(OnceLock::new());
         let failed = |message| exception(py, &raised, message);
         options.check_for(info.keys, info.match_rule).map_err(failed)?;
-        let mut reader = Reader::new(options, Purpose::List, &info.options());
+        let mut reader = Reader::new(options, purpose, &info.options());
         reader.open(name, PythonFile { file, raised: Arc::clone(&raised) }).map_err(failed)?;
         Ok(Self {
             summary: reader.summary(),

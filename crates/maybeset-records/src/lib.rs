@@ -24,6 +24,7 @@ mod advice;
 mod array;
 mod batch;
 pub mod body;
+pub mod compound;
 mod compressing;
 mod decoding;
 mod endings;

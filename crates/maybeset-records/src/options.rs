@@ -6,9 +6,8 @@ use std::str::FromStr;
 use encoding_rs::Encoding;
 use maybeset::{KeyType, MatchRule};
 
-use crate::advice;
 use crate::marks::Compression;
-use crate::message::{Message, Result};
+use crate::message::Result;
 
 /// How to find the keys. By default each line is one.
 #[derive(Clone, Debug, Default)]
@@ -36,11 +35,7 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// Fails if these options make keys that a filter of this key type and rule cannot take.
     pub fn check_for(&self, keys: KeyType, rule: MatchRule) -> Result<()> {
-        if self.fields.len() > 1 && (keys, rule) != (KeyType::Bytes, MatchRule::Exact) {
-            let message = Message::new("several fields make a compound key");
-            return Err(message.advise(advice::COMPOUND_KEY));
-        }
-        Ok(())
+        if self.fields.len() > 1 { crate::compound::check_for(keys, rule) } else { Ok(()) }
     }
 
     /// What ends a record.

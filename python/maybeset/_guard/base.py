@@ -4,13 +4,14 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from .. import _native
+from .._batches import each
 from .._errors import BreakerOpenWarning
 from .._filter import Filter
 from .._types import Key, Keys, Seconds
@@ -62,19 +63,6 @@ def expect_source(keys: object) -> None:
             "a rebuild needs `keys`, a function that starts a query for every key; keys that "
             "were read beforehand would lack those added since"
         )
-
-
-def each(keys: Keys) -> Iterator[Any]:
-    """The keys of an iterable or a column, as Python's own objects."""
-    if isinstance(keys, str | bytes | bytearray | memoryview):
-        raise TypeError("expected many keys, not one; put it in a list")
-    if hasattr(type(keys), "columns"):
-        raise TypeError("expected one column of keys, not a table")
-    column: Any = keys
-    for name in ["to_pylist", "tolist"]:
-        if hasattr(column, name):
-            column = getattr(column, name)()
-    yield from column
 
 
 def stored_keys(keys: Keys, function: KeyFunction | None) -> Keys:
@@ -223,5 +211,5 @@ class BaseGuard:
 def one(key: Key) -> list[Key]:
     """A batch of one key. A batch would skip None."""
     if key is None:
-        raise TypeError("a key must be a str, a bytes-like object, an integer or a UUID, not None")
+        raise TypeError("a key must be a value or a tuple of values, not None")
     return [key]

@@ -4,13 +4,13 @@ A query may hang, and nothing can interrupt it. The rebuild's thread therefore o
 from a queue, and can walk away from a scan at any time.
 """
 
-import io
 import time
 from collections.abc import Callable, Generator, Iterator, KeysView
 from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
 
+from .._reader import is_file
 from .._types import Keys
 
 # A batch is passed on once it has this many keys or is this many seconds old. The rebuild's thread
@@ -30,9 +30,11 @@ class Stopped(RuntimeError):
 
 def is_read_whole(keys: object) -> bool:
     """Whether it is a collection, a column or a file, and not a query that gives single keys."""
-    types = (list, tuple, set, frozenset, dict, KeysView, str, bytes, bytearray, io.IOBase)
+    types = (list, tuple, set, frozenset, dict, KeysView, str, bytes, bytearray)
     marks = ["dtype", "columns", "__arrow_c_array__", "__arrow_c_stream__"]
-    return isinstance(keys, types) or any(hasattr(type(keys), mark) for mark in marks)
+    return (
+        isinstance(keys, types) or is_file(keys) or any(hasattr(type(keys), mark) for mark in marks)
+    )
 
 
 class Scan:

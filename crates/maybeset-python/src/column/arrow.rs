@@ -2,23 +2,25 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
-use arrow_array::types::{Int64Type, UInt64Type};
-use arrow_array::{Array, ArrayAccessor, downcast_integer_array, make_array};
+use arrow_array::types::{
+    Date32Type, Date64Type, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
+    DecimalType, Int64Type, UInt64Type,
+};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, downcast_integer_array, make_array};
 use arrow_schema::{ArrowError, DataType};
 use maybeset::{KeyRef, Keys};
 use pyo3::exceptions::{PyException, PyImportError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use super::{Column, Rows, Sifted, Special};
+use super::{Column, Rows, Sifted, Special, Table};
+use crate::text::{self, Texts};
 
-pub fn a_table() -> PyErr {
-    PyTypeError::new_err("expected one column of keys, not a table; pick it, as in df[\"url\"]")
-}
+const MILLISECONDS_A_DAY: i64 = 86_400_000;
 
 fn holds_keys(data_type: &DataType) -> bool {
     use DataType::{Binary, BinaryView, FixedSizeBinary, LargeBinary, LargeUtf8, Utf8, Utf8View};
@@ -26,33 +28,54 @@ fn holds_keys(data_type: &DataType) -> bool {
         || data_type.is_null()
         || matches!(data_type, Utf8 | LargeUtf8 | Utf8View)
         || matches!(data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
+        || is_spelled_out(data_type)
 }
 
-fn not_keys(found: impl Display) -> PyErr {
-    PyTypeError::new_err(format!("keys must be strings, bytes or integers, not {found}"))
+/// Whether the keys are the [text](crate::text) of the values.
+fn is_spelled_out(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date32 | DataType::Date64) || data_type.is_decimal()
 }
 
-/// The type of a column of keys, and whether they are UUIDs.
-fn key_type(schema: &FFI_ArrowSchema) -> PyResult<(DataType, bool)> {
-    let mut is_uuid = false;
-    let unknown = |error: ArrowError| PyTypeError::new_err(error.to_string());
+pub fn not_keys(found: impl Display) -> PyErr {
+    PyTypeError::new_err(format!(
+        "keys must be strings, bytes, integers, dates or decimals, not {found}"
+    ))
+}
+
+/// What an array's type does not say of its keys.
+#[derive(Clone)]
+enum Layout {
+    Plain,
+    Uuids,
+    Struct(Vec<Layout>),
+}
+
+fn unknown(error: ArrowError) -> PyErr {
+    PyTypeError::new_err(error.to_string())
+}
+
+/// Fails unless the schema is that of keys.
+fn key_type(schema: &FFI_ArrowSchema) -> PyResult<(DataType, Layout)> {
+    let mut layout = Layout::Plain;
     // An extension, such as pandas' periods, is stored as integers or bytes but does not mean them.
     for part in [Some(schema), schema.dictionary()].into_iter().flatten() {
         match part.metadata().map_err(unknown)?.get("ARROW:extension:name").map(String::as_str) {
             None | Some("arrow.json") => {}
             Some("arrow.uuid") if schema.dictionary().unwrap_or(schema).format() == "w:16" => {
-                is_uuid = true
+                layout = Layout::Uuids
             }
             Some(name) => return Err(not_keys(name)),
         }
     }
-    match DataType::try_from(schema).map_err(unknown)? {
-        DataType::Struct(_) => Err(a_table()),
-        found => match &found {
-            DataType::Dictionary(_, values) if holds_keys(values) => Ok((found, is_uuid)),
-            _ if holds_keys(&found) => Ok((found, is_uuid)),
-            _ => Err(not_keys(found)),
-        },
+    let found = DataType::try_from(schema).map_err(unknown)?;
+    if matches!(found, DataType::Struct(_)) {
+        let fields = schema.children().map(|field| Ok(key_type(field)?.1));
+        return Ok((found, Layout::Struct(fields.collect::<PyResult<_>>()?)));
+    }
+    match if let DataType::Dictionary(_, values) = &found { &**values } else { &found } {
+        values if holds_keys(values) => Ok((found, layout)),
+        DataType::Timestamp(..) => Err(text::a_time()),
+        _ => Err(not_keys(found)),
     }
 }
 
@@ -61,12 +84,36 @@ fn key_type(schema: &FFI_ArrowSchema) -> PyResult<(DataType, bool)> {
 /// The array follows the C data interface, and has this type.
 unsafe fn column(
     array: FFI_ArrowArray,
-    (data_type, is_uuid): (DataType, bool),
+    (data_type, layout): (DataType, Layout),
 ) -> PyResult<Column> {
     // SAFETY: the caller vouches for it.
     let data = unsafe { from_ffi_and_data_type(array, data_type) };
     let data = data.map_err(|error| PyValueError::new_err(error.to_string()))?;
-    Ok(Column::Arrow { array: make_array(data), is_uuid })
+    laid_out(make_array(data), &layout)
+}
+
+fn laid_out(array: ArrayRef, layout: &Layout) -> PyResult<Column> {
+    if let Layout::Struct(layouts) = layout {
+        // A null row becomes a null in each field.
+        let fields = array.as_struct().flatten().1.into_iter().zip(layouts);
+        let columns = fields.map(|(field, layout)| laid_out(field, layout));
+        return Table::join(columns.collect::<PyResult<_>>()?);
+    }
+    let values = array.as_any_dictionary_opt().map_or(&array, |dictionary| dictionary.values());
+    if matches!(values.data_type(), DataType::Date32 | DataType::Date64) {
+        for index in (0..values.len()).filter(|&index| values.is_valid(index)) {
+            text::expect_day(days(values, index))?;
+        }
+    }
+    Ok(Column::Arrow { array, is_uuid: matches!(layout, Layout::Uuids) })
+}
+
+/// A value of an array of dates, in days since 1970.
+fn days(dates: &dyn Array, index: usize) -> i64 {
+    match dates.as_primitive_opt::<Date32Type>() {
+        Some(dates) => dates.value(index).into(),
+        None => dates.as_primitive::<Date64Type>().value(index).div_euclid(MILLISECONDS_A_DAY),
+    }
 }
 
 pub fn import(keys: &Bound<'_, PyAny>) -> PyResult<Column> {
@@ -99,7 +146,7 @@ struct RawStream {
 pub struct Stream<'py> {
     _capsule: Bound<'py, PyCapsule>,
     raw: *mut RawStream,
-    key_type: (DataType, bool),
+    key_type: (DataType, Layout),
 }
 
 impl<'py> Stream<'py> {
@@ -122,7 +169,7 @@ impl<'py> Stream<'py> {
             capsule => capsule?.cast_into::<PyCapsule>()?,
         };
         let raw = capsule.pointer_checked(Some(c"arrow_array_stream"))?.cast().as_ptr();
-        let mut stream = Self { _capsule: capsule, raw, key_type: (DataType::Null, false) };
+        let mut stream = Self { _capsule: capsule, raw, key_type: (DataType::Null, Layout::Plain) };
         let mut schema = FFI_ArrowSchema::empty();
         // SAFETY: a capsule of this name holds a stream, whose callbacks are valid until it is released.
         stream.check(unsafe {
@@ -158,32 +205,73 @@ impl<'py> Stream<'py> {
 }
 
 pub fn read<T>(array: &dyn Array, is_uuid: bool, visit: impl FnOnce(Rows<'_>) -> T) -> T {
-    let sifted = match array.data_type() {
+    match array.data_type() {
         DataType::Int64 if array.null_count() == 0 => {
-            return visit(Rows::of(Keys::Signed(array.as_primitive::<Int64Type>().values())));
+            visit(Rows::of(Keys::Signed(array.as_primitive::<Int64Type>().values())))
         }
         DataType::UInt64 if array.null_count() == 0 => {
-            return visit(Rows::of(Keys::Unsigned(array.as_primitive::<UInt64Type>().values())));
+            visit(Rows::of(Keys::Unsigned(array.as_primitive::<UInt64Type>().values())))
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
             let (indices, values) = (dictionary.keys(), dictionary.values());
             if values.is_empty() {
-                sift(values, std::iter::repeat_n(None, array.len()))
-            } else {
-                let rows = dictionary.normalized_keys().into_iter().enumerate();
-                sift(values, rows.map(|(row, index)| indices.is_valid(row).then_some(index)))
+                return read_at(values, std::iter::repeat_n(None, array.len()), is_uuid, visit);
             }
+            let rows = dictionary.normalized_keys().into_iter().enumerate();
+            let rows = rows.map(|(row, index)| indices.is_valid(row).then_some(index));
+            read_at(values, rows, is_uuid, visit)
         }
-        _ => sift(array, (0..array.len()).map(Some)),
-    };
+        _ => read_at(array, (0..array.len()).map(Some), is_uuid, visit),
+    }
+}
+
+fn read_at<T>(
+    array: &dyn Array,
+    indices: impl Iterator<Item = Option<usize>>,
+    is_uuid: bool,
+    visit: impl FnOnce(Rows<'_>) -> T,
+) -> T {
+    if is_spelled_out(array.data_type()) {
+        return visit(Sifted::from_iter(spell_out(array, indices).keys()).rows(Special::None));
+    }
+    let sifted = sift(array, indices);
     if is_uuid {
         return visit(sifted.rows(Special::Uuids(&Vec::from_iter(0..sifted.key_count()))));
     }
     visit(sifted.rows(Special::None))
 }
 
-/// The values at these indices, of an array that [`holds_keys`].
+/// The text of the dates or decimals at these indices.
+fn spell_out(array: &dyn Array, indices: impl Iterator<Item = Option<usize>>) -> Texts {
+    fn decimal<T: DecimalType<Native: Display>>(
+        (array, index): (&dyn Array, usize),
+        integer: &mut String,
+        key: &mut Vec<u8>,
+    ) {
+        let array = array.as_primitive::<T>();
+        integer.clear();
+        write!(integer, "{}", array.value(index)).expect("a string takes any write");
+        text::decimal(key, integer, -i64::from(array.scale()));
+    }
+    let (mut texts, integer) = (Texts::default(), &mut String::new());
+    for index in indices {
+        texts.push_with(|key| {
+            let Some(index) = index.filter(|&index| array.is_valid(index)) else { return false };
+            match array.data_type() {
+                DataType::Decimal32(..) => decimal::<Decimal32Type>((array, index), integer, key),
+                DataType::Decimal64(..) => decimal::<Decimal64Type>((array, index), integer, key),
+                DataType::Decimal128(..) => decimal::<Decimal128Type>((array, index), integer, key),
+                DataType::Decimal256(..) => decimal::<Decimal256Type>((array, index), integer, key),
+                _ => text::date(key, days(array, index) as i32),
+            }
+            true
+        });
+    }
+    texts
+}
+
+/// The values at these indices, of any other array that [`holds_keys`].
 fn sift(array: &dyn Array, indices: impl Iterator<Item = Option<usize>>) -> Sifted<'_> {
     #[inline(always)]
     fn by<'a, A: ArrayAccessor>(

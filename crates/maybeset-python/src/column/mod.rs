@@ -4,6 +4,7 @@ mod arrow;
 mod numpy;
 mod objects;
 mod rows;
+mod table;
 
 use std::ops::Range;
 
@@ -12,12 +13,16 @@ use maybeset::Keys;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
+use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString};
 
 pub use numpy::unpadded;
 use objects::{Objects, Reader};
 use rows::Sifted;
-pub use rows::{Rows, Special};
+pub use rows::{Rows, Special, bytes};
+use table::{Table, Zipped};
+
+use crate::settings::Settings;
+use crate::target::{Purpose, Target};
 
 /// A run of keys and nulls.
 pub enum Column {
@@ -26,6 +31,7 @@ pub enum Column {
     Signed(PyBuffer<i64>),
     Unsigned(PyBuffer<u64>),
     Binary(numpy::Binary),
+    Table(Table),
 }
 
 impl Column {
@@ -36,6 +42,14 @@ impl Column {
             Self::Binary(binary) => binary.len(),
             Self::Signed(buffer) => buffer.item_count(),
             Self::Unsigned(buffer) => buffer.item_count(),
+            Self::Table(table) => table.len,
+        }
+    }
+
+    fn has_compound_keys(&self) -> bool {
+        match self {
+            Self::Objects(objects) => objects.has_compound_keys,
+            other => matches!(other, Self::Table(_)),
         }
     }
 
@@ -49,14 +63,17 @@ impl Column {
             Self::Signed(buffer) => visit(Rows::of(Keys::Signed(&numpy::items(buffer)[rows]))),
             Self::Unsigned(buffer) => visit(Rows::of(Keys::Unsigned(&numpy::items(buffer)[rows]))),
             Self::Binary(binary) => binary.read(rows, visit),
+            Self::Table(table) => table.read(rows, visit),
         }
     }
 }
 
 /// The argument of a batch call, a column at a time.
-pub struct Columns<'py> {
+pub struct Columns<'py, 'a> {
+    py: Python<'py>,
     source: Source<'py>,
-    /// It is an array or a frame's column, so its answers should be an array too.
+    target: Target<'a>,
+    /// It is an array, a frame or a frame's column, so its answers should be an array too.
     pub is_array: bool,
 }
 
@@ -64,10 +81,11 @@ enum Source<'py> {
     Whole(Option<Column>),
     Stream(arrow::Stream<'py>),
     Objects(Reader<'py>),
+    Zipped(Zipped<'py>),
 }
 
-impl<'py> Columns<'py> {
-    pub fn new(keys: &Bound<'py, PyAny>) -> PyResult<Self> {
+impl<'py, 'a> Columns<'py, 'a> {
+    pub fn new(keys: &Bound<'py, PyAny>, target: Target<'a>) -> PyResult<Self> {
         if keys.is_instance_of::<PyString>()
             || keys.is_instance_of::<PyBytes>()
             || keys.is_instance_of::<PyByteArray>()
@@ -75,36 +93,85 @@ impl<'py> Columns<'py> {
         {
             return Err(PyTypeError::new_err("expected many keys, not one; put it in a list"));
         }
-        let array = |source| Ok(Self { source, is_array: true });
-        if let Some(values) = numpy::values(keys)? {
-            return array(numpy::source(values)?);
-        }
-        if keys.hasattr("__arrow_c_array__")? {
-            return array(Source::Whole(Some(arrow::import(keys)?)));
-        }
-        let is_stream = keys.hasattr("__arrow_c_stream__")?;
-        if is_stream && let Some(stream) = arrow::Stream::import(keys)? {
-            return array(Source::Stream(stream));
-        }
-        if keys.get_type().hasattr("columns")? {
-            return Err(arrow::a_table());
-        }
-        let is_array = is_stream || keys.hasattr("dtype")?;
-        Ok(Self { source: Source::Objects(Reader::new(keys)?), is_array })
+        let (source, is_array) = if keys.is_exact_instance_of::<PyList>() {
+            (Source::Objects(Reader::new(keys)?), false)
+        } else if let Some(columns) = columns_of_frame(keys)? {
+            let source = |column: PyResult<_>| Ok(Source::new(&column?)?.0);
+            (Zipped::join(columns.try_iter()?.map(source).collect::<PyResult<_>>()?)?, true)
+        } else if keys.hasattr("readline")? && keys.hasattr("read")? {
+            (Source::Objects(Reader::new(&lines(keys, &target)?)?), false)
+        } else {
+            Source::new(keys)?
+        };
+        Ok(Self { py: keys.py(), source, target, is_array })
     }
 }
 
-impl Iterator for Columns<'_> {
+/// The columns of a frame from pandas or Polars. Its own export to Arrow would add pandas' index, and fail on
+/// columns that can be read as objects.
+fn columns_of_frame<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    if !keys.get_type().hasattr("columns")? {
+        return Ok(None);
+    }
+    let columns =
+        keys.py().import("maybeset._batches")?.call_method1("columns_of_frame", (keys,))?;
+    Ok((!columns.is_none()).then_some(columns))
+}
+
+/// An iterator over the keys that the command would read from a file.
+fn lines<'py>(file: &Bound<'py, PyAny>, target: &Target<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let (reader, info) = (file.py().import("maybeset._reader")?, target.info(file.py())?);
+    match target.purpose {
+        Purpose::Entries => reader
+            .call_method1("entries", (file, Settings(info.options().comparison().capacity(1)))),
+        Purpose::Lookups => reader.call_method1("lines", (file, info.keys.name())),
+    }
+}
+
+impl<'py> Source<'py> {
+    /// Also says whether it is an array.
+    fn new(keys: &Bound<'py, PyAny>) -> PyResult<(Self, bool)> {
+        if let Some(source) = numpy::source(keys)? {
+            return Ok((source, true));
+        }
+        if keys.hasattr("__arrow_c_array__")? {
+            return Ok((Self::Whole(Some(arrow::import(keys)?)), true));
+        }
+        let is_stream = keys.hasattr("__arrow_c_stream__")?;
+        if is_stream && let Some(stream) = arrow::Stream::import(keys)? {
+            return Ok((Self::Stream(stream), true));
+        }
+        // Iterating over a frame would give the names of its columns.
+        if keys.get_type().hasattr("columns")? {
+            return Err(PyTypeError::new_err(
+                "cannot read this table; collect it as a frame of pandas or Polars, or an Arrow table",
+            ));
+        }
+        Ok((Self::Objects(Reader::new(keys)?), is_stream || keys.hasattr("dtype")?))
+    }
+
+    fn next(&mut self) -> PyResult<Option<Column>> {
+        match self {
+            Self::Whole(column) => Ok(column.take()),
+            Self::Stream(stream) => stream.next(),
+            Self::Objects(reader) => reader.next(),
+            Self::Zipped(columns) => columns.next(),
+        }
+    }
+}
+
+impl Iterator for Columns<'_, '_> {
     type Item = PyResult<Column>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if let Err(error) = crate::memory::check() {
-            return Some(Err(error));
-        }
-        match &mut self.source {
-            Source::Whole(column) => column.take().map(Ok),
-            Source::Stream(stream) => stream.next().transpose(),
-            Source::Objects(reader) => reader.next().transpose(),
-        }
+        let mut next = || {
+            crate::memory::check()?;
+            let column = self.source.next()?;
+            if column.as_ref().is_some_and(Column::has_compound_keys) {
+                self.target.expect_compound(self.py)?;
+            }
+            Ok(column)
+        };
+        next().transpose()
     }
 }

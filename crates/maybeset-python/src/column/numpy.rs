@@ -2,46 +2,75 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::Date32Array;
 use maybeset::KeyRef;
 use pyo3::buffer::{Element, PyBuffer};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PySlice;
 
-use super::{Column, Reader, Rows, Sifted, Source, Special};
-use crate::key::is_raw_bytes;
+use super::{Column, Reader, Rows, Sifted, Source, Special, Zipped, arrow};
+use crate::key::{is_raw_bytes, whole_days};
+use crate::text;
 
-/// The NumPy array that `keys` is, or that it keeps its values in, as a pandas column may.
-pub fn values<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+/// The keys of a NumPy array, or of a pandas column that keeps its values in one. A record is one key, and
+/// so is a row of a matrix.
+pub(super) fn source<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Option<Source<'py>>> {
     let Some(dtype) = keys.getattr_opt("dtype")? else { return Ok(None) };
     let modules = keys.py().import("sys")?.getattr("modules")?;
     let numpy = modules.call_method1("get", ("numpy",))?;
     if numpy.is_none() || !dtype.is_instance(&numpy.getattr("dtype")?)? {
         return Ok(None);
     }
+    let (values, names) = (numpy.call_method1("asanyarray", (keys,))?, dtype.getattr("names")?);
+    let columns: PyResult<Vec<_>> = match values.getattr("shape")?.extract::<Vec<usize>>()?[..] {
+        [_] if !names.is_none() => names.try_iter()?.map(|name| values.get_item(name?)).collect(),
+        [_, _] if dtype.eq("u1")? || dtype.eq("i1")? => {
+            return Err(PyValueError::new_err(
+                "a row of bytes may be one binary key or several numbers; use \
+                 array.view(f\"V{array.shape[1]}\").ravel() or array.astype(int)",
+            ));
+        }
+        [_, width] => {
+            (0..width).map(|index| values.get_item((PySlice::full(keys.py()), index))).collect()
+        }
+        _ => Ok(vec![values]),
+    };
+    let sources = columns?.into_iter().map(|column| column_source(&numpy, column));
+    Zipped::join(sources.collect::<PyResult<_>>()?).map(Some)
+}
+
+fn expect_keys(numpy: &Bound<'_, PyAny>, values: &Bound<'_, PyAny>) -> PyResult<()> {
+    let dtype = values.getattr("dtype")?;
     let kind = dtype.getattr("kind")?.extract()?;
     // pandas reads a column with nothing in it as floats, as it may one chunk of a file.
-    let all_null = || numpy.call_method1("isnan", (keys,))?.call_method0("all")?.is_truthy();
+    let all_null = || numpy.call_method1("isnan", (values,))?.call_method0("all")?.is_truthy();
     let blank = kind == 'f' && dtype.eq("f8")? && all_null()?;
-    if matches!(kind, 'f' | 'c' | 'b' | 'm' | 'M' | 'V')
+    if matches!(kind, 'f' | 'c' | 'b' | 'm' | 'V')
         && !blank
         && !is_raw_bytes(&dtype)?
-        && keys.getattr("size")?.is_truthy()?
+        && values.getattr("size")?.is_truthy()?
     {
-        return Err(PyTypeError::new_err(format!(
-            "keys must be strings, bytes or integers, not {dtype}; in pandas, integers with gaps \
-             stay integers as Int64"
+        return Err(arrow::not_keys(format!(
+            "{dtype}; in pandas, integers with gaps stay integers as Int64"
         )));
     }
-    let values = numpy.call_method1("asanyarray", (keys,))?;
     match values.getattr("ndim")?.extract::<usize>()? {
-        1 => Ok(Some(values)),
-        other => Err(PyValueError::new_err(format!("keys must have one dimension, not {other}"))),
+        1 => Ok(()),
+        other => Err(PyValueError::new_err(format!(
+            "a column of keys must have one dimension, not {other}"
+        ))),
     }
 }
 
-/// Reads integers and strings from the array's buffer, and anything else as objects.
-pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
+/// Reads integers, dates and strings from the array's buffer, and anything else as objects.
+fn column_source<'py>(
+    numpy: &Bound<'py, PyAny>,
+    values: Bound<'py, PyAny>,
+) -> PyResult<Source<'py>> {
+    expect_keys(numpy, &values)?;
     let dtype = values.getattr("dtype")?;
     let size: usize = dtype.getattr("itemsize")?.extract()?;
     let has_values = !values.is_empty()? && size > 0;
@@ -51,6 +80,12 @@ pub(super) fn source<'py>(values: Bound<'py, PyAny>) -> PyResult<Source<'py>> {
     let column = match dtype.getattr("kind")?.extract()? {
         'i' if has_buffer => Column::Signed(buffer(&values, "i8", "i8")?),
         'u' if has_buffer => Column::Unsigned(buffer(&values, "u8", "u8")?),
+        'M' if has_buffer => {
+            let days = buffer::<i64>(&whole_days(&values)?, "i8", "i8")?;
+            let day = |&days: &i64| (days != i64::MIN).then(|| text::expect_day(days)).transpose();
+            let dates: Date32Array = items(&days).iter().map(day).collect::<PyResult<_>>()?;
+            Column::Arrow { array: Arc::new(dates), is_uuid: false }
+        }
         kind @ ('S' | 'V') if has_values => {
             let bytes = buffer(&values, &format!("{kind}{size}"), "u1")?;
             let zeros = match kind {

@@ -11,7 +11,7 @@ use pyo3::types::{PyIterator, PyList};
 use super::numpy::Padded;
 use super::{Column, Rows, Sifted, Special};
 use crate::key::{self, is_null, plain, with_key};
-use crate::memory;
+use crate::{memory, record};
 
 /// The most rows and bytes in a column. Other threads wait while one is filled, for about a
 /// millisecond, and may hold the GIL for 5 ms each time that it is taken back.
@@ -33,6 +33,7 @@ pub struct Objects {
     rows: Vec<Row>,
     text: Vec<u8>,
     has_uuids: bool,
+    pub(super) has_compound_keys: bool,
 }
 
 impl Objects {
@@ -70,6 +71,20 @@ impl Objects {
 
     #[inline(never)]
     fn push_any(&mut self, object: &Bound<'_, PyAny>) -> PyResult<()> {
+        match record::values(object)?.as_deref() {
+            None => self.push_value(object),
+            Some([value]) => self.push_value(value),
+            Some(values) => {
+                let start = self.text.len();
+                let has_key = record::append(values, &mut self.text)?;
+                self.push_row(if has_key { Row::Text(start..self.text.len()) } else { Row::Null });
+                self.has_compound_keys = true;
+                Ok(())
+            }
+        }
+    }
+
+    fn push_value(&mut self, object: &Bound<'_, PyAny>) -> PyResult<()> {
         if let Some(uuid) = key::uuid(object)? {
             self.has_uuids = true;
             self.text.extend(uuid);

@@ -1,6 +1,8 @@
 //! Some rows of a column, with their keys told apart from their nulls.
 
-use maybeset::{KeyRef, Keys};
+use maybeset::{Error, KeyRef, Keys};
+
+use crate::key::uuid_text;
 
 /// The keys whose bytes are not simply the key. [`forms`](crate::forms) says what they stand for.
 #[derive(Clone, Copy)]
@@ -26,6 +28,28 @@ impl<'a> Rows<'a> {
         Self { keys, nulls: &[], special: Special::None }
     }
 
+    /// Passes on the keys in the form that a new filter stores.
+    pub fn with_keys<T>(self, read: impl FnOnce(Keys<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        match self.special {
+            Special::None => read(self.keys),
+            Special::Uuids(indices) => {
+                let mut keys = self.keys.to_vec();
+                let texts: Vec<_> =
+                    indices.iter().map(|&index| uuid_text(bytes(keys[index]))).collect();
+                for (&index, text) in indices.iter().zip(&texts) {
+                    keys[index] = KeyRef::Bytes(text);
+                }
+                read(Keys::Any(&keys))
+            }
+            Special::Padded => Err(Error::invalid(
+                "array",
+                "of binary keys with NumPy's type S",
+                "a type that keeps a key's final zero bytes; use array.view(f\"V{array.itemsize}\"), or \
+                 array.astype(object) if those bytes are padding",
+            )),
+        }
+    }
+
     /// Sets the answer of each empty key to "new". In a table that is a record without a key.
     pub fn keep_blanks(self, new: &mut [bool]) {
         if let Keys::Any(keys) = self.keys {
@@ -34,6 +58,11 @@ impl<'a> Rows<'a> {
             }
         }
     }
+}
+
+/// The bytes of a key that is [special](Special).
+pub fn bytes(key: KeyRef<'_>) -> &[u8] {
+    if let KeyRef::Bytes(bytes) = key { bytes } else { &[] }
 }
 
 /// The owner of some [`Rows`].

@@ -7,7 +7,6 @@ mod log;
 mod table;
 mod value;
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -288,14 +287,7 @@ impl Fields {
         match key {
             [] => text.extend(without_ending(record)),
             [value] => text.extend(&value.text),
-            // Saved filters depend on this encoding.
-            values => {
-                for Value { text: value, .. } in values {
-                    write!(text, "{}:", value.len()).expect("a vector takes any write");
-                    text.extend(value);
-                    text.push(b',');
-                }
-            }
+            values => _ = crate::compound::append(text, values.iter().map(|value| &value.text)),
         }
         if text.len() > start || self.purpose != Purpose::List {
             let origin = match key {
