@@ -91,3 +91,9 @@ def test_claims_and_guards_take_files_too():
     guard = maybeset.Guard(f, str, key=str.lower, audit=0)
     guard.rebuild(lambda: io.StringIO("Ann\n"))
     assert guard.get_many(io.StringIO("ANN\nBob\n")) == ["ANN", None]
+
+
+def test_exceptions_may_come_from_a_file():
+    allowed = io.StringIO("# ours\ngood.bad.example\n")
+    f = maybeset.StaticFilter(["bad.example"], allow=allowed, match="domain")
+    assert f.contains_many(["good.bad.example", "other.bad.example"]) == [False, True]

@@ -31,15 +31,15 @@ def test_in_a_list_the_empty_string_is_a_key_as_an_empty_line_is():
 @pytest.mark.parametrize(
     ("options", "keys"),
     [
-        ({}, ["old", *(n % 50_000 for n in range(100_000)), "7", None, uuid.UUID(int=1)]),
+        ({}, ["old.test", *(n % 50_000 for n in range(100_000)), "7", None, uuid.UUID(int=1)]),
         ({"keys": "int"}, [7, "007", 8]),
         ({"match": "url"}, ["http://a.test/", "HTTP://A.test:80/#top"]),
-        ({"match": "domain"}, ["a.old", "old", "A.old", "new"]),
+        ({"match": "domain"}, ["a.old.test", "old.test", "A.old.test", "new.test"]),
     ],
 )
 def test_asking_gives_the_answers_of_adding_and_stores_nothing(options, keys):
     seen = maybeset.open("seen.mbs", create=True, **options)
-    seen.add(8 if "keys" in options else "old")
+    seen.add(8 if "keys" in options else "old.test")
     before = seen.to_bytes()
     asked = seen.are_new(keys)
     assert seen.to_bytes() == before

@@ -1,6 +1,7 @@
 //! `maybeset._native`: turns Python objects into keys and calls the engine. The classes that users
 //! see are in `python/maybeset`.
 
+mod arguments;
 mod batch;
 mod claim;
 mod column;
