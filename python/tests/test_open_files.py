@@ -11,7 +11,7 @@ from pathlib import Path
 import maybeset
 import pytest
 
-TEXT = "\ufeffa\r\n\r\n b \né\n" + "".join(f"ключ{number}\n" for number in range(60_000)) + "last"
+TEXT = "\ufeffa\r\n\r\nb b\né\n" + "".join(f"ключ{number}\n" for number in range(60_000)) + "last"
 KEYS = [key for key in TEXT.removeprefix("\ufeff").splitlines() if key]
 
 
