@@ -60,7 +60,9 @@ def _texts(texts: Any) -> list[Any]:
     if hasattr(texts, "columns"):
         raise TypeError("expected one column of texts, not a table")
     if hasattr(texts, "isna"):
-        return [None if is_null else text for text, is_null in zip(texts, texts.isna(), strict=True)]
+        return [
+            None if is_null else text for text, is_null in zip(texts, texts.isna(), strict=True)
+        ]
     return list(texts.to_pylist() if hasattr(texts, "to_pylist") else texts)
 
 

@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeVar, Unpack
 from . import _native
 from ._filter import Filter
 from ._mutable import Mergeable, MutableFilter, Removable
+from ._reader import keeping_exceptions
 from ._types import Answers, Key, Keys, Options, Seconds
 
 T = TypeVar("T")
@@ -160,4 +161,5 @@ class StaticFilter(Filter):
 
     def __new__(cls, entries: Keys, rate: float | None = None, **options: Unpack[Options]) -> Self:
         settings = _native.Settings(kind=cls._kind, rate=rate, **options)
-        return cls._wrap(_native.build_static(entries, settings))
+        with keeping_exceptions() as exceptions:
+            return cls._wrap(_native.build_static(entries, settings, exceptions))

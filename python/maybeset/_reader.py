@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from . import _native
@@ -14,6 +16,9 @@ _PLAIN: dict[str, object] = {
     **dict.fromkeys(["no_quotes", "zero_terminated", "for_lookups"], False),
     "field": [],
 }
+
+# While a filter is being built from all its entries, the exceptions of the lists that are read.
+_exceptions: ContextVar[list[str] | None] = ContextVar("exceptions", default=None)
 
 
 class InputWarning(UserWarning):
@@ -81,8 +86,19 @@ def read_keys(
     name = os.fsencode(path).decode(errors="replace")
     with open(path, "rb", buffering=0) as file:
         reader = _native.KeyReader(name, file, arguments, settings)
-        while (batch := reader.read(_warn)) is not None:
+        while (batch := reader.read(_warn, _exceptions.get())) is not None:
             yield from batch
+
+
+@contextmanager
+def keeping_exceptions() -> Iterator[list[str]]:
+    """Collect the `@@` rules of the lists that are read to their end, and do not warn of them."""
+    found: list[str] = []
+    token = _exceptions.set(found)
+    try:
+        yield found
+    finally:
+        _exceptions.reset(token)
 
 
 def is_file(keys: object) -> bool:
@@ -92,7 +108,7 @@ def is_file(keys: object) -> bool:
 def entries(file: Any, settings: _native.Settings) -> Iterator[bytes]:
     """The keys that `maybeset add` would store from an open file, in a filter like this."""
     reader = _native.KeyReader(_name(file), _AsBytes(file), _PLAIN, settings)
-    while (batch := reader.read(_warn_from_batch)) is not None:
+    while (batch := reader.read(_warn_from_batch, _exceptions.get())) is not None:
         yield from batch
 
 
@@ -100,7 +116,7 @@ def lines(file: Any, keys: KeyType = "bytes") -> Iterator[bytes | None]:
     """The keys that `maybeset check` would look up. A blank line among integers is a null."""
     arguments, settings = _PLAIN | {"for_lookups": True}, _native.Settings(capacity=1)
     reader = _native.KeyReader(_name(file), _AsBytes(file), arguments, settings)
-    while (batch := reader.read(_warn_from_batch)) is not None:
+    while (batch := reader.read(_warn_from_batch, _exceptions.get())) is not None:
         yield from (line.strip() or None for line in batch) if keys == "int" else batch
 
 

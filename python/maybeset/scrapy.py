@@ -6,7 +6,7 @@ from importlib import import_module
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, cast
 from urllib.parse import quote
 
 from scrapy import Request, Spider, signals
@@ -58,7 +58,7 @@ class DupeFilter(RFPDupeFilter):
         rule: Options = {} if match is None else {"match": match}
         if drop_params:
             rule["drop_params"] = drop_params
-        options: AnyOptions = {**rule}
+        options = cast(AnyOptions, rule.copy())
         if rate is not None:
             options["rate"] = rate
         if capacity is not None:

@@ -68,6 +68,17 @@ def test_exceptions_are_any_keys_but_not_the_name_of_a_file():
         maybeset.StaticFilter(["a"], allow="allow.txt")
 
 
+def test_a_static_filter_keeps_the_exceptions_of_an_adblock_list(tmp_path):
+    path = tmp_path / "list.txt"
+    path.write_text("||a.test^\n@@||good.a.test^\n")
+    with path.open() as file:
+        for entries in [file, maybeset.read_keys(path, match="domain")]:
+            hosts = maybeset.StaticFilter(entries, match="domain", allow=["ok.a.test"])
+            assert hosts.contains_many(["a.test", "good.a.test", "ok.a.test"]) == [1, 0, 0]
+    with pytest.warns(maybeset.InputWarning, match="exceptions"):
+        assert list(maybeset.read_keys(path, match="domain")) == [b"a.test"]
+
+
 def test_a_guard_refuses_a_filter_with_exceptions():
     with pytest.raises(ValueError, match="exceptions"):
         maybeset.Guard(maybeset.BloomFilter(10, allow=["a"]), print)

@@ -64,15 +64,22 @@ pub fn create(settings: &Settings) -> PyResult<Opened> {
     Opened::in_memory(Filter::from_options(&settings.0))
 }
 
+/// Reading the keys may add to the list of `exceptions`.
 #[pyfunction]
-pub fn build_static(keys: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Opened> {
+pub fn build_static(
+    keys: &Bound<'_, PyAny>,
+    settings: &Settings,
+    exceptions: &Bound<'_, PyAny>,
+) -> PyResult<Opened> {
     let py = keys.py();
     let empty = Static::from_options([""; 0], &settings.0).or_raise()?;
     let (info, mut builder) = (empty.info().or_raise()?, empty.builder());
     batch::each_of(keys, Target::like(&info, Purpose::Entries), |keys| {
         builder.extend(keys.iter())
     })?;
-    Opened::in_memory(py.detach(|| builder.finish().map(Filter::Static)))
+    let found: Vec<String> = exceptions.extract()?;
+    let exceptions = settings.0.allow.iter().flatten().chain(&found);
+    Opened::in_memory(py.detach(|| Filter::Static(builder.finish()?).allowing(exceptions)))
 }
 
 #[pyfunction]

@@ -117,8 +117,13 @@ impl KeyReader {
         })
     }
 
-    /// Gives the next keys, or `None` at the end. It calls `warn` with each message for the user.
-    fn read<'py>(&mut self, warn: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyList>>> {
+    /// Gives the next keys, or `None` at the end. It calls `warn` with each message for the user. The
+    /// list's exceptions are appended to `exceptions`, or else warned of.
+    fn read<'py>(
+        &mut self,
+        warn: &Bound<'py, PyAny>,
+        exceptions: Option<&Bound<'py, PyList>>,
+    ) -> PyResult<Option<Bound<'py, PyList>>> {
         let py = warn.py();
         let Self { reader, batch, summary, hashing, raised } = self;
         let reader = reader.get_mut().expect("it is never locked");
@@ -130,7 +135,11 @@ impl KeyReader {
         // A bad record is raised after the keys before it have been given out.
         batch.take_error().map_err(failed)?;
         if !py.detach(|| reader.read(batch)).map_err(failed)? {
-            summary.notes().iter().chain(&summary.unused_exceptions()).try_for_each(report)?;
+            let unused = summary.unused_exceptions().filter(|_| exceptions.is_none());
+            summary.notes().iter().chain(&unused).try_for_each(report)?;
+            if let Some(list) = exceptions {
+                summary.exceptions().try_for_each(|entry| list.append(entry))?;
+            }
             summary.check().map_err(failed)?;
             return Ok(None);
         }

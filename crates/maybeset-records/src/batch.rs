@@ -6,10 +6,10 @@ use std::sync::Arc;
 use maybeset::{HashedKey, Hasher};
 
 use crate::advice;
-use crate::fields::Origin;
-use crate::lists::Findings;
+use crate::findings::Findings;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
+use crate::value::Origin;
 
 /// What is done to keys before a filter is asked about them.
 #[derive(Clone, Copy, Debug)]

@@ -29,6 +29,7 @@ mod compressing;
 mod decoding;
 mod endings;
 mod fields;
+mod findings;
 mod lines;
 mod lists;
 mod marks;
@@ -40,6 +41,7 @@ mod shape;
 mod summary;
 mod time;
 mod trial;
+mod value;
 
 pub use batch::{Batch, Hashing, Row};
 pub use compressing::{Compressor, compress};

@@ -6,7 +6,7 @@ use maybeset::integration::MAX_PHRASE_LENGTH;
 
 use crate::advice;
 use crate::batch::Batch;
-use crate::lists::Findings;
+use crate::findings::Findings;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::{BadRecords, Purpose};
 

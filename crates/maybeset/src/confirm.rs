@@ -72,7 +72,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
         let Self { filter, hasher, candidates, scratch } = self;
         let mut result = Ok(());
         hasher.as_text(0, key.as_key(), |key| {
-            hasher.rule.candidates(key, Lengths::ALL, scratch, |text, _| {
+            hasher.rule.each_candidate(key, Lengths::ALL, scratch, &mut |text, _| {
                 if result.is_ok() {
                     let found = filter.contains(hasher.candidate(text));
                     result =
@@ -100,7 +100,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
             let may_be_excused = hasher.rule.has_exceptions && hasher.rule.name.covers();
             let matches = may_be_excused.then(|| filter.matches(&[key])).transpose()?;
             let mut confirmed = false;
-            hasher.rule.candidates(key, Lengths::ALL, scratch, |text, place| {
+            hasher.rule.each_candidate(key, Lengths::ALL, scratch, &mut |text, place| {
                 confirmed = confirmed
                     || candidates.is_listed.get(text) == Some(&true)
                         && matches.as_ref().is_none_or(|matches| {

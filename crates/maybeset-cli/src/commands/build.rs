@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<()> {
     let allow_lists = open_allow_lists(args, &input)?;
     let model_options = model.as_ref().map(Query::info).transpose()?.map(|info| info.options());
     let survey = input.survey(&destination.folder(), model_options.as_ref().unwrap_or(&options))?;
-    let mut filter = match model {
+    let filter = match model {
         Some(model) => model.empty_like()?,
         None => {
             if options.needs_capacity() {
@@ -105,9 +105,7 @@ pub fn run(args: &Args) -> Result<()> {
     for list in allow_lists {
         exceptions.extend(list.allowed_entries(&filter.info()?.options())?);
     }
-    if !exceptions.is_empty() {
-        filter = filter.allowing(&exceptions)?;
-    }
+    let filter = filter.allowing(&exceptions)?;
     let input = input.keeping_exceptions();
     if let Filter::Static(empty) = &filter {
         let (solved, keys) = solve(input.timed(&args.timing, &filter)?, empty)?;

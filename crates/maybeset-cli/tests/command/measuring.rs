@@ -22,11 +22,18 @@ fn assert_follows_the_model(report: &Value) {
 fn every_kind_keeps_its_promise_under_every_match_rule() {
     let sandbox = Sandbox::new();
     for &kind in Kind::ALL {
-        for rule in [MatchRule::Exact, MatchRule::Url, MatchRule::Domain, MatchRule::Phrase] {
+        // Each lookup under url-prefix takes 304 probes, so one kind stands for all there.
+        for &rule in MatchRule::ALL
+            .iter()
+            .filter(|&&rule| rule != MatchRule::UrlPrefix || kind == Kind::Bloom)
+        {
             let options = Options::new().kind(kind).sized_for(20_000).rate(0.1).match_rule(rule);
             let minute = std::time::Duration::from_secs(60);
             let model = match kind {
-                Kind::Static => Static::from_options(0..20_000, &options).map(Filter::Static),
+                Kind::Static => {
+                    Static::from_options((0..20_000).map(|n| format!("{n}.test")), &options)
+                        .map(Filter::Static)
+                }
                 Kind::Window => Filter::from_options(&options.window(minute)),
                 _ => Filter::from_options(&options),
             };

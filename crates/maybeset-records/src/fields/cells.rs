@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 
-use super::value::{Origin, Spelling, Value};
 use crate::advice;
 use crate::message::Message;
+use crate::value::{Origin, Spelling, Value};
 
 #[derive(Clone, Copy)]
 pub struct Dialect {

@@ -8,9 +8,9 @@ use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAcce
 use serde_json::value::RawValue;
 
 use super::header::Parsed;
-use super::value::{Origin, Spelling, Value};
 use crate::advice;
 use crate::message::Message;
+use crate::value::{Origin, Spelling, Value};
 
 /// Each wanted field as it was given, and as names and indices with a dot before each.
 pub struct Paths {

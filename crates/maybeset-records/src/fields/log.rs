@@ -2,11 +2,11 @@
 
 use super::cells::{Cell, Dialect, split_at_blanks};
 use super::header::{Columns, Parsed, is_comment, is_directive, is_number};
-use super::value::Value;
 use crate::advice;
 use crate::batch::Batch;
 use crate::message::{Message, Result, excerpt};
 use crate::options::ReadOptions;
+use crate::value::Value;
 
 /// A time may take this many fields, as `2024-03-01 10:00:00 +0100` does.
 const TIME_FIELDS: usize = 3;

@@ -5,7 +5,6 @@ mod header;
 mod json;
 mod log;
 mod table;
-mod value;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -18,12 +17,11 @@ pub use json::{paths_in, standard_json};
 use log::Log;
 pub use table::DELIMITERS;
 use table::Table;
-use value::Value;
-pub use value::{Origin, Spelling};
 
 use crate::batch::{Batch, Row, slice, without_ending};
 use crate::message::{Message, Result, excerpt};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
+use crate::value::{Origin, Spelling, Value};
 use crate::{advice, time};
 
 /// A batch of JSON with this many lines repays the start of a second thread.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::cells::{Cell, Dialect, ends_in_quotes};
 use super::header::{Columns, Parsed, is_comment, is_number};
-use super::value::Value;
 use crate::batch::{Batch, slice};
 use crate::lines::MAX_LINE;
 use crate::message::{Message, Note, Result, excerpt};
 use crate::options::{Format, ReadOptions};
+use crate::value::Value;
 use crate::{advice, mistakes};
 
 /// The rows that may stand above a header.

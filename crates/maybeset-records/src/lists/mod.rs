@@ -5,7 +5,6 @@
 mod adblock;
 mod blocklist;
 mod clash;
-mod findings;
 mod hosts_file;
 mod item;
 mod names;
@@ -18,13 +17,13 @@ use maybeset::{MatchRule, Options};
 
 use blocklist::Blocklist;
 pub use blocklist::syntax_of;
-pub use findings::Findings;
 pub use item::Item;
 use names::Urls;
 use phrases::Phrases;
 pub use phrases::entry as phrase_in;
 
 use crate::batch::Batch;
+use crate::findings::Findings;
 use crate::message::Message;
 
 pub enum List {

@@ -1,14 +1,19 @@
 //! Bodies in and out, within limits of size, time and memory.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::Read;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
-use http_body_util::{BodyExt, Channel};
+use http_body_util::BodyExt;
+use hyper::body::Frame;
 use maybeset::Code;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -189,25 +194,39 @@ pub fn pieces(
 /// A body of the rest of `file`. It keeps `space` until that is sent or the client stalls. One
 /// blocking thread reads the file and closes it, which takes time for a large temporary one.
 pub fn from_file(mut file: File, space: Share) -> Body {
-    let (mut sender, body) = Channel::<Bytes>::new(2);
+    let (mut sender, pieces) = mpsc::channel(2);
     spawn_blocking(move || {
         let (mut piece, _space) = (vec![0; PIECE], space);
         // After a failure the body ends short of its Content-Length, which cuts the connection.
         while let Ok(len @ 1..) = file.read(&mut piece) {
             let piece = Bytes::copy_from_slice(&piece[..len]);
-            let sent =
-                wait(async move { (timeout(TIMEOUT, sender.send_data(piece)).await, sender) });
+            let sent = wait(async move { (timeout(TIMEOUT, sender.send(piece)).await, sender) });
             let Some((Ok(Ok(())), returned)) = sent else { return };
             sender = returned;
         }
     });
-    Body::new(body)
+    Body::new(Pieces(pieces))
+}
+
+/// The `Channel` of http-body-util drops a last piece that arrives in the middle of a poll.
+struct Pieces(mpsc::Receiver<Bytes>);
+
+impl HttpBody for Pieces {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        self.0.poll_recv(context).map(|piece| piece.map(Frame::data).map(Ok))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::pin::pin;
-    use std::task::{Context, Poll, Waker};
+    use std::task::Waker;
 
     use super::*;
 
@@ -224,6 +243,23 @@ mod tests {
                 Poll::Pending => None,
             };
         (0..1000).map_while(read).collect::<Vec<T>>().len()
+    }
+
+    #[test]
+    fn the_last_piece_of_a_file_is_sent_whenever_it_arrives() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (_entered, mut context) = (runtime.enter(), Context::from_waker(Waker::noop()));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "piece").unwrap();
+        for _ in 0..1000 {
+            let mut whole = pin!(from_file(file.reopen().unwrap(), Share::default()).collect());
+            let sent = loop {
+                if let Poll::Ready(sent) = whole.as_mut().poll(&mut context) {
+                    break sent.unwrap().to_bytes();
+                }
+            };
+            assert_eq!(sent, "piece");
+        }
     }
 
     #[test]

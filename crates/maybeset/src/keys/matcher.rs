@@ -23,6 +23,15 @@ pub struct Match {
 /// A candidate that the filter reports: its key, its place and the answer.
 type Hit<A> = (usize, Place, A);
 
+/// Candidates that are waiting to be probed.
+struct Strip {
+    digests: Vec<Digest>,
+    /// The index of each one's key.
+    keys: Vec<usize>,
+    /// Empty unless they were asked for.
+    places: Vec<Place>,
+}
+
 /// What a lookup must know of a filter, apart from its bits. Those it reaches through a function `ask`, which
 /// answers for digests.
 pub(crate) struct Matcher<'a> {
@@ -44,15 +53,10 @@ impl Matcher<'_> {
         answers.fill(A::default());
         let mut note = |key: usize, answer: A| answers[key] = answers[key].max(answer);
         if self.exceptions.is_empty() {
-            return self.probe(
-                keys,
-                ask,
-                |_| (),
-                |key, (), answer| {
-                    note(key, answer);
-                    Ok(())
-                },
-            );
+            return self.probe(keys, false, ask, |strip, index, answer| {
+                note(strip.keys[index], answer);
+                Ok(())
+            });
         }
         self.hits(keys, ask)?.into_iter().for_each(|(key, _, answer)| note(key, answer));
         Ok(())
@@ -79,12 +83,10 @@ impl Matcher<'_> {
         ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
     ) -> Result<Vec<Hit<A>>, E> {
         let mut hits = Vec::new();
-        self.probe(
-            keys,
-            ask,
-            |place| place,
-            |key, place, answer| reserve(&mut hits, 1).map(|()| hits.push((key, place, answer))),
-        )?;
+        self.probe(keys, true, ask, |strip, index, answer| {
+            reserve(&mut hits, 1)
+                .map(|()| hits.push((strip.keys[index], strip.places[index], answer)))
+        })?;
         // It is stable, so that a host's first reading stays first.
         hits.sort_by_key(|(key, place, _)| (*key, place.bounds()));
         if !self.exceptions.is_empty() {
@@ -109,56 +111,86 @@ impl Matcher<'_> {
             return Ok(());
         }
         self.hasher.as_text(0, key, |key| {
-            self.hasher.rule.candidates(key, self.exceptions.lengths, scratch, |text, place| {
-                let (start, end) = place.bounds();
-                let first = hits.partition_point(|hit| hit.1.bounds().0 < start);
-                let near = hits[first..].iter_mut().take_while(|hit| hit.1.bounds().0 <= end);
-                let mut within = near.filter(|hit| hit.1.bounds().1 <= end).peekable();
-                if within.peek().is_some() && self.exceptions.has(self.hasher, text) {
-                    within.for_each(|hit| hit.2 = A::default());
-                }
-            });
+            self.hasher.rule.each_candidate(
+                key,
+                self.exceptions.lengths,
+                scratch,
+                &mut |text, place| {
+                    let (start, end) = place.bounds();
+                    let first = hits.partition_point(|hit| hit.1.bounds().0 < start);
+                    let near = hits[first..].iter_mut().take_while(|hit| hit.1.bounds().0 <= end);
+                    let mut within = near.filter(|hit| hit.1.bounds().1 <= end).peekable();
+                    if within.peek().is_some() && self.exceptions.has(self.hasher, text) {
+                        within.for_each(|hit| hit.2 = A::default());
+                    }
+                },
+            );
         })
     }
 
-    /// Tells `hit` of each candidate that has an answer, with what `keep` kept of its place.
-    #[inline(always)]
-    fn probe<K: Key, A: Copy + Default + Ord, P: Copy, E: From<Error>>(
+    /// Tells `hit` the strip, the index and the answer of each candidate that has an answer.
+    fn probe<K: Key, A: Copy + Default + Ord, E: From<Error>>(
         &self,
         keys: &[K],
+        with_places: bool,
         mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
-        keep: impl Fn(Place) -> P,
-        mut hit: impl FnMut(usize, P, A) -> Result<()>,
+        mut hit: impl FnMut(&Strip, usize, A) -> Result<()>,
     ) -> Result<(), E> {
-        let (mut digests, mut owners) = (Vec::with_capacity(64), Vec::with_capacity(64));
-        let mut answers = Vec::new();
-        let mut ask_strip = |digests: &[Digest], owners: &[(usize, P)]| -> Result<(), E> {
-            answers.resize(digests.len(), A::default());
-            ask(digests, &mut answers)?;
+        let (mut answers, mut result) = (Vec::new(), Ok(()));
+        let mut ask_strip = |strip: &Strip| -> Result<(), E> {
+            answers.resize(strip.digests.len(), A::default());
+            ask(&strip.digests, &mut answers)?;
             let mut hits =
-                owners.iter().zip(&answers).filter(|(_, answer)| **answer != A::default());
-            Ok(hits.try_for_each(|(&(key, place), &answer)| hit(key, place, answer))?)
+                answers.iter().enumerate().filter(|(_, answer)| **answer != A::default());
+            Ok(hits.try_for_each(|(index, &answer)| hit(strip, index, answer))?)
         };
-        let (mut scratch, mut result) = (Scratch::default(), Ok(()));
-        for (index, key) in keys.iter().enumerate() {
+        self.each_strip(&mut keys.iter().map(Key::as_key), with_places, &mut |strip| {
+            if result.is_ok() {
+                result = ask_strip(strip);
+            }
+        })?;
+        result
+    }
+
+    /// All the rules are inlined here, so it must not be generic: it would be compiled anew for each type of
+    /// key and each kind.
+    #[inline(never)]
+    fn each_strip(
+        &self,
+        keys: &mut dyn Iterator<Item = KeyRef<'_>>,
+        with_places: bool,
+        take: &mut dyn FnMut(&Strip),
+    ) -> Result<()> {
+        // A text of a few lines fits, and so needs no second allocation.
+        let room = if with_places { 512 } else { 32 };
+        let mut strip = Strip {
+            digests: Vec::with_capacity(room),
+            keys: Vec::with_capacity(room),
+            places: Vec::with_capacity(if with_places { room } else { 0 }),
+        };
+        let mut scratch = Scratch::default();
+        for (index, key) in keys.enumerate() {
             self.hasher.candidates(
-                (index, key.as_key()),
+                (index, key),
                 self.held,
                 &mut scratch,
                 #[inline(always)]
                 |digest, place| {
-                    digests.push(digest);
-                    owners.push((index, keep(place)));
-                    if digests.len() == STRIP {
-                        if result.is_ok() {
-                            result = ask_strip(&digests, &owners);
-                        }
-                        digests.clear();
-                        owners.clear();
+                    strip.digests.push(digest);
+                    strip.keys.push(index);
+                    if with_places {
+                        strip.places.push(place);
+                    }
+                    if strip.digests.len() == STRIP {
+                        take(&strip);
+                        strip.digests.clear();
+                        strip.keys.clear();
+                        strip.places.clear();
                     }
                 },
             )?;
         }
-        result.and_then(|()| ask_strip(&digests, &owners))
+        take(&strip);
+        Ok(())
     }
 }

@@ -13,7 +13,8 @@ fn options(kind: Kind, capacity: u64, rate: f64) -> Options {
 
 /// A filter that has been given `count` keys; a window, that many in each of three windows.
 fn built(options: &Options, count: u64) -> Result<Filter, Error> {
-    let keys = |range: std::ops::Range<u64>| range.map(|n| format!("k{n}")).collect::<Vec<_>>();
+    let keys =
+        |range: std::ops::Range<u64>| range.map(|n| format!("k{n}.test")).collect::<Vec<_>>();
     match Plan::new(options)?.kind {
         Kind::Static => Static::from_options(keys(0..count), &options.clone().sized_for(count))
             .map(Filter::Static),

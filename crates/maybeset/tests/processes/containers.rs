@@ -44,10 +44,10 @@ fn a_file_that_is_mounted_alone_and_replaced_outside_is_an_error() {
     let mut container = Process::after_mounting(Case::Bloom, &folder, bind);
     container.ask("open");
     let inside = container.view_of(&folder.filter());
-    let (filter, new) = (FilterFile::open(&inside).unwrap(), Bloom::new(10, 0.01).unwrap());
+    let filter = FilterFile::open(&inside).unwrap();
     assert!(filter.insert(1).unwrap());
 
-    new.save(folder.path().join("host/filter.mbs")).unwrap();
+    Bloom::new(10, 0.01).unwrap().save(folder.path().join("host/filter.mbs")).unwrap();
     for result in [
         filter.contains(1).map(drop),
         filter.insert(1).map(drop),

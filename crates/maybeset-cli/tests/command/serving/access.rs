@@ -14,13 +14,15 @@ const TOKENS: [(&str, &str); 4] = [
 ];
 
 const OPEN: [&str; 4] = ["GET /", "GET /healthz", "GET /readyz", "GET /openapi.json"];
-const QUERY: [&str; 6] = [
+const QUERY: [&str; 8] = [
     "GET /metrics",
     "GET /filters",
     "GET /filters/f",
     "GET /filters/f/check",
     "POST /filters/f/check",
     "POST /filters/f/count",
+    "GET /filters/f/spans",
+    "POST /filters/f/spans",
 ];
 const ADD: [&str; 7] = ["add", "add-if-absent", "flush", "claim", "commit", "release", "renew"];
 
@@ -60,7 +62,7 @@ fn every_route_needs_its_grade_and_no_more() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 34);
+    assert_eq!(routes, 36);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
 }
 

@@ -102,7 +102,7 @@ pub async fn of_one(call: Call) -> Reply {
     let wanted = Wanted::of(&call, accepts_json(call.request.headers()))?;
     let (front, name, _) = call.into_parts();
     let answer = front.service.read(&name, false, move |reader| {
-        Ok(wanted.response(&wanted.entries(&reader, &[&text])?, &reader, Share::default()))
+        Ok(wanted.response(&wanted.entries(reader, &[&text])?, reader, Share::default()))
     });
     Ok(with_header(answer.await?, CACHE_CONTROL, "no-store"))
 }
@@ -119,8 +119,8 @@ pub async fn of_batch(call: Call) -> Reply {
             _ => Err(Error::bad_key(index, "expected text, as a number has no spans")),
         });
         let entries =
-            texts.collect::<Result<Vec<_>>>().and_then(|texts| wanted.entries(&reader, &texts));
-        Ok(wanted.response(&batch.by_line(entries)?, &reader, memory))
+            texts.collect::<Result<Vec<_>>>().and_then(|texts| wanted.entries(reader, &texts));
+        Ok(wanted.response(&batch.by_line(entries)?, reader, memory))
     });
     Ok(answer.await?)
 }

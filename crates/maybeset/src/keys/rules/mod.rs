@@ -129,6 +129,19 @@ impl Rule {
         matches!((self.name, self.version), (MatchRule::Domain, 2..) | (MatchRule::UrlPrefix, _))
     }
 
+    /// [`candidates`](Self::candidates) for callers that can spare a call for each, and need no copy of all
+    /// the rules' code.
+    #[inline(never)]
+    pub(crate) fn each_candidate(
+        self,
+        key: &[u8],
+        held: Lengths,
+        scratch: &mut Scratch,
+        visit: &mut dyn FnMut(&[u8], Place),
+    ) {
+        self.candidates(key, held, scratch, visit);
+    }
+
     /// Sets the fields of a report that describe it.
     pub(crate) fn describe(self, info: &mut Info) {
         info.match_rule = self.name;

@@ -66,6 +66,8 @@ impl Words {
 
     pub(super) fn cut(&mut self, key: &[u8], folding: Folding) {
         self.clear();
+        self.text.reserve(key.len() + key.len() / 2);
+        self.list.reserve(key.len().min(1 << 16) / 3);
         let mut last = Class::Space;
         fold(
             key,
