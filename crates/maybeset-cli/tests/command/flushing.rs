@@ -30,8 +30,10 @@ fn a_run_that_is_never_idle_flushes() {
     while_running(|sandbox, running| {
         wait_until("a flush", || {
             std::thread::sleep(std::time::Duration::from_millis(100));
+            // A flush shows only until the next line, and may come before it or because of it.
+            let was_flushed = sandbox.is_flushed("f.mbs");
             running.send("one\n");
-            sandbox.is_flushed("f.mbs")
+            was_flushed || sandbox.is_flushed("f.mbs")
         });
     });
 }

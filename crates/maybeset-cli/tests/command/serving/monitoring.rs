@@ -84,8 +84,8 @@ fn the_sampled_rate_is_real_under_every_rule_and_key_type() {
             &format!(r#"{{"capacity": 10, "rate": 0.1, "when_full": "overfill", {more}}}"#),
         );
         assert_eq!(server.metric("filter_sampled_rate"), 0.0);
-        let letter = if more.contains("int") { "" } else { "k" };
-        let keys: String = (0..5000).map(|key| format!("{letter}{key}\n")).collect();
+        let end = if more.contains("domain") { ".test" } else { "" };
+        let keys: String = (0..5000).map(|key| format!("{key}{end}\n")).collect();
         server.post("/filters/f/add", keys).is(200);
         assert!(server.metric("filter_sampled_rate") > 0.9, "{more}");
     }

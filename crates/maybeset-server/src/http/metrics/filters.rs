@@ -44,7 +44,10 @@ fn sample(reader: &Reader, keys: usize, last: Option<Sample>) -> Result<Sample> 
     let found = if info.match_rule == MatchRule::Exact {
         reader.snapshot.contains_many(&Vec::from_iter(numbers))?
     } else {
-        let texts: Vec<_> = numbers.map(|number| format!("x{number:x}")).collect();
+        // A host is tried only at the lengths that entries have, so it needs an ordinary one.
+        let is_host = matches!(info.match_rule, MatchRule::Domain | MatchRule::UrlPrefix);
+        let text = |number| vec![format!("x{number:x}"); if is_host { 3 } else { 1 }].join(".");
+        let texts: Vec<_> = numbers.map(text).collect();
         reader.snapshot.contains_many(&texts)?
     };
     let hits = found.into_iter().filter(|&found| found).count();
