@@ -46,12 +46,15 @@ fn main() -> Result<()> {
     if Group::DEDUP.into_iter().any(|group| args.selects(group)) {
         groups::dedup::run(&args)?;
     }
-    if [Group::Json, Group::Gzip, Group::Domains, Group::Logs].into_iter().any(|group| args.selects(group)) {
+    if [Group::Json, Group::Gzip, Group::Domains, Group::Logs]
+        .into_iter()
+        .any(|group| args.selects(group))
+    {
         groups::inputs::run(&args)?;
     }
     if args.selects(Group::Phrases) {
- groups::phrases::run(&args)?;
- }
+        groups::phrases::run(&args)?;
+    }
     if args.selects(Group::Foreign) {
         groups::foreign::run(&args)?;
     }

@@ -45,7 +45,13 @@ pub fn message(number: u64) -> String {
         }
         starts_sentence = own % 16 == 0;
         text += &word;
-        text += if starts_sentence { ". " } else if own % 16 == 1 { ", " } else { " " };
+        text += if starts_sentence {
+            ". "
+        } else if own % 16 == 1 {
+            ", "
+        } else {
+            " "
+        };
     }
     text
 }

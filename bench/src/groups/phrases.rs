@@ -82,7 +82,12 @@ fn in_rust(table: &mut Table, phrases: &[String], messages: &[String]) -> Result
             let [ours, theirs] = [info.bytes as f64, peer.memory_usage() as f64];
             let size = |bytes: f64| figure(bytes / f64::from(1 << 20), " MiB");
             let cost = format!("cost {}x", figure(ours / theirs, ""));
-            table.row([format!("`{}`: memory", info.kind), size(ours), format!("{name} {}", size(theirs)), cost]);
+            table.row([
+                format!("`{}`: memory", info.kind),
+                size(ours),
+                format!("{name} {}", size(theirs)),
+                cost,
+            ]);
         }
     }
     Ok(())

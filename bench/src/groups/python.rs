@@ -24,7 +24,9 @@ const CALLS: [(&str, &str); 5] = [
 ];
 
 pub fn run() -> Result<()> {
-    let race = SIZES.iter().fold(Job::new("bench/python/run").arg("race.py"), |job, (_, count)| job.arg(count));
+    let race = SIZES
+        .iter()
+        .fold(Job::new("bench/python/run").arg("race.py"), |job, (_, count)| job.arg(count));
     let report = race.output(|output| Ok(std::io::read_to_string(output)?))?;
     let times = report.lines().map(parse).collect::<Result<HashMap<_, _>>>()?;
 
