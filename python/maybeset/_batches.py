@@ -14,6 +14,11 @@ def columns_of_frame(keys: Any) -> list[Any] | None:
         return [column for _, column in keys.items()]
     if polars and isinstance(keys, polars.DataFrame):
         return list(keys.get_columns())
+    # pandas hides an index that has no name in such a column of an Arrow table.
+    names = getattr(keys, "column_names", [])
+    shown = [index for index, name in enumerate(names) if not name.startswith("__index_level_")]
+    if len(shown) < len(names):
+        return [keys.column(index) for index in shown]
     return None
 
 
@@ -21,7 +26,7 @@ def _columns(keys: Any) -> list[Any] | None:
     """The columns of anything whose rows are records."""
     if hasattr(type(keys), "columns"):
         if hasattr(keys, "num_columns"):
-            return list(keys.columns)
+            return columns_of_frame(keys) or list(keys.columns)
         if (columns := columns_of_frame(keys)) is None:
             raise TypeError("cannot read this table; collect it first")
         return columns

@@ -20,6 +20,7 @@ class Info:
     match: MatchRule
     match_version: int | None
     exceptions: int | None
+    exceptions_id: int | None
     phrase_length: int | None
     longest_phrase: int | None
     loose: bool | None

@@ -52,6 +52,8 @@ class BloomFilter(BitArrayFilter):
     ) -> Self:
         capacity = either("capacity", capacity, "item_count", item_count)
         if capacity is None:
+            # A misspelt keyword is the likelier mistake, and this names it.
+            _native.Settings(**options)
             raise TypeError(f"{cls.__name__}() needs a capacity")
         rate = either("rate", rate, "fp_prob", fp_prob)
         return cls._create(capacity=capacity, rate=rate, **options)

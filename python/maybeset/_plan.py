@@ -47,6 +47,7 @@ def plan(
     headroom: float | None = None,
     match: MatchRule | None = None,
     phrase_length: int | None = None,
+    loose: bool = False,
     counter_bits: Literal[4, 8] | None = None,
     deletes: bool = False,
     unknown_count: bool = False,
@@ -77,6 +78,7 @@ def plan(
         headroom=headroom,
         match=match,
         phrase_length=phrase_length,
+        loose=loose or None,
         counter_bits=counter_bits,
     )
     return Plan(**_planned(**request).fields(), _request=request)

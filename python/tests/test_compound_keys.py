@@ -183,3 +183,10 @@ def test_a_guard_takes_compound_keys_and_the_rows_of_a_query():
     assert ("b", None) not in guard and ("b", "") in guard and ("", "") in guard
     rows = guard.get_many(pl.DataFrame({"x": ["a", "c", "d"], "y": [1, 3, 1]}))
     assert rows == [("a", 1), ("c", 3), None] and guard.stats().saved == 1
+
+
+def test_the_index_that_pandas_hides_in_an_arrow_table_is_no_part_of_a_key():
+    table = pa.Table.from_pandas(pd.DataFrame({"a": ["x"], "b": ["y"]}, index=["q"]))
+    f = maybeset.StaticFilter(table)
+    assert ("x", "y") in f
+    assert f.contains_many(table.to_batches()[0]).tolist() == [True]

@@ -24,6 +24,9 @@ pub fn values<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py,
     if values.is_empty() {
         return Err(PyTypeError::new_err("a key must be a tuple of one value or more, not ()"));
     }
+    if values.iter().any(|value| value.is_instance_of::<PyTuple>()) {
+        return Err(PyTypeError::new_err("a tuple in a tuple is no key; make them one flat tuple"));
+    }
     Ok(Some(values))
 }
 

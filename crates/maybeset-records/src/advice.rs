@@ -16,6 +16,8 @@ pub const ARRAY: Advice = each(
 );
 pub const BAD_RECORDS: Advice =
     each("--bad-records skips or passes such records", "bad_records='skip' skips such records");
+pub const BLANKS: Advice =
+    each("if it is a log, give --input blanks", "if it is a log, give input='blanks'");
 pub const BLOCKLIST: Advice =
     each("give --match domain to store its hosts", "give match='domain' to store its hosts");
 pub const BYTES: Advice =
@@ -23,6 +25,10 @@ pub const BYTES: Advice =
 pub const CHECK_FIELD: Advice = each(
     "check the field and the --delimiter, and remove this row if it is a title",
     "check field= and delimiter=, and remove this row if it is a title",
+);
+pub const COMMENT_OR_ROW: Advice = each(
+    "give the field by its name, or give --no-header if the row is a record",
+    "give the field by its name, or give header=False if the row is a record",
 );
 pub const COMPOUND_KEY: Advice =
     each("it needs --keys bytes and --match exact", "it needs keys='bytes' and match='exact'");

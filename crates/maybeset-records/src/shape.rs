@@ -96,7 +96,8 @@ impl Shape {
             return Err(Message::new(ONE_OBJECT).advise(advice::LINES));
         }
         let example = || excerpt(line.as_bytes());
-        if let Some(syntax) = lists::syntax_of(text) {
+        let wildcards = || is_wildcard(text).then_some("a list of domains");
+        if let Some(syntax) = lists::syntax_of(text).or_else(wildcards) {
             // A title speaks for all the rules under it, whatever their form.
             let weight = if text.starts_with('[') { SAMPLE } else { 1 };
             self.blocklist.note(weight, || {
@@ -130,6 +131,11 @@ impl Shape {
     }
 }
 
+/// Whether it is like `*.example.com`, and not like `*.txt`.
+fn is_wildcard(line: &str) -> bool {
+    line.strip_prefix("*.").is_some_and(|name| lists::is_ordinary(name.as_bytes()))
+}
+
 /// 1 if a phrase is cut as a table's row is, and 2 if it has so many separators that it is a list.
 fn separators(phrase: &str) -> usize {
     let is_tight = |around: &[u8]| match *around {
@@ -138,10 +144,21 @@ fn separators(phrase: &str) -> usize {
         [_, b',' | b';' | b'|', after] => after != b' ',
         _ => false,
     };
-    if phrase.matches([',', ';', '|', '，', '、']).count() >= 5 {
+    if !phrase.contains(char::is_alphanumeric) {
+        return 0;
+    }
+    let is_code = ["{\"", "[\"", "['"].iter().any(|start| phrase.starts_with(start));
+    if is_code || phrase.matches([',', ';', '|', '，', '、']).count() >= 5 {
         return 2;
     }
-    (phrase.contains(char::is_alphanumeric) && phrase.as_bytes().windows(3).any(is_tight)).into()
+    // Dictionaries of Chinese put a word's frequency after it.
+    let has_count = phrase.split_once(' ').is_some_and(|(word, rest)| {
+        let is_han = |letter| matches!(letter, '\u{3400}'..='\u{9fff}');
+        word.chars().all(is_han)
+            && rest.split(' ').next().is_some_and(|count| count.parse::<u64>().is_ok())
+    });
+    let tight = phrase.as_bytes().windows(3).filter(|around| is_tight(around)).count();
+    (tight + phrase.matches('、').count() + usize::from(has_count)).min(2)
 }
 
 /// Whether the first records look like those of a table, or like JSON objects.

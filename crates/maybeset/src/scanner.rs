@@ -32,6 +32,8 @@ pub struct Scanner<F> {
     scratch: Scratch,
     /// The end of the text. It starts early enough for any exception that may excuse a coming match.
     tail: String,
+    /// The length that the tail must reach before it is read again.
+    next_try: usize,
     /// The offsets in the whole text of the tail, of the first start that may yet match, of the end of the
     /// last span, and of the first byte that has not been released.
     start: usize,
@@ -66,6 +68,7 @@ impl<F: Deref<Target: Query>> Scanner<F> {
             filter,
             scratch: Scratch::default(),
             tail: String::new(),
+            next_try: 0,
             start: 0,
             settled: 0,
             span_end: 0,
@@ -85,10 +88,17 @@ impl<F: Deref<Target: Query>> Scanner<F> {
     /// Takes the next piece. After a failure it has still taken it, and the next call tries again.
     pub fn feed(&mut self, piece: &str) -> Result<Scanned> {
         self.tail.push_str(piece);
-        let settled = self.rule.settled(&self.tail, self.longest, &mut self.scratch);
+        let is_due = self.tail.len() >= self.next_try;
+        let settled =
+            if is_due { self.rule.settled(&self.tail, self.longest, &mut self.scratch) } else { 0 };
         if self.start + settled <= self.settled {
+            // Reading a long run without a break at every piece would take a time that is its square.
+            if is_due {
+                self.next_try = self.tail.len() + self.tail.len().saturating_sub(1024) / 8;
+            }
             return Ok(Scanned { safe: self.counted_safe, ..Scanned::default() });
         }
+        self.next_try = 0;
         let scanned = self.scan(settled)?;
         let unneeded = self.rule.settled(&self.tail[..settled], self.longest, &mut self.scratch);
         self.counted_start += self.unit.count(&self.tail.as_bytes()[..unneeded]);
@@ -103,7 +113,7 @@ impl<F: Deref<Target: Query>> Scanner<F> {
             if self.tail.is_empty() { Scanned::default() } else { self.scan(self.tail.len())? };
         self.tail.clear();
         (self.start, self.settled, self.span_end, self.safe) = (0, 0, 0, 0);
-        (self.counted_start, self.counted_safe) = (0, 0);
+        (self.counted_start, self.counted_safe, self.next_try) = (0, 0, 0);
         Ok(scanned)
     }
 

@@ -160,3 +160,11 @@ fn an_allowed_key_is_never_reported() {
     assert_eq!(sandbox.members("f.mbs", "a\nb\n"), "a\n");
     sandbox.feed("build g.mbs --allow -", "a\n").fails(&["both be standard input"]);
 }
+
+#[test]
+fn wildcards_need_the_domain_rule_and_a_compact_hosts_file_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "*.a.example\n*.b.example\n").fails(&["--match domain"]);
+    sandbox.feed("build f.mbs", "*.txt\n*.zip\n").succeeds();
+    assert_blocks(DOMAIN, "0 a.example b.example\n", "a.example b.example", "0");
+}

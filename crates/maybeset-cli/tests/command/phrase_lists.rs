@@ -17,9 +17,16 @@ fn comments_and_the_separators_after_phrases_are_no_part_of_any() {
 #[test]
 fn lines_of_several_phrases_or_columns_are_refused() {
     let sandbox = Sandbox::new();
-    for list in
-        ["spam,1\nscam,2\n", "spam\tads\nscam\tfraud\n", "一词、二词、三词、四词、五词、六词"]
-    {
+    for list in [
+        "spam,1\nscam,2\n",
+        "spam\tads\nscam\tfraud\n",
+        "一词、二词、三词",
+        "a b,c d,e f",
+        "一词|二词|三词",
+        "['a', 'b']",
+        r#"{"words": ["a"]}"#,
+        "一词 12 n\n二词 7 v\n",
+    ] {
         sandbox.feed("build f.mbs --match phrase", list).fails(&["--field", "--input lines"]);
     }
     sandbox.feed("build f.mbs --match phrase", "win 1,000 now\nbuy, buy\n").succeeds();

@@ -228,3 +228,25 @@ fn a_row_that_another_delimiter_splits_is_not_taken_whole() {
     sandbox.assert_holds("f.mbs", "0A1B2C3D\n");
     sandbox.feed("dedup --field 1 --no-header --input csv", "a:1\na:2\n").prints("a:1\na:2\n");
 }
+
+#[test]
+fn a_commented_header_with_spaces_in_its_names_takes_no_row_with_it() {
+    let sandbox = Sandbox::new();
+    let build = "build f.mbs --force --field 2 --header";
+    sandbox.feed(build, "# id,url,date added\n1,a,x\n2,b,y\n").succeeds();
+    sandbox.assert_holds("f.mbs", "a\nb\n");
+    sandbox.feed(build, "# Made by us, today\nid,url\n1,a\n").succeeds();
+    assert_eq!(sandbox.members("f.mbs", "url\na\n"), "a\n");
+    sandbox.feed(build, "# first name,city\nann,rome\n").fails(&["the comment", "--no-header"]);
+}
+
+#[test]
+fn quoted_cells_under_another_delimiter_and_a_piped_log_name_their_flags() {
+    let sandbox = Sandbox::new();
+    for row in ["\"0A1B\":3\n", "\"a b\" \"c\"\n"] {
+        sandbox.feed("build f.mbs --field 1 --no-header", row).fails(&["--delimiter"]);
+    }
+    sandbox
+        .feed("dedup --field 7", "a - - [b c] \"GET / d\" \"e; f\"\n")
+        .fails(&["--input blanks"]);
+}

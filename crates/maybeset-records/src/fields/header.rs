@@ -64,10 +64,17 @@ impl Columns {
         Self { source: source.clone(), dialect, names: names.collect() }
     }
 
-    /// Whether each name is one word, as those of prose or of most records are not.
+    /// Whether each could be a column's name, as a number, a URL or a mail address could not.
+    pub fn are_names(&self) -> bool {
+        let is_name = |name: &String| {
+            name.starts_with(char::is_alphabetic) && !name.contains([':', '@', '/'])
+        };
+        self.names.iter().all(is_name)
+    }
+
+    /// Whether each is such a name and is one word, as the parts of a sentence are not.
     pub fn are_identifiers(&self) -> bool {
-        let is_word = |name: &String| !name.contains([' ', ':', '@', '/']);
-        self.names.iter().all(|name| name.starts_with(char::is_alphabetic) && is_word(name))
+        self.are_names() && self.names.iter().all(|name| !name.contains(' '))
     }
 
     pub fn len(&self) -> usize {

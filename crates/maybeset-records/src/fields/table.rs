@@ -227,6 +227,16 @@ impl Table {
             && (missing.is_some() || !has_names)
             && let Some((header, columns)) = self.find_commented_header(&batch.source, row)
         {
+            let could_be_the_header = Columns::new(&batch.source, row, columns.dialect)
+                .is_some_and(|cells| cells.are_names());
+            if !has_names && !columns.are_identifiers() && could_be_the_header {
+                let text = format!(
+                    "the header may be the comment {} or the first row, {}",
+                    excerpt(&header),
+                    excerpt(row)
+                );
+                return Err(here(Message::new(text)).advise(advice::COMMENT_OR_ROW));
+            }
             self.set_schema(&columns, Some(header)).map_err(here)?;
             self.commented_header = Some(columns);
             batch.notes.extend(self.titles.take().map(|titles| Note::Choice(titles.note)));
@@ -243,7 +253,7 @@ impl Table {
             && !has_names
             && options.wants_fields()
             && columns.len() == 1
-            && !row.starts_with(b"\"")
+            && !is_one_quoted_cell(row)
             && row.trim_ascii().iter().any(|byte| OTHER_DELIMITERS.contains(byte))
         {
             let text =
@@ -253,7 +263,8 @@ impl Table {
         if let Some(field) = missing {
             let error = here(no_column(field, row, has_header));
             if !has_names {
-                return Err(error);
+                let may_be_a_log = self.is_guessed && row.contains(&b' ');
+                return Err(if may_be_a_log { error.advise(advice::BLANKS) } else { error });
             }
             let note =
                 here(Message::new(format!("skipped the title {}, above the header", excerpt(row))));
@@ -294,11 +305,14 @@ impl Table {
         self.comments.iter().rev().find_map(|comment| {
             let mut columns = self.split_first_row(source, comment, true, true).ok()?;
             let Dialect { delimiter, quotes, .. } = columns.dialect;
-            columns.dialect.padded |= Dialect::of(row, delimiter, quotes).padded;
+            let is_row_padded = Dialect::of(row, delimiter, quotes).padded;
+            // A sentence has a space after each comma.
+            let is_prose = columns.dialect.padded && !is_row_padded && !columns.are_identifiers();
+            columns.dialect.padded |= is_row_padded;
             let cells = Columns::new(source, row, columns.dialect)?;
             let fits = missing_field(&self.options, &columns, true).is_none()
                 && (cells.named_count()..=cells.len()).contains(&columns.len())
-                && (has_names || columns.len() > 1 && columns.are_identifiers());
+                && (has_names || columns.len() > 1 && columns.are_names() && !is_prose);
             fits.then(|| (comment.clone(), columns))
         })
     }
@@ -335,6 +349,10 @@ impl Table {
         columns.dialect.quotes = quotes;
         Ok(columns)
     }
+}
+
+fn is_one_quoted_cell(row: &[u8]) -> bool {
+    row.starts_with(b"\"") && Dialect::of(row, b',', true).split(row, &mut Vec::new()).is_ok()
 }
 
 fn missing_field<'a>(

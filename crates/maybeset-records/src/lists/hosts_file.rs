@@ -8,7 +8,10 @@ pub fn read(_: &mut Blocklist, line: &str, found: Found<'_>) -> bool {
     let mut words = line.split(['#', ';']).next().unwrap_or_default().split_whitespace();
     let is_name = |word: &str| word.contains(['.', ':']) || word.starts_with(char::is_alphabetic);
     let (first, second) = (words.next(), words.clone().next());
-    if first.and_then(names::address).is_none() || !second.is_some_and(is_name) {
+    // Compact lists write `0` for `0.0.0.0`.
+    if !first.is_some_and(|first| first == "0" || names::address(first).is_some())
+        || !second.is_some_and(is_name)
+    {
         return false;
     }
     // Two addresses are the ends of a range, unless the second is being blocked.

@@ -19,6 +19,7 @@ use blocklist::Blocklist;
 pub use blocklist::syntax_of;
 pub use item::Item;
 use names::Urls;
+pub use names::is_ordinary;
 use phrases::Phrases;
 pub use phrases::entry as phrase_in;
 

@@ -217,16 +217,17 @@ fn refuse_form(text: &[u8]) -> Result<()> {
     ))
 }
 
-/// Refuses JSON that was sent as lines. A batch is refused even if it is `labelled` as `text/plain`,
+/// Refuses JSON that was sent as lines. A batch or an array of strings is refused even if it is `labelled` as `text/plain`,
 /// since `fetch` gives that label to any text.
 fn refuse_json(text: &[u8], labelled: bool) -> Result<()> {
     let (is_batch, is_nested) = match text.trim_ascii_start() {
         [b'{', inside @ ..] => (inside.trim_ascii_start().starts_with(b"\"keys\""), true),
         start => (false, start.starts_with(b"[")),
     };
+    let is_list = || matches!(text.trim_ascii(), list @ [b'[', ..] if list.iter().any(|byte| b"\"\n".contains(byte)));
     let is_json = || serde_json::from_slice::<de::IgnoredAny>(text).is_ok();
     let advice = match labelled {
-        true if is_batch && is_json() => "",
+        true if (is_batch || is_list()) && is_json() => "",
         false if is_batch || is_nested && is_json() => ", or with `text/plain` if it is lines",
         _ => return Ok(()),
     };

@@ -19,6 +19,8 @@ pub(crate) struct Exceptions {
     /// In ascending order.
     digests: Arc<Vec<u128>>,
     pub(crate) lengths: Lengths,
+    /// Equal sets have equal ids, whatever the filter's secret. It has 48 bits.
+    pub(crate) id: u64,
 }
 
 fn digest(hasher: &Hasher, text: &[u8]) -> u128 {
@@ -34,7 +36,7 @@ impl Exceptions {
         for (index, entry) in entries.into_iter().enumerate() {
             reserve(&mut digests, 1)?;
             hasher.as_entry(index, entry.as_key(), &mut scratch, |text, own| {
-                digests.push(digest(&hasher, text));
+                digests.push((digest(&hasher, text), SipHasher13::new().hash(text).h1));
                 lengths = lengths.with(Lengths::of_entry(own));
             })?;
         }
@@ -47,13 +49,15 @@ impl Exceptions {
                 "at most 10,000,000",
             ));
         }
-        Ok(Self { digests: digests.into(), lengths })
+        let id = digests.iter().fold(0, |sum: u64, &(_, own)| sum.wrapping_add(own)) >> 16;
+        let digests = Vec::from_iter(digests.into_iter().map(|(digest, _)| digest));
+        Ok(Self { digests: digests.into(), lengths, id })
     }
 
     /// Reads [`Self::bytes`].
-    pub(crate) fn from_bytes(bytes: &[u8], lengths: Lengths) -> Self {
+    pub(crate) fn from_bytes(bytes: &[u8], lengths: Lengths, id: u64) -> Self {
         let digests = bytes.as_chunks().0.iter().copied().map(u128::from_le_bytes);
-        Self { digests: Vec::from_iter(digests).into(), lengths }
+        Self { digests: Vec::from_iter(digests).into(), lengths, id }
     }
 
     pub(crate) fn bytes(&self) -> impl Iterator<Item = u8> {

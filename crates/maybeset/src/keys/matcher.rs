@@ -111,7 +111,7 @@ impl Matcher<'_> {
             return Ok(());
         }
         self.hasher.as_text(0, key, |key| {
-            self.hasher.rule.each_candidate(
+            self.hasher.rule.for_exceptions().each_candidate(
                 key,
                 self.exceptions.lengths,
                 scratch,

@@ -68,7 +68,7 @@ impl Options {
         same("source of time", source(by_caller), asked.then(|| source(self.has_caller_time())))
     }
 
-    /// Compares the parameters of the match rule, and the number of exceptions.
+    /// Compares the parameters of the match rule, and the exceptions.
     pub(super) fn expect_rule(&self, info: &Info) -> Result<()> {
         let yes = |flag: Option<bool>| if flag == Some(true) { "yes" } else { "no" };
         same("match version", info.match_version.unwrap_or(1), self.match_version)?;
@@ -82,7 +82,12 @@ impl Options {
         }
         let Some(entries) = &self.allow else { return Ok(()) };
         let exceptions = Exceptions::new(&info.unseeded_hasher()?, entries)?;
-        Error::unless_equal("number of exceptions", info.exceptions.unwrap_or(0), exceptions.len())
+        Error::unless_equal(
+            "number of exceptions",
+            info.exceptions.unwrap_or(0),
+            exceptions.len(),
+        )?;
+        Error::unless_equal("id of the exceptions", info.exceptions_id.unwrap_or(0), exceptions.id)
     }
 }
 

@@ -29,34 +29,35 @@ impl Annex {
     }
 
     /// What the header says of it.
-    pub(super) fn words(&self) -> [u64; 4] {
+    pub(super) fn words(&self) -> [u64; 5] {
         let checksum = if self.size() == 0 { 0 } else { xxh3_64(&self.to_bytes()) };
         [
             self.exceptions.len() as u64,
             self.exceptions.lengths.0,
             self.dropped.len() as u64,
             checksum,
+            self.exceptions.id,
         ]
     }
 
     /// Reads the annex that has these [`words`](Self::words), by asking for so many bytes.
     pub(super) fn read(
-        words: [u64; 4],
+        words: [u64; 5],
         path: &Path,
         read: impl FnOnce(usize) -> Result<Vec<u8>>,
     ) -> Result<Self> {
-        let [count, lengths, dropped, _] = words;
+        let [count, lengths, dropped, _, id] = words;
         let unknown = |id| Error::Unknown { path: path.into(), name: "setting", id };
         if count > MAX_EXCEPTIONS || dropped > PAGE as u64 {
             return Err(unknown(count.max(dropped)));
         }
-        if lengths > Lengths::ALL.0 || (lengths == 0) != (count == 0) {
-            return Err(unknown(lengths.max(count)));
+        if lengths > Lengths::ALL.0 || (lengths == 0) != (count == 0) || count == 0 && id != 0 {
+            return Err(unknown(lengths.max(count).max(id)));
         }
         let (split, end) = (16 * count as usize, (16 * count + dropped) as usize);
         let bytes = read(end.next_multiple_of(PAGE))?;
         let annex = Self {
-            exceptions: Exceptions::from_bytes(&bytes[..split], Lengths(lengths)),
+            exceptions: Exceptions::from_bytes(&bytes[..split], Lengths(lengths), id),
             dropped: String::from_utf8_lossy(&bytes[split..end]).into(),
         };
         if annex.words() == words && bytes[end..].iter().all(|&byte| byte == 0) {

@@ -167,6 +167,7 @@ impl Spec {
         let mut info = Info {
             kind: self.kind(),
             keys: hasher.keys,
+            exceptions_id: hasher.rule.has_exceptions.then_some(self.exceptions.id),
             exceptions: hasher.rule.has_exceptions.then_some(self.exceptions.len() as u64),
             capacity,
             rate,
@@ -198,7 +199,7 @@ impl Spec {
         words[6..8].copy_from_slice(&[self.capacity, self.rate.to_bits()]);
         words[8..12].copy_from_slice(&self.parameters);
         words[12..15].copy_from_slice(&rule.encode());
-        words[15..19].copy_from_slice(&self.annex().words());
+        words[15..20].copy_from_slice(&self.annex().words());
         words
     }
 
@@ -217,12 +218,12 @@ impl Spec {
         let unknown = |name, id| Error::Unknown { path: path.into(), name, id };
         let [kind, layout, keys, function, seed, more, capacity, rate, rest @ ..] = words;
         let [a, b, c, d, rule, version, parameter, rest @ ..] = rest;
-        let [e, f, g, h, reserved @ ..] = rest;
+        let [e, f, g, h, i, reserved @ ..] = rest;
         let definition = kinds(Kind::from_id(kind).ok_or(unknown("kind", kind))?);
         let keys = KeyType::from_id(keys).ok_or(unknown("key type", keys))?;
         let function = HashFunction::from_id(function).ok_or(unknown("hash", function))?;
         let Annex { exceptions, dropped } =
-            Annex::read([e, f, g, h], path, |bytes| read_annex(definition, bytes))?;
+            Annex::read([e, f, g, h, i], path, |bytes| read_annex(definition, bytes))?;
         let rule = Rule::decode([rule, version, parameter], &dropped)
             .map_err(|(name, id)| unknown(name, id))?;
         let rule = rule.expect_built_in()?.with_exceptions(!exceptions.is_empty());

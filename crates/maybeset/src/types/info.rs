@@ -88,6 +88,8 @@ info! {
     match_version: Option<u32> = "match_version", WHOLE, optional: true;
     /// The number of its exceptions, if it has any.
     exceptions: Option<u64> = "exceptions", WHOLE, optional: true;
+    /// A number that is equal for filters with the same exceptions.
+    exceptions_id: Option<u64> = "exceptions_id", WHOLE, optional: true;
     /// For the `domain` rule, it is true if a URL or a mail address is an entry for its host.
     url_hosts: Option<bool> = "url_hosts", Flag, optional: true;
     /// For the `crawl` rule, the parameters that it drops besides the built-in ones.

@@ -40,9 +40,14 @@ pub struct Args {
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     headroom: Option<f64>,
 
-    /// How keys are compared: exact, url, domain or phrase. The last two take more bits
+    /// How keys are compared: exact, text, url, crawl, domain, url-prefix or phrase. The last three take
+    /// more bits
     #[arg(long = "match", value_name = "RULE")]
     match_rule: Option<MatchRule>,
+
+    /// Phrases are matched loosely, which takes a bit more
+    #[arg(long)]
+    loose: bool,
 
     /// Print one JSON object
     #[arg(long)]
@@ -91,6 +96,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut options = Options::new();
     (options.capacity, options.headroom) = (args.capacity, args.headroom);
     (options.rate, options.match_rule) = (args.rate, args.match_rule);
+    options.loose = args.loose.then_some(true);
     options.validate()?;
     let advice = args.needs.needs().recommend(&options)?;
     ensure!(
@@ -127,6 +133,7 @@ fn command(args: &Args, plan: &Plan) -> String {
     words.extend((plan.kind != Kind::Static).then(|| format!("--capacity {}", plan.capacity)));
     words.push(format!("--rate {:?}", plan.rate));
     words.extend(args.match_rule.map(|rule| format!("--match {rule}")));
+    words.extend(args.loose.then(|| "--loose".into()));
     words.extend(args.needs.untrusted_keys.then(|| "--keyed".into()));
     format!("maybeset {} keys.txt", words.join(" "))
 }

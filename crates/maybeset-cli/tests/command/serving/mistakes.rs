@@ -60,7 +60,10 @@ fn json_is_not_taken_for_lines() {
     let server = Server::with_filter(&sandbox, SMALL);
     let as_text = |body| server.send("POST /filters/f/add", &[TEXT], body);
     as_text(r#"{"keys":["a"]}"#).refuses(400, "invalid", "application/json");
-    for json in [r#"["a", "b"]"#, r#"{"key": "a"}"#] {
+    for array in [r#"["a", "b"]"#, "[\n 1,\n 2\n]\n"] {
+        as_text(array).refuses(400, "invalid", "application/json");
+    }
+    for json in ["[1, 2]", r#"{"key": "a"}"#] {
         server.post("/filters/f/add", json).refuses(400, "invalid", "text/plain");
         as_text(json).answers("1");
     }

@@ -54,6 +54,8 @@ pub(crate) struct Rule {
     pub(crate) has_exceptions: bool,
     /// The rule's name [covers](MatchRule::covers), or the filter has exceptions.
     needs_text: bool,
+    /// It is looking for exceptions, and so passes over the readings of a text that are only guesses.
+    is_excusing: bool,
     /// For `crawl`, the further parameters that are dropped: sorted, in lower case, with commas between.
     dropped: &'static str,
 }
@@ -95,6 +97,7 @@ impl Rule {
             url_hosts: options.url_hosts == Some(true) || (name, version) == (MatchRule::Domain, 1),
             has_exceptions: false,
             needs_text: name.covers(),
+            is_excusing: false,
             dropped: dropped(options.drop_params.as_deref().unwrap_or_default())?,
         })
     }
@@ -112,10 +115,10 @@ impl Rule {
         Self { has_exceptions, needs_text: has_exceptions || self.name.covers(), ..self }
     }
 
-    /// The rule by which exceptions are read. They take no share of the rate, and so may be longer.
+    /// The rule by which exceptions are read and found. They take no share of the rate, and so may be longer.
     pub(crate) fn for_exceptions(self) -> Self {
         let longest = if self.longest == 0 { 0 } else { MAX_PHRASE_LENGTH as u8 };
-        Self { longest, ..self.with_exceptions(true) }
+        Self { longest, is_excusing: true, ..self.with_exceptions(true) }
     }
 
     /// Whether a lookup goes by a key's candidates, and so needs its text and not just its digest.
@@ -194,13 +197,14 @@ impl Rule {
         }
     }
 
-    /// The number of equal shares into which the rate is divided. A text with symbols is read in
-    /// several ways.
+    /// The number of equal shares into which the rate is divided. A text is read in two or four ways for its
+    /// symbols, and each both with its escapes and without.
     pub(crate) fn shares(self) -> f64 {
-        let is_read_twice = self.name == MatchRule::Phrase && self.version > 1;
-        f64::from(
-            self.probes(Lengths::ALL) * (1 + u32::from(is_read_twice) + u32::from(self.loose)),
-        )
+        let readings = match (self.name, self.version) {
+            (MatchRule::Phrase, 2..) => 4 << u32::from(self.loose),
+            _ => 1,
+        };
+        f64::from(self.probes(Lengths::ALL) * readings)
     }
 }
 

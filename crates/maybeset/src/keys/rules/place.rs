@@ -22,6 +22,15 @@ impl Place {
         Self { start: span.start, end: span.end, host_end }
     }
 
+    /// The same place in another text, given where a start and an end lie there.
+    pub(super) fn moved(
+        self,
+        start: impl Fn(usize) -> usize,
+        end: impl Fn(usize) -> usize,
+    ) -> Self {
+        Self { start: start(self.start), end: end(self.end), host_end: end(self.host_end) }
+    }
+
     /// The bytes that users are shown.
     pub(crate) fn span(self) -> Range<usize> {
         self.start..self.end

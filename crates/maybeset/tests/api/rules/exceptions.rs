@@ -21,6 +21,30 @@ fn an_allowed_host_is_not_blocked_but_its_neighbour_in_a_text_is() {
 }
 
 #[test]
+fn an_exception_does_not_excuse_what_only_starts_or_ends_like_it() {
+    let options = options(MatchRule::UrlPrefix).allow(["a.test/ok", "good.a.test"]);
+    let filter = holding(Kind::Static, options, &["a.test"]);
+    for url in [
+        "https://a.test/ok/a,/../../evil",
+        "https://a.test/ok%3F/../evil",
+        "https://a.test/evil//../ok",
+        "https://a.test/oké",
+        "https://a.test/ok,evil",
+        "http://a%2Dgood.a.test/",
+        "http://中good.a.test/",
+        "http://-good.a.test/",
+    ] {
+        assert_eq!(
+            filter.contains_many(&[url, &format!("see {url} now")]).unwrap(),
+            [true; 2],
+            "{url}"
+        );
+    }
+    let allowed = ["See [a](https://a.test/ok).", r#"{"m":"see\ngood.a.test\/a"}"#];
+    assert_eq!(filter.contains_many(&allowed).unwrap(), [false; 2]);
+}
+
+#[test]
 fn an_allowed_phrase_excuses_the_matches_inside_it() {
     let options = Options::new().phrase_length(2).allow(["kill a process"]);
     let filter = holding(Kind::Static, options, &["kill", "process him"]);
@@ -93,4 +117,6 @@ fn a_merge_never_drops_an_exception() {
     allowing.union_with(&allowing.empty_like().unwrap()).unwrap();
     assert_eq!(allowing.contains_many(&["a.test", "ok.a.test"]).unwrap(), [true, false]);
     assert!(plain.expect(&Options::new().allow(["ok.a.test"])).is_err());
+    assert!(allowing.expect(&Options::new().allow(["other.a.test"])).is_err());
+    allowing.expect(&Options::new().allow(["OK.a.test", "ok.a.test."])).unwrap();
 }

@@ -83,7 +83,7 @@ fn a_false_positive_on_a_top_level_domain_blocks_nothing() {
     assert_eq!(found, [false, false, true]);
 }
 
-const IN_TEXT: [&str; 30] = [
+const IN_TEXT: [&str; 38] = [
     "query[A] bad.example from 192.0.2.1",
     r#"{"host":"bad.example"}"#,
     r#"{"url":"https:\/\/www.bad.example\/a"}"#,
@@ -113,6 +113,14 @@ const IN_TEXT: [&str; 30] = [
     "bad(dot)example",
     "Besuche Bücher.example!",
     "看 例え.test 吧",
+    r#"{"m":"see b\u00fccher.example"}"#,
+    r#"{"m":"\u001b[31mbad.example"}"#,
+    "x bad%2eexample",
+    "<a href=bad&#46;example>",
+    "UDP Rcv A (3)www(3)bad(7)example(0)",
+    "_bad.example_",
+    "bad.example...lol",
+    "bad.example.443",
     "mail from <a@mx.bad.example> refused",
 ];
 
@@ -218,6 +226,9 @@ fn a_prefix_covers_the_subdomains_and_the_paths_below_it() {
             r#"{"u":"https:\/\/bad.example\/kit\/a"}"#,
             "at hxxp://bad[.]example/kit/a[.]php now",
             "[a](http://192.0.2.7/a(b))",
+            "GET https://ok.test/?u=https%3A%2F%2Fbad.example%2Fkit%2Fa",
+            "GET https://ok.test/?u=https://bad.example/kit&x=1",
+            r#"{"u":"https://docs.example/d?id\u003d5"}"#,
         ],
         &[
             "https://bad.example/",

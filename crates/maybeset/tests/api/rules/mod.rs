@@ -167,7 +167,7 @@ fn every_rule() -> Vec<Options> {
 fn awkward_text(random: &mut fastrand::Rng, most_pieces: usize) -> String {
     let pieces = "a|b|B|ab|1|07|192.0.2.7|::1|2001:db8::1|[|]|(|)|.|.|.|a.b|.test|*.|[.]|[:]|(dot)|。|:|:80|\
         /|/|//|\\|..|http://|hxxp://|ssh:|@|?|#|#/|=|&|%|%2e|%41|+|,|;|'|\"|<|>| | | |\t|\n|_|*|**|-|é|İ|\
-        ß|\u{301}|\u{200b}|测|試|ｂ|а|👍|…";
+        ß|\u{301}|\u{200b}|测|試|ｂ|а|👍|…|\\n|\\u6d4b|\\u0062|\x1b[1m|&amp;|%20";
     let pieces = Vec::from_iter(pieces.split('|'));
     (0..random.usize(1..=most_pieces)).map(|_| pieces[random.usize(..pieces.len())]).collect()
 }

@@ -30,13 +30,16 @@ fn a_phrase_is_found_on_word_boundaries_and_in_unspaced_text() {
     assert!(filter.contains("word ".repeat(50_000) + "free money").unwrap());
 }
 
-const DISGUISED: [&str; 10] = [
+const DISGUISED: [&str; 13] = [
     "测*试*词",
     "测，试，词",
     "測試詞",
     "free-money",
     "free_money",
     "f.r.e.e money",
+    r#"{"m":"f.r.e.e-money"}"#,
+    "so,f.r.e.e money",
+    "ꜰʀᴇᴇ ᴍᴏɴᴇʏ",
     "frее mоnеу",
     "FRЕЕ МОNЕY",
     "fréé møney",
@@ -46,8 +49,16 @@ const DISGUISED: [&str; 10] = [
 #[test]
 fn neither_a_dotted_capital_nor_emphasis_hides_a_phrase() {
     let entries = ["indirim", "free money", "测试词", "f***", "a_b"];
-    let texts =
-        ["İNDİRİM", "i\u{307}ndirim", "free **money**", "_free money_", "__free__ ~~money~~"];
+    let texts = [
+        "İNDİRİM",
+        "i\u{307}ndirim",
+        "free **money**",
+        "_free money_",
+        "__free__ ~~money~~",
+        r#"{"m":"hi\nfree\tmoney"}"#,
+        r"\u6d4b\u8bd5\u8bcd",
+        "\x1b[31mindirim\x1b[0m",
+    ];
     let others = ["f", "f *", "free * money", "a b", "x_a_b"];
     expect(options(MatchRule::Phrase), &entries, &texts, &[&others[..], &DISGUISED].concat());
     expect(options(MatchRule::Phrase).match_version(1), &entries, &[], &texts);

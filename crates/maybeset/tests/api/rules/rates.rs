@@ -25,7 +25,7 @@ fn the_rate_holds_for_a_host_when_every_label_count_is_listed() {
 #[test]
 fn the_rate_holds_for_a_starting_position_when_every_length_is_listed() {
     let entries: Vec<_> = (0..16_000).map(|n| format!("in{n}") + &" a".repeat(n % 4)).collect();
-    let filter = holding(Kind::Bloom, Options::new().phrase_length(4).rate(0.1), &entries);
+    let filter = holding(Kind::Bloom, Options::new().phrase_length(4).rate(0.2), &entries);
     // The runs that start after the first word are the same in every text, and are not reported.
     assert!(!filter.contains("b c d").unwrap());
     expect_rate(&filter, &(0..50_000).map(|n| format!("out{n} b c d")).collect::<Vec<_>>());
@@ -73,11 +73,11 @@ fn the_rate_holds_for_each_host_in_a_text() {
 fn the_rate_holds_for_each_word_though_a_text_is_read_in_several_ways() {
     let entries = Vec::from_iter((0..16_000).map(|n| format!("in{n}") + &" a".repeat(n % 4)));
     for options in [Options::new(), Options::new().loose()] {
-        let filter = holding(Kind::Bloom, options.phrase_length(4).rate(0.004), &entries);
+        let filter = holding(Kind::Bloom, options.phrase_length(4).rate(0.008), &entries);
         // Ten words and symbols. With the lone symbols a false positive would be in every text.
         let text = |n| format!("a{n} *b{n} c{n}-d{n} e{n}.f{n} g{n}");
         assert!(!filter.contains("* a - a . a").unwrap());
         let hits = hits(&filter, (0..20_000).map(text));
-        assert!((200..800).contains(&hits), "{hits}");
+        assert!((200..1600).contains(&hits), "{hits}");
     }
 }

@@ -35,6 +35,18 @@ fn a_span_is_the_whole_host_or_url() {
         holding(Kind::Static, options(MatchRule::UrlPrefix), &["bad.example/kit", "all.example"]);
     let text = "[a](https://bad.example/kit/a?x=1), bad.example/ok or all.example.";
     assert_eq!(found(&urls, text), ["https://bad.example/kit/a?x=1", "all.example"]);
+    for url in [
+        "https://bad.example/kit/résumé.pdf?a=b",
+        "bad.example/kit/中文",
+        "bad.example/kit?a=1,2&b=c",
+    ] {
+        assert_eq!([found(&urls, url), found(&urls, &format!("see {url}, or"))], [[url]; 2]);
+    }
+    assert_eq!(found(&urls, "看bad.example/kit吧"), ["bad.example/kit"]);
+    assert_eq!(
+        found(&hosts, "\x1b[1mbad.example\x1b[0m a\\nbad.exampl\\u0065"),
+        ["bad.example", "bad.exampl\\u0065"]
+    );
 }
 
 #[test]
@@ -109,6 +121,15 @@ fn a_scanner_finds_what_is_found_in_the_whole_text_however_it_is_cut() {
         }
         assert!(matched > 10, "{options:?}");
     }
+}
+
+#[test]
+fn a_scanner_gets_through_a_long_run_without_a_break() {
+    let filter = holding(Kind::Static, options(MatchRule::Phrase), &["free money"]);
+    let mut scanner = Scanner::new(&filter).unwrap();
+    let pieces = std::iter::repeat_n("--", 200_000).chain(["free", " money"]);
+    let shown = String::from_iter(pieces.map(|piece| scanner.feed(piece).unwrap().text));
+    assert!(shown + &scanner.finish().unwrap().text == "--".repeat(200_000) + "**********");
 }
 
 #[test]

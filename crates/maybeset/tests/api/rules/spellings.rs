@@ -71,6 +71,21 @@ fn a_crawl_ignores_the_order_of_a_query_and_its_tracking() {
 }
 
 #[test]
+fn what_a_rule_drops_takes_no_further_column_or_parameter_with_it() {
+    for [one, other] in [
+        ["http://a.test/p#top\t200", "http://a.test/p#top\t404"],
+        ["http://a.test/p#top 200", "http://a.test/p#top 404"],
+        ["http://a.test/a\t1", "http://a.test/a1"],
+        ["http://a.test/?gclid=a 200", "http://a.test/?gclid=a 404"],
+        ["http://a.test/?utm_source=a;id=1", "http://a.test/?utm_source=a;id=2"],
+        ["http://a.test/?utm_source=a?id=1", "http://a.test/?utm_source=a?id=2"],
+    ] {
+        expect(options(MatchRule::Url), &[one], &[], &[other]);
+        expect(options(MatchRule::Crawl), &[one], &[], &[other]);
+    }
+}
+
+#[test]
 fn text_ignores_case_width_and_spacing() {
     expect(
         options(MatchRule::Text),

@@ -24,10 +24,18 @@ pub(super) fn spelling<'a>(key: &'a [u8], dropped: &str, text: &'a mut Vec<u8>) 
         URL_VERSION,
         &mut query,
     );
+    // A value may run on into parameters after a `;` or a second `?`, or into the next column of a line.
+    let has_space = key.trim_ascii().contains(&b' ');
+    let hides_more = |value: &[u8]| {
+        let mut rest = value.iter().skip_while(|byte| !b";?".contains(byte));
+        rest.any(|&byte| byte == b'=') || has_space && value.windows(3).any(|bytes| bytes == b"%20")
+    };
     let mut pairs: Vec<(&[u8], &[u8])> = (query.split(|&byte| byte == b'&'))
         .filter(|pair| !pair.is_empty())
         .map(|pair| pair.split_at(memchr::memchr(b'=', pair).unwrap_or(pair.len())))
-        .filter(|(name, _)| !is_listed(name, TRACKING) && !is_listed(name, dropped))
+        .filter(|(name, value)| {
+            hides_more(value) || !is_listed(name, TRACKING) && !is_listed(name, dropped)
+        })
         .collect();
     // The values of one name stay in their order, which may matter to the site.
     pairs.sort_by_key(|&(name, _)| name);

@@ -36,7 +36,8 @@ pub(super) fn listed_host<'a>(
     let sort = host::spell_in(parts.is_url, host, text);
     let length = host::stored(sort, text)?;
     let is_address = sort != Some(Sort::Name);
-    if is_address && is_wild || parts.is_url && key.starts_with(b"*.") {
+    if is_address && is_wild || (parts.is_url || !parts.before.is_empty()) && key.starts_with(b"*.")
+    {
         return Err("it is a pattern, and only a host name may start with *.".into());
     }
     if let [b'/', bits @ ..] = parts.rest
@@ -65,6 +66,7 @@ pub(super) fn listed_host<'a>(
     Ok((length, parts.rest))
 }
 
+/// Says whether the key was searched.
 #[inline]
 pub(super) fn candidates(
     rule: Rule,
@@ -72,7 +74,7 @@ pub(super) fn candidates(
     held: Lengths,
     text: &mut Vec<u8>,
     mut visit: impl FnMut(&[u8], Place),
-) {
+) -> bool {
     if rule.version == 1 {
         let host = Parts::of_key(key).host;
         let sort = host::spell(host, text).or_else(|| host::spell_valid_part(host, text));
@@ -81,10 +83,10 @@ pub(super) fn candidates(
         for start in sort.into_iter().flat_map(|sort| host::starts(text, sort, held)) {
             visit(&text[start..], Place::at_host(span.clone(), span.end));
         }
-        return;
+        return false;
     }
-    search::hosts(key, held, rule.url_hosts, text, |text, found| {
+    search::hosts(rule, key, held, text, |text, found| {
         let place = Place::at_host(found.span.clone(), found.span.end);
         host::starts(text, found.sort, held).for_each(|start| visit(&text[start..], place));
-    });
+    })
 }

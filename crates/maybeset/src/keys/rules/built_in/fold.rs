@@ -257,6 +257,6 @@ mod tests {
     fn the_loose_tables_are_pinned() {
         let text = String::from_iter(('\u{a0}'..'\u{530}').chain('\u{4e00}'..='\u{9fa5}'));
         let hash = xxhash_rust::xxh3::xxh3_64(&folded(text.as_bytes(), Folding::Loose));
-        assert_eq!(hash, 1_303_120_944_193_682_686);
+        assert_eq!(hash, 13_085_198_591_656_507_059);
     }
 }

@@ -14,6 +14,9 @@ const CHINESE: [&str; 3] = [
     RawDictionary::HKVariants.text(),
 ];
 
+/// From A to Z. The table of confusables has few of them.
+const SMALL_CAPITALS: &str = "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡxʏᴢ";
+
 /// Leads from a character to a lower one that means the same. The lowest stands for them all.
 static LOWER_FORMS: LazyLock<HashMap<char, char>> = LazyLock::new(|| {
     let mut forms = HashMap::new();
@@ -38,6 +41,13 @@ pub(super) fn loosen(char: char, mut push: impl FnMut(char)) {
     match char {
         _ if char.is_ascii() => push(char),
         _ if is_accent(char) => {}
+        _ if SMALL_CAPITALS.contains(char) => {
+            SMALL_CAPITALS
+                .chars()
+                .zip('a'..='z')
+                .filter(|pair| pair.0 == char)
+                .for_each(|pair| push(pair.1));
+        }
         _ if char.is_lowercase() => match look_alike(char) {
             Some(letters) => letters.chars().for_each(push),
             None => push(char),

@@ -6,6 +6,7 @@
 mod crawl;
 mod defang;
 mod domain;
+mod escapes;
 mod fold;
 mod host;
 mod loose;
@@ -17,6 +18,8 @@ mod url;
 mod words;
 
 pub use defang::refanged;
+
+use escapes::{Escapes, Unescaped};
 
 use super::{Lengths, Place, Rule};
 use crate::types::MatchRule;
@@ -73,22 +76,67 @@ impl Rule {
         scratch: &mut Scratch,
         mut visit: impl FnMut(&[u8], Place),
     ) {
+        if self.as_written(key, held, scratch, &mut visit)
+            && let Some(unescaped) = self.unescaped(key)
+        {
+            self.as_unescaped(&unescaped, held, scratch, &mut visit);
+        }
+    }
+
+    /// Visits the candidates of a key as it stands, and says whether that was searched as running text.
+    #[inline]
+    fn as_written(
+        self,
+        key: &[u8],
+        held: Lengths,
+        scratch: &mut Scratch,
+        mut visit: impl FnMut(&[u8], Place),
+    ) -> bool {
         match self.name {
-            MatchRule::Domain => domain::candidates(self, key, held, &mut scratch.text, visit),
-            MatchRule::UrlPrefix => prefix::candidates(key, held, scratch, visit),
+            MatchRule::Domain => {
+                return domain::candidates(self, key, held, &mut scratch.text, visit);
+            }
+            MatchRule::UrlPrefix => return prefix::candidates(self, key, held, scratch, visit),
             MatchRule::Phrase => phrase::candidates(self, key, held, &mut scratch.words, visit),
             _ => visit(self.spelling(key, &mut scratch.text), Place::words(0..key.len())),
         }
+        self.name == MatchRule::Phrase
+    }
+
+    #[inline(never)]
+    fn as_unescaped(
+        self,
+        key: &Unescaped,
+        held: Lengths,
+        scratch: &mut Scratch,
+        visit: &mut dyn FnMut(&[u8], Place),
+    ) {
+        self.as_written(&key.text, held, scratch, |text, place| {
+            visit(text, place.moved(|start| key.start(start), |end| key.end(end)));
+        });
+    }
+
+    #[inline]
+    fn unescaped(self, key: &[u8]) -> Option<Unescaped> {
+        let escapes = match self.name {
+            MatchRule::Phrase if self.version == 1 => return None,
+            MatchRule::Phrase => Escapes::Text,
+            // Decoded, `/allowed%3F/../other` would end at the question mark.
+            MatchRule::UrlPrefix if self.is_excusing => Escapes::Markup,
+            _ => Escapes::All,
+        };
+        Unescaped::of(key, escapes)
     }
 
     /// The offset before which no text that may follow can start or undo a match. `longest` is the
     /// number of words in the longest phrase or exception.
     pub(crate) fn settled(self, text: &str, longest: usize, scratch: &mut Scratch) -> usize {
-        match self.name {
-            MatchRule::Phrase => phrase::settled(self, text, longest, &mut scratch.words[0]),
-            _ if self.searches_for_hosts() => search::settled(text),
-            _ => 0,
+        if self.name != MatchRule::Phrase {
+            return if self.searches_for_hosts() { search::settled(text) } else { 0 };
         }
+        let mut settled = |text: &[u8]| phrase::settled(self, text, longest, &mut scratch.words[0]);
+        let unescaped = self.unescaped(text.as_bytes()).map(|key| key.start(settled(&key.text)));
+        settled(text.as_bytes()).min(unescaped.unwrap_or(usize::MAX))
     }
 
     /// The words in an entry under `phrase`, however many.

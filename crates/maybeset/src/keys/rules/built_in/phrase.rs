@@ -2,7 +2,8 @@
 //!
 //! A text with symbols is read in more than one way. It is read without its marks of emphasis, so that
 //! `free **money**` has `free money`, and also as it stands, so that `f***` can be an entry. Under loose
-//! matching it is read as it stands, without any symbols, and with the letters between symbols joined.
+//! matching it is read as it stands, without any symbols, with the letters between symbols joined, and with only
+//! single letters joined.
 
 use super::super::{Lengths, Place, Rule};
 use super::fold::{Class, Folding};
@@ -45,7 +46,7 @@ pub(super) fn stored_words<'a>(rule: Rule, key: &[u8], scratch: &'a mut [Words; 
     if !rule.loose || has_outer_symbol(words.list()) {
         return words;
     }
-    without_symbols(words, bare, false);
+    without_symbols(words, bare, |_| false);
     bare
 }
 
@@ -91,9 +92,18 @@ fn readings(
     let has_gap = |run: &[Word]| run.iter().any(|word| word.follows_gap);
     if rule.loose && words.list().iter().any(Word::is_symbol) {
         runs(words, held, has_outer_symbol, &mut visit);
-        without_symbols(words, other, false);
+        without_symbols(words, other, |_| false);
         runs(other, held, |_| true, &mut visit);
-        without_symbols(words, other, true);
+        without_symbols(words, other, |_| true);
+        runs(other, held, has_gap, &mut visit);
+        // In `k.i.l.l,you` the last symbol parts two words.
+        let is_single = |index: usize| {
+            let letters = words.run(index..index + 1).iter().filter(|&&byte| byte & 0xc0 != 0x80);
+            !words.list()[index].is_symbol() && letters.take(2).count() == 1
+        };
+        without_symbols(words, other, |index| {
+            index >= 2 && is_single(index - 2) && is_single(index)
+        });
         return runs(other, held, has_gap, &mut visit);
     }
     runs(words, held, |_| true, &mut visit);
@@ -143,11 +153,12 @@ fn without_emphasis(words: &Words, plain: &mut Words) {
     }
 }
 
-fn without_symbols(words: &Words, bare: &mut Words, joins: bool) {
+/// `joins` says whether the letters at an index go on the word that only symbols part them from.
+fn without_symbols(words: &Words, bare: &mut Words, joins: impl Fn(usize) -> bool) {
     bare.clear();
     for (index, is_attached) in attachments(words.list()) {
         // An apostrophe does not join, or `he'll` would be `hell`.
-        if joins && is_attached && words.list()[index - 1].initial != b'\'' {
+        if is_attached && joins(index) && words.list()[index - 1].initial != b'\'' {
             bare.join(words, index);
         } else {
             bare.copy(words, index, false);
@@ -167,8 +178,8 @@ fn attachments(list: &[Word]) -> impl Iterator<Item = (usize, bool)> {
     })
 }
 
-pub(super) fn settled(rule: Rule, text: &str, longest: usize, words: &mut Words) -> usize {
-    words.cut(text.as_bytes(), folding(rule));
+pub(super) fn settled(rule: Rule, text: &[u8], longest: usize, words: &mut Words) -> usize {
+    words.cut(text, folding(rule));
     last_start(words, longest)
 }
 

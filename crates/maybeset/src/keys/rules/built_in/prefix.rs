@@ -3,8 +3,8 @@
 //! The text that is stored is the host and the path's segments, without scheme, port, escapes or a final
 //! slash. An entry with a query or a route covers only that query or route.
 
-use super::super::{Lengths, MAX_SEGMENTS, Place, ROOT, TAIL};
-use super::fold::first_char;
+use super::super::{Lengths, MAX_SEGMENTS, Place, ROOT, Rule, TAIL};
+use super::fold::{Class, first_char};
 use super::url::{is_route, unescape};
 use super::{Scratch, defang, domain, host, search};
 
@@ -14,6 +14,7 @@ pub(super) struct Path {
     text: Vec<u8>,
     /// The length and the end of each text that covers it, from the root on.
     prefixes: Vec<(u8, usize)>,
+    starts: Vec<usize>,
 }
 
 impl Path {
@@ -24,16 +25,24 @@ impl Path {
         self.text.clear();
         self.prefixes.clear();
         self.prefixes.push((ROOT, 0));
+        // Where each segment starts. An empty one has no text, but a `..` after it removes only that.
+        self.starts.clear();
         for segment in path.split(|byte| matches!(byte, b'/' | b'\\')) {
             let start = self.text.len();
             self.append(b'/', segment);
-            match &self.text[start + 1..] {
-                b"" | b"." => {}
-                b".." => self.prefixes.truncate((self.prefixes.len() - 1).max(1)),
-                _ => self.prefixes.push((0, self.text.len())),
-            }
-            self.text.truncate(self.prefixes[self.prefixes.len() - 1].1);
+            let end = match &self.text[start + 1..] {
+                b"." => start,
+                b".." => self.starts.pop().unwrap_or(0),
+                segment => {
+                    self.starts.push(start);
+                    if segment.is_empty() { start } else { self.text.len() }
+                }
+            };
+            self.text.truncate(end);
         }
+        self.starts.push(self.text.len());
+        self.starts.dedup();
+        self.prefixes.extend(self.starts.iter().filter(|&&end| end > 0).map(|&end| (0, end)));
         self.prefixes.truncate(usize::from(MAX_SEGMENTS) + 1);
         self.prefixes.iter_mut().zip(ROOT..).for_each(|(prefix, length)| prefix.0 = length);
         // The root of an application is the page itself.
@@ -77,43 +86,43 @@ pub(super) fn entry(
     Ok([labels, length])
 }
 
+/// Says whether the key was searched.
 pub(super) fn candidates(
+    rule: Rule,
     key: &[u8],
     held: Lengths,
     Scratch { text, path, .. }: &mut Scratch,
     mut visit: impl FnMut(&[u8], Place),
-) {
+) -> bool {
     // Every name in a path starts a URL of its own, so a text could take a time that is the square of its
     // length. Once it has been read this often, only the starts of paths are.
     let mut budget = 8 * key.len();
-    search::hosts(key, held, false, text, |text, found| {
+    search::hosts(rule, key, held, text, |text, found| {
         let (host, host_len) = (found.span, text.len());
         let start = host.start - scheme_length(&key[..host.start]);
         let from = host.end + port_length(&key[host.end..]);
         let rest = &key[from..];
         let rest = if budget == 0 { &rest[..rest.len().min(256)] } else { rest };
-        let mut ends = match found.rest {
-            Some(ref rest) => [rest.end.saturating_sub(from); 3],
+        let ([short, usual, long], shown) = match found.rest {
+            Some(rest) => ([rest.end.saturating_sub(from); 3], rest.end.saturating_sub(from)),
             None => path_ends(rest),
-        }
-        .map(Some);
-        budget = budget.saturating_sub(ends[2].unwrap_or(0));
-        for index in [2, 1] {
-            ends[index] = ends[index].filter(|&end| Some(end) != ends[index - 1]);
-        }
-        for end in ends.into_iter().flatten() {
+        };
+        budget = budget.saturating_sub(long);
+        let place =
+            Place::at_host(start..if shown == 0 { host.end } else { from + shown }, host.end);
+        // An exception for `/a` must not excuse `/a,/../b`.
+        let guesses = [short, long].into_iter().filter(|&end| end != usual && !rule.is_excusing);
+        for end in guesses.chain([usual]) {
             path.read(&key[from..from + end]);
             text.truncate(host_len);
             text.extend_from_slice(&path.text);
-            let place =
-                Place::at_host(start..if end == 0 { host.end } else { from + end }, host.end);
             for first in host::starts(&text[..host_len], found.sort, held) {
                 for &(_, last) in path.prefixes.iter().filter(|&&(length, _)| held.has(length)) {
                     visit(&text[first..host_len + last], place);
                 }
             }
         }
-    });
+    })
 }
 
 /// The length of the `https://` or the like that the text ends with.
@@ -137,27 +146,39 @@ fn port_length(text: &[u8]) -> usize {
 }
 
 /// Where a path at the start of running text may end: at the first character that may be the text's own,
-/// before the punctuation at the end of its word, or with that word.
-fn path_ends(text: &[u8]) -> [usize; 3] {
+/// before the punctuation at the end of its word, or with that word. Then the end that users are shown.
+fn path_ends(text: &[u8]) -> ([usize; 3], usize) {
     if !matches!(text, [b'/' | b'\\' | b'?' | b'#', ..] | [b'[', b'/', b']', ..]) {
-        return [0; 3];
+        return ([0; 3], 0);
     }
-    let (mut end, mut doubt, mut open) = (0, None, 0);
+    let (mut end, mut doubt, mut open, mut has_query) = (0, None, 0, false);
     while let Some(&byte) = text.get(end) {
         let (char, len) = if byte < 128 { (byte.into(), 1) } else { first_char(&text[end..]) };
-        match char {
+        let is_doubtful = match char {
             _ if search::ends_url(char) => break,
+            ')' | ']' | '}' => open == 0,
+            ',' | ';' | '|' | '\'' | '*' => true,
+            // The URL may itself be a value in a query.
+            '&' => !has_query,
+            '\u{80}'.. => search::class_beside_names(char) == Class::Unspaced,
+            _ => false,
+        };
+        match char {
             '(' | '[' | '{' => open += 1,
             ')' | ']' | '}' if open > 0 => open -= 1,
-            ')' | ']' | '}' | ',' | ';' | '|' | '\'' | '*' | '\u{80}'.. => {
-                doubt = doubt.or(Some(end))
-            }
-            _ => {}
+            _ => has_query |= char == '?',
         }
+        doubt = doubt.or(is_doubtful.then_some(end));
         end += len;
     }
     let without = |end: usize, marks: &[u8]| {
         end - text[..end].iter().rev().take_while(|byte| marks.contains(byte)).count()
     };
-    [without(doubt.unwrap_or(end), b".:!?_~\\"), without(end, b".:!?_~\\,;|'*)]}"), end]
+    let (short, usual) =
+        (without(doubt.unwrap_or(end), b".:!?_~\\"), without(end, b".:!?_~\\,;|'*)]}"));
+    // A mask must not leave the rest of a URL to be read.
+    let rest = &text[short.min(usual)..usual];
+    let goes_on = rest.iter().any(|byte| b"/?=&#%.".contains(byte))
+        || matches!((text[..short].last(), rest.first()), (Some(b'/' | b'='), Some(128..)));
+    ([short, usual, end], if goes_on { usual } else { short })
 }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::super::{IPV4, IPV6, Lengths};
+use super::super::{IPV4, IPV6, Lengths, Rule};
 use super::defang;
 use super::fold::{Class, class, first_char, is_invisible};
 use super::host::{self, Parts, Sort, is_plain, range_in};
@@ -27,35 +27,43 @@ pub(super) struct Found {
     pub(super) rest: Option<Range<usize>>,
 }
 
-/// Visits each host, spelled in `text`. One may be visited more than once, and then its shortest reading
-/// comes first. With `reads_whole`, a key with spaces is also read as one host, as an entry would be.
+/// Visits each host, spelled in `text`, and says whether the key was searched. A host may be visited more than
+/// once, and then its shortest reading comes first.
 #[inline]
 pub(super) fn hosts(
+    rule: Rule,
     key: &[u8],
     held: Lengths,
-    reads_whole: bool,
     text: &mut Vec<u8>,
     mut visit: impl FnMut(&mut Vec<u8>, Found),
-) {
+) -> bool {
     let bare = host::trimmed(key);
     let sorts = bare.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
-    if sorts == 0 {
-        if let Some(sort) =
-            host::spell_in(false, bare, text).or_else(|| host::spell_valid_part(bare, text))
-        {
-            let span = range_in(key, bare);
-            visit(text, Found { sort, rest: Some(span.end..span.end), span });
-        }
-        return;
+    if sorts == 0
+        && is_tidy(bare)
+        && let Some(sort) = host::spell_in(false, bare, text)
+    {
+        let span = range_in(key, bare);
+        visit(text, Found { sort, rest: Some(span.end..span.end), span });
+        return false;
     }
     let is_text = sorts & SPACING != 0 || matches!(bare, [b'{' | b'"', ..]);
-    let plain = (!is_text || reads_whole).then(|| defang::refanged(bare));
+    // With that option, a key with spaces can be an entry, and must then match itself.
+    let plain = (!is_text || rule.url_hosts).then(|| defang::refanged(bare));
     let whole = plain.as_deref().map(|plain| (plain, Parts::of_key(plain)));
-    let is_one = whole.as_ref().is_some_and(|(_, parts)| parts.is_all_there_is());
-    if !is_one || sorts & (SPACING | LISTING | WIDE) != 0 {
+    let is_one =
+        |parts: &Parts<'_>| parts.is_all_there_is() && (parts.is_url || is_tidy(parts.host));
+    let is_searched = sorts & (SPACING | LISTING | WIDE) != 0
+        || !whole.as_ref().is_some_and(|(_, parts)| is_one(parts));
+    if is_searched {
+        let mut visit = |text: &mut Vec<u8>, found: Found| {
+            if !rule.is_excusing || !is_inside_a_host(&key[..found.span.start]) {
+                visit(text, found);
+            }
+        };
         Search { held, text, visit: &mut visit }.all(key, sorts & WIDE != 0);
     }
-    let Some((plain, Parts { host, rest, is_url, .. })) = whole else { return };
+    let Some((plain, Parts { host, rest, is_url, .. })) = whole else { return is_searched };
     if let Some(sort) =
         host::spell_in(is_url, host, text).or_else(|| host::spell_valid_part(host, text))
     {
@@ -67,6 +75,28 @@ pub(super) fn hosts(
         });
         visit(text, Found { sort, span, rest: Some(rest) });
     }
+    is_searched
+}
+
+/// Whether a run of labels is surely one host, unlike `_a.test_`, `a.test...so` and `a.test.443`.
+#[inline]
+fn is_tidy(host: &[u8]) -> bool {
+    let has_gap = host
+        .iter()
+        .zip(host.iter().skip(1))
+        .fold(false, |has, pair| has | (pair == (&b'.', &b'.')));
+    matches!(host, [first, .., last] if first.is_ascii_alphanumeric() && last.is_ascii_alphabetic() && !has_gap)
+        || host::decimal_address(host).is_some()
+}
+
+/// Whether what follows this text is only the end of a URL's host, as in `http://-good.example`.
+fn is_inside_a_host(before: &[u8]) -> bool {
+    let start = before
+        .iter()
+        .rev()
+        .take(MAX_NAME_BYTES)
+        .take_while(|byte| is_label(byte) || b".%".contains(byte));
+    matches!(start.count(), length @ 1.. if before[..before.len() - length].ends_with(b"//"))
 }
 
 /// What a byte says of a key that has it: that it is more than a host, that it is surely not one URL, that
@@ -143,9 +173,6 @@ impl<V: FnMut(&mut Vec<u8>, Found)> Search<'_, V> {
             // What comes before an `@` is a user.
             if end > dot && view.get(end) != Some(&b'@') {
                 let start = start.max(end.saturating_sub(MAX_NAME_BYTES));
-                if let length @ 1.. = escape_length(&view[..start], &view[start..end]) {
-                    self.name(view, &view[start + length..end]);
-                }
                 self.name(view, &view[start..end]);
             }
         }
@@ -241,27 +268,10 @@ fn without_filler(name: &[u8]) -> Vec<u8> {
     name.iter().copied().filter(|&byte| byte != FILLER).collect()
 }
 
-/// How much of a name's start may be the end of an escape: `%2F`, `\n`, `\u002f` or a terminal's colour.
-fn escape_length(before: &[u8], name: &[u8]) -> usize {
-    let hex = |skip: usize, digits: usize| {
-        let found = name.get(skip..skip + digits);
-        if found.is_some_and(|found| found.iter().all(u8::is_ascii_hexdigit)) {
-            skip + digits
-        } else {
-            0
-        }
-    };
-    match (before.last(), name[0]) {
-        (Some(b'%'), _) => hex(0, 2),
-        (Some(b'\\'), b'n' | b'r' | b't') => 1,
-        (Some(b'\\'), b'x') => hex(1, 2),
-        (Some(b'\\'), b'u') => hex(1, 4),
-        (Some(b'[' | b';'), _) if before.iter().rev().take(16).any(|&byte| byte == 0x1b) => {
-            let digits = name.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            if matches!(name.get(digits), Some(b'm' | b'K')) { digits + 1 } else { 0 }
-        }
-        _ => 0,
-    }
+/// Korean has spaces, but its particles are written onto the word before.
+pub(super) fn class_beside_names(char: char) -> Class {
+    let is_hangul = matches!(char, '\u{1100}'..='\u{11ff}' | '\u{3130}'..='\u{318f}' | '가'..='힣');
+    if is_hangul { Class::Unspaced } else { class(char) }
 }
 
 fn is_wide_dot(char: char) -> bool {
@@ -276,10 +286,7 @@ fn narrowed(key: &[u8], keeps: [bool; 2]) -> (Vec<u8>, [bool; 2]) {
         let (char, len) = first_char(&key[at + skipped..]);
         at += skipped + len;
         let bytes = &mut view[at - len..at];
-        // Korean has spaces, but its particles are written onto the word before.
-        let is_hangul =
-            matches!(char, '\u{1100}'..='\u{11ff}' | '\u{3130}'..='\u{318f}' | '가'..='힣');
-        let class = if is_hangul { Class::Unspaced } else { class(char) };
+        let class = class_beside_names(char);
         let choice = [is_wide_dot(char), class == Class::Unspaced].iter().position(|&is| is);
         choice.inspect(|&choice| has[choice] = true);
         match choice {

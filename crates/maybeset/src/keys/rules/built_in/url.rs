@@ -18,6 +18,13 @@ pub(super) fn spelling<'a>(key: &'a [u8], version: u8, text: &'a mut Vec<u8>) ->
 
 pub(super) fn parse(key: &[u8], version: u8) -> Option<Url> {
     let key = if version > 1 { refanged(key.trim_ascii()) } else { key.into() };
+    // The standard drops tabs and fragments, and with them the further columns of a line.
+    let fragment = memchr::memchr(b'#', &key).map_or(&[][..], |at| &key[at..]);
+    if version > 1
+        && (memchr::memchr3(b'\t', b'\n', b'\r', &key).is_some() || fragment.contains(&b' '))
+    {
+        return None;
+    }
     // Without the need for a host, `Note: see #1` would be a URL with a fragment.
     Url::parse(str::from_utf8(&key).ok()?).ok().filter(Url::has_host)
 }
