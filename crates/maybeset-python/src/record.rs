@@ -25,7 +25,9 @@ pub fn values<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py,
         return Err(PyTypeError::new_err("a key must be a tuple of one value or more, not ()"));
     }
     if values.iter().any(|value| value.is_instance_of::<PyTuple>()) {
-        return Err(PyTypeError::new_err("a tuple in a tuple is no key; make them one flat tuple"));
+        return Err(PyTypeError::new_err(
+            "a key must be one flat tuple, and not have another in it",
+        ));
     }
     Ok(Some(values))
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use serde::de::IgnoredAny;
 
 use crate::advice;
-use crate::fields::standard_json;
+use crate::json_constants::standard_json;
 use crate::marks::{Stream, UTF_8_MARK};
 use crate::message::Message;
 

@@ -30,6 +30,7 @@ mod decoding;
 mod endings;
 mod fields;
 mod findings;
+mod json_constants;
 mod lines;
 mod lists;
 mod marks;

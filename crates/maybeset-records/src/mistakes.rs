@@ -4,7 +4,7 @@
 use maybeset::MatchRule;
 
 use crate::advice;
-use crate::fields::standard_json;
+use crate::json_constants::standard_json;
 use crate::marks::{Mark, UNMARKED};
 use crate::message::Message;
 

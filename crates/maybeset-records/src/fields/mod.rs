@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use header::Columns;
 use header::{Parsed, is_number};
 use json::Paths;
-pub use json::{paths_in, standard_json};
+pub use json::paths_in;
 use log::Log;
 pub use table::DELIMITERS;
 use table::Table;

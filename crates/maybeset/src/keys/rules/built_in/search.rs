@@ -38,15 +38,14 @@ pub(super) fn hosts(
     mut visit: impl FnMut(&mut Vec<u8>, Found),
 ) -> bool {
     let bare = host::trimmed(key);
-    let sorts = bare.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
-    if sorts == 0
-        && is_tidy(bare)
-        && let Some(sort) = host::spell_in(false, bare, text)
-    {
-        let span = range_in(key, bare);
-        visit(text, Found { sort, rest: Some(span.end..span.end), span });
+    if let Some((host, rest)) = ordinary(bare) {
+        text.clear();
+        text.extend(host.iter().map(u8::to_ascii_lowercase));
+        let (span, rest) = (range_in(key, host), Some(range_in(key, rest)));
+        visit(text, Found { sort: Sort::Name, span, rest });
         return false;
     }
+    let sorts = bare.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
     let is_text = sorts & SPACING != 0 || matches!(bare, [b'{' | b'"', ..]);
     // With that option, a key with spaces can be an entry, and must then match itself.
     let plain = (!is_text || rule.url_hosts).then(|| defang::refanged(bare));
@@ -76,6 +75,24 @@ pub(super) fn hosts(
         visit(text, Found { sort, span, rest: Some(rest) });
     }
     is_searched
+}
+
+/// The host and the path of a key that is plainly one host name, or one web address without a user or a port.
+/// Nearly every key of a long list is, and the general way would give the same.
+#[inline]
+fn ordinary(key: &[u8]) -> Option<(&[u8], &[u8])> {
+    let url = key.strip_prefix(b"https://").or_else(|| key.strip_prefix(b"http://"));
+    let (host, path) = match url {
+        Some(url) => url.split_at(memchr::memchr(b'/', url).unwrap_or(url.len())),
+        None => key.split_at(key.len()),
+    };
+    // A last label that starts with a digit may be a number.
+    let last = host.rsplit(|&byte| byte == b'.').next()?;
+    let is_name = last.first().is_some_and(u8::is_ascii_alphabetic)
+        && host.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]) == 0
+        && is_tidy(host);
+    let path_sorts = || path.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
+    (is_name && path_sorts() & !OTHER == 0).then_some((host, path))
 }
 
 /// Whether a run of labels is surely one host, unlike `_a.test_`, `a.test...so` and `a.test.443`.
