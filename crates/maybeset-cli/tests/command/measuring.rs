@@ -13,9 +13,10 @@ fn measure(sandbox: &Sandbox, arguments: &str, status: i32) -> Value {
 
 #[track_caller]
 fn assert_follows_the_model(report: &Value) {
-    let [measured, modelled] =
-        ["measured_rate", "modelled_rate"].map(|name| report[name].as_f64().unwrap());
-    assert_near(measured, modelled, 0.2);
+    let [measured, modelled, samples] =
+        ["measured_rate", "modelled_rate", "samples"].map(|name| report[name].as_f64().unwrap());
+    // A low rate gives few hits, so the measurement may be four standard deviations off.
+    assert_near(measured, modelled, (4.0 / (modelled * samples).sqrt()).max(0.2));
 }
 
 #[test]

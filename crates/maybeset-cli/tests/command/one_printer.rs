@@ -45,8 +45,10 @@ in_every_place! {
 /// A run whose output goes to the file `out`, once it has said that it waits for another.
 fn waiting_run(sandbox: &Sandbox, arguments: &str) -> Running {
     let run = sandbox.start_bash(&format!("exec maybeset {arguments} > out 2> log"));
-    wait_until("a wait", || sandbox.size("log") > 0);
-    assert!(sandbox.text("log").contains("waiting for another"), "{}", sandbox.text("log"));
+    // On a busy machine it may first say that it waits for its turn at the file.
+    wait_until("a wait", || {
+        sandbox.size("log") > 0 && sandbox.text("log").contains("waiting for another")
+    });
     run
 }
 

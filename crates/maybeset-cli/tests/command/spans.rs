@@ -52,7 +52,7 @@ fn a_mask_changes_only_the_field_and_keeps_the_record_well_formed() {
 "#,
             r#"{"n":NaN,"t":"666","u":{"t":"\u00e9\\ ** * ****\n***** \"!"}}
 {"u":{"t":"***"}}
-{"u":{"t":["say \"hi\"",666,"\u00e9 ***"]}}
+{"u":{"t":["********",666,"\u00e9 ***"]}}
 "#,
         ),
     ] {
