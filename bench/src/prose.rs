@@ -43,7 +43,7 @@ pub fn message(number: u64) -> String {
         if starts_sentence {
             word[..1].make_ascii_uppercase();
         }
-        starts_sentence = own % 16 == 0;
+        starts_sentence = own.is_multiple_of(16);
         text += &word;
         text += if starts_sentence {
             ". "
