@@ -126,9 +126,11 @@ impl Follower<'_> {
             .ok_or_else(|| failure("the origin sent an invalid age"))?;
         let date = header(DATE).and_then(|date| httpdate::parse_http_date(date).ok());
         let ahead = date.and_then(|date| asked.duration_since(date).ok()).unwrap_or_default();
-        if response.status() != StatusCode::NOT_MODIFIED || held.is_none() {
-            self.download(name, response.into_body())?;
-        }
+        // The file is not asked for its version, as something else may have just replaced it.
+        let local = match held {
+            Some(held) if response.status() == StatusCode::NOT_MODIFIED => held.local,
+            _ => self.download(name, response.into_body())?,
+        };
         let info = self.folder.info(name)?;
         if let Some(window) = info.window.filter(|_| info.max_jump.is_none())
             && ahead > DATE_ERROR + window / 20
@@ -140,11 +142,12 @@ impl Follower<'_> {
                 ahead.as_secs()
             )));
         }
-        self.edge.set_sync(name, Some(LastSync { version, degraded, local: info.version, at }));
+        self.edge.set_sync(name, Some(LastSync { version, degraded, local, at }));
         Ok(())
     }
 
-    fn download(&self, name: &Name, body: Body) -> Result<()> {
+    /// Gives the version of the file that it has put in place.
+    fn download(&self, name: &Name, body: Body) -> Result<Option<u64>> {
         let (len, mut reader) = (body.content_length().unwrap_or(0), body.into_reader());
         let pieces = std::iter::from_fn(|| {
             let mut piece = Vec::new();
@@ -154,7 +157,7 @@ impl Follower<'_> {
             }
         });
         let file = self.folder.receive(name, true, len, pieces)?;
-        self.folder.install(name, &file, Replace::Anything).map(drop)
+        Ok(self.folder.install(name, &file, Replace::Anything)?.version)
     }
 
     /// Gives a response of 200, or 304 if the origin still has the version that is `held`.

@@ -52,6 +52,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A snapshot that has been put in place.
+pub struct Installed {
+    /// Whether no filter had the name before.
+    pub new: bool,
+    /// The version of its file, until something changes that.
+    pub version: Option<u64>,
+}
+
 impl Folder {
     pub(super) fn new(path: PathBuf, limits: Limits) -> Self {
         let (open, closing, reserved, creating, rebuilding) = Default::default();
@@ -209,19 +217,20 @@ impl Folder {
         Ok(received)
     }
 
-    /// Verifies a snapshot, puts it in place in one step, and says whether the name is new.
-    pub fn install(&self, name: &Name, received: &File, replace: Replace) -> Result<bool> {
+    /// Verifies a snapshot, and puts it in place in one step.
+    pub fn install(&self, name: &Name, received: &File, replace: Replace) -> Result<Installed> {
         let (snapshot, path) = (open_verified(received)?, self.path_of(name));
         let guard = self.already_open(name).map(OpenFilter::blocking_lock);
         let _creating = lock(&self.creating);
-        let _reservation = self.reserve(name, snapshot.info()?.bytes)?;
+        let info = snapshot.info()?;
+        let _reservation = self.reserve(name, info.bytes)?;
         let new = !path.exists();
         snapshot.save_as(&path, replace)?;
         if let Some(guard) = guard {
             guard.refresh(false)?;
         }
         log::info(if new { "created" } else { "replaced" }, json!({"filter": **name}));
-        Ok(new)
+        Ok(Installed { new, version: info.version })
     }
 
     /// Verifies the filter that a guard has built, and ends its rebuild as

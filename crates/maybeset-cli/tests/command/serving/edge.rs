@@ -1,7 +1,7 @@
 //! `--follow`: a read-only copy of another server.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 
 use rustix::process::Signal;
 
@@ -16,6 +16,14 @@ fn follow(sandbox: &Sandbox, origin: &Server, arguments: &str) -> Server {
 #[track_caller]
 fn wait_for_key(edge: &Server, name: &str, key: &str) {
     wait_until(key, || edge.post(&format!("/filters/{name}/check"), key).text() == "1\n");
+}
+
+/// Takes a connection, and the head of its request.
+fn accept(origin: &TcpListener) -> (TcpStream, String) {
+    let stream = origin.accept().unwrap().0;
+    let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+    let head = lines.take_while(|line| !line.is_empty()).collect();
+    (stream, head)
 }
 
 fn age(edge: &Server) -> f64 {
@@ -150,6 +158,37 @@ fn damage_at_the_origin_spares_the_copy_and_a_changed_copy_is_mended() {
 }
 
 #[test]
+fn a_copy_that_is_replaced_while_the_origin_answers_is_mended() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "a\n").succeeds();
+    let (snapshot, origin) = (sandbox.read("f.mbs"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = origin.local_addr().unwrap();
+    let edge =
+        Server::start(&sandbox, &format!("copy --follow http://{address} --sync-every 20ms"));
+    // Serves one sync, and says whether the copy asked for the whole filter.
+    let serve = |meanwhile: &dyn Fn()| {
+        let head = "ETag: \"1\"\r\nConnection: close\r\n\r\n";
+        let (mut listing, _) = accept(&origin);
+        let names = r#"{"filters": [{"name": "f"}]}"#;
+        write!(listing, "HTTP/1.1 200 OK\r\n{head}{names}").unwrap();
+        drop(listing);
+        let (mut stream, request) = accept(&origin);
+        meanwhile();
+        let whole = !request.to_lowercase().contains("if-none-match");
+        let (status, body) = if whole { ("200 OK", &snapshot[..]) } else { ("304 Same", &[][..]) };
+        write!(stream, "HTTP/1.1 {status}\r\n{head}").unwrap();
+        stream.write_all(body).unwrap();
+        whole
+    };
+    assert!(serve(&|| {}));
+    assert!(!serve(&|| {
+        sandbox.feed("build copy/f.mbs --force", "b\n").succeeds();
+    }));
+    wait_until("a download", || serve(&|| {}));
+    wait_for_key(&edge, "f", "a");
+}
+
+#[test]
 fn a_copy_of_a_copy_counts_the_whole_age_and_is_degraded_with_the_origin() {
     let sandbox = Sandbox::new();
     let origin = Server::with_filter(&sandbox, SMALL);
@@ -193,8 +232,7 @@ fn a_window_is_not_answered_for_by_a_clock_that_is_ahead_of_the_origin_s() {
     let arguments = format!("copy --follow http://{}", origin.local_addr().unwrap());
     let edge = Server::start(&sandbox, &arguments);
     for body in [br#"{"filters": [{"name": "w"}]}"#, &snapshot[..]] {
-        let mut stream = origin.accept().unwrap().0;
-        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        let (mut stream, _) = accept(&origin);
         let head = "Date: Mon, 01 Jan 2024 00:00:00 GMT\r\nETag: \"1\"\r\nConnection: close";
         write!(stream, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n").unwrap();
         stream.write_all(body).unwrap();

@@ -64,7 +64,7 @@ pub async fn receive<T: Send + 'static>(
 pub async fn upload(call: Call) -> Reply {
     let replace = replaceable(call.request.headers())?;
     let installed = receive(call, replace != Replace::Nothing, move |service, name, file| {
-        description(service, name, service.folder.install(name, file, replace)?)
+        description(service, name, service.folder.install(name, file, replace)?.new)
     });
     installed.await
 }
