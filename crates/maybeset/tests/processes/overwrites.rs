@@ -61,15 +61,21 @@ pub fn keep_using(worker: &mut Worker, inserts: bool) {
 fn overwrite_while_used(order: &str) {
     for case in Case::EACH_KIND {
         let (folder, options) = (Folder::new(), case.options().capacity(3 * COMMON));
-        // The first two have the same settings.
-        let sources = [(1, 0), (2, 0), (3, 7)]
+        // Those with the same seed have the same settings.
+        let sources = [(1, 0), (2, 0), (3, 7), (4, 7), (5, 0), (6, 0), (7, 7)]
             .map(|(number, seed)| save(&folder, options.clone().seed(seed), number));
         cp(&sources[0], &folder.filter());
         let mut user = Process::start(case, &folder);
         user.ask("open-as-it-is");
         user.ask(order);
-        for overwrite in [cp, write_in_place] {
-            for source in [0, 1, 0, 2, 1, 2, 2] {
+        // A header that comes back in place looks unchanged to a reader that slept meanwhile, which is a
+        // stated limit. So only `cp` brings an earlier filter back.
+        let rounds = [
+            (cp as fn(&Path, &Path), &[0, 1, 0, 2, 1, 2, 2][..]),
+            (write_in_place, &[3, 4, 5, 6, 6]),
+        ];
+        for (overwrite, order) in rounds {
+            for &source in order {
                 overwrite(&sources[source], &folder.filter());
                 std::thread::sleep(Duration::from_millis(5));
             }
