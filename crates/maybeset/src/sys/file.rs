@@ -41,6 +41,11 @@ impl ChangeTime {
     pub(crate) fn at(path: &Path) -> io::Result<Self> {
         path.metadata().map(|metadata| Self(metadata.ctime(), metadata.ctime_nsec()))
     }
+
+    /// It as one word, to be compared with another.
+    pub(crate) fn nanos(self) -> u64 {
+        self.0.wrapping_mul(1_000_000_000).wrapping_add(self.1) as u64
+    }
 }
 
 /// Opens a regular file. A pipe or a device is refused rather than waited for.

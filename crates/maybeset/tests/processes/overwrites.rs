@@ -68,8 +68,8 @@ fn overwrite_while_used(order: &str) {
         let mut user = Process::start(case, &folder);
         user.ask("open-as-it-is");
         user.ask(order);
-        // A header that comes back in place looks unchanged to a reader that slept meanwhile, which is a
-        // stated limit. So only `cp` brings an earlier filter back.
+        // A header that comes back in place within 0.1 s can go unseen, which is a stated limit. So only
+        // `cp` brings an earlier filter back here.
         let rounds = [
             (cp as fn(&Path, &Path), &[0, 1, 0, 2, 1, 2, 2][..]),
             (write_in_place, &[3, 4, 5, 6, 6]),
@@ -110,6 +110,21 @@ fn a_lookup_that_an_overwrite_overtook_fails_even_if_the_bytes_are_the_same() {
         assert!(snapshot.contains(1).unwrap_err().to_string().contains("overwritten"));
         assert_holds(&filter, &keys(0..COMMON));
     }
+}
+
+#[test]
+fn an_idle_reader_is_not_fooled_when_its_filter_is_on_its_way_back() {
+    let folder = Folder::new();
+    let [first, other] = [1, 2].map(|seed| save(&folder, Case::Classic.options().seed(seed), seed));
+    cp(&first, &folder.filter());
+    let filter = FilterFile::open_read_only(folder.filter()).unwrap();
+    std::thread::sleep(Duration::from_millis(120));
+    write_in_place(&other, &folder.filter());
+    let header = &std::fs::read(&first).unwrap()[..4096];
+    File::options().write(true).open(folder.filter()).unwrap().write_all_at(header, 0).unwrap();
+    assert_eq!(filter.contains(1).unwrap_err().code(), Code::Damaged);
+    write_in_place(&first, &folder.filter());
+    assert_holds(&filter, &keys(0..COMMON));
 }
 
 #[test]

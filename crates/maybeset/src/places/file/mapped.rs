@@ -86,7 +86,7 @@ impl Mapped {
         let made = [file::inode(&file).map_err(&failed)?, file::birth(&file)];
         let file = SharedFile::new(file, id).map_err(Error::io("map", name))?;
         let store = Store::map(Box::new(file), writable, name, definition)?;
-        let known = KnownHeader::of(&store);
+        let known = KnownHeader::of(&store, changed);
         let len = store.file_len()?;
         store.check_settings(definition)?;
         store.check_structure(len)?;
@@ -265,6 +265,9 @@ impl Mapped {
     /// answering.
     pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
         let period = self.period();
+        if let Ok(changed) = ChangeTime::at(path) {
+            self.known.note_change_time(changed);
+        }
         if self.is_outdated(path)? {
             return Ok(true);
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, fence};
 
 use crate::store::Store;
 use crate::store::header::HeaderWord;
+use crate::sys::file::ChangeTime;
 use crate::types::{Error, Result};
 
 /// What a file's header held when it was mapped or last checked.
@@ -18,17 +19,29 @@ pub(super) struct KnownHeader {
     epoch: AtomicU64,
     /// The checksum of the last sealed header that was checked against its layers.
     seal: AtomicU64,
+    /// The file's change time when it was last looked at.
+    changed: AtomicU64,
 }
 
 impl KnownHeader {
-    /// Call it before the file is checked.
-    pub(super) fn of(store: &Store) -> Self {
+    /// Call it before the file is checked, with its change time from before it was opened.
+    pub(super) fn of(store: &Store, changed: ChangeTime) -> Self {
         let header = store.header();
         Self {
             settings: header.settings_checksum(),
             version: header.get(HeaderWord::Version),
             epoch: header.get(HeaderWord::Epoch).into(),
             seal: header.get(HeaderWord::Checksum).into(),
+            changed: changed.nanos().into(),
+        }
+    }
+
+    /// Has the seal checked again if the file has changed. Another filter may have been written over it
+    /// meanwhile, and this one may be on its way back, header first.
+    pub(super) fn note_change_time(&self, changed: ChangeTime) {
+        if self.changed.load(Acquire) != changed.nanos() {
+            self.seal.store(0, Relaxed);
+            self.changed.store(changed.nanos(), Release);
         }
     }
 
