@@ -73,6 +73,13 @@ pub trait Backend: Send + Sync {
         Ok(answer[0])
     }
 
+    /// The number of its independent [parts](crate::HashedKey::part), a power of two. Batches whose keys lie
+    /// in different parts do not wait for each other, and the answers depend only on the order of the keys
+    /// within each part.
+    fn parts(&self) -> usize {
+        1
+    }
+
     /// Every match in the keys, by key and then by start, with the longest first. The default suits a
     /// filter that compares whole keys.
     fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {

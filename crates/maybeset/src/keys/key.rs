@@ -39,6 +39,12 @@ impl HashedKey {
         Self { tag: self.tag & !0xffff, ..self }
     }
 
+    /// Which of so many equal parts of a filter it belongs to, from 0.
+    #[inline(always)]
+    pub fn part(self, parts: usize) -> usize {
+        super::digest::scale(self.digest.place, parts as u64) as usize
+    }
+
     #[inline(always)]
     pub(crate) fn digest(self) -> Digest {
         self.digest

@@ -87,6 +87,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
         Ok(None)
     }
 
+    /// The number of parts, by the top bits of a digest, that writers can change independently.
+    fn part_count(&self) -> usize {
+        1
+    }
+
     /// Forgets every key.
     fn clear_layers(&self) -> Result<()> {
         let _held = self.store().exclusive()?;

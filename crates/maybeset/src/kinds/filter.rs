@@ -168,6 +168,10 @@ impl Engine for Filter {
         any_kind!(self, |kind| kind.grown_bytes(keys))
     }
 
+    fn part_count(&self) -> usize {
+        any_kind!(self, |kind| kind.part_count())
+    }
+
     fn clear_layers(&self) -> Result<()> {
         any_kind!(self, |kind| kind.clear_layers())
     }

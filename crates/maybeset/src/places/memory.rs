@@ -169,6 +169,10 @@ impl<E: Engine> Backend for E {
         self.change_typed(how, key)
     }
 
+    fn parts(&self) -> usize {
+        self.part_count()
+    }
+
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
         let (store, hasher) = (self.store(), self.store().hasher());
         store.require(Ability::Count)?;

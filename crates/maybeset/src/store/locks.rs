@@ -8,6 +8,7 @@
 //! stripe for each key, and the lock's cost overlaps the key's cache miss. Sorting a batch by stripe, or
 //! taking the misses first and then one lock, each cost about as much as a second thread gained.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -134,6 +135,23 @@ impl Locks {
     pub(crate) fn all(&self) -> HeldLocks<'_> {
         self.stripes.iter().for_each(Stripe::acquire);
         HeldLocks(&self.stripes)
+    }
+
+    /// Keeps other writers out of a run of stripes. In a file it does nothing.
+    #[inline]
+    pub(crate) fn run(&self, stripes: Range<usize>) -> HeldLocks<'_> {
+        let stripes = self.stripes.get(stripes).unwrap_or_default();
+        stripes.iter().for_each(Stripe::acquire);
+        HeldLocks(stripes)
+    }
+
+    /// Holds a run of stripes, unless another writer has one of them.
+    pub(crate) fn try_run(&self, stripes: Range<usize>) -> Option<HeldLocks<'_>> {
+        let stripes = self.stripes.get(stripes).unwrap_or_default();
+        step();
+        let is_taken = |stripe: &&Stripe| !stripe.locked.swap(true, Acquire);
+        let held = HeldLocks(&stripes[..stripes.iter().take_while(is_taken).count()]);
+        (held.0.len() == stripes.len()).then_some(held)
     }
 
     /// The stripes to lock key by key, if that suits a batch of this size better than locking them all.
