@@ -1,9 +1,8 @@
-//! Changing a filter by a batch, and saying how far the change got.
+//! Saying how far a run got in changing a filter.
 
-use anyhow::{Result, anyhow};
-use maybeset::{Change, Code, Handle, Stopped};
+use anyhow::Result;
 
-use crate::input::{Batch, with_keys};
+use crate::input::{Batch, Outcome};
 use crate::interrupt;
 use crate::messages::say;
 
@@ -44,42 +43,5 @@ impl Reached {
         };
         say(format_args!("stopped early: {extent}; leave them out if you run this again"));
         result
-    }
-}
-
-/// What a change did to the keys of a batch.
-pub struct Outcome {
-    pub answers: Vec<bool>,
-    pub stopped: Option<Stopped>,
-}
-
-impl Outcome {
-    pub fn of(filter: &Handle, how: Change, batch: &Batch) -> Self {
-        let mut answers = vec![false; batch.len()];
-        let stopped = with_keys(batch, |keys| filter.change(how, keys, &mut answers)).err();
-        Self { answers, stopped }
-    }
-
-    /// The key at which it stopped, unless that is in doubt or the whole batch was refused.
-    fn stopped_at(&self) -> Option<usize> {
-        let Stopped { done, in_doubt, cause } = self.stopped.as_ref()?;
-        let has_begun = *done > 0 || cause.code() == Code::Full || self.answers.contains(&true);
-        (has_begun && !in_doubt).then(|| (*done).min(self.answers.len() - 1))
-    }
-
-    /// The answers, or else the error. If the change stopped at one of the keys, the error has its
-    /// line, and then `kept`, which says what became of the keys before it.
-    pub fn into_result(self, batch: &Batch, kept: &str) -> Result<Vec<bool>> {
-        let (index, Some(Stopped { cause, .. })) = (self.stopped_at(), self.stopped) else {
-            return Ok(self.answers);
-        };
-        let Some(index) = index else { return Err(cause.into()) };
-        let place = batch.place(index);
-        Err(match self.answers[index..].iter().filter(|&&new| new).count() {
-            0 => anyhow!("{place}: {cause}; {kept}"),
-            later => {
-                anyhow!("{place}: {cause}; {kept} but {later} later ones, which other shards took")
-            }
-        })
     }
 }

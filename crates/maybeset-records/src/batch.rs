@@ -7,8 +7,11 @@ use maybeset::{HashedKey, Hasher};
 
 use crate::advice;
 use crate::findings::Findings;
+use crate::gathered::Gathered;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
+use crate::reader::Unparsed;
+use crate::text::Contents;
 use crate::value::Origin;
 
 /// What is done to keys before a filter is asked about them.
@@ -28,6 +31,11 @@ pub enum Hashing {
 #[derive(Default)]
 pub struct Batch {
     pub(crate) buffer: Vec<u8>,
+    /// What was read into the buffer.
+    pub(crate) block: Contents,
+    /// Room for the search for endings.
+    pub(crate) ends: Vec<u32>,
+    pub(crate) unparsed: Unparsed,
     /// The bytes in the buffer of each record that has a key, with its ending.
     pub(crate) records: Vec<Range<u32>>,
     /// One for each record, unless the records are plain lines and so their own keys.
@@ -49,6 +57,8 @@ pub struct Batch {
     pub(crate) is_blocklist: bool,
     pub(crate) source: Arc<str>,
     pub(crate) first_line: u64,
+    /// Where the first line starts in the buffer.
+    pub(crate) text_start: usize,
     pub(crate) bytes_read: usize,
     pub(crate) is_array: bool,
     /// The bytes that were taken from the source for this batch, before any decompression.
@@ -105,34 +115,8 @@ pub(crate) fn slice<'a>(buffer: &'a [u8], range: &Range<u32>) -> &'a [u8] {
 }
 
 impl Batch {
-    /// An empty batch for the records that start this many lines into this one.
-    pub(crate) fn empty_after(&self, lines: usize) -> Self {
-        let first_line = self.first_line + lines as u64;
-        Self { source: self.source.clone(), first_line, ..Self::default() }
-    }
-
-    /// Takes the records of the batch that follows it, unless an error comes before them.
-    pub(crate) fn append(&mut self, later: Self) {
-        if self.error.is_some() {
-            return;
-        }
-        let (records, text) = (self.records.len(), self.key_text.len());
-        let moved = |extract: Extract| Extract {
-            key: text + extract.key.start..text + extract.key.end,
-            ..extract
-        };
-        self.extracts.extend(later.extracts.into_iter().map(moved));
-        let moved = |row: Keyless| Keyless { after: records + row.after, ..row };
-        self.keyless.extend(later.keyless.into_iter().map(moved));
-        self.records.extend(later.records);
-        self.key_text.extend(later.key_text);
-        self.tally.add(later.tally);
-        self.empty_keys.add(later.empty_keys);
-        self.error = later.error;
-    }
-
-    pub(crate) fn start(&mut self, source: Arc<str>, first_line: u64, bytes_read: usize) {
-        (self.source, self.first_line, self.bytes_read) = (source, first_line, bytes_read);
+    pub(crate) fn clear(&mut self) {
+        (self.view, self.bytes_read, self.unparsed) = Default::default();
         self.records.clear();
         self.extracts.clear();
         self.key_text.clear();
@@ -140,6 +124,11 @@ impl Batch {
         self.notes.clear();
         (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
         (self.is_hashed, self.error) = (false, None);
+    }
+
+    /// The lines that the records come from, until they are parsed.
+    pub(crate) fn whole_text(&self) -> &[u8] {
+        &self.buffer[self.text_start..][..self.bytes_read]
     }
 
     /// The size of the text that the records came from.
@@ -273,8 +262,13 @@ impl Batch {
         let mut hashes = std::mem::take(&mut self.hashes);
         hashes.clear();
         hashes.reserve(self.records.len());
-        let texts = (0..self.records.len()).map(|index| self.text(index));
-        let all_taken = hasher.hash_into(texts, &mut hashes).is_ok();
+        let all_taken = if self.extracts.is_empty() {
+            let lines = self.records.iter().map(|line| without_ending(slice(&self.buffer, line)));
+            hasher.hash_into(lines, &mut hashes).is_ok()
+        } else {
+            let keys = self.extracts.iter().map(|extract| &self.key_text[extract.key.clone()]);
+            hasher.hash_into(keys, &mut hashes).is_ok()
+        };
         self.hashes = hashes;
         self.is_hashed = all_taken && matches!(hashing, Hashing::Hash(_));
         all_taken
@@ -333,7 +327,7 @@ impl Batch {
         }
         let record = &self.records[index];
         let terminator = self.buffer[record.end as usize - 1];
-        let before = &self.buffer[..record.start as usize];
+        let before = &self.buffer[self.text_start..record.start as usize];
         self.first_line + memchr::memchr_iter(terminator, before).count() as u64
     }
 
@@ -378,6 +372,31 @@ impl Batch {
         flags: &[bool],
         wanted: bool,
     ) -> impl Iterator<Item = (Row, &[u8])> + Clone {
+        self.selected_bytes(flags, wanted).map(|(row, bytes)| (row, slice(&self.buffer, bytes)))
+    }
+
+    /// Replaces the records of `gathered` with those of the [selected](Self::selected) ones that are `shown`.
+    #[inline]
+    pub fn gather(
+        &self,
+        (flags, wanted): (&[bool], bool),
+        shown: impl Fn(Row) -> bool,
+        gathered: &mut Gathered,
+    ) {
+        gathered.clear();
+        for (row, bytes) in self.selected_bytes(flags, wanted) {
+            if shown(row) {
+                gathered.push_from(&self.buffer, bytes.start as usize..bytes.end as usize);
+            }
+        }
+    }
+
+    #[inline]
+    fn selected_bytes(
+        &self,
+        flags: &[bool],
+        wanted: bool,
+    ) -> impl Iterator<Item = (Row, &Range<u32>)> + Clone + use<'_> {
         let mut chosen = maybeset::integration::positions(flags, wanted).into_iter();
         let (start, mut keyless) = (self.view.start, self.keyless_among(flags.len()));
         std::iter::from_fn(
@@ -390,10 +409,10 @@ impl Batch {
                         .is_none_or(|&index| row.after <= start + index as usize)
                 {
                     keyless = rest;
-                    return Some((row.kind, slice(&self.buffer, &row.bytes)));
+                    return Some((row.kind, &row.bytes));
                 }
                 let index = chosen.next()? as usize;
-                Some((Row::Keyed(index), slice(&self.buffer, &self.records[start + index])))
+                Some((Row::Keyed(index), &self.records[start + index]))
             },
         )
     }

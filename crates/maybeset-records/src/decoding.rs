@@ -17,8 +17,11 @@ const BUFFER: usize = 256 << 10;
 const MAX_COMPRESSIONS: usize = 2;
 
 /// Decompresses and decodes a source. A byte-order mark outranks the `named` encoding. With neither,
-/// or with the mark of UTF-8, the bytes pass unchanged.
-pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result<Stream> {
+/// or with the mark of UTF-8, the bytes pass unchanged, and it also gives the offset at which they start.
+pub fn open_text(
+    mut stream: Stream,
+    named: Option<&'static Encoding>,
+) -> Result<(Stream, Option<u64>)> {
     let mut compressions = 0;
     loop {
         let (mark, rest) = marks::peek(stream).map_err(Message::new)?;
@@ -27,10 +30,13 @@ pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result
                 compressions += 1;
                 unpack(rest, compression).map_err(Message::new)?
             }
-            (Some(Mark::Utf8), _) | (None, None) => return Ok(rest),
-            (Some(Mark::Utf16Le), _) => return Ok(decode(rest, UTF_16LE)),
-            (Some(Mark::Utf16Be), _) => return Ok(decode(rest, UTF_16BE)),
-            (None, Some(encoding)) => return Ok(decode(rest, encoding)),
+            (Some(Mark::Utf8), _) | (None, None) => {
+                let start = mark.map_or(0, |_| marks::UTF_8_MARK.len() as u64);
+                return Ok((rest, (compressions == 0).then_some(start)));
+            }
+            (Some(Mark::Utf16Le), _) => return Ok((decode(rest, UTF_16LE), None)),
+            (Some(Mark::Utf16Be), _) => return Ok((decode(rest, UTF_16BE), None)),
+            (None, Some(encoding)) => return Ok((decode(rest, encoding), None)),
             (Some(mark), _) => return Err(mistakes::unreadable(mark)),
         };
     }
@@ -38,7 +44,7 @@ pub fn open_text(mut stream: Stream, named: Option<&'static Encoding>) -> Result
 
 /// Undoes [`compress`](crate::compress), whichever compression it used.
 pub fn decompress(source: impl Read + Send + 'static) -> Result<impl Read> {
-    open_text(Box::new(source), None)
+    open_text(Box::new(source), None).map(|(text, _)| text)
 }
 
 fn unpack(stream: Stream, compression: Compression) -> io::Result<Stream> {

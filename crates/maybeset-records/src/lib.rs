@@ -19,6 +19,9 @@
 //! assert_eq!(keys, [b"ann@example.com"]);
 //! # Ok::<(), maybeset_records::Message>(())
 //! ```
+//!
+//! [`Reader::read`] is four steps, which a caller can spread over threads: reading a [`Block`] of a [`Text`],
+//! [`Batch::split`], [`Reader::admit`] and [`Batch::parse`]. Only the third must take the blocks in order.
 
 mod advice;
 mod array;
@@ -30,6 +33,7 @@ mod decoding;
 mod endings;
 mod fields;
 mod findings;
+mod gathered;
 mod json_constants;
 mod lines;
 mod lists;
@@ -40,6 +44,7 @@ mod options;
 mod reader;
 mod shape;
 mod summary;
+mod text;
 mod time;
 mod trial;
 mod value;
@@ -48,9 +53,11 @@ pub use batch::{Batch, Hashing, Row};
 pub use compressing::{Compressor, compress};
 pub use decoding::decompress;
 pub use encoding_rs::Encoding;
+pub use gathered::Gathered;
 pub use marks::{Compression, Mark};
 pub use message::{Message, Note, Result};
 pub use options::{BadRecords, Format, Purpose, ReadOptions, parse_delimiter, parse_encoding};
 pub use reader::Reader;
 pub use summary::Summary;
+pub use text::{Block, PlainText, Text};
 pub use trial::{TRIAL_BYTES, find_reading};

@@ -1,169 +1,141 @@
-//! Cutting a stream of bytes into batches of whole lines.
+//! Cutting blocks into lines. Each block is split by itself, and then joined to the one before it.
 
-use std::io::{self, ErrorKind, Read};
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
 
-use crate::array::{self, Elements, Expected};
 use crate::batch::{Batch, slice, without_ending};
-use crate::decoding::open_text;
 use crate::endings;
-use crate::marks::{Stream, UTF_8_MARK, without_marks};
+use crate::marks::{UTF_8_MARK, without_marks};
 use crate::message::{Message, Result};
-use crate::options::ReadOptions;
+use crate::text::{Block, HEADROOM, Layout};
 
 /// The longest line, without its ending.
 pub const MAX_LINE: usize = 256 << 20;
 
-/// This holds about 4,000 URLs: enough for prefetching, and few enough to be in the cache when printed.
-const READ_SIZE: usize = 256 << 10;
+impl Batch {
+    /// Empties the batch, and gives its memory as a block to read into.
+    pub fn take_block(&mut self) -> Block {
+        self.clear();
+        Block { buffer: std::mem::take(&mut self.buffer), ..Block::default() }
+    }
 
+    /// Takes the text of a block, and finds the lines that end in it. Blocks may be split in any order. The
+    /// batch then goes to [`Reader::admit`](crate::Reader::admit).
+    pub fn split(&mut self, block: Block) {
+        self.clear();
+        Block { buffer: self.buffer, source_bytes: self.source_bytes, contents: self.block } =
+            block;
+        let Some(Layout { terminator, .. }) = self.block.layout.as_deref() else { return };
+        let text = &self.buffer[..HEADROOM + self.block.len];
+        let (mut start, mut may_be_marked) = (HEADROOM as u32, false);
+        let ends = endings::find(*terminator, &text[HEADROOM..], &mut self.ends);
+        self.records.extend(ends.iter().map(|&end| {
+            may_be_marked |= text.get(start as usize) == Some(&UTF_8_MARK[0]);
+            let end = end + HEADROOM as u32;
+            std::mem::replace(&mut start, end)..end
+        }));
+        if may_be_marked {
+            self.records.iter_mut().for_each(|line| skip_marks(text, line));
+        }
+    }
+}
+
+/// Files that were joined with `cat` bring their byte-order marks along.
+fn skip_marks(buffer: &[u8], line: &mut Range<u32>) {
+    let text = slice(buffer, line);
+    if text.ends_with(b"\n") {
+        line.start = line.end - without_marks(text).len() as u32;
+    }
+}
+
+/// What one block of a source leaves for the next.
 pub struct Lines {
-    name: Arc<str>,
-    reader: Stream,
-    /// The bytes taken from the source since the last batch.
-    taken: Arc<AtomicU64>,
-    terminator: u8,
     /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
-    ends: Vec<u32>,
     next_line: u64,
-    ended: bool,
+    lacks_last_ending: bool,
 }
 
 impl Lines {
-    /// Waits for the first bytes, which tell how the rest is packed and encoded.
-    pub fn new(name: Arc<str>, source: Stream, options: &ReadOptions) -> Result<Self> {
-        let taken = Arc::default();
-        let source = Metered { source, taken: Arc::clone(&taken) };
-        let reader = open_text(Box::new(source), options.encoding)
-            .map_err(|error| error.within("cannot read").within(&name))?;
-        Ok(Self {
-            name,
-            reader,
-            taken,
-            terminator: options.terminator(),
-            unfinished: Vec::new(),
-            ends: Vec::new(),
-            next_line: 1,
-            ended: false,
-        })
+    pub fn new() -> Self {
+        Self { unfinished: Vec::new(), next_line: 1, lacks_last_ending: false }
     }
 
-    /// If the text is a JSON array, makes its elements the records, and says so. With nothing
-    /// `expected`, it has to be one.
-    pub fn split_array(&mut self, expected: Option<Expected>) -> bool {
-        let text = std::mem::replace(&mut self.reader, Box::new(io::empty()));
-        let is_array;
-        (is_array, self.reader) = match expected {
-            Some(expected) => array::recognise(text, expected),
-            None => (true, text),
+    /// Whether the source has ended in the middle of a line.
+    pub fn lacks_last_ending(&self) -> bool {
+        self.lacks_last_ending
+    }
+
+    /// Gives the first line of a batch its start, and keeps what follows the last.
+    pub fn join(&mut self, batch: &mut Batch, layout: &Layout) -> Result<()> {
+        (batch.source, batch.first_line) = (layout.name.clone(), self.next_line);
+        if let Some(error) = batch.block.failure.take() {
+            return Err(self.unreadable(error, layout));
+        }
+        let mut end = HEADROOM + batch.block.len;
+        if batch.block.is_last {
+            end = self.end_last_line(batch, end, layout.terminator);
+        }
+        let too_long =
+            |line| Message::new("the line is longer than 256 MiB").at(&layout.name, line);
+        let Some(last) = batch.records.last() else {
+            self.unfinished.extend_from_slice(&batch.buffer[HEADROOM..end]);
+            let is_too_long = without_ending(&self.unfinished).len() > MAX_LINE;
+            return if is_too_long { Err(too_long(self.next_line)) } else { Ok(()) };
         };
-        if is_array {
-            let text = std::mem::replace(&mut self.reader, Box::new(io::empty()));
-            self.reader = Box::new(Elements::new(&self.name, text, expected.is_none()));
-            self.terminator = array::END;
+        let tail = end - last.end as usize;
+        let text = self.put_in_front(batch, end);
+        (batch.text_start, batch.bytes_read) = (text.start, text.len() - tail);
+        self.unfinished.clear();
+        self.unfinished.extend_from_slice(&batch.buffer[text.end - tail..text.end]);
+
+        // Only the first line can be longer than a block.
+        let first = &mut batch.records[0];
+        first.start = text.start as u32;
+        if without_ending(slice(&batch.buffer, first)).len() > MAX_LINE {
+            return Err(too_long(self.next_line));
         }
-        is_array
+        skip_marks(&batch.buffer, first);
+        self.next_line += batch.records.len() as u64;
+        Ok(())
     }
 
-    /// Whether the end has been met. After a batch with a line, that line had no ending.
-    pub fn has_ended(&self) -> bool {
-        self.ended
+    /// Gives an ending to a last line that has none, so that it cannot run into the next file's first.
+    /// `end` is that of the text, and the new one is returned.
+    fn end_last_line(&mut self, batch: &mut Batch, end: usize, terminator: u8) -> usize {
+        let start = batch.records.last().map_or(HEADROOM as u32, |last| last.end);
+        self.lacks_last_ending =
+            (start as usize) < end || batch.records.is_empty() && !self.unfinished.is_empty();
+        if !self.lacks_last_ending {
+            return end;
+        }
+        batch.buffer[end] = terminator;
+        let mut line = start..end as u32 + 1;
+        skip_marks(&batch.buffer, &mut line);
+        batch.records.push(line);
+        end + 1
     }
 
-    /// Fills `batch` with the lines that have arrived, reading up to `limit` bytes at a time. It waits
-    /// only if no line is whole, and gives `false` at the end.
-    pub fn read(&mut self, batch: &mut Batch, limit: usize) -> Result<bool> {
-        let end = self.read_whole_lines(&mut batch.buffer, limit.min(READ_SIZE))?;
-        batch.start(self.name.clone(), self.next_line, end);
-        batch.source_bytes = self.taken.swap(0, Relaxed);
-        let (text, mut start, mut may_be_marked) = (&batch.buffer[..end], 0, false);
-        let ends = endings::find(self.terminator, text, &mut self.ends);
-        batch.records.extend(ends.iter().map(|&end| {
-            may_be_marked |= text.get(start as usize) == Some(&UTF_8_MARK[0]);
-            std::mem::replace(&mut start, end)..end
-        }));
-        // Files that were joined with `cat` bring their byte-order marks along.
-        if may_be_marked && self.terminator == b'\n' {
-            for line in &mut batch.records {
-                line.start = line.end - without_marks(slice(text, line)).len() as u32;
-            }
+    /// Puts the unfinished line before a batch's text, which runs to `end`, and gives the place of the whole.
+    fn put_in_front(&mut self, batch: &mut Batch, end: usize) -> Range<usize> {
+        if let Some(start) = HEADROOM.checked_sub(self.unfinished.len()) {
+            batch.buffer[start..HEADROOM].copy_from_slice(&self.unfinished);
+            return start..end;
         }
-        self.next_line += ends.len() as u64;
-        Ok(end > 0)
+        let shift = (self.unfinished.len() - HEADROOM) as u32;
+        self.unfinished.extend_from_slice(&batch.buffer[HEADROOM..end]);
+        std::mem::swap(&mut batch.buffer, &mut self.unfinished);
+        for line in &mut batch.records {
+            *line = line.start + shift..line.end + shift;
+        }
+        0..batch.buffer.len()
     }
 
-    /// Gives the length of the whole lines now at the front of `buffer`. A last line without an
-    /// ending gets one, so that it cannot run into the next file's first.
-    fn read_whole_lines(&mut self, buffer: &mut Vec<u8>, read_size: usize) -> Result<usize> {
-        if self.ended {
-            return Ok(0);
+    fn unreadable(&self, error: io::Error, layout: &Layout) -> Message {
+        if error.kind() == ErrorKind::InvalidData {
+            return Message::new(error).at(&layout.name, self.next_line);
         }
-        let mut len = self.unfinished.len();
-        if buffer.len() > 4 * READ_SIZE {
-            *buffer = Vec::new();
-        }
-        make_room(buffer, len);
-        buffer[..len].copy_from_slice(&self.unfinished);
-        loop {
-            make_room(buffer, len);
-            let fresh = match self.reader.read(&mut buffer[len..len + read_size]) {
-                Ok(0) => {
-                    self.ended = true;
-                    if len == 0 {
-                        return Ok(0);
-                    }
-                    buffer[len] = self.terminator;
-                    len..len + 1
-                }
-                Ok(count) => len..len + count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                Err(error) if error.kind() == ErrorKind::InvalidData => {
-                    return Err(Message::new(error).at(&self.name, self.next_line));
-                }
-                Err(error) => {
-                    return Err(error.downcast().unwrap_or_else(|error| {
-                        Message::new(error).within("cannot read").within(&self.name)
-                    }));
-                }
-            };
-            len = fresh.end;
-            // Only the first line can be longer than one read.
-            let first = memchr::memchr(self.terminator, &buffer[fresh.clone()])
-                .map(|at| fresh.start + at + 1);
-            if without_ending(&buffer[..first.unwrap_or(len)]).len() > MAX_LINE {
-                let message = Message::new("the line is longer than 256 MiB");
-                return Err(message.at(&self.name, self.next_line));
-            }
-            if first.is_some()
-                && let Some(last) = memchr::memrchr(self.terminator, &buffer[..len])
-            {
-                self.unfinished.clear();
-                self.unfinished.extend_from_slice(&buffer[last + 1..len]);
-                return Ok(last + 1);
-            }
-        }
-    }
-}
-
-fn make_room(buffer: &mut Vec<u8>, used: usize) {
-    if buffer.len() < used + READ_SIZE {
-        buffer.resize(used + READ_SIZE, 0);
-    }
-}
-
-/// Counts the bytes that are read from a source.
-struct Metered {
-    source: Stream,
-    taken: Arc<AtomicU64>,
-}
-
-impl Read for Metered {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.source.read(buffer)?;
-        self.taken.fetch_add(len as u64, Relaxed);
-        Ok(len)
+        let in_words = |error| Message::new(error).within("cannot read").within(&layout.name);
+        error.downcast().unwrap_or_else(in_words)
     }
 }

@@ -1,10 +1,10 @@
 //! From one source after another to batches of records, by the syntax that each has.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use maybeset::{KeyType, MatchRule, Options};
 
-use crate::array::Expected;
 use crate::batch::Batch;
 use crate::fields::{Columns, Fields};
 use crate::lines::Lines;
@@ -13,16 +13,43 @@ use crate::message::{Message, Note, Result};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::shape::{self, Shape};
 use crate::summary::Summary;
+use crate::text::{Layout, Text};
 use crate::{advice, marks, mistakes};
 
 /// The stages that one source goes through.
 struct Source {
+    layout: Arc<Layout>,
+    has_ended: bool,
     lines: Lines,
-    /// That of the flag, or else of the name and the first bytes. It is `Json` only for an array.
-    format: Option<Format>,
     fields: Option<Fields>,
     shape: Option<Shape>,
     list: Option<List>,
+}
+
+/// The part of a batch's reading that does not depend on the batches around it.
+#[derive(Default)]
+pub(crate) struct Unparsed {
+    fields: Option<Fields>,
+    /// If the empty keys are to be dropped, whether the spaces at the ends of the others are counted.
+    drops_empty_keys: Option<bool>,
+    /// The source ends too soon after this batch.
+    error: Option<Message>,
+}
+
+impl Batch {
+    /// Finds the records and keys of a batch that has been [admitted](Reader::admit). Batches may be parsed in any
+    /// order. After using the records, call [`take_error`](Self::take_error).
+    pub fn parse(&mut self) {
+        let Unparsed { fields, drops_empty_keys, error } = std::mem::take(&mut self.unparsed);
+        if let Some(mut fields) = fields {
+            fields.read(self, &mut None);
+        }
+        if let Some(minds_spaces) = drops_empty_keys {
+            self.drop_empty_keys(minds_spaces);
+        }
+        self.error = self.error.take().or(error);
+        self.set_view(0..self.record_count());
+    }
 }
 
 /// Reads the sources of one run, one after another.
@@ -36,6 +63,8 @@ pub struct Reader {
     /// Whether the records that are printed so far are those of an array.
     prints_array: Option<bool>,
     source: Option<Source>,
+    /// What [`Self::read`] has yet to read.
+    text: Option<Text>,
 }
 
 impl Reader {
@@ -50,15 +79,21 @@ impl Reader {
             printed_header: None,
             prints_array: None,
             source: None,
+            text: None,
         }
     }
 
     /// Starts on a source, and waits for the first bytes, which tell how it is packed and encoded.
     /// Messages give its `name`, whose extension may also decide the [`Format`].
     pub fn open(&mut self, name: &str, bytes: impl Read + Send + 'static) -> Result<()> {
-        let options = &self.options;
-        let mut lines = Lines::new(name.into(), Box::new(bytes), options)?;
-        let format = self.settle_format(name, &mut lines);
+        let text = Text::open(name, bytes, &self.options, self.purpose)?;
+        self.source = Some(self.begin(text.layout.clone())?);
+        self.text = Some(text);
+        Ok(())
+    }
+
+    fn begin(&mut self, layout: Arc<Layout>) -> Result<Source> {
+        let (options, name, format) = (&self.options, &layout.name, layout.format);
         let is_array = format == Some(Format::Json);
         if self.purpose.prints() && *self.prints_array.get_or_insert(is_array) != is_array {
             let text = "a JSON array and other records cannot be printed as one; read them apart";
@@ -79,31 +114,7 @@ impl Reader {
             .transpose()?;
         let is_unknown = is_list && texts == Texts::Lines && !options.wants_fields();
         let shape = Shape::for_filter(&self.filter).filter(|_| is_unknown);
-        self.source = Some(Source { lines, format, fields, shape, list });
-        Ok(())
-    }
-
-    /// Goes by the flag, or else by the name and by whether the text is a JSON array.
-    fn settle_format(&self, name: &str, lines: &mut Lines) -> Option<Format> {
-        let options = &self.options;
-        if let Some(format) = options.format {
-            if format == Format::Json {
-                lines.split_array(None);
-            }
-            return Some(format);
-        }
-        let format = Format::of_file(name);
-        let expected = match format {
-            Some(Format::Json) => Some(Expected::Json),
-            Some(Format::Blanks) | None if options.wants_fields() => Some(Expected::Anything),
-            None if self.purpose == Purpose::List => Some(Expected::Anything),
-            None => Some(Expected::Lines),
-            Some(_) => None,
-        };
-        if expected.is_some() && !options.zero_terminated && lines.split_array(expected) {
-            return Some(Format::Json);
-        }
-        format.map(|format| if format == Format::Json { Format::Jsonl } else { format })
+        Ok(Source { layout, has_ended: false, lines: Lines::new(), fields, shape, list })
     }
 
     /// Keeps the next batches to about this size, unless a line is longer. The most is 256 KiB.
@@ -114,25 +125,65 @@ impl Reader {
     /// Fills `batch` with the records that have arrived, waiting only if no line has. Gives `false`
     /// at the end of the source. After using the records, call [`Batch::take_error`].
     pub fn read(&mut self, batch: &mut Batch) -> Result<bool> {
-        let Some(mut source) = self.source.take() else { return Ok(false) };
-        if !source.lines.read(batch, self.read_limit)? {
-            batch.set_view(0..0);
-            return source
-                .fields
-                .map_or(Ok(()), |fields| fields.finish(&batch.source))
-                .map(|()| false);
+        while let Some(text) = &mut self.text {
+            let mut block = batch.take_block();
+            text.read(&mut block, self.read_limit);
+            self.text.take_if(|_| block.is_last());
+            batch.split(block);
+            if self.admit(batch).inspect_err(|_| self.text = None)? {
+                batch.parse();
+                return Ok(true);
+            }
         }
-        batch.is_array = source.format == Some(Format::Json);
+        batch.clear();
+        Ok(false)
+    }
+
+    /// Takes the next batch that has been [split](Batch::split), and does the work on it that depends on those
+    /// before it. It says whether the batch has any line; if so, [parse](Batch::parse) it next.
+    pub fn admit(&mut self, batch: &mut Batch) -> Result<bool> {
+        let Some(layout) = batch.block.layout.take() else { return Ok(false) };
+        let mut source = match self.source.take() {
+            Some(source) if Arc::ptr_eq(&source.layout, &layout) => source,
+            _ => self.begin(layout)?,
+        };
+        // A file that is cut short while it is read ends before the last of its blocks.
+        let admitted = if source.has_ended { Ok(false) } else { self.admit_to(&mut source, batch) };
+        source.has_ended |= batch.block.is_last || admitted.is_err();
+        self.source = Some(source);
+        admitted
+    }
+
+    fn admit_to(&mut self, source: &mut Source, batch: &mut Batch) -> Result<bool> {
+        source.lines.join(batch, &source.layout)?;
+        let has_lines = !batch.records.is_empty();
+        if has_lines {
+            self.admit_lines(source, batch)?;
+        }
+        let fields = source.fields.as_ref().filter(|_| batch.block.is_last);
+        match fields.and_then(|fields| fields.finish(&batch.source).err()) {
+            Some(error) if !has_lines => return Err(error),
+            error => batch.unparsed.error = error,
+        }
+        Ok(has_lines)
+    }
+
+    fn admit_lines(&mut self, source: &mut Source, batch: &mut Batch) -> Result<()> {
+        batch.is_array = source.layout.format == Some(Format::Json);
         batch.is_blocklist = matches!(source.list, Some(List::Hosts(_)));
         // Few blocklists are free of lines that name no host.
         batch.bad_records =
             if batch.is_blocklist { BadRecords::Skip } else { self.options.bad_records };
         let is_first = batch.first_line == 1;
         if is_first && !self.options.zero_terminated && !batch.is_array {
-            self.check_start(&source, batch).map_err(|error| error.within(&batch.source))?;
+            self.check_start(source, batch).map_err(|error| error.within(&batch.source))?;
         }
         if let Some(fields) = &mut source.fields {
-            fields.read(batch, &mut self.printed_header);
+            let needs_keys = is_first || source.shape.is_some() || source.list.is_some();
+            match if needs_keys { None } else { fields.fork(batch) } {
+                None => fields.read(batch, &mut self.printed_header),
+                fork => batch.unparsed.fields = fork,
+            }
         }
         batch.set_view(0..batch.record_count());
         if let Some(shape) = &mut source.shape {
@@ -143,13 +194,11 @@ impl Reader {
         }
         match (&mut source.list, self.purpose) {
             (Some(list), _) => list.read(batch),
-            (None, Purpose::List) => batch.drop_empty_keys(self.minds_spaces()),
-            (None, Purpose::Lookup { .. }) if is_first => batch.hint = self.hint(&source, batch),
+            (None, Purpose::List) => batch.unparsed.drops_empty_keys = Some(self.minds_spaces()),
+            (None, Purpose::Lookup { .. }) if is_first => batch.hint = self.hint(source, batch),
             (None, _) => {}
         }
-        batch.set_view(0..batch.record_count());
-        self.source = Some(source);
-        Ok(true)
+        Ok(())
     }
 
     fn rule(&self) -> MatchRule {
@@ -165,7 +214,7 @@ impl Reader {
 
     /// Refuses a source whose first lines show that it is not text, or not the text that it is taken for.
     fn check_start(&self, source: &Source, batch: &mut Batch) -> Result<()> {
-        let text = &batch.buffer[..batch.bytes_read];
+        let text = &batch.buffer[batch.text_start..][..batch.bytes_read];
         if marks::is_tar(text) {
             return Err(mistakes::unreadable(marks::TAR));
         }
@@ -177,7 +226,7 @@ impl Reader {
             return Err(message);
         }
         if self.purpose == Purpose::List
-            && (self.options.format, source.format) == (None, Some(Format::Jsonl))
+            && (self.options.format, source.layout.format) == (None, Some(Format::Jsonl))
             && source.fields.is_none()
             && let Some(message) = mistakes::not_json_lines(text)
         {
@@ -188,7 +237,7 @@ impl Reader {
         }
         let takes_returns = batch.is_blocklist && source.fields.is_none();
         match mistakes::bare_returns(text) {
-            Some(message) if source.lines.has_ended() && !takes_returns => Err(message),
+            Some(message) if source.lines.lacks_last_ending() && !takes_returns => Err(message),
             _ => Ok(()),
         }
     }
@@ -196,7 +245,8 @@ impl Reader {
     /// Why nothing may be found, if records that have fields are looked up whole.
     fn hint(&self, source: &Source, batch: &Batch) -> Option<Message> {
         let is_unsaid = self.options.fields.is_empty() && self.options.format.is_none();
-        let is_named = matches!(source.format, Some(Format::Csv | Format::Tsv | Format::Jsonl));
+        let is_named =
+            matches!(source.layout.format, Some(Format::Csv | Format::Tsv | Format::Jsonl));
         (is_unsaid && !self.rule().covers() && (is_named || shape::has_fields(batch.texts()))).then(
             || {
                 let text = "nothing matched, and each whole record was taken for a key";

@@ -1,6 +1,5 @@
 //! `maybeset add`
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -9,10 +8,10 @@ use maybeset::{Ability, Change, Handle};
 
 use crate::creating::Filling;
 use crate::flushing::Flusher;
-use crate::input::{Input, Purpose, Reading, Timing};
+use crate::input::{Batch, Input, Inserted, Purpose, Reading, Timing};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
-use crate::reached::{Outcome, Reached};
+use crate::reached::Reached;
 use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
@@ -76,15 +75,12 @@ pub fn insert_all(
     if_refused: &str,
 ) -> Result<u64> {
     let mut overfull = Overfull::default();
-    input.for_each(filter, |batch| {
-        if !batch.is_empty() {
-            let outcome = Outcome::of(filter, Change::Insert, batch);
-            if let Some(reached) = &mut reached {
-                reached.note(batch, &outcome);
-            }
-            outcome.into_result(batch, if_refused)?;
+    let note = |batch: &Batch, Inserted { outcome, .. }: Inserted<()>| {
+        if let Some(reached) = reached.as_mut().filter(|_| !batch.is_empty()) {
+            reached.note(batch, &outcome);
         }
-        overfull.warn_once(filter)?;
-        Ok(ControlFlow::Continue(()))
-    })
+        outcome.into_result(batch, if_refused)?;
+        overfull.warn_once(filter)
+    };
+    input.insert_each((filter, Change::Insert), |_, _, _| {}, note)
 }

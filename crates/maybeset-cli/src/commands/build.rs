@@ -13,7 +13,7 @@ use maybeset_foreign::{ForeignFilter, Format};
 use super::add::insert_all;
 use crate::creating::{self, Creating};
 use crate::digests::{DigestSet, digest};
-use crate::input::{Input, Purpose, Reading, Timing, with_keys};
+use crate::input::{Input, Purpose, Reading, Threads, Timing, with_keys};
 use crate::messages::or_short_of_memory;
 use crate::overlap::FileId;
 use crate::stored::Destination;
@@ -50,6 +50,9 @@ pub struct Args {
     reading: Reading,
 
     #[command(flatten)]
+    threads: Threads,
+
+    #[command(flatten)]
     timing: Timing,
 
     /// Replace the filter if it exists. Those who have it open move to the new one
@@ -79,8 +82,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let mut options = args.creating.timed_options(&args.timing)?;
     let destination = Destination::new(&args.filter, args.force)?;
-    let mut input =
-        args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    let mut input = open(args, &args.reading)?;
     let model = args.creating.model(&options)?;
     let is_sized =
         model.is_some() || !options.needs_capacity() && options.kind != Some(Kind::Static);
@@ -122,9 +124,13 @@ pub fn run(args: &Args) -> Result<()> {
     destination.save(&filter)
 }
 
+fn open(args: &Args, reading: &Reading) -> Result<Input<'static>> {
+    let input = reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    Ok(input.on_threads(&args.threads))
+}
+
 fn open_allow_lists(args: &Args, input: &Input) -> Result<Vec<Input<'static>>> {
-    let filter = [("the filter", FileId::at(&args.filter))];
-    let lists = args.allow.iter().map(|list| Reading::of(list).open(Purpose::List, &filter));
+    let lists = args.allow.iter().map(|list| open(args, &Reading::of(list)));
     let lists = lists.collect::<Result<Vec<_>>>()?;
     ensure!(
         !(input.reads_standard_input() && lists.iter().any(Input::reads_standard_input)),
@@ -149,8 +155,7 @@ fn build_foreign(args: &Args, format: Format) -> Result<()> {
     drop(trial);
     let destination =
         Destination::in_format(&args.filter, args.force, Some((format, options.clone())))?;
-    let mut input =
-        args.reading.open(Purpose::List, &[("the filter", FileId::at(&args.filter))])?;
+    let mut input = open(args, &args.reading)?;
     let may_be_empty = may_be_empty(args, &input, &destination, !options.needs_capacity());
     if options.needs_capacity() {
         let survey = input.survey(&destination.folder(), &Options::new().keys(key_type))?;

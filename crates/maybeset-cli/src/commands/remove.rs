@@ -7,10 +7,10 @@ use anyhow::{Result, anyhow};
 use maybeset::{Ability, Change, Code, Keys, Query, Removal};
 
 use crate::flushing::Flusher;
-use crate::input::{Batch, Purpose, Reading, with_keys};
+use crate::input::{Batch, Outcome, Purpose, Reading, with_keys};
 use crate::messages::say;
 use crate::overlap::FileId;
-use crate::reached::{Outcome, Reached};
+use crate::reached::Reached;
 use crate::stored::{self, naming};
 
 const EXAMPLES: &str = "\

@@ -1,5 +1,9 @@
 //! Counting distinct keys in a few megabytes, by adaptive sampling.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use maybeset::{HashedKey, Result};
 
 use super::{DigestSet, digest};
@@ -16,15 +20,43 @@ pub struct DistinctCounter {
     /// The digests that start with `level` zeros.
     sample: DigestSet,
     level: u32,
+    sampler: Sampler,
     keys: u64,
 }
 
+/// Picks the keys that may belong in a counter's sample, on any thread.
+#[derive(Clone, Default)]
+pub struct Sampler {
+    /// The counter's level, or an earlier one.
+    level: Arc<AtomicU32>,
+}
+
+/// What a counter needs to know of some keys.
+#[derive(Default)]
+pub struct Sample {
+    keys: u64,
+    digests: Vec<u128>,
+}
+
+impl Sampler {
+    pub fn sample(&self, keys: &[HashedKey]) -> Sample {
+        let last = u128::MAX >> self.level.load(Relaxed);
+        let digests = keys.iter().map(digest).filter(|&digest| digest <= last).collect();
+        Sample { keys: keys.len() as u64, digests }
+    }
+}
+
 impl DistinctCounter {
-    pub fn add(&mut self, keys: &[HashedKey]) -> Result<()> {
-        self.keys += keys.len() as u64;
-        self.add_digests(keys.iter().map(digest))?;
+    pub fn sampler(&self) -> Sampler {
+        self.sampler.clone()
+    }
+
+    pub fn add(&mut self, sample: &Sample) -> Result<()> {
+        self.keys += sample.keys;
+        self.add_digests(sample.digests.iter().copied())?;
         while self.sample.len() > MAX_SAMPLE {
             self.level += 1;
+            self.sampler.level.store(self.level, Relaxed);
             let larger = std::mem::take(&mut self.sample);
             self.add_digests(larger.digests().iter().copied())?;
         }

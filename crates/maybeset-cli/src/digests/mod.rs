@@ -6,7 +6,7 @@ use maybeset::integration::HashedKeyBytes;
 use maybeset::prelude::*;
 use maybeset::{HashedKey, Hasher};
 
-pub use counter::DistinctCounter;
+pub use counter::{DistinctCounter, Sample};
 pub use maybeset::integration::DigestSet;
 
 #[inline]

@@ -8,7 +8,8 @@ use maybeset::prelude::*;
 use maybeset::{Handle, Keys};
 use maybeset_records::{TRIAL_BYTES, find_reading};
 
-use super::{Input, Reading};
+use super::preparing::Preparing;
+use super::{Batch, Input, Reading};
 
 /// Whether the filter holds these very entries, whatever else covers them and whatever it allows.
 pub fn has_entries(filter: &Handle, entries: &[&[u8]]) -> maybeset::Result<Vec<bool>> {
@@ -33,11 +34,12 @@ impl Input<'_> {
         let mut options = filter.comparison().capacity(1);
         options.phrase_length = options.phrase_length.map(|_| MAX_PHRASE_LENGTH);
         let mut entries = Vec::new();
-        let summary =
-            self.keeping_exceptions().summarise(&Bloom::from_options(&options)?, |batch| {
-                entries.extend(batch.texts().map(Vec::from));
-                Ok(ControlFlow::Continue(()))
-            })?;
+        let (model, no_work) =
+            (Bloom::from_options(&options)?, Preparing::new(|_: &Batch, _: &mut ()| Ok(())));
+        let summary = self.keeping_exceptions().deliver(&model, &no_work, |batch, _| {
+            entries.extend(batch.texts().map(Vec::from));
+            Ok(ControlFlow::Continue(()))
+        })?;
         entries.extend(summary.exceptions().map(Vec::from));
         Ok(entries)
     }

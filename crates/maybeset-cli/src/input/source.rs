@@ -16,6 +16,8 @@ pub struct Source {
     metadata: Metadata,
     /// A copy of what the first reading took from it.
     copy: Option<File>,
+    /// The file that is to get a copy of all that is read.
+    copy_to: Option<File>,
     /// What has been read from it for a look at its start, and the rest.
     begun: Option<(Vec<u8>, File)>,
 }
@@ -32,7 +34,7 @@ impl Source {
         if metadata.is_dir() {
             bail!("{name}: is a folder; name the files in it");
         }
-        Ok(Self { name, path, metadata, copy: None, begun: None })
+        Ok(Self { name, path, metadata, copy: None, copy_to: None, begun: None })
     }
 
     pub fn name(&self) -> &str {
@@ -41,6 +43,10 @@ impl Source {
 
     pub fn is_standard(&self) -> bool {
         self.path.is_none()
+    }
+
+    pub fn is_named_file(&self) -> bool {
+        self.metadata.is_file() && !self.is_standard()
     }
 
     pub fn id(&self) -> Option<FileId> {
@@ -63,11 +69,19 @@ impl Source {
         Ok(&self.begun.insert((start, file)).0)
     }
 
+    /// Opens it as a stream, which may block.
     pub fn open(&mut self) -> Result<Box<dyn Read + Send>> {
-        Ok(match self.begun.take() {
-            Some((start, rest)) => Box::new(io::Cursor::new(start).chain(rest)),
-            None => Box::new(self.open_file()?),
+        Ok(match (self.begun.take(), self.copy_to.take()) {
+            (Some((start, rest)), _) => Box::new(io::Cursor::new(start).chain(rest)),
+            (None, Some(copy)) => Box::new(Tee { from: self.open_file()?, copy }),
+            (None, None) => Box::new(self.open_file()?),
         })
+    }
+
+    /// Opens it if it can be read at any offset. The files in `/proc` claim to be empty, and are streams.
+    pub fn open_regular(&self) -> Result<Option<File>> {
+        let is_regular = self.len() > Some(0) && self.begun.is_none() && self.copy_to.is_none();
+        is_regular.then(|| self.open_file()).transpose()
     }
 
     fn open_file(&self) -> Result<File> {
@@ -82,19 +96,22 @@ impl Source {
         Ok(file)
     }
 
-    /// Opens it so that the next [`Self::open`] gives the same bytes again.
-    pub fn open_to_replay(&mut self, folder: &Path) -> Result<Box<dyn Read + Send>> {
-        let from = self.open_file()?;
-        if self.metadata.is_file() && !self.is_standard() {
-            return Ok(Box::new(from));
+    /// Gives a source to read first, after which this one gives the same bytes again. What cannot be read twice is
+    /// copied to an unnamed file in `folder`.
+    pub fn first_of_two_readings(&mut self, folder: &Path) -> Result<Self> {
+        if !self.is_named_file() {
+            let failed = || format!("{}: cannot hold a copy of {}", folder.display(), self.name);
+            let copy = tempfile::tempfile_in(folder).map_err(|error| io::Error::from(error.kind()));
+            self.copy = Some(copy.with_context(failed)?);
         }
-        let copy = tempfile::tempfile_in(folder)
-            .map_err(|error| io::Error::from(error.kind()))
-            .with_context(|| {
-                format!("{}: cannot hold a copy of {}", folder.display(), self.name)
-            })?;
-        self.copy = Some(copy.try_clone()?);
-        Ok(Box::new(Tee { from, copy }))
+        Ok(Self {
+            name: self.name.clone(),
+            path: self.path.clone(),
+            metadata: self.metadata.clone(),
+            copy: None,
+            copy_to: self.copy.as_ref().map(File::try_clone).transpose()?,
+            begun: None,
+        })
     }
 }
 

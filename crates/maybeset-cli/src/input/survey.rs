@@ -1,15 +1,16 @@
-//! A first pass over the input, for what must be known before its filter is made. One thread reads and
-//! splits while another hashes and counts.
+//! A first pass over the input, for what must be known before its filter is made.
 
 use std::path::Path;
-use std::sync::mpsc::{Receiver, Sender, channel};
 
 use anyhow::Result;
 use maybeset::integration::{MAX_PHRASE_LENGTH, phrase_length};
-use maybeset::{Hasher, MatchRule, Options};
+use maybeset::{HashedKey, MatchRule, Options};
+use maybeset_records::Hashing;
 
-use super::{BATCHES, Batch, Input};
-use crate::digests::{self, DistinctCounter};
+use super::pipeline::{Next, Pipeline, Plan};
+use super::preparing::Preparing;
+use super::{Batch, Input};
+use crate::digests::{self, DistinctCounter, Sample};
 
 #[derive(Default)]
 pub struct Survey {
@@ -20,6 +21,14 @@ pub struct Survey {
     pub longest_phrase: u32,
     /// What the `@@` rules of a blocklist allow.
     pub exceptions: Vec<Vec<u8>>,
+}
+
+/// What one batch adds to the survey.
+#[derive(Default)]
+struct Findings {
+    hashed: Vec<HashedKey>,
+    sample: Sample,
+    longest_phrase: u32,
 }
 
 impl Input<'_> {
@@ -39,53 +48,43 @@ impl Input<'_> {
             options.phrase_length = Some(MAX_PHRASE_LENGTH);
         }
         let hasher = digests::hasher_for(&options, Options::DEFAULT_RATE)?;
-        let ((sender, batches), (recycle, spares)) = (channel(), channel());
-        let counter =
-            std::thread::spawn(move || count(counts.then_some(&hasher), batches, &recycle));
-
-        let (mut progress, mut reader) = (self.progress("counting"), self.reader(&options));
-        let mut spares = (1..BATCHES).map(|_| Batch::default()).chain(spares);
-        let (mut batch, mut summary) = (Batch::default(), reader.summary());
-        'sources: for source in &mut self.sources {
-            let bytes = source.open_to_replay(folder)?;
-            reader.open(source.name(), bytes)?;
-            while reader.read(&mut batch)? {
-                batch.take_error()?;
-                progress.advance(batch.source_bytes);
-                summary.add(&mut batch);
-                for phrase in batch.texts().take_while(|_| measures_phrases) {
-                    let words = phrase_length(phrase, &options)?.min(MAX_PHRASE_LENGTH as usize);
-                    survey.longest_phrase = survey.longest_phrase.max(words as u32);
-                }
-                let _ = sender.send(batch);
-                // There is no spare once the counter has failed, and it then gives the error.
-                let Some(spare) = spares.next() else { break 'sources };
-                batch = spare;
+        let mut counter = DistinctCounter::default();
+        let sampler = counter.sampler();
+        let work = Preparing::new(|batch: &Batch, findings: &mut Findings| {
+            findings.hashed.clear();
+            // A key that the filter refuses is passed over here, and reported by the second pass.
+            let mut texts = batch.texts();
+            while counts && hasher.hash_into(&mut texts, &mut findings.hashed).is_err() {}
+            findings.sample = sampler.sample(&findings.hashed);
+            for phrase in batch.texts().take_while(|_| measures_phrases) {
+                let words = phrase_length(phrase, &options)?.min(MAX_PHRASE_LENGTH as usize);
+                findings.longest_phrase = findings.longest_phrase.max(words as u32);
             }
-        }
-        drop(sender);
-        survey.distinct =
-            counter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok(())
+        });
+
+        let mut progress = self.progress("counting");
+        let sources = self.sources.iter_mut().map(|source| source.first_of_two_readings(folder));
+        let sources = sources.collect::<Result<_>>()?;
+        let plan = Plan { sources, ..self.plan(&options, Hashing::None) };
+        let mut summary = plan.reader.summary();
+        Pipeline::new(plan, &work).run(|jobs| {
+            while let Next::Job(job) = jobs.next(None, || false) {
+                job.failure.take().map_or(Ok(()), Err)?;
+                progress.advance(job.batch.source_bytes);
+                if job.has_lines {
+                    job.batch.take_error()?;
+                    summary.add(&mut job.batch);
+                    let findings = job.result.take()?;
+                    survey.longest_phrase = survey.longest_phrase.max(findings.longest_phrase);
+                    counter.add(&findings.sample)?;
+                }
+            }
+            anyhow::Ok(())
+        })?;
+        survey.distinct = counter.at_most();
         let exceptions = summary.exceptions().filter(|entry| hasher.hash(entry).is_ok());
         survey.exceptions = exceptions.map(Vec::from).collect();
         Ok(survey)
     }
-}
-
-fn count(
-    hasher: Option<&Hasher>,
-    batches: Receiver<Batch>,
-    recycle: &Sender<Batch>,
-) -> maybeset::Result<u64> {
-    let (mut counter, mut hashed) = (DistinctCounter::default(), Vec::new());
-    for batch in batches {
-        hashed.clear();
-        // A key that the filter refuses is passed over here, and reported by the second pass.
-        let mut texts = batch.texts();
-        while hasher.is_some_and(|hasher| hasher.hash_into(&mut texts, &mut hashed).is_err()) {}
-        drop(texts);
-        let _ = recycle.send(batch);
-        counter.add(&hashed)?;
-    }
-    Ok(counter.at_most())
 }

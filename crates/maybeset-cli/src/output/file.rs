@@ -23,8 +23,6 @@ pub struct OutputFile {
     path: PathBuf,
     staged: Staged,
     writer: Box<dyn Compressor>,
-    /// The records of one batch, end to end.
-    buffer: Vec<u8>,
     /// The JSON array that the records go into.
     array: Option<Array>,
     written: u64,
@@ -64,7 +62,7 @@ impl OutputFile {
         let (mut earlier, mut line) = (BufReader::new(earlier), Vec::new());
         while earlier.read_until(b'\n', &mut line).with_context(failed)? > 0 {
             if array::to_record(&mut line) {
-                longer.records(std::iter::once(&line[..]))?;
+                longer.records(&line)?;
             }
             line.clear();
         }
@@ -75,8 +73,8 @@ impl OutputFile {
         let writer = staged.file().try_clone();
         let writer = writer.and_then(|file| compress(file, Compression::of_file(path)));
         let writer = writer.with_context(|| unwritable(path))?;
-        let (path, buffer, array) = (path.into(), Vec::new(), None);
-        Ok(Self { path, staged, writer, buffer, array, written: 0, force, resumes, earlier: None })
+        let (path, array) = (path.into(), None);
+        Ok(Self { path, staged, writer, array, written: 0, force, resumes, earlier: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -95,18 +93,16 @@ impl OutputFile {
         self.array.is_some()
     }
 
-    /// Gives the number of bytes written so far, before compression.
-    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> Result<u64> {
-        self.buffer.clear();
-        records.for_each(|record| self.buffer.extend_from_slice(record));
+    /// Writes records that stand end to end, and gives the number of bytes written so far, before compression.
+    pub fn records(&mut self, records: &[u8]) -> Result<u64> {
         if let Some((_, earlier)) = &mut self.earlier {
-            earlier.compare(&self.buffer).with_context(|| unreadable(&self.path, self.resumes))?;
+            earlier.compare(records).with_context(|| unreadable(&self.path, self.resumes))?;
         }
-        if let Some(array) = &mut self.array {
-            self.buffer = array.elements(self.buffer.split_inclusive(|&byte| byte == b'\n'));
-        }
-        self.writer.write_all(&self.buffer).with_context(|| unwritable(&self.path))?;
-        self.written += self.buffer.len() as u64;
+        let lines = records.split_inclusive(|&byte| byte == b'\n');
+        let elements = self.array.as_mut().map(|array| array.elements(lines));
+        let text = elements.as_deref().unwrap_or(records);
+        self.writer.write_all(text).with_context(|| unwritable(&self.path))?;
+        self.written += text.len() as u64;
         Ok(self.written)
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::file::OutputFile;
 use super::receipt::Receipt;
 use super::stream::Output;
-use crate::input::Batch;
+use crate::input::{Batch, Gathered};
 use crate::overlap::FileId;
 
 #[derive(clap::Args)]
@@ -67,17 +67,22 @@ impl Sink {
     }
 
     /// Writes records, each with its ending, and gives the number of bytes written so far.
-    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<u64> {
+    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> Result<u64> {
+        self.gathered(&records.collect())
+    }
+
+    /// Writes records that have been gathered, and gives the number of bytes written so far.
+    pub fn gathered(&mut self, records: &Gathered) -> Result<u64> {
         match self {
             Self::Stream(stream) => stream.records(records).map(|()| stream.written()),
-            Self::File(file) => file.records(records),
+            Self::File(file) => file.records(records.bytes()),
             Self::Finished { path, is_array } => {
                 let file = match is_array {
                     true => OutputFile::longer_array_than(path)?,
                     false => OutputFile::longer_than(path)?,
                 };
                 *self = Self::File(file.into());
-                self.records(records)
+                self.gathered(records)
             }
         }
     }

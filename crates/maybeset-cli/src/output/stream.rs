@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use super::array::Array;
 use super::receipt::Receipt;
 use super::whole_records::WholeRecords;
+use crate::input::Gathered;
 use crate::sys::{self, pipe};
 
 /// This holds four whole batches. Each batch costs about 30 system calls, so smaller ones are slower.
@@ -28,7 +29,7 @@ impl fmt::Display for ReaderGone {
 }
 
 pub struct Output {
-    writer: BufWriter<WholeRecords>,
+    writer: WholeRecords,
     /// `None` for standard output.
     name: Option<String>,
     has_records: bool,
@@ -51,26 +52,26 @@ impl Output {
     }
 
     fn new(file: File, name: Option<String>) -> Self {
-        let writer = BufWriter::with_capacity(1 << 20, WholeRecords::new(file));
+        let writer = WholeRecords::new(file);
         Self { writer, name, has_records: false, array: None, pipe_size: None }
     }
 
     /// The number of bytes that the system has taken.
     pub(super) fn written(&self) -> u64 {
-        self.writer.get_ref().written
+        self.writer.written
     }
 
     pub(super) fn is_null_device(&self) -> bool {
-        sys::is_null_device(&self.writer.get_ref().file)
+        sys::is_null_device(&self.writer.file)
     }
 
     pub(super) fn receipt(&self) -> Result<Receipt> {
-        Receipt::of(&self.writer.get_ref().file).map_err(|error| self.failure(&error))
+        Receipt::of(&self.writer.file).map_err(|error| self.failure(&error))
     }
 
     /// If it is a pipe, the size of a batch that can be written while the last is still being read.
     pub fn batch_limit(&mut self) -> Option<usize> {
-        self.pipe_size = pipe::enlarge(&self.writer.get_ref().file, PIPE_SIZE);
+        self.pipe_size = pipe::enlarge(&self.writer.file, PIPE_SIZE);
         self.pipe_size.map(|size| size / 4)
     }
 
@@ -83,7 +84,7 @@ impl Output {
         mut keep_waiting: impl FnMut() -> Result<bool>,
     ) -> Result<bool> {
         let Some(size) = self.pipe_size else { return Ok(true) };
-        let (file, started) = (&self.writer.get_ref().file, Instant::now());
+        let (file, started) = (&self.writer.file, Instant::now());
         loop {
             let pause =
                 (started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(50));
@@ -108,40 +109,39 @@ impl Output {
     }
 
     /// Writes records, each with its ending. On return the system has them all.
-    pub fn records<'a>(&mut self, records: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
+    pub fn records(&mut self, records: &Gathered) -> Result<()> {
         if let Some(array) = &mut self.array {
-            let text = array.elements(records);
+            let text = array.elements(records.records());
             return self.text(text);
         }
         if !self.has_records
-            && let Some(&terminator) = records.clone().next().and_then(<[u8]>::last)
+            && let Some(&terminator) = records.records().next().and_then(<[u8]>::last)
         {
             self.has_records = true;
             // The file that is appended to may end in the middle of a record.
-            let last = sys::last_byte_if_appending(&self.writer.get_ref().file);
+            let last = sys::last_byte_if_appending(&self.writer.file);
             if last.is_some_and(|byte| byte != terminator) {
                 self.text([terminator])?;
             }
         }
-        self.write(records)
+        self.write(records.bytes(), records.records())
     }
 
     pub fn text(&mut self, text: impl AsRef<[u8]>) -> Result<()> {
-        self.write(text.as_ref().split_inclusive(|&byte| byte == b'\n'))
+        self.write(text.as_ref(), text.as_ref().split_inclusive(|&byte| byte == b'\n'))
     }
 
-    /// Writes and flushes the `pieces`. After a failure, it removes any piece that was partly written.
-    fn write<'a>(&mut self, pieces: impl Iterator<Item = &'a [u8]> + Clone) -> Result<()> {
-        let before = self.writer.get_ref().written;
-        let written = pieces.clone().try_for_each(|piece| self.writer.write_all(piece));
-        let Err(error) = written.and_then(|()| self.writer.flush()) else { return Ok(()) };
-        let mut partial = self.writer.get_ref().written - before;
+    /// Writes `bytes`, which consist of the `pieces`. After a failure, it removes any piece that was partly written.
+    fn write<'a>(&mut self, bytes: &[u8], pieces: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let before = self.writer.written;
+        let Err(error) = self.writer.write_all(bytes) else { return Ok(()) };
+        let mut partial = self.writer.written - before;
         for piece in pieces {
             let Some(rest) = partial.checked_sub(piece.len() as u64) else { break };
             partial = rest;
         }
         // The failed write is the error to report.
-        let _ = self.writer.get_mut().truncate_by(partial);
+        let _ = self.writer.truncate_by(partial);
         Err(self.failure(&error))
     }
 

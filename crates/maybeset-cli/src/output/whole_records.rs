@@ -29,7 +29,7 @@ impl WholeRecords {
 
 impl Write for WholeRecords {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // `BufWriter` retries when it is dropped, which would write the rest of the removed record.
+        // Whatever followed the missing records would hide the gap.
         if self.failed {
             return Err(ErrorKind::Other.into());
         }

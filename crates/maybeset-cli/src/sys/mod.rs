@@ -23,6 +23,11 @@ pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+/// Reads from an offset, whatever other threads read meanwhile.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
 pub fn is_null_device(file: &File) -> bool {
     let identity = |metadata: io::Result<Metadata>| Some(file_identity(&metadata.ok()?));
     identity(file.metadata())

@@ -51,6 +51,7 @@ mod state;
 mod static_filters;
 mod swapped;
 mod tables;
+mod threads;
 mod timed;
 mod valkey;
 mod windows;

@@ -19,6 +19,7 @@ pub struct Dialect {
     pub padded: bool,
 }
 
+#[derive(Clone)]
 pub struct Cell {
     /// The bytes of the row that it takes, without any quotation marks around them.
     text: Range<usize>,

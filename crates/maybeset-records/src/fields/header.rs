@@ -17,6 +17,7 @@ pub enum Parsed {
     Bad(Message),
 }
 
+#[derive(Clone)]
 pub struct Columns {
     source: Arc<str>,
     pub dialect: Dialect,

@@ -11,6 +11,7 @@ use crate::value::Value;
 /// A time may take this many fields, as `2024-03-01 10:00:00 +0100` does.
 const TIME_FIELDS: usize = 3;
 
+#[derive(Clone)]
 pub struct Log {
     options: ReadOptions,
     /// The column of each wanted field, once that is known.
@@ -24,6 +25,7 @@ pub struct Log {
 }
 
 /// What a `#fields` line says of the rows under it.
+#[derive(Clone)]
 struct Declared {
     /// `None` for the W3C's format, whose rows may have tabs or spaces whatever the header has.
     dialect: Option<Dialect>,
@@ -51,6 +53,11 @@ impl Log {
             has_directives: false,
             cells: Vec::new(),
         }
+    }
+
+    /// A copy to read these lines with, unless they may say something about the later ones.
+    pub fn fork<'a>(&self, mut lines: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        (self.wanted.is_some() && !lines.any(|line| line.starts_with(b"#"))).then(|| self.clone())
     }
 
     pub fn read(

@@ -6,9 +6,8 @@ mod json;
 mod log;
 mod table;
 
+use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub use header::Columns;
 use header::{Parsed, is_number};
@@ -23,9 +22,6 @@ use crate::message::{Message, Result, excerpt};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::value::{Origin, Spelling, Value};
 use crate::{advice, time};
-
-/// A batch of JSON with this many lines repays the start of a second thread.
-const MIN_LINES_FOR_A_THREAD: usize = 256;
 
 /// The most that is written around an element when it is printed in an array.
 const ARRAY_PUNCTUATION: usize = 4;
@@ -49,7 +45,7 @@ pub struct Fields {
     /// The text of each wanted field in the record at hand.
     values: Vec<Value>,
     /// Whether a record's time has been read.
-    has_time: AtomicBool,
+    has_time: Cell<bool>,
     /// A table's comments are printed unless it goes under the header of another.
     prints_comments: bool,
 }
@@ -80,9 +76,33 @@ impl Fields {
             purpose,
             parser,
             values: options.wanted().map(|_| Value::default()).collect(),
-            has_time: AtomicBool::new(false),
+            has_time: Cell::new(false),
             prints_comments: purpose.prints() && !follows_a_table,
         })
+    }
+
+    /// Gives a copy that can read this batch at any time, and goes on as if it had read the batch itself.
+    /// `None` means that the batch may change how later ones are read.
+    pub fn fork(&mut self, batch: &mut Batch) -> Option<Self> {
+        if self.options.time.is_some() && !self.has_time.get() {
+            return None;
+        }
+        let lines = || batch.records.iter().map(|line| slice(&batch.buffer, line));
+        let parser = match &mut self.parser {
+            Parser::Unknown { .. } => return None,
+            Parser::Table(table) => Parser::Table(table.fork(batch)?.into()),
+            Parser::Log(log) => Parser::Log(log.fork(lines())?.into()),
+            Parser::Json(_) => Parser::Json(Paths::new(self.options.wanted(), false)),
+            Parser::Array(_, line) => {
+                let last = *line + lines().map(line_feeds_before).sum::<usize>() as u64;
+                Parser::Array(
+                    Paths::new(self.options.wanted(), true),
+                    std::mem::replace(line, last),
+                )
+            }
+        };
+        let (options, values) = (self.options.clone(), self.values.clone());
+        Some(Self { options, parser, values, has_time: self.has_time.clone(), ..*self })
     }
 
     /// Turns the lines of a batch into records, up to any that is an error.
@@ -90,11 +110,7 @@ impl Fields {
         let mut buffer = std::mem::take(&mut batch.buffer);
         let lines = std::mem::take(&mut batch.records);
         batch.records.reserve(lines.len());
-        let stand_alone = self.options.time.is_none() || self.has_time.load(Relaxed);
         match self.parser {
-            Parser::Json(_) if stand_alone && lines.len() >= MIN_LINES_FOR_A_THREAD => {
-                self.read_json_in_halves(&buffer, &lines, batch);
-            }
             Parser::Array(..) => {
                 batch.bytes_read += ARRAY_PUNCTUATION * lines.len();
                 let read = |bytes| self.read_element(&mut buffer, bytes, batch);
@@ -118,7 +134,7 @@ impl Fields {
         batch: &mut Batch,
     ) -> Result<()> {
         let Parser::Array(paths, line) = &mut self.parser else { return Ok(()) };
-        let line_feeds = slice(buffer, &bytes).iter().take_while(|&&byte| byte == b'\n').count();
+        let line_feeds = line_feeds_before(slice(buffer, &bytes));
         *line += line_feeds as u64;
         bytes.start += line_feeds as u32;
         buffer[bytes.end as usize - 1] = b'\n';
@@ -132,28 +148,6 @@ impl Fields {
             }
         };
         self.add_parsed(parsed, &self.values, record, bytes, line, batch)
-    }
-
-    /// Parsing JSON takes several times as long as all the other work, and its lines stand alone.
-    fn read_json_in_halves(&self, buffer: &[u8], lines: &[Range<u32>], batch: &mut Batch) {
-        let read = |lines: &[Range<u32>], batch: &mut Batch| {
-            let mut paths = Paths::new(self.options.wanted(), false);
-            let mut values = self.values.clone();
-            let mut lines = lines.iter().zip(batch.first_line..);
-            let read = |(bytes, line): (&Range<u32>, _)| {
-                let record = slice(buffer, bytes);
-                let parsed = paths.read(without_ending(record), &mut values);
-                self.add_parsed(parsed, &values, record, bytes.clone(), line, batch)
-            };
-            batch.error = lines.try_for_each(read).err();
-        };
-        let (first, second) = lines.split_at(lines.len() / 2);
-        let mut later = batch.empty_after(first.len());
-        std::thread::scope(|scope| {
-            scope.spawn(|| read(second, &mut later));
-            read(first, batch);
-        });
-        batch.append(later);
     }
 
     /// Fails if the source has ended too soon.
@@ -267,10 +261,10 @@ impl Fields {
         let time = match time.first() {
             None => 0,
             Some(Value { text, .. }) => {
-                let is_first = !self.has_time.load(Relaxed);
+                let is_first = !self.has_time.get();
                 let time = time::parse(text, is_first);
                 if is_first && time.is_ok() {
-                    self.has_time.store(true, Relaxed);
+                    self.has_time.set(true);
                 }
                 time.map_err(|reason| format!("{} {reason}", excerpt(text)))?
             }
@@ -297,6 +291,11 @@ impl Fields {
         }
         Ok(())
     }
+}
+
+/// The lines by which an array's element starts after the one before it.
+fn line_feeds_before(element: &[u8]) -> usize {
+    element.iter().take_while(|&&byte| byte == b'\n').count()
 }
 
 /// Notes the header that the rows are printed under, or refuses one that differs from it.

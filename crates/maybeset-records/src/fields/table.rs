@@ -1,5 +1,7 @@
 //! A CSV or TSV file: its titles, its header and its rows.
 
+mod fork;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,6 +27,7 @@ pub const DELIMITERS: &[u8] = b",;\t|";
 /// What else separates the fields of a row, such as `hash:count`.
 const OTHER_DELIMITERS: &[u8] = b": =~^\x01\x1f";
 
+#[derive(Clone)]
 pub struct Table {
     options: ReadOptions,
     /// The possible delimiters. The first row leaves only one.
@@ -45,6 +48,7 @@ pub struct Table {
 }
 
 /// A row that has reached the end of a line inside quotation marks.
+#[derive(Clone)]
 struct OpenRow {
     line: u64,
     /// The first line of the batch in which it starts, and its place in that batch's buffer.
@@ -53,6 +57,7 @@ struct OpenRow {
 }
 
 /// Rows that lack the wanted names, and are an error unless a header follows.
+#[derive(Clone)]
 struct Titles {
     count: usize,
     widest: usize,
@@ -61,6 +66,7 @@ struct Titles {
 }
 
 /// What the first row has shown about the rest.
+#[derive(Clone)]
 struct Schema {
     dialect: Dialect,
     /// The column of each wanted field.
@@ -145,10 +151,10 @@ impl Table {
         if row.start.0 == batch.first_line {
             return Ok(Some((row.start.1..bytes.end, row.line)));
         }
-        let start = batch.bytes_read;
+        let start = batch.text_start + batch.bytes_read;
         buffer.truncate(start);
         buffer.extend(row.bytes);
-        batch.bytes_read = buffer.len();
+        batch.bytes_read = buffer.len() - batch.text_start;
         Ok(Some((start as u32..buffer.len() as u32, row.line)))
     }
 

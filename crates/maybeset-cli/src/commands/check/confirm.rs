@@ -10,7 +10,7 @@ use maybeset::{Confirmation, Handle};
 use tempfile::SpooledTempFile;
 
 use super::{Args, contains};
-use crate::input::{Input, Purpose, Reading, Row, has_entries};
+use crate::input::{Batch, Input, Purpose, Reading, Row, has_entries};
 use crate::messages::{or_short_of_memory, say};
 use crate::output::Sink;
 
@@ -31,7 +31,8 @@ pub fn run(
     filter: &Handle,
     output: &mut Sink,
 ) -> Result<usize> {
-    let entries = Reading::of(list).open(Purpose::List, &[args.writing.id()])?;
+    let entries =
+        Reading::of(list).open(Purpose::List, &[args.writing.id()])?.on_threads(&args.threads);
     ensure!(
         !(entries.reads_standard_input() && input.reads_standard_input()),
         "the --confirm list and the input cannot both be standard input"
@@ -40,8 +41,11 @@ pub fn run(
     let mut exact = Confirmation::new(filter)?;
     let mut held = BufWriter::with_capacity(WRITE_SIZE, SpooledTempFile::new(IN_MEMORY));
     let mut selected = 0;
-    input.for_each(filter, |batch| {
-        let found = contains(filter, batch)?;
+    let look_up = |batch: &Batch, found: &mut Vec<bool>| {
+        *found = contains(filter, batch)?;
+        Ok(())
+    };
+    input.for_each_prepared(filter, look_up, |batch, found| {
         if args.prints() {
             output.prepare_for(batch);
         }

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use maybeset::{Ability, Handle};
 
-use crate::input::{Batch, Input, Purpose, Reading, Row, Timing, with_keys};
+use crate::input::{Batch, Gathered, Input, Purpose, Reading, Row, Threads, Timing, with_keys};
 use crate::messages::{Overfull, say};
 use crate::output::{Output, ReaderGone, Sink, Writing};
 use crate::overlap::{self, FileId};
@@ -42,6 +42,9 @@ pub struct Args {
 
     #[command(flatten)]
     reading: Reading,
+
+    #[command(flatten)]
+    threads: Threads,
 
     #[command(flatten)]
     writing: Writing,
@@ -107,6 +110,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let outputs = [args.writing.id()];
     overlap::refuse(&[("the filter", FileId::at(&args.filter)), outputs[0]])?;
     let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
+    let input = input.on_threads(&args.threads);
     if args.counts {
         naming(&args.filter, filter.require(Ability::Count))?;
     }
@@ -143,23 +147,35 @@ fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
     with_keys(batch, |keys| filter.find(keys))
 }
 
+/// The records of a batch that are to be printed, and the number of its keys that they stand for.
+#[derive(Default)]
+struct Selection {
+    records: Gathered,
+    count: usize,
+}
+
 /// Gives the number of records that were selected.
 fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
     let (wanted, mut selected) = (!args.invert_match, 0);
     let (mut hint, mut has_matched) = (None, false);
-    input.for_each(filter, |batch| {
+    let look_up = |batch: &Batch, selection: &mut Selection| {
         let found = contains(filter, batch)?;
-        let count = found.iter().filter(|&&found| found == wanted).count();
+        selection.count = found.iter().filter(|&&found| found == wanted).count();
+        if args.prints() {
+            batch.gather((&found, wanted), |row| args.shows(row), &mut selection.records);
+        }
+        Ok(())
+    };
+    input.for_each_prepared(filter, look_up, |batch, &mut Selection { ref records, count }| {
         selected += count;
-        has_matched |= if wanted { count > 0 } else { count < found.len() };
+        has_matched |= if wanted { count > 0 } else { count < batch.len() };
         hint = hint.take().or_else(|| batch.hint.clone());
         if args.invert_match {
             selected += batch.empty_key_count();
         }
         if args.prints() {
             output.prepare_for(batch);
-            let rows = batch.selected(&found, wanted).filter(|&(row, _)| args.shows(row));
-            output.records(rows.map(|(_, record)| record))?;
+            output.gathered(records)?;
         }
         Ok(if args.quiet && selected > 0 {
             ControlFlow::Break(())
@@ -180,13 +196,14 @@ fn give_hint(hint: Option<impl std::fmt::Display>) {
 
 fn print_counts(input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
     let mut selected = 0;
-    input.for_each(filter, |batch| {
+    let look_up = |batch: &Batch, Selection { records, count }: &mut Selection| {
         let counts = with_keys(batch, |keys| filter.counts(keys))?;
         let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
-        selected += found.iter().filter(|&&found| found).count();
-        let (mut text, mut places) = (Vec::new(), Vec::new());
+        *count = found.iter().filter(|&&found| found).count();
+        records.clear();
+        let mut text = Vec::new();
         for (row, record) in batch.selected(&found, true) {
-            let start = text.len();
+            text.clear();
             match row {
                 Row::Header => write!(text, "count\t"),
                 Row::EmptyKey => continue,
@@ -194,9 +211,13 @@ fn print_counts(input: Input, filter: &Handle, output: &mut Sink) -> Result<usiz
                 Row::Keyed(index) => write!(text, "{}\t", counts[index]),
             }?;
             text.extend(record);
-            places.push(start..text.len());
+            records.push(&text);
         }
-        output.records(places.iter().map(|place| &text[place.clone()]))?;
+        Ok(())
+    };
+    input.for_each_prepared(filter, look_up, |_, selection| {
+        selected += selection.count;
+        output.gathered(&selection.records)?;
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(selected)

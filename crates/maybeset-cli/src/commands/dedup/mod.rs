@@ -19,15 +19,14 @@ use maybeset_client::Place;
 
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, Purpose, Reading, Timing};
+use crate::input::{Batch, Input, Inserted, Outcome, Purpose, Reading, Threads, Timing};
 use crate::magic::{self, Contents};
 use crate::messages::{Overfull, note_new_state};
 use crate::output::{Output, Sink, Writing};
 use crate::overlap::{self, FileId};
-use crate::reached::Outcome;
 use crate::stored::{self, naming};
 use crate::values::brief;
-use printer::Printer;
+use printer::{Lines, Printer};
 use recorder::Recorder;
 use sharing::Sharing;
 use stats::Stats;
@@ -54,6 +53,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     reading: Reading,
+
+    #[command(flatten)]
+    threads: Threads,
 
     #[command(flatten)]
     timing: Timing,
@@ -83,7 +85,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let started = Instant::now();
-    let input = args.reading.open(Purpose::Stream, &outputs(args))?.until_interrupted();
+    let input = args.reading.open(Purpose::Stream, &outputs(args))?;
+    let input = input.on_threads(&args.threads).until_interrupted();
     let [output, _, duplicates] = outputs(args);
     overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
     overlap::refuse(&outputs(args))?;
@@ -227,22 +230,18 @@ fn expect_its_rate(state: &Handle, info: &Info) -> Result<()> {
     Ok(())
 }
 
-/// Records a batch's keys, and then has its new lines written.
-fn claim_first(filter: &Handle, batch: &Batch, printer: &mut Printer) -> Result<()> {
-    let mut write = |new: &[bool]| printer.batch(batch, new, &|_| false);
-    // A header may come before a window has a time.
-    if batch.is_empty() {
-        return write(&[]);
-    }
-    let outcome = Outcome::of(filter, Change::InsertIfAbsent, batch);
+/// Writes the lines of a batch whose keys have been recorded, as far as that got.
+fn print_recorded(
+    batch: &Batch,
+    outcome: Outcome,
+    lines: &Lines,
+    printer: &mut Printer,
+) -> Result<()> {
     let Some(Stopped { done, in_doubt, cause }) = &outcome.stopped else {
-        return write(&outcome.answers);
+        return printer.batch(batch, lines);
     };
-    // On Valkey, other shards may have taken later keys.
-    let answered =
-        outcome.answers.iter().rposition(|&new| new).map_or(0, |last| last + 1).max(*done);
-    if answered > 0 {
-        write(&outcome.answers[..answered])?;
+    if !outcome.answered().is_empty() {
+        printer.batch(batch, lines)?;
     }
     if *in_doubt {
         let (first, last) = (batch.place(*done), batch.place(batch.len() - 1));
@@ -272,24 +271,36 @@ fn dedup(
     started: Instant,
 ) -> Result<()> {
     let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
-    // The stats take the rate to change evenly across a batch.
+    // The stats take the rate to change evenly from one look to the next.
     let input = if args.stats { input.gradually() } else { input };
     let mut overfull = Overfull::default();
-    let printed = input.for_each(filter, |batch| {
-        match sharing {
-            Some(sharing) if !sharing.pass(batch)? => return Ok(ControlFlow::Break(())),
-            Some(_) => {}
-            None => claim_first(filter, batch, &mut printer.borrow_mut())?,
-        }
+    let mut after_batch = |batch: &Batch, is_checkpoint: bool| {
         if let Some(stats) = &mut stats {
-            stats.count(batch.len(), printer.borrow().kept, filter)?;
+            stats.count(batch.len());
+            if is_checkpoint {
+                stats.look_at_rate(printer.borrow().kept, filter)?;
+            }
         }
-        overfull.warn_once(filter)?;
-        Ok(ControlFlow::Continue(()))
-    });
-    let finished = match sharing {
-        Some(sharing) => sharing.finish(printed.map(drop)),
-        None => printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop),
+        overfull.warn_once(filter)
+    };
+    let finished = if let Some(sharing) = sharing {
+        let printed = input.for_each(filter, |batch| match sharing.pass(batch)? {
+            true => after_batch(batch, true).map(ControlFlow::Continue),
+            false => Ok(ControlFlow::Break(())),
+        });
+        sharing.finish(printed.map(drop))
+    } else {
+        let writes_repeats = printer.borrow().writes_repeats();
+        let gather = |batch: &Batch, outcome: &Outcome, lines: &mut Lines| {
+            lines.gather(batch, outcome.answered(), writes_repeats.then_some(&|_| false));
+        };
+        let print =
+            |batch: &Batch, Inserted { outcome, prepared, is_checkpoint }: Inserted<Lines>| {
+                print_recorded(batch, outcome, prepared, &mut printer.borrow_mut())?;
+                after_batch(batch, is_checkpoint)
+            };
+        let printed = input.insert_each((filter, Change::InsertIfAbsent), gather, print);
+        printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop)
     };
     finished.and(printer.borrow_mut().close_arrays())?;
     Overfull::report(filter)?;

@@ -2,8 +2,32 @@
 
 use anyhow::Result;
 
-use crate::input::{Batch, Row};
+use crate::input::{Batch, Gathered, Row};
 use crate::output::{Output, Sink};
+
+/// The lines of a batch, or of the start of one, by where they go.
+#[derive(Default)]
+pub struct Lines {
+    new: Gathered,
+    repeats: Gathered,
+    kept: u64,
+}
+
+impl Lines {
+    /// Gathers the lines, given which are new. The repeats are gathered only with `waits`, which tells the lines
+    /// that are written nowhere.
+    pub fn gather(&mut self, batch: &Batch, new: &[bool], waits: Option<&dyn Fn(usize) -> bool>) {
+        batch.gather((new, true), |_| true, &mut self.new);
+        self.kept = new.iter().filter(|&&new| new).count() as u64;
+        if let Some(waits) = waits {
+            let is_dropped = |row| match row {
+                Row::Keyed(index) => !waits(index),
+                row => row == Row::Header,
+            };
+            batch.gather((new, false), is_dropped, &mut self.repeats);
+        }
+    }
+}
 
 pub struct Printer {
     pub output: Sink,
@@ -24,27 +48,21 @@ impl Printer {
         self.duplicates.iter_mut().chain(self.output.stream())
     }
 
-    /// Writes the lines of a batch, or of the start of one, given which are new. Those that `wait` are
-    /// written nowhere.
-    pub fn batch(
-        &mut self,
-        batch: &Batch,
-        new: &[bool],
-        waits: &dyn Fn(usize) -> bool,
-    ) -> Result<()> {
+    pub fn writes_repeats(&self) -> bool {
+        self.duplicates.is_some()
+    }
+
+    /// Writes the lines that were gathered from a batch.
+    pub fn batch(&mut self, batch: &Batch, lines: &Lines) -> Result<()> {
         self.output.prepare_for(batch);
         if let Some(file) = &mut self.duplicates {
             if batch.is_array() {
                 file.open_array();
             }
-            let dropped = batch.selected(new, false).filter(|&(row, _)| match row {
-                Row::Keyed(index) => !waits(index),
-                row => row == Row::Header,
-            });
-            file.records(dropped.map(|(_, record)| record))?;
+            file.records(&lines.repeats)?;
         }
-        self.written = self.output.records(batch.selected(new, true).map(|(_, record)| record))?;
-        self.kept += new.iter().filter(|&&new| new).count() as u64;
+        self.written = self.output.gathered(&lines.new)?;
+        self.kept += lines.kept;
         Ok(())
     }
 
@@ -56,7 +74,7 @@ impl Printer {
     /// Writes lines that have waited.
     pub fn late(&mut self, new: &[&[u8]], repeats: &[&[u8]]) -> Result<()> {
         if let Some(file) = &mut self.duplicates {
-            file.records(repeats.iter().copied())?;
+            file.records(&repeats.iter().copied().collect())?;
         }
         if !new.is_empty() {
             self.written = self.output.records(new.iter().copied())?;

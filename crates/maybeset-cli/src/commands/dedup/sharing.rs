@@ -10,7 +10,7 @@ use anyhow::Result;
 use maybeset::integration::LEASE;
 use maybeset::{Claimed, KeyRef, Keys};
 
-use super::printer::Printer;
+use super::printer::{Lines, Printer};
 use super::recorder::Recorder;
 use super::spool::{List, Spool};
 use crate::flushing::Flusher;
@@ -31,6 +31,8 @@ pub struct Sharing<'a> {
     flusher: &'a Flusher<'a>,
     recorder: RefCell<Recorder<'a>>,
     waiting: RefCell<Waiting>,
+    /// The lines of the batch in hand.
+    lines: RefCell<Lines>,
 }
 
 struct Waiting {
@@ -49,7 +51,13 @@ impl<'a> Sharing<'a> {
     ) -> Self {
         let now = Instant::now();
         let waiting = Waiting { lines: Spool::default(), last_news: now, next_try: now };
-        Self { printer, flusher, recorder: recorder.into(), waiting: waiting.into() }
+        Self {
+            printer,
+            flusher,
+            recorder: recorder.into(),
+            waiting: waiting.into(),
+            lines: RefCell::default(),
+        }
     }
 
     /// The largest batch that can be written without waiting for a reader under the state's lock.
@@ -66,8 +74,14 @@ impl<'a> Sharing<'a> {
             return Ok(false);
         }
         let write = |answers: &[Claimed]| {
-            let (mut printer, waits) = (self.printer.borrow_mut(), flags(answers, Claimed::Held));
-            printer.batch(batch, &flags(answers, Claimed::New), &|index| waits[index])?;
+            let (mut printer, mut lines) = (self.printer.borrow_mut(), self.lines.borrow_mut());
+            let waits: &dyn Fn(usize) -> bool = &|index| answers[index] == Claimed::Held;
+            lines.gather(
+                batch,
+                &flags(answers, Claimed::New),
+                printer.writes_repeats().then_some(waits),
+            );
+            printer.batch(batch, &lines)?;
             Ok(printer.written)
         };
         // A header may come before a window has a time.
