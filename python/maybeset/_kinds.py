@@ -1,18 +1,18 @@
-"""The seven kinds of filter."""
+"""The kinds of filter."""
 
 from datetime import datetime
 from typing import Literal, Self, TypeVar, Unpack
 
 from . import _native
 from ._filter import Filter
-from ._mutable import Mergeable, MutableFilter, Removable
+from ._mutable import Countable, Intersectable, Mergeable, MutableFilter, Removable
 from ._reader import keeping_exceptions
-from ._types import Answers, Key, Keys, Options, Seconds
+from ._types import Keys, Options, Seconds
 
 T = TypeVar("T")
 
 
-class BitArrayFilter(Mergeable):
+class BitArrayFilter(Intersectable):
     """The base of the two kinds that keep one bit at each position."""
 
     @property
@@ -82,10 +82,26 @@ class ScalableFilter(MutableFilter):
         return cls._create(capacity=capacity, rate=rate, **options)
 
 
-class CountingFilter(Removable):
+class ElasticFilter(Countable, Mergeable):
+    """A filter that grows, counts keys and removes them, and is as fast at every size.
+
+    The default rate is 1e-6, and the lowest 1e-12. `capacity` is the room that it starts with. Each
+    `add` is counted, and a union counts those of both filters. Remove only what was added.
+    """
+
+    _kind = "elastic"
+
+    def __new__(
+        cls, capacity: int | None = None, rate: float | None = None, **options: Unpack[Options]
+    ) -> Self:
+        return cls._create(capacity=capacity, rate=rate, **options)
+
+
+class CountingFilter(Countable):
     """A filter that counts keys and removes them, with counters of 4 or 8 bits.
 
-    Remove only what was added: removing a false positive can remove another key.
+    A count stops at 15 or 255. Remove only what was added: removing a false positive can remove
+    another key.
     """
 
     _kind = "counting"
@@ -99,14 +115,6 @@ class CountingFilter(Removable):
         **options: Unpack[Options],
     ) -> Self:
         return cls._create(capacity=capacity, rate=rate, counter_bits=counter_bits, **options)
-
-    def count(self, key: Key, /) -> int:
-        """Return the key's adds less its removals: seldom too high, and at most 15 or 255."""
-        return self._count(key)
-
-    def count_many(self, keys: Keys, /) -> Answers:
-        """`count` for each key."""
-        return self._count_many(keys)
 
 
 class CuckooFilter(Removable):

@@ -37,8 +37,8 @@ class MutableFilter(Filter):
     def update(self, *others: Keys | Filter) -> None:
         """Store the keys as they come, so that they need not fit in memory.
 
-        A key that is refused leaves earlier ones stored. A Bloom or classic filter also takes
-        another like it, as `|=` does.
+        A key that is refused leaves earlier ones stored. A Bloom, classic or elastic filter also
+        takes another like it, as `|=` does.
         """
         for other in others:
             if isinstance(other, Filter):
@@ -102,6 +102,17 @@ class Mergeable(MutableFilter):
         result.update(*others)
         return result
 
+    def __or__(self, other: Filter) -> Self:
+        return self.union(other) if isinstance(other, Filter) else NotImplemented
+
+    def __ior__(self, other: Keys | Filter) -> Self:
+        self.update(other)
+        return self
+
+
+class Intersectable(Mergeable):
+    """Filters that could be united can also be intersected."""
+
     def intersection(self, *others: Filter) -> Self:
         """Return a filter in memory with the keys that all hold. Its `len` is too high."""
         result = self.copy()
@@ -109,15 +120,8 @@ class Mergeable(MutableFilter):
             result._merge(other, False)
         return result
 
-    def __or__(self, other: Filter) -> Self:
-        return self.union(other) if isinstance(other, Filter) else NotImplemented
-
     def __and__(self, other: Filter) -> Self:
         return self.intersection(other) if isinstance(other, Filter) else NotImplemented
-
-    def __ior__(self, other: Keys | Filter) -> Self:
-        self.update(other)
-        return self
 
     def __iand__(self, other: Filter) -> Self:
         if not isinstance(other, Filter):
@@ -145,3 +149,15 @@ class Removable(MutableFilter):
         false positives, as removing those would remove the wrong keys.
         """
         return self._remove_many(keys, force)
+
+
+class Countable(Removable):
+    """A key's count is its adds less its removals. It is too high at about the filter's rate."""
+
+    def count(self, key: Key, /) -> int:
+        """Return the key's adds less its removals."""
+        return self._count(key)
+
+    def count_many(self, keys: Keys, /) -> Answers:
+        """`count` for each key."""
+        return self._count_many(keys)

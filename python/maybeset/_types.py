@@ -25,7 +25,9 @@ Span: TypeAlias = tuple[int, int]
 FilePath: TypeAlias = str | PathLike[str]
 Seconds: TypeAlias = float | timedelta
 
-Kind: TypeAlias = Literal["bloom", "classic", "scalable", "counting", "cuckoo", "window", "static"]
+Kind: TypeAlias = Literal[
+    "bloom", "classic", "scalable", "counting", "cuckoo", "window", "static", "elastic"
+]
 Format: TypeAlias = Literal[
     "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"
 ]

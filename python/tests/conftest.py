@@ -19,6 +19,7 @@ MUTABLE = {
     "scalable": maybeset.ScalableFilter,
     "counting": maybeset.CountingFilter,
     "cuckoo": maybeset.CuckooFilter,
+    "elastic": maybeset.ElasticFilter,
     "window": partial(maybeset.WindowFilter, window=3600),
 }
 

@@ -337,7 +337,7 @@ def test_a_long_write_outlasts_a_server_that_comes_back_empty(table, valkey):
     assert "late" in other
 
 
-@pytest.mark.parametrize("kind", ["bloom", "cuckoo", "static"])
+@pytest.mark.parametrize("kind", ["bloom", "cuckoo", "elastic", "static"])
 def test_the_new_filter_has_room_for_the_keys_added_during_the_scan(table, name, command, kind):
     if name.startswith("redis") and kind != "bloom":
         pytest.skip("Valkey does not hold this kind")

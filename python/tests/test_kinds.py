@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 ABSENT = np.arange(10**9, 10**9 + 300_000)
+REMOVING = [maybeset.CountingFilter, maybeset.CuckooFilter, maybeset.ElasticFilter]
 
 
 @pytest.mark.parametrize("rate", [1e-2, 1e-3])
@@ -62,7 +63,7 @@ def test_a_warning_that_is_raised_has_the_answers():
     assert raised.value.answers == [True] * 15
 
 
-@pytest.mark.parametrize("cls", [maybeset.CountingFilter, maybeset.CuckooFilter])
+@pytest.mark.parametrize("cls", REMOVING)
 def test_a_removal_undoes_one_add(cls):
     f = cls(100)
     f.update(["a", "a", "b", "c"])
@@ -77,7 +78,7 @@ def test_a_removal_undoes_one_add(cls):
     assert "c" in f
 
 
-@pytest.mark.parametrize("cls", [maybeset.CountingFilter, maybeset.CuckooFilter])
+@pytest.mark.parametrize("cls", REMOVING)
 def test_a_removal_spares_the_keys_that_collide_with_it(cls):
     f = cls(12_000, 0.05)
     assert not all(f.add_many(range(10_000)))
@@ -193,7 +194,7 @@ def test_in_a_file_a_full_filter_grows_or_refuses():
     assert 500 <= len(raised.value.answers) < 600
 
 
-@pytest.mark.parametrize("kind", [maybeset.CountingFilter, maybeset.CuckooFilter])
+@pytest.mark.parametrize("kind", REMOVING)
 def test_removing_a_list_that_was_mostly_never_added_does_no_harm(kind):
     f = kind(10_000, 0.01)
     f.update(range(10_000))
@@ -234,3 +235,14 @@ def test_size_and_hash_count_are_the_same_in_every_place(serve, valkey, rate, ha
         f.save(name)
         stored = maybeset.open(name)
         assert (stored.size, stored.hash_count) == (f.size, f.hash_count)
+
+
+def test_an_elastic_filter_grows_counts_and_merges_with_one_of_another_size():
+    small, large = maybeset.ElasticFilter(rate=1e-9), maybeset.ElasticFilter(10**6, 1e-9)
+    small.update(["a", "a", "b"])
+    large.add_many(np.arange(100_000))
+    large.add("a")
+    union = small | large
+    assert isinstance(union, maybeset.ElasticFilter)
+    assert union.count_many(["a", "b", "c", 99_999]) == [3, 1, 0, 1]
+    assert len(union) == 100_002

@@ -114,8 +114,10 @@ def test_filters_that_differ_do_not_combine():
 def test_a_kind_has_only_the_methods_that_it_can_honour(holding, kind):
     f = holding(["a"])
     assert hasattr(f, "add") == (kind != "static")
-    assert hasattr(f, "remove") == (kind in ("counting", "cuckoo"))
-    assert hasattr(f, "union") == (kind in ("bloom", "classic"))
+    assert hasattr(f, "remove") == (kind in ("counting", "cuckoo", "elastic"))
+    assert hasattr(f, "union") == (kind in ("bloom", "classic", "elastic"))
+    assert hasattr(f, "intersection") == (kind in ("bloom", "classic"))
+    assert hasattr(f, "count") == (kind in ("counting", "elastic"))
 
 
 def test_repr_gives_the_settings_and_the_state(holding):

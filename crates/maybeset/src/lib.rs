@@ -18,10 +18,11 @@
 //! | Type | Use it when |
 //! | --- | --- |
 //! | [`Bloom`] | you know about how many keys there will be |
-//! | [`Scalable`] | you do not |
+//! | [`Elastic`] | you do not, or keys must be removed or counted |
+//! | [`Scalable`] | you do not, and the rate is under 1e-12 or the filter will go to Valkey |
 //! | [`Classic`] | you need the textbook filter, or the last 5% to 13% of the space |
-//! | [`Cuckoo`] | keys must be removed |
-//! | [`Counting`] | they must be removed or counted, and may be added many times |
+//! | [`Cuckoo`] | keys must be removed, and their number is known |
+//! | [`Counting`] | they must be counted too, in a filter of a fixed size |
 //! | [`Window`] | they should be forgotten after a time |
 //! | [`Static`] | the list is fixed, and space matters most |
 //! | [`Filter`] | the kind is chosen at run time |
@@ -92,7 +93,7 @@ pub use confirm::Confirmation;
 pub use guard::{Alarm, Breaker, Guard, GuardStats, Lookup, Observed, Rebuild, Schedule, Write};
 pub use keys::{HashedKey, Hasher, Key, KeyRef, Keys};
 pub use kinds::{
-    Bloom, Classic, Counting, Cuckoo, Filter, Scalable, Static, StaticBuilder, Window,
+    Bloom, Classic, Counting, Cuckoo, Elastic, Filter, Scalable, Static, StaticBuilder, Window,
 };
 #[cfg(feature = "os")]
 pub use places::file::{FilterFile, Snapshot};
@@ -106,7 +107,7 @@ pub use types::{Options, Result, Stopped, Verified, WhenFull};
 pub mod prelude {
     #[cfg(feature = "os")]
     pub use crate::FilterFile;
-    pub use crate::{Bloom, Classic, Counting, Cuckoo, Filter, Scalable, Static, Window};
+    pub use crate::{Bloom, Classic, Counting, Cuckoo, Elastic, Filter, Scalable, Static, Window};
     pub use crate::{Count, Expire, Insert, Load, Merge, Query, Remove};
     pub use crate::{KeyType, Kind, MatchRule, Options};
 }

@@ -16,8 +16,9 @@ use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
 The file is changed in place, and others may use it meanwhile. Empty lines are skipped. Every line
-is stored, even if it is there already: a counting or cuckoo filter then holds it once more, and in
-a window filter its time starts again. With --format, a new file replaces the old one in one step.
+is stored, even if it is there already: an elastic, counting or cuckoo filter then holds it once
+more, and in a window filter its time starts again. With --format, a new file replaces the old one
+in one step.
 
 Examples:
   maybeset add block.mbs more.txt

@@ -13,9 +13,10 @@ use crate::progress::Progress;
 use crate::stored::{self, Destination};
 
 const EXAMPLES: &str = "\
-The filters must be bloom or classic, with the same settings: build them with the same --capacity,
-or with --like. That capacity must hold all their keys together, and none may have grown. If OUT is
-among them it is changed in place, and others may use it meanwhile.
+Elastic filters of any sizes can be merged if they have the same rate and seed. Bloom or classic
+filters must have the same settings: build them with the same --capacity, or with --like. That
+capacity must hold all their keys together, and none may have grown. If OUT is among the filters it
+is changed in place, and others may use it meanwhile.
 
 Examples:
   maybeset merge all.mbs monday.mbs tuesday.mbs

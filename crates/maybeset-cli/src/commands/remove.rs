@@ -22,7 +22,7 @@ Examples:
   maybeset remove block.mbs pardoned.txt
   echo ads.example | maybeset remove block.mbs";
 
-/// Remove keys from a counting or cuckoo filter
+/// Remove keys from an elastic, counting or cuckoo filter
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

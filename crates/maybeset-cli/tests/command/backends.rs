@@ -54,8 +54,15 @@ struct Site {
     sandbox: Sandbox,
 }
 
-const MUTABLE: &[Kind] =
-    &[Kind::Bloom, Kind::Classic, Kind::Scalable, Kind::Counting, Kind::Cuckoo, Kind::Window];
+const MUTABLE: &[Kind] = &[
+    Kind::Bloom,
+    Kind::Classic,
+    Kind::Scalable,
+    Kind::Counting,
+    Kind::Cuckoo,
+    Kind::Window,
+    Kind::Elastic,
+];
 
 impl Site {
     fn memory() -> Self {

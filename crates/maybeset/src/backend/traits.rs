@@ -142,7 +142,7 @@ pub trait Insert: Query {
     /// Stores the key only if it is not reported already. Where keys are never removed and never
     /// expire, this is the same as [`insert`](Self::insert).
     ///
-    /// On `counting`, `cuckoo` and `window` filters it differs: a key that is a false positive is not
+    /// On `elastic`, `counting`, `cuckoo` and `window` filters it differs: a key that is a false positive is not
     /// stored, so it vanishes when the keys that it collided with do, and must not be removed.
     #[inline(always)]
     fn insert_if_absent(&self, key: impl Key) -> Result<bool> {
@@ -185,7 +185,7 @@ pub trait Insert: Query {
     }
 }
 
-/// What `counting` and `cuckoo` filters can do.
+/// What `elastic`, `counting` and `cuckoo` filters can do.
 ///
 /// **Remove only what you inserted.** A key that was never inserted may be a false positive, and
 /// removing it then removes another key, or part of one.
@@ -202,7 +202,7 @@ pub trait Remove: Insert {
     }
 }
 
-/// What a `counting` filter can do.
+/// What `elastic` and `counting` filters can do.
 pub trait Count: Query {
     /// The key's inserts less its removals. Other keys can make that too high, at about the filter's
     /// rate, but never too low, except that it stops at the counters' top of 15 or 255.

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::merge::{self, Combine};
 use crate::keys::{Digest, Hasher, Key};
 use crate::store::{Layer, Store};
 use crate::types::{Ability, Estimate, Info, Result, Stopped};
@@ -85,6 +86,12 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// The size that it would grow to with this many more new keys, or `None` if it would not grow.
     fn grown_bytes(&self, _keys: u64) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// Merges another filter into it, and says whether that changed it. `before_loss` is called before an
+    /// intersection takes any key out.
+    fn combine(&self, other: &Store, how: Combine, before_loss: &mut dyn FnMut()) -> Result<bool> {
+        merge::combine_words(self.store(), other, how, before_loss)
     }
 
     /// The number of parts, by the top bits of a digest, that writers can change independently.

@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::engine::{Engine, Mode};
-use super::{bloom, classic, counting, cuckoo, fuse, scalable, window};
+use super::merge::Combine;
+use super::{bloom, classic, counting, cuckoo, elastic, fuse, scalable, window};
 use crate::keys::{Digest, Key};
 use crate::store::{Definition, Layer, Store};
 use crate::types::{Estimate, Info, Kind, Options, Result, Stopped, WhenFull};
@@ -60,10 +61,11 @@ kinds! {
     Cuckoo in cuckoo,
     Window in window,
     Static in fuse,
+    Elastic in elastic,
 }
 
 impl Kind {
-    /// Whether it always keeps its rate past its capacity, by adding layers.
+    /// Whether it always keeps its rate past its capacity, by growing.
     pub fn grows(self) -> bool {
         definition(self).grows()
     }
@@ -166,6 +168,10 @@ impl Engine for Filter {
 
     fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         any_kind!(self, |kind| kind.grown_bytes(keys))
+    }
+
+    fn combine(&self, other: &Store, how: Combine, before_loss: &mut dyn FnMut()) -> Result<bool> {
+        any_kind!(self, |kind| kind.combine(other, how, before_loss))
     }
 
     fn part_count(&self) -> usize {

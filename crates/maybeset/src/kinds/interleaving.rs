@@ -62,7 +62,10 @@ fn race(options: Options, racers: [Racer; 3]) {
         assert_eq!(filter.contains_many(&[0, 1, 2, 3, 4]).unwrap(), [true; 5]);
         assert_eq!(filter.quick_estimate().unwrap().keys, 5.0);
         let layers = filter.store().layers_in_use().unwrap();
-        assert!(layers.iter().all(|layer| layer.fill() <= layer.shape.capacity), "overfilled");
+        // Writers to different parts may each take the last room.
+        let is_exact = filter.part_count() == 1;
+        let is_overfilled = layers.iter().any(|layer| layer.fill() > layer.shape.capacity);
+        assert!(!(is_exact && is_overfilled), "overfilled");
     });
 }
 
@@ -85,6 +88,11 @@ fn so_it_has_where_each_key_takes_its_own_stripe() {
 #[test]
 fn growth_keeps_every_key_and_its_one_winner() {
     race(Options::new().kind(Kind::Scalable).capacity(1), RACERS);
+}
+
+#[test]
+fn so_does_a_move_to_a_larger_table() {
+    race(Options::new().kind(Kind::Elastic).capacity(1), RACERS);
 }
 
 #[test]

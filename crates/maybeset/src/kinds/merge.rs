@@ -1,4 +1,4 @@
-//! Union and intersection, word by word.
+//! What two filters must share to be merged, and their union and intersection word by word.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,15 +18,10 @@ pub enum Combine {
 }
 
 /// Names the first difference, in the terms that the filters were made with where possible.
-fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
+pub(super) fn expect_same_keys(ours: &Store, theirs: &Store) -> Result<()> {
     let (a, b) = (ours.spec(), theirs.spec());
     Error::unless_equal("kind", a.kind(), b.kind())?;
     ours.require(Ability::Merge)?;
-    if ours.layers_in_use()?.len() > 1 || theirs.layers_in_use()?.len() > 1 {
-        let (action, advice) =
-            ("be merged once it has grown", "add the keys, or build both with a larger capacity");
-        return Err(Error::Unsupported { kind: a.kind(), action, advice });
-    }
     Error::unless_equal("key type", a.hasher.keys, b.hasher.keys)?;
     Error::unless_equal("match rule", a.hasher.rule.name, b.hasher.rule.name)?;
     let mut options = b.info().options();
@@ -47,9 +42,19 @@ fn expect_mergeable(ours: &Store, theirs: &Store) -> Result<()> {
         let theirs = "the other filter's; build one filter from both lists";
         return Error::unless_equal("set of exceptions", "its own", theirs);
     }
-    Error::unless_equal("capacity", a.capacity, b.capacity)?;
+    if !a.definition.grows() {
+        Error::unless_equal("capacity", a.capacity, b.capacity)?;
+    }
     Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;
-    Error::unless_equal("hash", a.hasher.function.name(), b.hasher.function.name())?;
+    Error::unless_equal("hash", a.hasher.function.name(), b.hasher.function.name())
+}
+
+fn expect_same_words(ours: &Store, theirs: &Store) -> Result<()> {
+    if ours.layers_in_use()?.len() > 1 || theirs.layers_in_use()?.len() > 1 {
+        let (action, advice) =
+            ("be merged once it has grown", "add the keys, or build both with a larger capacity");
+        return Err(Error::Unsupported { kind: ours.spec().kind(), action, advice });
+    }
     let (a, b) = (ours.layer(0)?.shape, theirs.layer(0)?.shape);
     Error::unless_equal("size in bytes", a.bytes, b.bytes)?;
     Error::unless_equal("geometry", format!("{:?}", a.geometry), format!("{:?}", b.geometry))
@@ -79,24 +84,8 @@ fn expect_room(ours: &Store, theirs: &Store) -> Result<()> {
     }
 }
 
-/// Merges `theirs` into `ours`, and says whether any bit changed.
-///
-/// Each word changes in one store, so lookups go on, and a kill loses no key that should stay.
-/// `before_loss` is called before an intersection takes any key out.
-pub(crate) fn combine(
-    ours: &Store,
-    theirs: &Store,
-    how: Combine,
-    before_loss: impl FnOnce(),
-) -> Result<bool> {
-    let _held = ours.exclusive()?;
-    expect_mergeable(ours, theirs)?;
-    match how {
-        Combine::Union => expect_room(ours, theirs)?,
-        Combine::Intersection => before_loss(),
-    }
-    let layer = ours.layer(0)?;
-    ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
+/// Takes over what the other filter's header says of its keys. Call it before any of them is stored.
+pub(super) fn inherit_state(ours: &Store, theirs: &Store, how: Combine) {
     if theirs.may_have_lost_writes() {
         ours.header().set(HeaderWord::Lost, 1);
     }
@@ -104,6 +93,26 @@ pub(crate) fn combine(
     if how == Combine::Union {
         ours.header().add_lengths(theirs.header().lengths());
     }
+}
+
+/// Merges `theirs` into `ours`, and says whether any bit changed. Each word changes in one store, so
+/// lookups go on, and a kill loses no key that should stay.
+pub(super) fn combine_words(
+    ours: &Store,
+    theirs: &Store,
+    how: Combine,
+    before_loss: &mut dyn FnMut(),
+) -> Result<bool> {
+    let _held = ours.exclusive()?;
+    expect_same_keys(ours, theirs)?;
+    expect_same_words(ours, theirs)?;
+    match how {
+        Combine::Union => expect_room(ours, theirs)?,
+        Combine::Intersection => before_loss(),
+    }
+    let layer = ours.layer(0)?;
+    ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;
+    inherit_state(ours, theirs, how);
     let most = match how {
         Combine::Union => layer.fill().saturating_add(theirs.fill()?),
         Combine::Intersection => layer.fill(),

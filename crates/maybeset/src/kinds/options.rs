@@ -9,7 +9,7 @@ use crate::keys::rules::Rule;
 use crate::keys::{Exceptions, Hasher};
 use crate::store::Definition;
 use crate::types::options::millis;
-use crate::types::{Error, HashFunction, Info, KeyType, Options, Result, WhenFull};
+use crate::types::{Error, HashFunction, Info, KeyType, Kind, Options, Result, WhenFull};
 
 fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> Result<()> {
     set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
@@ -29,6 +29,11 @@ impl Options {
     /// capacity and none is set.
     pub fn planned_capacity(&self) -> Option<u64> {
         self.definition().capacity_for(self)
+    }
+
+    /// Whether an `elastic` filter can have these options, whichever kind they name.
+    pub fn suit_elastic(&self) -> bool {
+        self.clone().kind(Kind::Elastic).validate().is_ok()
     }
 
     /// Whether a filter can be made only once a capacity is set.

@@ -1,11 +1,12 @@
 //! From the options that a caller gave to the settings of a new filter of one kind.
 
+use super::elastic;
 use crate::keys::digest::random;
 use crate::keys::rules::Rule;
 use crate::keys::{Exceptions, Hasher};
 use crate::store::{Definition, Spec, Store};
 use crate::types::options::{MAX_CAPACITY, MIN_RATE};
-use crate::types::{Error, HashFunction, KeyType, MatchRule, Options, Result};
+use crate::types::{Error, HashFunction, KeyType, Kind, MatchRule, Options, Result};
 
 /// The room that a filter of counted keys leaves for later ones.
 const DEFAULT_HEADROOM: f64 = 1.2;
@@ -35,6 +36,15 @@ impl Definition {
         let least = MIN_RATE * rule.shares();
         if let Some(rate) = options.rate.filter(|&rate| rate < least) {
             let expected = format!("at least {least:.1e} under the {} rule", rule.name);
+            return Err(Error::invalid("rate", format!("{rate:?}"), expected));
+        }
+        let (rate, least) =
+            (options.rate_or(Options::DEFAULT_RATE), elastic::LEAST_RATE * rule.shares());
+        if self.kind == Kind::Elastic && rate < least {
+            let expected = format!(
+                "at least {least:.1e} for an elastic filter under the {} rule; a scalable one goes lower",
+                rule.name
+            );
             return Err(Error::invalid("rate", format!("{rate:?}"), expected));
         }
         if let Some(factor) = options.headroom.filter(|_| !self.abilities.insert) {

@@ -10,9 +10,9 @@ use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
 use crate::batch::flags::retain_where;
 use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Match, Repeats, with_slice};
 use crate::kinds::engine::{Mode, STRIP, in_strips};
-use crate::kinds::merge::{Combine, combine};
+use crate::kinds::merge::Combine;
 use crate::kinds::window::time;
-use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Engine, Filter, Scalable, Window};
+use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Elastic, Engine, Filter, Scalable, Window};
 use crate::store::{Store, snapshot};
 use crate::types::{Abilities, Ability, Change, Error, Estimate, Info, Result, Stopped};
 
@@ -59,10 +59,11 @@ pub(super) fn put_new(engine: &impl Engine, mut digests: Vec<Digest>, new: &[boo
 }
 
 /// Merges `theirs` into `ours`, which may then be saved wherever `theirs` may.
-fn merge(ours: &Store, theirs: &Store, how: Combine) -> Result<()> {
+fn merge(engine: &impl Engine, theirs: &Store, how: Combine) -> Result<()> {
+    let ours = engine.store();
     #[cfg(feature = "os")]
     let known = theirs.provenance.known();
-    combine(ours, theirs, how, || trust::raise(ours, Trust::Incomplete))?;
+    engine.combine(theirs, how, &mut || trust::raise(ours, Trust::Incomplete))?;
     #[cfg(feature = "os")]
     ours.provenance.inherit(known);
     Ok(())
@@ -197,7 +198,7 @@ impl<E: Engine> Backend for E {
     }
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
-        merge(self.store(), other.store(), how)
+        merge(self, other.store(), how)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {
@@ -247,11 +248,14 @@ impl Insert for Scalable {}
 impl Insert for Counting {}
 impl Insert for Cuckoo {}
 impl Insert for Window {}
+impl Insert for Elastic {}
 impl Insert for Filter {}
 impl Remove for Counting {}
 impl Remove for Cuckoo {}
+impl Remove for Elastic {}
 impl Remove for Filter {}
 impl Count for Counting {}
+impl Count for Elastic {}
 impl Count for Filter {}
 impl Expire for Window {}
 impl Expire for Filter {}
@@ -261,14 +265,15 @@ pub trait Mergeable: Engine {}
 
 impl Mergeable for Bloom {}
 impl Mergeable for Classic {}
+impl Mergeable for Elastic {}
 impl Mergeable for Filter {}
 
 impl<E: Mergeable> Merge for E {
     fn union_with(&self, other: &Self) -> Result<()> {
-        merge(self.store(), other.store(), Combine::Union)
+        merge(self, other.store(), Combine::Union)
     }
 
     fn intersect_with(&self, other: &Self) -> Result<()> {
-        merge(self.store(), other.store(), Combine::Intersection)
+        merge(self, other.store(), Combine::Intersection)
     }
 }

@@ -75,10 +75,13 @@ impl Needs {
             Self { expiry: Some(_), .. } => {
                 (Kind::Window, "it forgets keys after a time, and keeps its rate through a burst")
             }
+            Self { deletes: true, unknown_count: true, .. } => {
+                (Kind::Elastic, "it grows as needed, and removes keys")
+            }
             Self { deletes: true, .. } => (
                 Kind::Cuckoo,
-                "it is the smaller of the kinds that remove keys; if one key may be added many \
-                 times over, use counting",
+                "it is the smallest of the kinds that remove keys; if one key may be added many \
+                 times over, use elastic",
             ),
             Self { fixed_list: true, .. } if too_long => {
                 (Kind::Bloom, "a static filter holds at most 3 x 10^9 keys")
@@ -86,6 +89,10 @@ impl Needs {
             Self { fixed_list: true, .. } => {
                 (Kind::Static, "it is made to fit a list that will not change")
             }
+            Self { unknown_count: true, .. } if options.suit_elastic() => (
+                Kind::Elastic,
+                "it grows as needed, and is as fast at every size; on Valkey or Redis, use scalable",
+            ),
             Self { unknown_count: true, .. } => {
                 (Kind::Scalable, "it grows as needed, and keeps its rate at every size")
             }
@@ -116,11 +123,6 @@ impl Needs {
                 self.deletes && expiry,
                 "(deletes, expiry)",
                 "no kind does both; to expire keys, you could remove them yourself",
-            ),
-            (
-                self.deletes && self.unknown_count,
-                "(deletes, an unknown count)",
-                "no kind that removes keys can grow; give the most keys that there could be",
             ),
         ];
         match conflicts.into_iter().find(|&(both, ..)| both) {

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::checked_word;
 use super::step::step;
-use super::words::{Line, PAGE, Words, checksum};
+use super::words::{Line, PAGE, Words, acquire, checksum};
 
 /// Bytes under one checksum. One added key costs a read of this much. The checksums of a 1 GB filter,
 /// which each batch consults until all are dirty, take 512 KiB.
@@ -141,11 +141,12 @@ impl Layer {
 
     /// An extra counter, for the kind's own use.
     pub(crate) fn extra(&self) -> u64 {
-        self.entry[EXTRA].load(Relaxed)
+        acquire(&self.entry[EXTRA])
     }
 
     pub(crate) fn set_extra(&self, extra: u64) {
-        self.entry[EXTRA].store(extra, Relaxed);
+        step();
+        self.entry[EXTRA].store(extra, Release);
     }
 
     pub(crate) fn add_fill(&self, keys: u64) {

@@ -1,7 +1,7 @@
 //! Making a store from a file, and checking it. No size is believed before the file's length has
 //! confirmed it.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::chunks::{self, Chunks};
@@ -38,12 +38,19 @@ impl Store {
         kinds: Definitions,
     ) -> Result<Self> {
         let (header, spec) = Header::read(reader, len, path, kinds)?;
-        let mut next = |bytes| Words::read(bytes, reader)?.map_err(Error::io("read", path));
         let mut store = Self::around(spec, header, None, path);
         store.check_structure(len)?;
         for index in 0..store.layer_count() {
             let (shape, offset) = store.entry(index, len)?;
-            let layer = Layer::new(shape, offset, next(shape.extent())?, store.header.entry(index));
+            let entry = store.header.entry(index);
+            // A free layer may be larger than those in use, and takes no memory until it is used.
+            let extent = if role_in(&entry) == FREE {
+                let skipped = io::copy(&mut reader.take(shape.extent() as u64), &mut io::sink());
+                skipped.and(Ok(Words::zeroed(shape.extent())?))
+            } else {
+                Words::read(shape.extent(), reader)?
+            };
+            let layer = Layer::new(shape, offset, extent.map_err(Error::io("read", path))?, entry);
             let _ = store.layers[index].set(layer);
         }
         store.make_locks();

@@ -148,6 +148,11 @@ impl Store {
         self.sync_words(self.header.words())
     }
 
+    /// Waits until a layer of a file is on disk as it stands.
+    pub(crate) fn sync_layer(&self, layer: &Layer) -> Result<()> {
+        self.sync_words(&layer.extent)
+    }
+
     pub(super) fn sync_words(&self, words: &Words) -> Result<()> {
         words.sync().map_err(|error| self.sync_failed(error))
     }

@@ -27,6 +27,38 @@ pub(crate) const PAGE: usize = 4096;
 #[repr(C, align(64))]
 pub(crate) struct Line(pub(crate) [AtomicU64; LINE_WORDS]);
 
+impl Line {
+    /// One bit for each of the 16 bytes in a quarter of the line, set where the byte has this value.
+    #[inline(always)]
+    pub(crate) fn bytes_equal_to(&self, quarter: usize, value: u8) -> u32 {
+        let [low, high] = [0, 1].map(|word| self.0[2 * quarter + word].load(Relaxed));
+        // SAFETY: every x86-64 CPU has SSE2, and these touch no memory.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{
+                _mm_cmpeq_epi8, _mm_movemask_epi8, _mm_set_epi64x, _mm_set1_epi8,
+            };
+            let bytes = _mm_set_epi64x(high as i64, low as i64);
+            _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(value as i8))) as u32
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            bytes_equal_to(low, value) | bytes_equal_to(high, value) << 8
+        }
+    }
+}
+
+/// One bit for each byte of a word, set where the byte has this value.
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+fn bytes_equal_to(word: u64, value: u8) -> u32 {
+    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
+    let differing = word ^ u64::from_le_bytes([value; 8]);
+    let top_bits = !(((differing & LOW_BITS) + LOW_BITS) | differing | LOW_BITS);
+    // The product gathers the top bit of each byte in the last byte.
+    (top_bits.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
+}
+
 /// At least one line, borrowed from [`Words`].
 #[derive(Clone, Copy)]
 pub(crate) struct Lines<'a> {
@@ -193,12 +225,13 @@ impl Words {
         }
     }
 
-    /// Offers the whole of a large private allocation back to the system. It stays readable, and
-    /// each word then holds zero or its old value.
+    /// Offers the words back to the system, if they are part of a large private allocation. They stay
+    /// readable, and each then holds zero or its old value.
     pub(crate) fn release(&self) {
         #[cfg(feature = "os")]
         if let Owner::Anonymous(map) = &*self.owner {
-            map.release();
+            let start = self.start.as_ptr().addr() - map.start().addr();
+            map.release(start..start + self.len.get());
         }
     }
 
@@ -264,4 +297,26 @@ pub(crate) fn touch(words: &[AtomicU64]) {
 /// Counts the set bits.
 pub(crate) fn ones(words: &[AtomicU64]) -> u64 {
     words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_bytes_are_found_alike_on_every_cpu() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let values = [0, 1, 0x7f, 0x80, 0xff, random.u8(..)];
+            let bytes: [u8; 64] = std::array::from_fn(|_| values[random.usize(..6)]);
+            let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+            let words: Vec<u64> = words.collect();
+            let line = Line(std::array::from_fn(|index| words[index].into()));
+            let (quarter, value) = (random.usize(..4), values[random.usize(..6)]);
+            let expected: u32 =
+                (0..16).map(|index| u32::from(bytes[16 * quarter + index] == value) << index).sum();
+            assert_eq!(line.bytes_equal_to(quarter, value), expected);
+            assert_eq!(bytes_equal_to(words[2 * quarter], value), expected & 0xff);
+        }
+    }
 }

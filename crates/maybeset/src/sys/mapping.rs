@@ -70,11 +70,16 @@ unsafe impl Mapping for Mapped {
         if self.padding.is_none() { self.map.flush() } else { Ok(()) }
     }
 
-    fn release(&self) {
-        if self.padding.is_some() {
-            // SAFETY: dropping the pages acts as a store of zero to each word, which atomics allow
-            // at any time. It is only a hint, so failure does no harm.
-            let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    fn release(&self, bytes: Range<usize>) {
+        // SAFETY: it only reads a setting, which every Unix system has.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let (start, end) = (bytes.start.next_multiple_of(page), bytes.end / page * page);
+        if let Some(padding) = self.padding.filter(|_| start < end) {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: these are whole pages within `bytes`. Dropping them acts as a store of zero to each
+            // word, which atomics allow at any time. It is only a hint, so failure does no harm.
+            let _ =
+                unsafe { self.map.unchecked_advise_range(advice, padding + start, end - start) };
         }
     }
 

@@ -88,9 +88,9 @@ pub(crate) unsafe trait Mapping: Send + Sync {
     /// Waits until a file's pages are on disk.
     fn sync(&self) -> io::Result<()>;
 
-    /// Offers private memory back to the system. It stays readable, and each word then holds zero
-    /// or its old value.
-    fn release(&self);
+    /// Offers these bytes of private memory back to the system. They stay readable, and each word then
+    /// holds zero or its old value.
+    fn release(&self, bytes: Range<usize>);
 
     /// Hints that these bytes of a file, which have just been read, are about to get a small change.
     fn expect_small_change(&self, bytes: Range<usize>);

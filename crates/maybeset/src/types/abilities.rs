@@ -86,9 +86,9 @@ impl Ability {
     pub(crate) fn missing_in(self, kind: Kind) -> Error {
         let advice = match self {
             Self::Insert | Self::Clear => "build it again, or use another kind",
-            Self::Remove => "only counting and cuckoo filters can",
-            Self::Count => "only a counting filter can",
-            Self::Merge => "only bloom and classic filters can",
+            Self::Remove => "only elastic, counting and cuckoo filters can",
+            Self::Count => "only elastic and counting filters can",
+            Self::Merge => "only bloom, classic and elastic filters can",
             Self::SetTime => "only a window filter can",
         };
         Error::Unsupported { kind, action: self.action(), advice }

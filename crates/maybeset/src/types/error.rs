@@ -243,7 +243,7 @@ impl Display for Error {
             Self::Repeated => write!(
                 f,
                 "no room for this key, as keys have been added many times over: a cuckoo filter \
-                 stores every copy, and may refuse a third; drop the repeats, or use a counting filter"
+                 stores every copy, and may refuse a third; drop the repeats, or use an elastic filter"
             ),
             Self::TimeJump { jump, limit } => write!(
                 f,

@@ -60,6 +60,8 @@ named_ids! {
         Window = 6, "window";
         /// See [`Static`](crate::Static).
         Static = 7, "static";
+        /// See [`Elastic`](crate::Elastic).
+        Elastic = 8, "elastic";
     }
 
     /// What a filter's keys are. Under either type, `42` and `"42"` are the same key.
@@ -104,7 +106,7 @@ named_ids! {
 
     /// What a filter does with a new key once it holds its capacity. See [`Options::when_full`](crate::Options::when_full()).
     pub enum WhenFull {
-        /// It adds layers, and keeps its rate.
+        /// It grows, and keeps its rate.
         #[default]
         Grow = 1, "grow";
         /// It keeps its size, and fails with [`Error::Full`](crate::Error::Full) before its rate has doubled.

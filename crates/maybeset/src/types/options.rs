@@ -80,10 +80,11 @@ options! {
     /// The kind that [`Filter::from_options`](crate::Filter::from_options) makes. Default: `bloom`,
     /// unless another option belongs to one kind alone.
     kind(kind): Kind = "kind", Choice(Kind::NAMES),
-        "bloom is the fastest, classic is the textbook filter, scalable grows as needed, counting and \
-         cuckoo remove keys, window forgets them, and static is the smallest but cannot change";
+        "bloom is the fastest, classic is the textbook filter, elastic and scalable grow as needed, \
+         elastic, counting and cuckoo remove keys, window forgets them, and static is the smallest but \
+         cannot change";
 
-    /// The distinct keys to make room for, from 1 to 10^13. For `scalable` it is the room before
+    /// The distinct keys to make room for, from 1 to 10^13. For `elastic` and `scalable` it is the room before
     /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
     /// `static` filter takes none, and the other kinds need it.
     capacity(capacity): u64 = "capacity", Whole("1 to 10^13 keys"),

@@ -29,13 +29,17 @@ pub fn at(millis: u64) -> SystemTime {
 pub struct Abilities {
     /// It takes keys after it is made.
     pub changes: bool,
-    /// It keeps its rate past its capacity, by adding layers.
+    /// It keeps its rate past its capacity.
     pub grows: bool,
+    /// It grows by moving its keys to a new layer, so its bytes depend on its past. It spends too
+    /// little of its rate on a few keys for the usual samples.
+    pub moves: bool,
     /// It refuses keys past its capacity, and a repeat takes room. A kind that neither grows nor
     /// refuses takes the keys in memory, and reports being overfull.
     pub refuses: bool,
     pub merges: bool,
     pub removes: bool,
+    pub counts: bool,
     pub expires: bool,
 }
 
@@ -51,12 +55,25 @@ pub fn abilities(kind: Kind) -> Abilities {
     match kind {
         Kind::Bloom | Kind::Classic => Abilities { merges: true, ..plain },
         Kind::Scalable => Abilities { grows: true, ..plain },
-        Kind::Counting => Abilities { removes: true, ..plain },
+        Kind::Counting => Abilities { removes: true, counts: true, ..plain },
+        Kind::Elastic => Abilities {
+            grows: true,
+            moves: true,
+            merges: true,
+            removes: true,
+            counts: true,
+            ..plain
+        },
         Kind::Cuckoo => Abilities { removes: true, refuses: true, ..plain },
         Kind::Window => Abilities { grows: true, expires: true, ..plain },
         Kind::Static => Abilities::default(),
         _ => panic!("state the abilities of {kind}"),
     }
+}
+
+/// This rate, or the lowest that the kind has under any match rule.
+pub fn attainable(kind: Kind, rate: f64) -> f64 {
+    if kind == Kind::Elastic { rate.max(1e-9) } else { rate }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,6 +105,11 @@ impl Case {
 
     pub fn each_writable() -> impl Iterator<Item = Self> {
         Self::each_kind().filter(|case| case.can().changes)
+    }
+
+    /// One case for each kind whose rate can be sampled while it is small.
+    pub fn each_sampled() -> impl Iterator<Item = Self> {
+        Self::each_kind().filter(|case| !case.can().moves)
     }
 
     pub fn removing() -> impl Iterator<Item = Self> {
@@ -161,7 +183,7 @@ impl Case {
 
     /// Inserts keys that may be there already, without using room for those.
     pub fn add<K: Key>(self, filter: &impl Insert, keys: &[K]) -> Vec<bool> {
-        match self.can().refuses {
+        match self.can().refuses || self.can().moves {
             true => filter.insert_many_if_absent(keys).unwrap(),
             false => filter.insert_many(keys).unwrap(),
         }
@@ -288,6 +310,15 @@ pub fn hits<K: Key>(filter: &impl Query, keys: &[K]) -> usize {
 #[track_caller]
 pub fn assert_holds<K: Key>(filter: &impl Query, keys: &[K]) {
     assert_eq!(hits(filter, keys), keys.len(), "false negatives");
+}
+
+/// Two filters that hold the same keys are saved as the same bytes, unless those depend on their past.
+#[track_caller]
+pub fn assert_alike(case: Case, a: &impl Query, b: &impl Query) {
+    match case.can().moves {
+        true => assert_eq!(a.estimate().unwrap(), b.estimate().unwrap()),
+        false => assert_eq!(Image::of(a), Image::of(b)),
+    }
 }
 
 #[track_caller]

@@ -70,7 +70,7 @@ fn what_a_kind_cannot_do_is_refused_and_changes_nothing<S: Store>(case: Case) {
         assert_refused(filter.remove(1).map(drop), "counting and cuckoo");
         assert_refused(filter.remove_many::<u64>(&[]).map(drop), "counting and cuckoo");
     }
-    if case.kind != Kind::Counting {
+    if !can.counts {
         assert_refused(filter.count(1).map(drop), "counting");
     }
     if !can.expires {
@@ -188,12 +188,12 @@ fn clear_forgets_every_key_and_leaves_a_working_filter<S: Store>(case: Case) {
     start(&*filter);
     assert_eq!(hits(&*filter, &before), 0);
     assert_eq!(filter.quick_estimate().unwrap().keys, 0.0);
-    assert_eq!(Image::of(&*filter), Image::of(&fresh));
+    assert_alike(case, &*filter, &fresh);
 
     assert_eq!(count(&filter.insert_many(&after).unwrap()), after.len());
     assert_holds(&*filter, &after);
     fresh.insert_many(&after).unwrap();
-    assert_eq!(Image::of(&*filter), Image::of(&fresh));
+    assert_alike(case, &*filter, &fresh);
 }
 
 fn a_saved_filter_comes_back_the_same<S: Store>(case: Case) {
@@ -262,8 +262,8 @@ fn past_its_capacity_it_grows_or_says_so<S: Store>(case: Case) {
         assert_holds(&*filter, &keys);
         let info = filter.info().unwrap();
         assert_eq!((info.capacity, info.overfull), (5000, !case.can().grows));
-        assert_eq!(info.layers > 1, case.can().grows);
-        if total > 5200 {
+        assert_eq!(info.layers > 1, case.can().grows && !case.can().moves);
+        if total > 5200 && !case.can().moves {
             let measured = hits(&*filter, &ints(total..total + 200_000)) as f64 / 200_000.0;
             assert_eq!(measured <= 1e-2, case.can().grows, "{measured} with {total} keys");
             let noise = 4.0 / (measured * 200_000.0).sqrt();
@@ -459,7 +459,7 @@ fn degenerate_options_are_refused_with_the_valid_range() {
 fn the_extremes_of_the_valid_options_work() {
     for case in Case::each_kind() {
         for capacity in [1, 2, 1000] {
-            for rate in [1e-18, 0.5, 1f64.next_down()] {
+            for rate in [if case.can().moves { EXACT } else { 1e-18 }, 0.5, 1f64.next_down()] {
                 let keys = ints(0..if case.can().refuses { capacity } else { 3000 });
                 let filter = with_keys(case.filter(capacity, rate), &keys);
                 assert_holds(&Image::of(&filter).load().unwrap(), &keys);

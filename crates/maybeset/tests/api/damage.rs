@@ -198,8 +198,8 @@ fn parameters_that_a_kind_does_not_have_are_refused() {
         let (path, image) = (folder.path("later"), Image::of(&case.filled(100, 0.01)));
         for word in PARAMETERS..PARAMETERS + 4 {
             // The third gives the shards, up to 13 for 4,096.
-            let is_shards =
-                word == PARAMETERS + 2 && (case.kind == Kind::Bloom || case.can().grows);
+            let is_shards = word == PARAMETERS + 2
+                && matches!(case.kind, Kind::Bloom | Kind::Scalable | Kind::Window);
             let values = [0, if is_shards { 14 } else { 3 }, u64::MAX];
             for value in values.into_iter().filter(|&value| value != image.word(word)) {
                 image.forged(&[(word, value)]).write(&path);
@@ -219,6 +219,7 @@ fn a_file_of_another_kind_is_refused_by_a_concrete_type() {
         Classic::from_bytes(&image.0).map(drop),
         Counting::from_bytes(&image.0).map(drop),
         Cuckoo::from_bytes(&image.0).map(drop),
+        Elastic::from_bytes(&image.0).map(drop),
         Window::from_bytes(&image.0).map(drop),
         Static::from_bytes(&image.0).map(drop),
     ] {
@@ -241,7 +242,7 @@ fn assert_damage_outlives_writes(filter: &FilterFile, at: u64, can: Abilities) {
         }
     };
     assert_damaged(filter.insert_after(&keys, |_| Ok(())));
-    if can.merges {
+    if can.merges && !can.moves {
         assert_damaged(filter.union_with(&filter.empty_like().unwrap()));
     }
     filter.flush().unwrap();

@@ -70,6 +70,14 @@ static   fast64  int      3000  1e-2 0    8192 a59169e36627b8b9
 static   fast64  int   1000000  1e-6 7   12288 bce7ee92da85ea95
 static   fast128 int      3000 1e-15 7   24576 93e8c9dd5af7ec56
 static   keyed   int      3000  1e-2 0    8192 0b967b457e99fe86
+elastic  fast128 bytes     500  1e-2 0   73728 0b1ca0249b31de82
+elastic  fast128 bytes 1000000  1e-6 7 5107712 bbf28027cc92cccf
+elastic  fast128 bytes     500 1e-12 7  561152 4ef44675ace51c29
+elastic  keyed   bytes     500  1e-2 0   73728 33970b246cd638ef
+elastic  fast128 int       500  1e-2 0   73728 2a54f482795eefeb
+elastic  fast128 int   1000000  1e-6 7 5107712 f1b61d682c2cba29
+elastic  fast128 int       500 1e-12 7  561152 c17f01b51890537e
+elastic  keyed   int       500  1e-2 0   73728 5531e33c243031b2
 ";
 
 fn pin(case: Case, capacity: u64, rate: f64, seed: u64) -> String {
@@ -104,7 +112,7 @@ fn saved_bytes_are_pinned() {
         table += &pin(case, first, 1e-2, 0);
         if !case.keyed {
             table += &pin(case, 1_000_000, 1e-6, 7);
-            table += &pin(case, first, 1e-15, 7);
+            table += &pin(case, first, if case.can().moves { EXACT } else { 1e-15 }, 7);
         }
     }
     assert!(table == PINS, "the saved bytes have changed:\nconst PINS: &str = \"{table}\";");
@@ -121,8 +129,8 @@ fn the_lesser_kernels_save_the_same_bytes() {
 
 #[test]
 fn the_same_keys_give_the_same_bytes_in_any_order_and_any_store() {
-    // Where a cuckoo filter puts a key depends on those before it.
-    for case in Case::writable().filter(|case| case.kind != Kind::Cuckoo) {
+    // Where a table of fingerprints puts a key depends on those before it.
+    for case in Case::writable().filter(|case| !matches!(case.kind, Kind::Cuckoo | Kind::Elastic)) {
         // They fit one layer, even of a window.
         let (forwards, mut keys) = (case.filter(20_000, EXACT), ints(0..5000));
         let backwards = FilterFile::hold(twin(&forwards));

@@ -28,20 +28,21 @@ fn a_union_has_the_bits_of_both_sets_or_is_refused<S: Store>(case: Case) {
         }
         merged.unwrap();
         assert_holds(&*filter, &ints(0..1500));
-        assert!(Image::of(&*filter).bits(0) == Image::of(&like(&*filter, 0..1500)).bits(0));
+        let whole = Image::of(&like(&*filter, 0..1500));
+        assert!(case.can().moves || Image::of(&*filter).bits(0) == whole.bits(0));
         assert_near(filter.estimate().unwrap().keys, 1500.0, 0.03);
         assert_near(filter.quick_estimate().unwrap().keys, 1500.0, 0.03);
         assert!(!filter.info().unwrap().overfull);
 
         filter.union_with(&like(&*filter, 1500..2500)).unwrap();
-        assert!(filter.info().unwrap().overfull);
+        assert_eq!(filter.info().unwrap().overfull, !case.can().grows);
     }
 }
 
 fn an_intersection_keeps_the_shared_keys_or_is_refused<S: Store>(case: Case) {
     let filter = S::hold(like(&case.filter(1000, EXACT), 0..1000));
     let merged = filter.intersect_with(&like(&*filter, 500..1500));
-    if !case.can().merges {
+    if !case.can().merges || case.can().counts {
         return assert!(matches!(merged, Err(Error::Unsupported { .. })), "{merged:?}");
     }
     merged.unwrap();
@@ -53,19 +54,19 @@ fn every_mismatch_is_named_and_changes_nothing<S: Store>(case: Case) {
     if !case.can().merges {
         return;
     }
-    let filter = S::hold(case.filled(1000, 0.01));
+    let filter = S::hold(with_keys(case.filter(1000, 0.01), &ints(0..1000)));
     let before = Image::of(&*filter);
     let keys = if case.keys == KeyType::Int { KeyType::Bytes } else { KeyType::Int };
     let mut others = vec![
         ("key type", Case { keys, ..case }.filter(1000, 0.01)),
         ("seed", Case { keyed: !case.keyed, ..case }.filter(1000, 0.01)),
-        ("capacity", case.filter(1001, 0.01)),
         ("rate", case.filter(1000, 0.010_001)),
         match case.options(1000, 0.01) {
             options if case.keyed => ("secret", Filter::from_options(&options).unwrap()),
             options => ("seed", Filter::from_options(&options.seed(1)).unwrap()),
         },
     ];
+    others.extend((!case.can().grows).then(|| ("capacity", case.filter(1001, 0.01))));
     let kinds = Kind::ALL.iter().filter(|&&kind| kind != case.kind);
     others.extend(kinds.map(|&kind| ("kind", Case { kind, ..case }.filter(1000, 0.01))));
     for (difference, other) in others {
@@ -100,7 +101,7 @@ fn merging_a_filter_with_itself_keeps_its_keys() {
     for case in Case::each_kind().filter(|case| case.can().merges) {
         let filter = case.filled(1000, 0.01);
         filter.union_with(&filter).unwrap();
-        filter.intersect_with(&filter).unwrap();
+        assert_eq!(filter.intersect_with(&filter).is_ok(), !case.can().counts);
         assert_holds(&filter, &ints(0..1000));
     }
 }

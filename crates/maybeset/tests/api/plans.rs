@@ -5,10 +5,16 @@ use std::time::{Duration, UNIX_EPOCH};
 use maybeset::prelude::*;
 use maybeset::{Error, Needs, Plan};
 
+use crate::case::attainable;
+
 const WINDOW: Duration = Duration::from_secs(3600);
 
 fn options(kind: Kind, capacity: u64, rate: f64) -> Options {
-    Options::new().kind(kind).capacity(capacity).rate(rate)
+    Options::new().kind(kind).capacity(capacity).rate(if rate > 0.0 {
+        attainable(kind, rate)
+    } else {
+        rate
+    })
 }
 
 /// A filter that has been given `count` keys; a window, that many in each of three windows.
@@ -77,7 +83,8 @@ fn a_forecast_is_what_happens_when_the_count_was_too_low() {
             let filter = filter.unwrap();
             let hits = filter.contains_many(&absent).unwrap().iter().filter(|&&hit| hit).count();
             let ratio = hits as f64 / absent.len() as f64 / forecast.rate;
-            assert!((0.85..1.15).contains(&ratio), "{kind} with {count}: {ratio}");
+            let noise = if kind == Kind::Elastic { 4.0 / (hits as f64).sqrt() } else { 0.15 };
+            assert!((ratio - 1.0).abs() < noise, "{kind} with {count}: {ratio}");
             assert_eq!(filter.info().unwrap().bytes, forecast.bytes, "{kind} with {count}");
             assert!(!kind.grows() || forecast.rate <= 0.01);
         }
@@ -95,7 +102,7 @@ fn the_textbook_numbers_are_the_textbook_s() {
 #[test]
 fn memory_and_a_rate_give_the_most_keys_that_fit() {
     for &kind in Kind::ALL {
-        for bytes in [4096, 1 << 20, 1 << 30] {
+        for bytes in [if kind == Kind::Elastic { 1 << 16 } else { 4096 }, 1 << 20, 1 << 30] {
             let plan = Plan::within(bytes, &Options::new().kind(kind).rate(1e-4)).unwrap();
             assert!(plan.bytes <= bytes, "{plan:?}");
             let one_more = Plan::new(&options(kind, plan.capacity + 1, 1e-4)).unwrap();
@@ -111,7 +118,10 @@ fn memory_and_a_capacity_give_a_rate_as_low_as_any_that_fits() {
         for rate in [0.05, 4e-4, 1e-7, 1e-18] {
             let bytes = Plan::new(&options(kind, 1_000_000, rate)).unwrap().bytes;
             let plan = Plan::within(bytes, &Options::new().kind(kind).capacity(1_000_000)).unwrap();
-            assert!(plan.bytes <= bytes && plan.rate <= rate, "{plan:?} for {rate}");
+            assert!(
+                plan.bytes <= bytes && plan.rate <= attainable(kind, rate),
+                "{plan:?} for {rate}"
+            );
             assert_eq!(format!("{:.2e}", plan.rate).parse(), Ok(plan.rate));
         }
     }
@@ -162,7 +172,8 @@ fn needs_pick_a_kind_that_meets_them() {
     for (needs, kind) in [
         (Needs::new(), Kind::Bloom),
         (Needs::new().deletes(), Kind::Cuckoo),
-        (Needs::new().unknown_count(), Kind::Scalable),
+        (Needs::new().unknown_count(), Kind::Elastic),
+        (Needs::new().deletes().unknown_count(), Kind::Elastic),
         (Needs::new().expiry(WINDOW).unknown_count(), Kind::Window),
         (Needs::new().fixed_list().unknown_count(), Kind::Static),
     ] {
@@ -170,6 +181,8 @@ fn needs_pick_a_kind_that_meets_them() {
         let info = built(&advice.options, 10).unwrap().info().unwrap();
         assert_eq!((advice.kind, info.kind, info.hash), (kind, kind, "keyed"));
     }
+    let exacting = Options::new().rate(1e-15);
+    assert_eq!(Needs::new().unknown_count().recommend(&exacting).unwrap().kind, Kind::Scalable);
     let huge = Options::new().capacity(10u64.pow(10));
     assert_eq!(Needs::new().fixed_list().recommend(&huge).unwrap().kind, Kind::Bloom);
 }
@@ -177,7 +190,6 @@ fn needs_pick_a_kind_that_meets_them() {
 #[test]
 fn needs_that_conflict_are_named() {
     for (needs, names) in [
-        (Needs::new().deletes().unknown_count(), "deletes, an unknown count"),
         (Needs::new().deletes().expiry(WINDOW), "deletes, expiry"),
         (Needs::new().fixed_list().deletes(), "a fixed list, deletes"),
         (Needs::new().fixed_list().expiry(WINDOW), "a fixed list, expiry"),

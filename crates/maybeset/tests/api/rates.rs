@@ -172,7 +172,7 @@ fn structured_integers_meet_the_model() {
     let powers_of_ten = [1, 3, 6, 9, 12].map(|power| Keys::Stride(10u64.pow(power)));
     let others = [Keys::Reversed, Keys::Doubled, Keys::Negative];
     let families = [&powers_of_two[..], &powers_of_ten, &others].concat();
-    for case in Case::each_kind() {
+    for case in Case::each_sampled() {
         let ratio = |&keys| assert_follows_model(sampled_filter(case), keys, 210_000);
         let mean = families.iter().map(ratio).sum::<f64>() / families.len() as f64;
         // The mean of so many is steady enough to show a hash that is slightly worse on all.
@@ -182,7 +182,7 @@ fn structured_integers_meet_the_model() {
 
 #[test]
 fn every_hash_and_key_type_meets_the_model() {
-    for case in Case::all() {
+    for case in Case::all().filter(|case| !case.can().moves) {
         for keys in [SEQUENTIAL, Keys::Stride(1_000_000_000)] {
             assert_follows_model(sampled_filter(case), keys, 210_000);
         }
@@ -191,7 +191,7 @@ fn every_hash_and_key_type_meets_the_model() {
 
 #[test]
 fn similar_text_meets_the_model() {
-    for case in Case::each_kind().map(|case| Case { keys: KeyType::Bytes, ..case }) {
+    for case in Case::each_sampled().map(|case| Case { keys: KeyType::Bytes, ..case }) {
         for keys in [Keys::Urls, Keys::Padded] {
             assert_follows_model(sampled_filter(case), keys, 210_000);
         }
@@ -200,7 +200,7 @@ fn similar_text_meets_the_model() {
 
 #[test]
 fn layouts_for_rates_too_low_to_sample_meet_the_model_when_overfilled() {
-    for case in Case::each_kind().filter(|case| case.can().overfills()) {
+    for case in Case::each_sampled().filter(|case| case.can().overfills()) {
         let (mut probes, mut hashes) = (BTreeSet::new(), BTreeSet::new());
         let families = [SEQUENTIAL, Keys::Stride(1 << 32), Keys::Reversed].into_iter().cycle();
         for (rate, keys) in [1e-4, 1e-6, 1e-9, 1e-12, 1e-14, 1e-16, 1e-18].into_iter().zip(families)
@@ -245,7 +245,7 @@ fn a_bloom_of_many_segments_meets_the_model() {
 fn tiny_filters_meet_their_rate_on_average() {
     const LOOKUPS: u64 = 8000;
     const SEEDS: u64 = 300;
-    for case in Case::each_kind() {
+    for case in Case::each_sampled() {
         for capacity in [1, 2, 5, 10, 100] {
             let (mut hits, mut expected) = (0.0, 0.0);
             for seed in 0..SEEDS {
@@ -295,7 +295,7 @@ fn tiny_shards_meet_the_rate_though_their_shares_are_uneven() {
 
 #[test]
 fn the_rate_has_no_floor() {
-    for case in Case::each_kind() {
+    for case in Case::each_sampled() {
         for rate in [1e-2, 1e-3, 1e-4, 1e-5, 1e-6] {
             let filter = SEQUENTIAL.fill(case.filter(10_000, rate), 10_000);
             let implied = filter.estimate().unwrap().rate;
@@ -312,7 +312,7 @@ fn the_rate_has_no_floor() {
 #[test]
 fn a_growing_filter_meets_its_rate_at_every_layer_boundary() {
     const ABSENT: Range<u64> = 1 << 40..(1 << 40) + 200_000;
-    for case in Case::each_kind().filter(|case| case.can().grows) {
+    for case in Case::each_sampled().filter(|case| case.can().grows) {
         for start in [10, 100] {
             let filter = case.filter(start, 0.01);
             let (mut stored, mut layers, mut rate) = (0, 1, 0.0);
@@ -349,9 +349,55 @@ fn a_scalable_filter_is_planned_to_meet_its_rate_up_to_a_trillion_keys() {
     }
 }
 
+/// The rate of an `elastic` filter that has had so many distinct keys, by the rule in the format's manual.
+fn elastic_rate(promised: f64, keys: u64) -> f64 {
+    let (mut held, mut rate) = (0.0, 0.0);
+    while held < keys as f64 {
+        let many = f64::max(held, 1_048_576.0);
+        let left = f64::max(promised / 2.0 - rate, (promised - rate) / 8.0);
+        let added = f64::min(many / 4.0, keys as f64 - held);
+        rate += added / (5.0 * many / left).log2().ceil().exp2();
+        held += added;
+    }
+    rate
+}
+
+/// It ends with 500 times the keys that it starts with room for.
+#[test]
+fn an_elastic_filter_meets_the_model_far_past_its_capacity() {
+    const STORED: u64 = 2_500_000;
+    let of = |keys, keyed| Case { kind: Kind::Elastic, keyed, keys };
+    for (case, keys) in [
+        (of(KeyType::Int, false), SEQUENTIAL),
+        (of(KeyType::Int, false), Keys::Reversed),
+        (of(KeyType::Int, true), Keys::Stride(1 << 32)),
+        (of(KeyType::Bytes, false), Keys::Urls),
+    ] {
+        let filter = case.filter(5000, 0.007);
+        keys.insert(&filter, 0..STORED);
+        assert_eq!(keys.hits(&filter, 0..STORED), STORED as f64, "false negatives");
+        let rate = elastic_rate(0.007, STORED);
+        assert_hits(keys.hits(&filter, STORED..STORED + 4_000_000), rate * 4e6, 0.0);
+        assert_near(filter.estimate().unwrap().rate, rate, 0.01);
+        assert_near(filter.quick_estimate().unwrap().rate, filter.estimate().unwrap().rate, 1e-9);
+    }
+}
+
+#[test]
+fn an_elastic_filter_is_planned_to_keep_half_its_rate_up_to_a_hundred_billion_keys() {
+    for promised in [0.007, 1e-3, 1e-6, 1e-9, 1e-12] {
+        let plan = Plan::new(&Options::new().kind(Kind::Elastic).rate(promised)).unwrap();
+        for keys in (0..=11).map(|power| 10u64.pow(power)) {
+            let rate = plan.forecast(keys).unwrap().rate;
+            assert!(rate <= promised / 2.0, "{rate} with {keys} keys at {promised}");
+            assert_near(rate, elastic_rate(promised, keys), 0.01);
+        }
+    }
+}
+
 #[test]
 fn another_seed_gives_other_false_positives() {
-    for case in Case::all().filter(|case| !case.keyed) {
+    for case in Case::all().filter(|case| !case.keyed && !case.can().moves) {
         let [a, b] = [1, 2].map(|seed| {
             let filter = SEQUENTIAL.fill(case.seeded(10_000, 0.3, seed), 10_000);
             filter.contains_many(&ints(10_000..510_000)).unwrap()

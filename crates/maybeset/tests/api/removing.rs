@@ -1,4 +1,4 @@
-//! What both kinds that remove keys promise.
+//! What the kinds that remove keys promise.
 
 use std::collections::HashMap;
 
@@ -57,13 +57,13 @@ fn any_sequence_of_calls_agrees_with_a_map_of_counts<S: Store>(case: Case) {
                 filter = S::hold(Image::of(&*filter).load().unwrap());
             }
             let all = ints(0..KEYS);
-            let found = match case.kind {
-                Kind::Counting => filter.count_many(&all).unwrap(),
-                _ => filter.contains_many(&all).unwrap().into_iter().map(u32::from).collect(),
+            let found = match case.can().counts {
+                true => filter.count_many(&all).unwrap(),
+                false => filter.contains_many(&all).unwrap().into_iter().map(u32::from).collect(),
             };
             for (key, found) in all.iter().zip(found) {
                 let held = counts.get(key).copied().unwrap_or(0);
-                let held = if case.kind == Kind::Counting { held } else { held.min(1) };
+                let held = if case.can().counts { held } else { held.min(1) };
                 assert!(
                     found == held || found > held && rate != EXACT,
                     "key {key}, step {step} at {rate}"
@@ -82,7 +82,7 @@ fn removing_every_key_leaves_an_empty_filter<S: Store>(case: Case) {
         assert_near(filter.quick_estimate().unwrap().keys, 5000.0, 0.02);
         assert_eq!(count(&filter.remove_many(&keys[5000..]).unwrap()), 5000);
         assert_eq!(count(&filter.remove_many(&keys).unwrap()), 0);
-        assert_eq!(Image::of(&*filter), Image::of(&twin(&*filter)));
+        assert_alike(case, &*filter, &twin(&*filter));
     }
 }
 
@@ -137,7 +137,12 @@ fn churn_at_full_capacity_keeps_the_rate() {
         assert!(!filter.info().unwrap().overfull);
         assert_near(filter.quick_estimate().unwrap().keys, KEYS as f64, 0.005);
         // The keys that were removed are reported no more often than any others.
-        let expected = 3.0 * KEYS as f64 * model(case.kind, &Image::of(&filter), KEYS);
+        let rate = match case.can().moves {
+            true => filter.estimate().unwrap().rate,
+            false => model(case.kind, &Image::of(&filter), KEYS),
+        };
+        assert!(rate <= 0.01, "{rate}");
+        let expected = 3.0 * KEYS as f64 * rate;
         assert_hits(hits(&filter, &ints(0..3 * KEYS)) as f64, expected, 0.03);
     }
 }
@@ -147,7 +152,11 @@ fn removing_a_key_spares_one_that_it_collides_with() {
     for case in Case::removing() {
         let filter = case.filter(1, 0.9);
         // A lone key sets too few counters for another to pass them all.
-        let stored = ints(0..if case.kind == Kind::Counting { 100 } else { 1 });
+        let stored = ints(match case.kind {
+            Kind::Counting => 0..100,
+            Kind::Elastic => 1 << 40..(1 << 40) + 20_000,
+            _ => 0..1,
+        });
         filter.insert_many(&stored).unwrap();
         let colliding = (1000..).filter(|key| filter.contains(key).unwrap()).take(20);
         for key in colliding.collect::<Vec<u64>>() {

@@ -73,7 +73,7 @@ fn a_file_that_cannot_grow_keeps_every_key_that_it_answered() {
         return;
     }
     for case in Case::each_kind().filter(|case| case.can().grows) {
-        let (filter, keys) = (FilterFile::hold(case.filter(1000, EXACT)), ints(0..500_000));
+        let (filter, keys) = (FilterFile::hold(case.filter(1000, 1e-9)), ints(0..500_000));
         let Err(Error::Partial { answers, cause }) = filter.insert_many(&keys) else {
             panic!("the batch should have stopped part-way");
         };

@@ -26,10 +26,11 @@ pub enum Case {
     Cuckoo,
     /// Its buckets fit a word, which is another path for lookups.
     NarrowCuckoo,
+    Elastic,
 }
 
 impl Case {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Bloom,
         Self::Classic,
         Self::Scalable,
@@ -38,10 +39,18 @@ impl Case {
         Self::Counting,
         Self::Cuckoo,
         Self::NarrowCuckoo,
+        Self::Elastic,
     ];
 
-    pub const EACH_KIND: [Self; 6] =
-        [Self::Bloom, Self::Classic, Self::Scalable, Self::Window, Self::Counting, Self::Cuckoo];
+    pub const EACH_KIND: [Self; 7] = [
+        Self::Bloom,
+        Self::Classic,
+        Self::Scalable,
+        Self::Window,
+        Self::Counting,
+        Self::Cuckoo,
+        Self::Elastic,
+    ];
 
     pub fn named(name: &str) -> Self {
         Self::ALL.into_iter().find(|case| format!("{case:?}") == name).unwrap()
@@ -59,17 +68,22 @@ impl Case {
             Self::Counting => options.kind(Kind::Counting).when_full(WhenFull::Overfill),
             Self::Cuckoo => options.kind(Kind::Cuckoo),
             Self::NarrowCuckoo => options.kind(Kind::Cuckoo).rate(1e-3),
+            Self::Elastic => options.kind(Kind::Elastic).capacity(10),
         }
     }
 
     pub fn removes(self) -> bool {
-        matches!(self, Self::Counting | Self::Cuckoo | Self::NarrowCuckoo)
+        matches!(self, Self::Counting | Self::Cuckoo | Self::NarrowCuckoo | Self::Elastic)
     }
 
     /// The keys that are there from the start, for removals to spare. They fill a cuckoo filter so
     /// far that most inserts move some of them.
     pub fn residents(self) -> Vec<u64> {
-        keys(0..if self.removes() { CAPACITY / 100 * 97 } else { 0 })
+        keys(match self {
+            Self::Elastic => 0..100,
+            _ if self.removes() => 0..CAPACITY / 100 * 97,
+            _ => 0..0,
+        })
     }
 }
 

@@ -46,3 +46,20 @@ fn a_copy_of_a_cuckoo_filter_is_refused_exactly_if_keys_moved_meanwhile() {
         }
     }
 }
+
+#[test]
+fn a_copy_of_an_elastic_filter_is_refused_exactly_if_it_grew_meanwhile() {
+    let folder = Folder::with(Case::Elastic);
+    let (mut writer, copy) = (Process::writer(Case::Elastic, &folder), folder.path().join("copy"));
+    insert(&mut writer, 1..1000);
+    std::fs::write(&copy, copy_around(&folder, || insert(&mut writer, 1000..1100))).unwrap();
+    assert_holds(&FilterFile::open(&copy).unwrap(), &Case::Elastic.residents());
+
+    let mut torn = copy_around(&folder, || insert(&mut writer, 1100..5000));
+    // On another machine it seems to have been open at a restart, so no checksum is believed.
+    torn[8 * 32 + 7] ^= 1;
+    std::fs::write(&copy, torn).unwrap();
+    for error in [FilterFile::open(&copy).unwrap_err(), Filter::load(&copy).unwrap_err()] {
+        assert!(error.to_string().contains("made while it grew"), "{error}");
+    }
+}

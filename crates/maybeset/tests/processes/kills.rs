@@ -128,3 +128,8 @@ fn cuckoo_survives_kills_among_evictions() {
     survives_kills(Case::Cuckoo, 3 * KILLS);
     survives_kills(Case::NarrowCuckoo, 3 * KILLS);
 }
+
+#[test]
+fn elastic_survives_kills_while_it_grows() {
+    survives_kills(Case::Elastic, 2 * KILLS);
+}

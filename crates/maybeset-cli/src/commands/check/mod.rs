@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(short, long, conflicts_with = "output")]
     count: bool,
 
-    /// Put a key's count and a tab before its line. The filter must be a counting one
+    /// Put a key's count and a tab before its line. The filter must be an elastic or a counting one
     #[arg(long, conflicts_with_all = ["invert_match", "count", "quiet"])]
     counts: bool,
 

@@ -32,9 +32,10 @@ use sharing::Sharing;
 use stats::Stats;
 
 const EXAMPLES: &str = "\
-Unless told otherwise, the filter is scalable and its rate is 1e-9: it grows as needed, and wrongly
-drops fewer than one in a billion distinct lines. With --window, a line is printed again once its
-window has ended; the repeats that were dropped meanwhile do not extend it.
+Unless told otherwise, the filter is elastic, or scalable for a new --state, and its rate is 1e-9:
+it grows as needed, and wrongly drops fewer than one in a billion distinct lines. With --window, a
+line is printed again once its window has ended; the repeats that were dropped meanwhile do not
+extend it.
 
 Examples:
   maybeset dedup urls.txt > unique.txt
@@ -162,7 +163,11 @@ fn with_url_hosts(given: &Options) -> Options {
 }
 
 fn new_filter(args: &Args, given: &Options) -> Result<New> {
-    let (model, options) = (args.creating.model(given)?, with_url_hosts(given).or_growing());
+    let (model, mut options) = (args.creating.model(given)?, with_url_hosts(given).or_growing());
+    // A state stays scalable, as that can be copied to Valkey.
+    if args.state.is_none() && given.chosen_kind().is_none() && options.suit_elastic() {
+        options = options.kind(Kind::Elastic);
+    }
     let kind = match &model {
         Some(model) => Some(model.info()?.kind),
         None => options.kind,

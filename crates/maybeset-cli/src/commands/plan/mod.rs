@@ -12,6 +12,9 @@ use crate::output::Output;
 use crate::values;
 use report::Report;
 
+/// The count at which the kinds are compared, if none is given.
+const GUESSED_KEYS: u64 = 1_000_000;
+
 const EXAMPLES: &str = "\
 Give two of --capacity, --rate and --memory to get the third. One is enough if the rate may be 1e-6.
 
@@ -112,10 +115,11 @@ pub fn run(args: &Args) -> Result<()> {
             None => Plan::new(&options),
         }
     };
-    let chosen = plan(&advice.options)?;
-    // The other kinds are compared at the count that a growing one starts with.
-    let options =
-        if args.memory.is_none() { options.capacity(chosen.expected_keys) } else { options };
+    let sized = |options: Options| match (args.capacity, args.memory) {
+        (None, None) => options.capacity(GUESSED_KEYS),
+        _ => options,
+    };
+    let (chosen, options) = (plan(&sized(advice.options))?, sized(options));
     let kinds = Kind::ALL.iter().map(|&kind| (kind, plan(&options.clone().kind(kind)))).collect();
     let report = Report { command: command(args, &chosen), reason: advice.reason, chosen, kinds };
     Output::standard()?.text(if args.json { format!("{}\n", report.json()) } else { report.text() })

@@ -11,7 +11,9 @@ use super::{COUNTS, Operation, Spot};
 pub(super) const NAME: &str = "avx2";
 
 pub(super) fn supported() -> bool {
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2")
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
 }
 
 /// Two shuffles that widen four bytes each to lanes (an index with its top bit set gives zero), and

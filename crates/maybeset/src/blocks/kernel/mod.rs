@@ -119,6 +119,21 @@ impl Kernel {
         Self((CHOICE.load(Relaxed) >= VECTOR || Self::decide()).then_some(Vector(())))
     }
 
+    /// Runs `work`, which should be inlined, in a copy that is compiled for this kernel's instructions.
+    #[inline(always)]
+    pub(crate) fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        if self.0.is_some() {
+            #[target_feature(enable = "avx2,bmi1,bmi2")]
+            fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: a `Vector` proves that the CPU has these.
+            return unsafe { with_avx2(work) };
+        }
+        work()
+    }
+
     #[cold]
     fn decide() -> bool {
         if CHOICE.load(Relaxed) == UNDECIDED {

@@ -11,7 +11,7 @@ use crate::backend::{AsBackend, Backend, Claims, Guarding, Properties, Trust};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, Match, with_slice};
-use crate::kinds::merge::{Combine, combine};
+use crate::kinds::merge::Combine;
 use crate::kinds::{Engine, Filter};
 use crate::places::trust;
 use crate::store::header::HeaderWord;
@@ -149,9 +149,8 @@ impl Backend for FilterFile {
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
         self.take_turn(|mapped| {
-            let ours = mapped.filter.store();
-            let changed =
-                combine(ours, other.store(), how, || trust::raise(ours, Trust::Incomplete))?;
+            let mut before_loss = || trust::raise(mapped.filter.store(), Trust::Incomplete);
+            let changed = mapped.filter.combine(other.store(), how, &mut before_loss)?;
             if how == Combine::Union {
                 self.end_rebuild(mapped);
             }

@@ -152,7 +152,7 @@ unsafe impl Mapping for Recorded<Box<dyn Mapping>> {
         Ok(())
     }
 
-    fn release(&self) {}
+    fn release(&self, _: Range<usize>) {}
 
     fn expect_small_change(&self, _: Range<usize>) {}
 }

@@ -2,6 +2,7 @@
 
 mod counting;
 mod cuckoo;
+mod elastic;
 mod fuse;
 mod window;
 mod window_traffic;

@@ -21,6 +21,7 @@ fn holding(kind: Kind, options: Options, entries: &[impl maybeset::Key]) -> Filt
     let options = match kind {
         Kind::Static => return Filter::Static(Static::from_options(entries, &options).unwrap()),
         Kind::Window => options.window(Duration::from_secs(3600)),
+        Kind::Elastic if options.rate == Some(1e-12) => options.rate(1e-9),
         _ => options,
     };
     let capacity = entries.len().max(1) as u64;
