@@ -73,6 +73,12 @@ pub trait Engine: Sized + Send + Sync + 'static {
         Err(Ability::Insert.missing_in(self.store().spec().kind()).into())
     }
 
+    /// Stores digests that were absent at an earlier lookup, even if they have since become false positives.
+    fn put_absent(&self, digests: &[Digest]) -> Result<()> {
+        let stored = self.put_digests(digests, &mut vec![false; digests.len()], Mode::Always);
+        stored.map_err(|stopped| stopped.cause)
+    }
+
     /// Undoes one insert of each digest, in order, and sets `removed[i]` to whether it was reported.
     fn remove_digests(&self, _digests: &[Digest], _removed: &mut [bool]) -> Result<(), Stopped> {
         Err(Ability::Remove.missing_in(self.store().spec().kind()).into())

@@ -166,6 +166,10 @@ impl Engine for Filter {
         any_kind!(self, |kind| kind.remove_digests(digests, removed))
     }
 
+    fn put_absent(&self, digests: &[Digest]) -> Result<()> {
+        any_kind!(self, |kind| kind.put_absent(digests))
+    }
+
     fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         any_kind!(self, |kind| kind.grown_bytes(keys))
     }

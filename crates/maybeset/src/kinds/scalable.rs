@@ -130,6 +130,10 @@ impl Engine for Scalable {
         Series(&self.store).put(self.growth(), digests, new)
     }
 
+    fn put_absent(&self, digests: &[Digest]) -> Result<()> {
+        Series(&self.store).put_absent(self.growth(), digests)
+    }
+
     fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
         match Series(&self.store).try_put_one(self.growth(), digest)? {
             Some(new) => Ok(new),

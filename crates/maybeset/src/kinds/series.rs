@@ -194,8 +194,28 @@ impl<'a> Series<'a> {
         if self.0.header().get(HeaderWord::Epoch) != epoch {
             asked = 0;
         }
-        let mut last = self.last()?;
+        let last = self.last()?;
         self.find_pending(asked..last, digests, pending, &mut found)?;
+        self.put_from(last, growth, digests, pending, new)
+    }
+
+    /// Stores keys without asking the full layers, which an earlier lookup has done.
+    pub(super) fn put_absent(self, growth: Growth, digests: &[Digest]) -> Result<()> {
+        let (mut pending, mut new) =
+            ((0..digests.len() as u32).collect(), vec![false; digests.len()]);
+        let _held = self.0.locks.all();
+        self.put_from(self.last()?, growth, digests, &mut pending, &mut new)
+    }
+
+    /// Puts the `pending` keys in the `last` layer, and in new ones as needed. The caller excludes other writers.
+    fn put_from(
+        self,
+        mut last: usize,
+        growth: Growth,
+        digests: &[Digest],
+        pending: &mut Vec<u32>,
+        new: &mut [bool],
+    ) -> Result<()> {
         loop {
             put_what_fits(self.0, self.with_limit(last, growth)?, digests, pending, new)?;
             if pending.is_empty() {

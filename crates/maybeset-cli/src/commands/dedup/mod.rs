@@ -6,6 +6,7 @@ mod recorder;
 mod sharing;
 mod spool;
 mod stats;
+mod unseen;
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -30,6 +31,7 @@ use printer::{Lines, Printer};
 use recorder::Recorder;
 use sharing::Sharing;
 use stats::Stats;
+use unseen::Unseen;
 
 const EXAMPLES: &str = "\
 Unless told otherwise, the filter is elastic, or scalable for a new --state, and its rate is 1e-9:
@@ -288,24 +290,42 @@ fn dedup(
         }
         overfull.warn_once(filter)
     };
-    let finished = if let Some(sharing) = sharing {
-        let printed = input.for_each(filter, |batch| match sharing.pass(batch)? {
-            true => after_batch(batch, true).map(ControlFlow::Continue),
-            false => Ok(ControlFlow::Break(())),
-        });
-        sharing.finish(printed.map(drop))
+    let writes_repeats = printer.borrow().writes_repeats();
+    let gather = |batch: &Batch, outcome: &Outcome, lines: &mut Lines| {
+        lines.gather(batch, outcome.answered(), writes_repeats.then_some(&|_| false));
+    };
+    let printed = if args.state.is_none() {
+        input.insert_each((filter, Change::InsertIfAbsent), gather, |batch, inserted| {
+            let Inserted { outcome, prepared, is_checkpoint } = inserted;
+            print_recorded(batch, outcome, prepared, &mut printer.borrow_mut())?;
+            after_batch(batch, is_checkpoint)
+        })
     } else {
-        let writes_repeats = printer.borrow().writes_repeats();
-        let gather = |batch: &Batch, outcome: &Outcome, lines: &mut Lines| {
-            lines.gather(batch, outcome.answered(), writes_repeats.then_some(&|_| false));
-        };
-        let print =
-            |batch: &Batch, Inserted { outcome, prepared, is_checkpoint }: Inserted<Lines>| {
-                print_recorded(batch, outcome, prepared, &mut printer.borrow_mut())?;
-                after_batch(batch, is_checkpoint)
-            };
-        let printed = input.insert_each((filter, Change::InsertIfAbsent), gather, print);
-        printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop)
+        // A second lookup of each new key pays only if another thread makes it.
+        let looks_ahead = args.threads.count() > 1
+            && !filter.properties().is_remote
+            && std::env::var("NOLOOK").is_err();
+        let look =
+            |batch: &Batch, unseen: &mut Unseen| unseen.find(batch, looks_ahead.then_some(filter));
+        let mut lines = Lines::default();
+        input.for_each_prepared(filter, look, |batch, unseen| {
+            match sharing {
+                Some(sharing) if !sharing.pass(batch, unseen)? => {
+                    return Ok(ControlFlow::Break(()));
+                }
+                Some(_) => {}
+                None => {
+                    let outcome = unseen.insert(batch, filter);
+                    gather(batch, &outcome, &mut lines);
+                    print_recorded(batch, outcome, &lines, &mut printer.borrow_mut())?;
+                }
+            }
+            after_batch(batch, true).map(ControlFlow::Continue)
+        })
+    };
+    let finished = match sharing {
+        Some(sharing) => sharing.finish(printed.map(drop)),
+        None => printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop),
     };
     finished.and(printer.borrow_mut().close_arrays())?;
     Overfull::report(filter)?;

@@ -13,8 +13,9 @@ use maybeset::{Claimed, KeyRef, Keys};
 use super::printer::{Lines, Printer};
 use super::recorder::Recorder;
 use super::spool::{List, Spool};
+use super::unseen::Unseen;
 use crate::flushing::Flusher;
-use crate::input::{Batch, Row, Upkeep, with_keys};
+use crate::input::{Batch, Row, Upkeep};
 use crate::interrupt;
 use crate::messages::say;
 use crate::output::ReaderGone;
@@ -69,11 +70,12 @@ impl<'a> Sharing<'a> {
     }
 
     /// Writes a batch's new lines. It answers `false` if a signal came first.
-    pub fn pass(&self, batch: &Batch) -> Result<bool> {
+    pub fn pass(&self, batch: &Batch, unseen: &Unseen) -> Result<bool> {
         if !self.wait_for_room(batch.bytes_read())? {
             return Ok(false);
         }
         let write = |answers: &[Claimed]| {
+            let answers = &unseen.spread(batch, answers, Claimed::Seen);
             let (mut printer, mut lines) = (self.printer.borrow_mut(), self.lines.borrow_mut());
             let waits: &dyn Fn(usize) -> bool = &|index| answers[index] == Claimed::Held;
             lines.gather(
@@ -88,10 +90,11 @@ impl<'a> Sharing<'a> {
         if batch.is_empty() {
             return write(&[]).map(|_| true);
         }
-        let answers = with_keys(batch, |keys| {
+        let answers = unseen.with_keys(batch, |keys| {
             self.recorder.borrow_mut().claim((keys, batch.texts()), || batch.place(0), write)
         })?;
         if answers.contains(&Claimed::Held) {
+            let answers = unseen.spread(batch, &answers, Claimed::Seen);
             let (texts, waits) = (Vec::from_iter(batch.texts()), flags(&answers, Claimed::Held));
             let lines = batch.selected(&waits, true).filter_map(|(row, record)| match row {
                 Row::Keyed(index) => Some([texts[index], record]),

@@ -25,7 +25,7 @@ use crate::batch::flags::positions;
 use crate::files::Access;
 use crate::keys::{Digest, Key, Keys, with_slice};
 use crate::kinds::Engine;
-use crate::kinds::engine::{Mode, STRIP};
+use crate::kinds::engine::STRIP;
 use crate::places::claim_table::{Deadline, decide, generation};
 use crate::places::memory;
 use crate::store::header::HeaderWord;
@@ -230,11 +230,9 @@ fn store_claimed(mapped: &Mapped, made: Made, digests: Vec<u128>) -> Result<()> 
     let (filter, store) = (&mapped.filter, mapped.filter.store());
     let digests: Vec<_> = digests.into_iter().map(Digest::from_u128).collect();
     store.header().add_lengths(made.lengths);
-    let mut new = vec![false; digests.len()];
-    for (digests, new) in digests.chunks(STRIP).zip(new.chunks_mut(STRIP)) {
+    for digests in digests.chunks(STRIP) {
         mapped.check_digests(digests)?;
-        // They are known to be new, even those that have since become false positives.
-        filter.put_digests(digests, new, Mode::Always).map_err(|stopped| stopped.cause)?;
+        filter.put_absent(digests)?;
     }
     Ok(())
 }
