@@ -55,13 +55,13 @@ pub enum Group {
     Shared,
     /// The next three together
     Dedup,
-    /// The command against huniq and runiq, from a file
+    /// The command against release 0.1.0, DuckDB, Polars, huniq, runiq and xuniq, from a file
     DedupFile,
-    /// The same from a pipe
+    /// The same from a pipe, against the peers that read one
     DedupPipe,
     /// The command with --state and without; runs no peer
     DedupState,
-    /// dedup --field against jq and awk
+    /// dedup --field against DuckDB, Polars, and jq with awk
     Json,
     /// The command on a gzip file against zcat piped to it
     Gzip,
@@ -73,7 +73,7 @@ pub enum Group {
     Phrases,
     /// check on a DCSO filter against DCSO's own bloom check
     Foreign,
-    /// The command on 100M lines against 10M
+    /// The dedup groups on 100M short lines, and the memory for each distinct line
     Scale,
     /// Opening and verifying a 1 GB file
     Open,

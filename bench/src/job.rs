@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, Stdio};
 
@@ -58,6 +59,17 @@ impl Job {
         Self::new(&format!(".tools/bin/{name}"))
     }
 
+    /// The same job, done by release 0.1.0.
+    pub fn of_first_release(&self) -> Self {
+        Self { program: Self::peer("maybeset-0.1.0").program, ..self.clone() }
+    }
+
+    /// DuckDB or Polars, which takes a file, and a field if it is JSON Lines, as its arguments.
+    pub fn data_frame(peer: &str) -> Self {
+        let script = Self::new("bench/python/distinct.py").program;
+        Self::new(".tools/frames/bin/python").arg(script).arg(peer)
+    }
+
     /// A bash script in the C locale, which takes the job's arguments as `$1` and so on.
     pub fn shell(script: &str) -> Self {
         let args = ["LC_ALL=C", "bash", "-o", "pipefail", "-c", script, "bash"];
@@ -102,6 +114,17 @@ impl Job {
     /// Runs the job and hands its output to `read`, which must take all of it.
     pub fn output<T>(&self, read: impl FnOnce(ChildStdout) -> Result<T>) -> Result<T> {
         self.run(Command::new(&self.program), read)
+    }
+
+    /// Runs the job and counts the lines of its output.
+    pub fn lines(&self) -> Result<u64> {
+        self.output(|output| {
+            let (mut output, mut lines) = (BufReader::new(output), 0);
+            while output.skip_until(b'\n')? > 0 {
+                lines += 1;
+            }
+            Ok(lines)
+        })
     }
 
     fn run<T>(

@@ -90,6 +90,12 @@ pub fn push_url_line(text: &mut String, index: u64) {
     text.extend([QUERIES[(choices >> 62) as usize], "\n"]);
 }
 
+/// Appends an ID of nine digits and a line feed.
+pub fn push_short_line(text: &mut String, index: u64) {
+    push_hex(text, index.wrapping_mul(0x9_e377_9b97), 9);
+    text.push('\n');
+}
+
 fn push_hex(text: &mut String, value: u64, digits: u32) {
     let digit = |place: u32| b"0123456789abcdef"[(value >> (4 * place)) as usize % 16];
     text.extend((0..digits).rev().map(|place| char::from(digit(place))));

@@ -9,10 +9,10 @@ use super::serve;
 use super::valkey::{MODULE, servers};
 use crate::args::Args;
 use crate::job::{Job, Usage};
+use crate::log::{Lines, Log};
 use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::table::Table;
-use crate::url_log::UrlLog;
 
 pub fn run(args: &Args) -> Result<()> {
     println!("## `dedup` on a server, against `--claim-first`\n");
@@ -28,11 +28,11 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn rows(table: &mut Table, work: &str, locator: &str, lines: u64, args: &Args) -> Result<()> {
-    let log = UrlLog::write(lines, args.keep_data)?;
+    let log = Log::write(Lines::Urls, lines, args.keep_data)?;
     let default = Job::maybeset("dedup").arg(log.path()).arg("--state").arg(locator);
     let jobs = [default.clone(), default.arg("--claim-first")];
     let delete = || Job::maybeset("delete").arg(locator).time(&mut Usage::default());
-    let output = output_row(work, &jobs[0], log.distinct)?;
+    let output = output_row(work, &jobs[0], log.lines, log.distinct)?;
     delete()?;
     let mut usages: [Usage; 2] = Default::default();
     for round in 0..args.rounds {

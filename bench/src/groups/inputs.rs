@@ -1,6 +1,6 @@
 //! The command on JSON Lines, on gzip and on a blocklist, against the pipelines that it replaces.
 //!
-//! The peers are the system's jq, awk, gzip and grep, in the C locale, where they are fastest. An
+//! The peers are DuckDB, Polars, and the system's jq, awk, gzip and grep, in the C locale, where they are fastest. An
 //! untimed run of each of our command lines has its output checked line by line.
 
 use std::fs::File;
@@ -10,13 +10,14 @@ use anyhow::{Result, ensure};
 
 use super::dedup::{checked_output, output_row};
 use crate::args::{Args, Group};
+use crate::contest::Contest;
 use crate::job::{Job, Usage};
 use crate::keys::{push_url_line, scramble};
+use crate::log::{Lines, Log};
 use crate::ratio::Ratio;
 use crate::rounds::turns;
 use crate::scratch::ScratchFile;
 use crate::table::Table;
-use crate::url_log::UrlLog;
 
 const RECORDS: u64 = 2_000_000;
 const LINES: u64 = 10_000_000;
@@ -43,9 +44,10 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Records of about 185 bytes, half of them with a new URL. The peer prints only the URLs.
+/// Records of about 185 bytes, half of them with a new URL. jq prints only the URLs.
 fn json(table: &mut Table, args: &Args) -> Result<()> {
-    let (work, log) = ("`dedup --field`, 2M JSON records", UrlLog::write(RECORDS, args.keep_data)?);
+    let (work, log) =
+        ("`dedup --field`, 2M JSON records", Log::write(Lines::Urls, RECORDS, args.keep_data)?);
     let urls = BufReader::new(File::open(log.path())?).lines().collect::<Result<Vec<_>, _>>()?;
     let record = |number: u64| {
         let (url, random) = (&urls[number as usize], scramble(number));
@@ -56,23 +58,34 @@ fn json(table: &mut Table, args: &Args) -> Result<()> {
     };
     let file = write_lines("requests.jsonl", (0..RECORDS).map(record), args)?;
     let ours = Job::maybeset("dedup").arg("--field=url").arg(&file.path);
-    let peer = Job::shell(r#"jq -r .url "$1" | awk '!seen[$0]++'"#).arg(&file.path);
+    let peers = &[
+        ("DuckDB", Job::data_frame("duckdb").arg(&file.path).arg("url")),
+        ("Polars", Job::data_frame("polars").arg(&file.path).arg("url")),
+        ("`jq -r` to awk", Job::shell(r#"jq -r .url "$1" | awk '!seen[$0]++'"#).arg(&file.path)),
+    ];
     let mut seen = std::collections::HashSet::new();
     let new = (0..RECORDS).filter(|&number| seen.insert(&urls[number as usize]));
     let output = expect_lines(work, &ours, new.map(record))?;
-    time_row(table, work, &race([&ours, &peer], args)?, "`jq -r` to awk");
+    let contest = Contest { work, ours: &ours, peers };
+    contest.expect_lines_of_peers(log.distinct)?;
+    contest.run(table, args.rounds, || Ok(()))?;
     table.row(output);
     Ok(())
 }
 
 fn gzip(table: &mut Table, args: &Args) -> Result<()> {
-    let (work, log) = ("`dedup`, 10M lines in gzip", UrlLog::write(LINES, args.keep_data)?);
+    let (work, log) =
+        ("`dedup`, 10M lines in gzip", Log::write(Lines::Urls, LINES, args.keep_data)?);
     let file = ScratchFile::new("urls.gz", args.keep_data)?;
     finish(&Job::shell(r#"gzip < "$1" > "$2" && sync "$2""#).arg(log.path()).arg(&file.path))?;
     let ours = Job::maybeset("dedup").arg(&file.path);
     let peer = Job::shell(r#"zcat "$1" | "$2" dedup"#).arg(&file.path).arg(ours.program());
-    let output = output_row(work, &ours, log.distinct)?;
-    time_row(table, work, &race([&ours, &peer], args)?, "`zcat` to `dedup`");
+    let peers =
+        &[("`zcat` to `dedup`", peer), ("DuckDB", Job::data_frame("duckdb").arg(&file.path))];
+    let output = output_row(work, &ours, log.lines, log.distinct)?;
+    let contest = Contest { work, ours: &ours, peers };
+    contest.expect_lines_of_peers(log.distinct)?;
+    contest.run(table, args.rounds, || Ok(()))?;
     table.row(output);
     Ok(())
 }
