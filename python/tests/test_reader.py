@@ -141,3 +141,18 @@ def test_a_pipe_gives_keys_as_they_come_and_a_signal_ends_the_wait(python):
             print("interrupted")
     """)
     assert printed == "b'a'\ninterrupted"
+
+
+def test_a_refused_blocklist_stores_nothing(tmp_path: Path) -> None:
+    (tmp_path / "page").write_text("a.example\n<html>\n<p>Not found</p>\n</html>\n")
+    hosts = maybeset.BloomFilter(100, match="domain")
+    with pytest.raises(ValueError, match=r"most of the list.*no key was taken"):
+        hosts.update(maybeset.read_keys(tmp_path / "page", match="domain"))
+    assert "a.example" not in hosts
+
+
+def test_binary_data_is_refused_unless_its_lines_are_asked_for(tmp_path: Path) -> None:
+    (tmp_path / "junk").write_bytes(bytes(range(256)))
+    with pytest.raises(ValueError, match=r"binary data.*input='lines'"):
+        list(maybeset.read_keys(tmp_path / "junk"))
+    assert len(list(maybeset.read_keys(tmp_path / "junk", input="lines"))) == 2

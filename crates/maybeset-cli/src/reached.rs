@@ -1,6 +1,7 @@
 //! Saying how far a run got in changing a filter.
 
 use anyhow::Result;
+use maybeset_records::{Message, Probation};
 
 use crate::input::{Batch, Outcome};
 use crate::interrupt;
@@ -44,4 +45,11 @@ impl Reached {
         say(format_args!("stopped early: {extent}; leave them out if you run this again"));
         result
     }
+}
+
+/// Makes an error of the input say how many keys had been changed. `verb` is what was done to them.
+pub fn explained(error: anyhow::Error, probation: &Probation, verb: &str) -> anyhow::Error {
+    error
+        .downcast::<Message>()
+        .map_or_else(|other| other, |error| probation.explain(error, verb).into())
 }

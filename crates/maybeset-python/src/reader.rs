@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use maybeset::prelude::*;
 use maybeset_records::{
-    Batch, Hashing, Message, Note, Purpose, ReadOptions, Reader, Summary, parse_delimiter,
-    parse_encoding,
+    Batch, Hashing, Message, Note, Probation, Purpose, ReadOptions, Reader, Summary,
+    parse_delimiter, parse_encoding,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -84,6 +84,7 @@ pub struct KeyReader {
     reader: Mutex<Reader>,
     batch: Batch,
     summary: Summary,
+    probation: Probation,
     hashing: Hashing,
     raised: Arc<OnceLock<PyErr>>,
 }
@@ -106,10 +107,12 @@ impl KeyReader {
         let raised = Arc::new(OnceLock::new());
         let failed = |message| exception(py, &raised, message);
         options.check_for(info.keys, info.match_rule).map_err(failed)?;
+        let probation = Probation::new(options.bad_records);
         let mut reader = Reader::new(options, purpose, &info.options());
         reader.open(name, PythonFile { file, raised: Arc::clone(&raised) }).map_err(failed)?;
         Ok(Self {
             summary: reader.summary(),
+            probation,
             reader: Mutex::new(reader),
             batch: Batch::default(),
             hashing: Hashing::Check(model.hasher().or_raise()?),
@@ -125,7 +128,7 @@ impl KeyReader {
         exceptions: Option<&Bound<'py, PyList>>,
     ) -> PyResult<Option<Bound<'py, PyList>>> {
         let py = warn.py();
-        let Self { reader, batch, summary, hashing, raised } = self;
+        let Self { reader, batch, summary, probation, hashing, raised } = self;
         let reader = reader.get_mut().expect("it is never locked");
         let failed = |message| exception(py, raised, message);
         let report = |note: &Note| {
@@ -140,7 +143,7 @@ impl KeyReader {
             if let Some(list) = exceptions {
                 summary.exceptions().try_for_each(|entry| list.append(entry))?;
             }
-            summary.check().map_err(failed)?;
+            summary.check().map_err(|error| failed(probation.explain(error, "taken")))?;
             return Ok(None);
         }
         py.detach(|| {
@@ -148,10 +151,13 @@ impl KeyReader {
                 batch.hash(hashing);
             }
         });
+        let keys = PyList::empty(py);
+        probation.admit(batch, |batch| {
+            batch.texts().try_for_each(|key| keys.append(PyBytes::new(py, key)))
+        })?;
         summary.add(batch);
         batch.notes.iter().try_for_each(report)?;
-        let keys: Vec<_> = batch.texts().map(|key| PyBytes::new(py, key)).collect();
-        PyList::new(py, keys).map(Some)
+        Ok(Some(keys))
     }
 }
 

@@ -82,3 +82,4 @@ pub const URLS: Advice = each(
 );
 pub const UTF_16: Advice =
     each("give --encoding utf-16le or utf-16be", "give encoding='utf-16le' or 'utf-16be'");
+pub const ZEROS: Advice = each("give -z", "give zero_terminated=True");

@@ -12,7 +12,7 @@ use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
 use crate::reader::Unparsed;
 use crate::text::Contents;
-use crate::value::Origin;
+use crate::value::{Origin, Value};
 
 /// What is done to keys before a filter is asked about them.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,8 @@ pub struct Batch {
     /// One for each record, unless the records are plain lines and so their own keys.
     extracts: Vec<Extract>,
     pub(crate) key_text: Vec<u8>,
+    /// The keys that records have besides their last, each with the start of its record.
+    earlier_keys: Vec<(u32, Value)>,
     keyless: Vec<Keyless>,
     hashes: Vec<HashedKey>,
     is_hashed: bool,
@@ -120,6 +122,7 @@ impl Batch {
         self.records.clear();
         self.extracts.clear();
         self.key_text.clear();
+        self.earlier_keys.clear();
         self.keyless.clear();
         self.notes.clear();
         (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
@@ -203,6 +206,46 @@ impl Batch {
         self.extracts.push(Extract { key: key_start..self.key_text.len(), origin, line, time });
     }
 
+    /// Adds a record that is to be looked up under each of these keys.
+    pub(crate) fn push_several(
+        &mut self,
+        record: Range<u32>,
+        mut keys: Vec<Value>,
+        line: u64,
+        time: u64,
+    ) {
+        let (Some(last), key_start) = (keys.pop(), self.key_text.len()) else { return };
+        self.earlier_keys.extend(keys.into_iter().map(|key| (record.start, key)));
+        self.key_text.extend(last.text);
+        self.push(record, (key_start, last.origin), line, time);
+    }
+
+    /// The keys that records have before those of [`texts`](Self::texts), each with its record's index. Only
+    /// a lookup has any, in JSON that repeats a name. Such a record matches if any of its keys does.
+    pub fn earlier_keys(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        let indices = 0..if self.earlier_keys.is_empty() { 0 } else { self.len() };
+        indices.flat_map(|index| {
+            self.earlier_of(self.view.start + index).map(move |key| (index, &key.text[..]))
+        })
+    }
+
+    fn earlier_of(&self, index: usize) -> impl Iterator<Item = &Value> {
+        let start = self.records[index].start;
+        let first = self.earlier_keys.partition_point(|key| key.0 < start);
+        self.earlier_keys[first..].iter().take_while(move |key| key.0 == start).map(|key| &key.1)
+    }
+
+    /// A copy of the keys in view and their places, which are not hashed.
+    pub(crate) fn copy_keys(&self) -> Self {
+        let mut copy = Self { source: self.source.clone(), view: 0..self.len(), ..Self::default() };
+        for index in self.view.clone() {
+            let (start, line) = (copy.key_text.len(), self.line(index));
+            copy.key_text.extend(self.text(index));
+            copy.push(0..0, (start, Origin::default()), line, 0);
+        }
+        copy
+    }
+
     pub(crate) fn push_keyless(&mut self, bytes: Range<u32>, kind: Row) {
         self.keyless.push(Keyless { bytes, after: self.records.len(), kind });
     }
@@ -259,6 +302,9 @@ impl Batch {
     pub fn try_hash(&mut self, hashing: &Hashing) -> bool {
         self.is_hashed = false;
         let (Hashing::Hash(hasher) | Hashing::Check(hasher)) = hashing else { return true };
+        if self.earlier_keys.iter().any(|(_, key)| hasher.hash(&key.text).is_err()) {
+            return false;
+        }
         let mut hashes = std::mem::take(&mut self.hashes);
         hashes.clear();
         hashes.reserve(self.records.len());
@@ -279,6 +325,7 @@ impl Batch {
     pub fn hash(&mut self, hashing: &Hashing) {
         if let Hashing::Hash(hasher) | Hashing::Check(hasher) = hashing {
             self.hashes = self.hash_or_remove(hasher);
+            self.earlier_keys.retain(|(_, key)| hasher.hash(&key.text).is_ok());
         }
         self.is_hashed = matches!(hashing, Hashing::Hash(_));
         self.view = 0..self.records.len();
@@ -331,20 +378,30 @@ impl Batch {
         self.first_line + memchr::memchr_iter(terminator, before).count() as u64
     }
 
-    /// Appends a key's record with stars for these ranges of the key, which are in order and do not overlap. The
-    /// key must be the whole record or one field of it.
+    /// Appends a record with stars for some ranges of its keys. `ranges` has, for each of its
+    /// [earlier keys](Self::earlier_keys) and then for its last, ranges that are in order and do not
+    /// overlap. Each key must be the whole record or one field of it.
     pub fn mask(
         &self,
         index: usize,
-        ranges: impl Iterator<Item = Range<usize>>,
+        ranges: impl Iterator<Item = impl Iterator<Item = Range<usize>>>,
         masked: &mut Vec<u8>,
     ) {
         let index = self.view.start + index;
         let record = slice(&self.buffer, &self.records[index]);
-        match self.extracts.get(index) {
-            Some(extract) => extract.origin.mask(record, self.text(index), ranges, masked),
-            None => maybeset::integration::mask(record, ranges, masked),
+        let Some(extract) = self.extracts.get(index) else {
+            return maybeset::integration::mask(record, ranges.flatten(), masked);
+        };
+        let earlier = self.earlier_of(index).map(|key| (&key.origin, &key.text[..]));
+        let mut done = 0;
+        for ((origin, text), ranges) in
+            earlier.chain([(&extract.origin, self.text(index))]).zip(ranges)
+        {
+            masked.extend_from_slice(&record[done..origin.bytes.start as usize]);
+            origin.mask(record, text, ranges, masked);
+            done = origin.bytes.end as usize;
         }
+        masked.extend_from_slice(&record[done..]);
     }
 
     /// The source and line of a key's record, such as `users.csv:7`.

@@ -5,9 +5,9 @@ use maybeset::Options;
 use crate::lists::{Item, List, Texts};
 use crate::marks::{Mark, UTF_8_MARK, without_marks};
 use crate::message::Result;
-use crate::mistakes;
 use crate::options::Purpose;
 use crate::shape::Shape;
+use crate::{binary, mistakes};
 
 /// What one line holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,13 +43,14 @@ pub fn text(body: &[u8]) -> Result<&[u8], Mark> {
     }
 }
 
-/// Gives one item for each line of `text`, for a filter that has these options. It refuses text whose
-/// lines end with CR alone, and a list whose lines are plainly not that filter's keys.
+/// Gives one item for each line of `text`, for a filter that has these options. It refuses binary data,
+/// text whose lines end with CR alone, and a list whose lines are plainly not that filter's keys.
 pub fn lines<'a>(
     text: &'a [u8],
     purpose: Purpose,
     filter: &Options,
 ) -> Result<impl Iterator<Item = Line<'a>> + use<'a>> {
+    binary::complaint(text).map_or(Ok(()), Err)?;
     let is_list = purpose == Purpose::List;
     let mut list = List::for_filter(filter, Texts::Lines).filter(|_| is_list);
     if !matches!(list, Some(List::Hosts(_)))

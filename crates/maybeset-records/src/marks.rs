@@ -80,15 +80,14 @@ const ZIP: Mark =
     unread("a zip archive or a workbook", "pipe it through `unzip -p`, or save it as CSV");
 const ZLIB: Mark = unread("compressed with zlib", "pipe it through `pigz -dc`");
 const ARROW: Mark = unread("an Arrow or Feather file", EXPORT);
+pub(crate) const BROTLI: Mark = unread("compressed with Brotli", "pipe it through `brotli -dc`");
 pub(crate) const TAR: Mark = unread("a tar archive", "pipe it through `tar -xO`");
 
 /// The formats that only an extension shows, as they start with nothing that text could not.
-pub(crate) const UNMARKED: [(&str, Mark); 2] = [
-    (".br", unread("compressed with Brotli", "pipe it through `brotli -dc`")),
-    (".orc", unread("an ORC file", EXPORT)),
-];
+pub(crate) const UNMARKED: [(&str, Mark); 2] =
+    [(".br", BROTLI), (".orc", unread("an ORC file", EXPORT))];
 
-/// Each is long enough to hold a byte that text does not. The first that matches counts.
+/// Each is long enough that text does not start with it. The first that matches counts.
 const SIGNATURES: &[Signature] = &[
     exactly(b"\x1f\x8b\x08", Mark::Compressed(Compression::Gzip)),
     exactly(b"\x28\xb5\x2f\xfd", Mark::Compressed(Compression::Zstd)),
@@ -133,6 +132,7 @@ const SIGNATURES: &[Signature] = &[
     exactly(b"Obj\x01", unread("an Avro file", EXPORT)),
     exactly(b"SQLite format 3\0", unread("an SQLite database", EXPORT)),
     exactly(b"\xd0\xcf\x11\xe0\xa1\xb1", unread("an Excel or Word file", "save it as CSV")),
+    between(b"%PDF-1.0", b"%PDF-2.9", unread("a PDF document", "pipe it through `pdftotext - -`")),
     exactly(b"\x93NUMPY", unread("a NumPy array", EXPORT)),
     exactly(b"\x89HDF\r", unread("an HDF5 file", EXPORT)),
     between(b"\x80\x04\x95", b"\x80\x05\x95", unread("a Python pickle", EXPORT)),

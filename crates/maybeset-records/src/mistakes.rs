@@ -40,6 +40,12 @@ pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
         .then(|| Message::new("it is not UTF-8, so phrases may be missed").advise(advice::ENCODING))
 }
 
+/// Whether a text is in another encoding than UTF-8, and does not merely have some stray bytes.
+pub fn is_in_other_encoding(text: &[u8]) -> bool {
+    let invalid: usize = text.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    invalid >= (text.len() / 16).max(4)
+}
+
 /// A complaint, if a list that is named as JSON, and is no array, is not JSON Lines either.
 pub fn not_json_lines(text: &[u8]) -> Option<Message> {
     let mut lines = text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
@@ -59,4 +65,11 @@ pub fn bare_returns(line: &[u8]) -> Option<Message> {
     let line = line.trim_ascii_end();
     (!line.contains(&b'\n') && line.contains(&b'\r'))
         .then(|| Message::new("the lines end with a bare CR; convert them with `tr '\\r' '\\n'`"))
+}
+
+/// A complaint, if what was taken for the only line is records that end with NUL.
+pub fn unnamed_zeros(line: &[u8]) -> Option<Message> {
+    line.ends_with(b"\0\n").then(|| {
+        Message::new("its records end with NUL").advise(advice::ZEROS).advise(advice::BYTES)
+    })
 }

@@ -13,13 +13,14 @@ use crate::message::{Message, Note, Result};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::shape::{self, Shape};
 use crate::summary::Summary;
-use crate::text::{Layout, Text};
-use crate::{advice, marks, mistakes};
+use crate::text::{HEADROOM, Layout, Text};
+use crate::{advice, binary, marks, mistakes};
 
 /// The stages that one source goes through.
 struct Source {
     layout: Arc<Layout>,
     has_ended: bool,
+    start: binary::Start,
     lines: Lines,
     fields: Option<Fields>,
     shape: Option<Shape>,
@@ -114,7 +115,8 @@ impl Reader {
             .transpose()?;
         let is_unknown = is_list && texts == Texts::Lines && !options.wants_fields();
         let shape = Shape::for_filter(&self.filter).filter(|_| is_unknown);
-        Ok(Source { layout, has_ended: false, lines: Lines::new(), fields, shape, list })
+        let (start, lines) = (binary::Start::default(), Lines::new());
+        Ok(Source { layout, has_ended: false, start, lines, fields, shape, list })
     }
 
     /// Keeps the next batches to about this size, unless a line is longer. The most is 256 KiB.
@@ -155,6 +157,10 @@ impl Reader {
     }
 
     fn admit_to(&mut self, source: &mut Source, batch: &mut Batch) -> Result<bool> {
+        if self.options.format != Some(Format::Lines) {
+            let block = &batch.buffer[HEADROOM..][..batch.block.len];
+            source.start.check(&source.layout.name, block)?;
+        }
         source.lines.join(batch, &source.layout)?;
         let has_lines = !batch.records.is_empty();
         if has_lines {
@@ -233,7 +239,16 @@ impl Reader {
             return Err(message);
         }
         if let Some(message) = mistakes::unnamed_encoding(text, self.rule()) {
+            if self.options.format != Some(Format::Lines) && mistakes::is_in_other_encoding(text) {
+                return Err(message.advise(advice::BYTES));
+            }
             batch.notes.push(Note::Warning(message.within(&batch.source)));
+        }
+        if self.options.format != Some(Format::Lines)
+            && source.lines.lacks_last_ending()
+            && let Some(message) = mistakes::unnamed_zeros(text)
+        {
+            return Err(message);
         }
         let takes_returns = batch.is_blocklist && source.fields.is_none();
         match mistakes::bare_returns(text) {

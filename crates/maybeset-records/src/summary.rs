@@ -20,6 +20,12 @@ pub struct Summary {
     empty_keys: Tally,
     spaced: Tally,
     findings: Findings,
+    verdict: Verdict,
+}
+
+/// Whether the blocklists so far are mostly something else.
+#[derive(Default)]
+pub(crate) struct Verdict {
     /// The blocklist that is being read.
     blocklist: Option<Counts>,
     /// Why an earlier one is refused.
@@ -37,7 +43,7 @@ struct Counts {
 
 const NO_HOST: &str = "the list has no line that names a host";
 
-fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -52,24 +58,14 @@ impl Summary {
             empty_keys: Tally::default(),
             spaced: Tally::default(),
             findings: Findings::default(),
-            blocklist: None,
-            refusal: None,
+            verdict: Verdict::default(),
         }
     }
 
     /// Counts a batch that has been hashed and used.
     pub fn add(&mut self, batch: &mut Batch) {
-        if batch.first_line == 1 {
-            self.refusal = self.refusal();
-            let counts = Counts { source: batch.source.clone(), ..Counts::default() };
-            self.blocklist = batch.is_blocklist.then_some(counts);
-            self.has_blocklist |= batch.is_blocklist;
-        }
-        if let Some(counts) = &mut self.blocklist {
-            counts.usable += batch.record_count() as u64 + batch.findings.exception_rules.count;
-            counts.unfit += batch.findings.unfit.count;
-            counts.junk.add(batch.tally.clone());
-        }
+        self.verdict.add(batch);
+        self.has_blocklist |= batch.is_blocklist;
         self.unused.add(std::mem::take(&mut batch.tally));
         self.empty_keys.add(std::mem::take(&mut batch.empty_keys));
         self.spaced.add(std::mem::take(&mut batch.spaced));
@@ -157,12 +153,27 @@ impl Summary {
         {
             return Err(Message::new(NO_HOST));
         }
-        let refusal = self.refusal().filter(|_| self.bad_records == BadRecords::Error);
+        let refusal = self.verdict.refusal().filter(|_| self.bad_records == BadRecords::Error);
         refusal.map_or(Ok(()), |refusal| Err(refusal.advise(advice::REST_OF_LIST)))
+    }
+}
+
+impl Verdict {
+    pub fn add(&mut self, batch: &Batch) {
+        if batch.first_line == 1 {
+            self.refusal = self.refusal();
+            let counts = Counts { source: batch.source.clone(), ..Counts::default() };
+            self.blocklist = batch.is_blocklist.then_some(counts);
+        }
+        if let Some(counts) = &mut self.blocklist {
+            counts.usable += batch.record_count() as u64 + batch.findings.exception_rules.count;
+            counts.unfit += batch.findings.unfit.count;
+            counts.junk.add(batch.tally.clone());
+        }
     }
 
     /// What is wrong with the first blocklist that is mostly something else.
-    fn refusal(&self) -> Option<Message> {
+    pub fn refusal(&self) -> Option<Message> {
         self.refusal.clone().or_else(|| {
             let Counts { source, usable, unfit, junk } = self.blocklist.as_ref()?;
             if junk.count <= usable + unfit {

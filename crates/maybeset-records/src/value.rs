@@ -7,11 +7,20 @@ use std::ops::Range;
 pub struct Value {
     pub text: Vec<u8>,
     pub origin: Origin,
+    /// The values that come before it under the same path, in a JSON record that repeats a name.
+    pub earlier: Vec<Value>,
 }
 
 impl Value {
     pub fn clear(&mut self) {
         self.text.clear();
+    }
+
+    /// Keeps it among the earlier values, as another is about to take its place.
+    #[cold]
+    pub fn set_aside(&mut self) {
+        let (text, origin) = (std::mem::take(&mut self.text), self.origin.clone());
+        self.earlier.push(Self { text, origin, earlier: Vec::new() });
     }
 }
 
@@ -41,7 +50,7 @@ impl Origin {
         Self { bytes: bytes.start as u32..bytes.end as u32, spelling }
     }
 
-    /// Appends the record with a star for each character in these ranges of the text, which are in order and
+    /// Appends its bytes of the record, with a star for each character in these ranges of the text, which are in order and
     /// do not overlap. The record stays well-formed, so tabs, line endings and JSON's punctuation stay.
     pub fn mask(
         &self,
@@ -50,18 +59,27 @@ impl Origin {
         ranges: impl Iterator<Item = Range<usize>>,
         masked: &mut Vec<u8>,
     ) {
-        let (start, end) = (self.bytes.start as usize, self.bytes.end as usize);
-        let (mut raw, mut at, mut ranges) = (&record[start..end], 0, ranges.peekable());
+        let raw = &record[self.bytes.start as usize..self.bytes.end as usize];
+        let (mut raw, mut at, mut ranges) = (raw, 0, ranges.peekable());
         let is_json = self.spelling == Spelling::Json;
-        // Stars are no number, so they make a string.
-        let needs_quotes = is_json && !matches!(raw, [b'{' | b'[', ..]) && ranges.peek().is_some();
-        let mut in_string = !is_json || needs_quotes;
-        masked.extend_from_slice(&record[..start]);
-        masked.extend(needs_quotes.then_some(b'"'));
+        let (mut in_string, mut added_string_end) = (!is_json, None);
         while !raw.is_empty() {
             let (written, read) = self.spelling.first_lengths(raw, text.get(at));
             let (unit, rest) = raw.split_at(written.min(raw.len()));
             while ranges.next_if(|range| range.end <= at).is_some() {}
+            if !in_string {
+                // Stars are no number, so one that has a match becomes a string.
+                let is_scalar = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+                let end = at + raw.iter().take_while(is_scalar).count();
+                if end > at && ranges.peek().is_some_and(|range| range.start < end) {
+                    masked.push(b'"');
+                    (in_string, added_string_end) = (true, Some(end));
+                } else if end > at {
+                    masked.extend_from_slice(&raw[..end - at]);
+                    (raw, at) = (&raw[end - at..], end);
+                    continue;
+                }
+            }
             let is_mark = is_json && unit == b"\"";
             let is_covered = ranges.peek().is_some_and(|range| range.start < at + read);
             match text.get(at).filter(|_| is_covered && in_string && !is_mark) {
@@ -70,9 +88,11 @@ impl Origin {
                 Some(_) => masked.push(b'*'),
             }
             (raw, at, in_string) = (rest, at + read, in_string ^ is_mark);
+            if added_string_end.take_if(|end| *end == at).is_some() {
+                masked.push(b'"');
+                in_string = false;
+            }
         }
-        masked.extend(needs_quotes.then_some(b'"'));
-        masked.extend_from_slice(&record[end..]);
     }
 }
 

@@ -84,3 +84,13 @@ fn data_that_is_compressed_three_times_is_refused() {
     let error = from_file(&packed, Purpose::List, MatchRule::Exact).unwrap_err();
     assert_eq!(error.to_string(), "list: cannot read: it is compressed with zstd; unpack it first");
 }
+
+#[test]
+fn a_body_of_binary_data_is_refused() {
+    let junk = Vec::from_iter((0..=255_u8).rev());
+    for purpose in [Purpose::List, Purpose::Lookup { prints: false }] {
+        let refusal = body::lines(&junk, purpose, &Options::new()).err().unwrap();
+        assert!(refusal.to_string().contains("binary data"));
+        assert_eq!(body::lines(b"caf\xe9\n", purpose, &Options::new()).unwrap().count(), 1);
+    }
+}

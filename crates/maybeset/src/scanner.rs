@@ -10,7 +10,7 @@ use crate::types::Result;
 /// safe to release. It finds what [`Query::spans`] finds in the whole text.
 ///
 /// It holds back as many words as the longest phrase or exception has. Under `domain` and `url-prefix` it
-/// holds back one word, and searches the text even if that is one URL.
+/// holds back a word or two, and searches the text even if that is one URL.
 /// Under the other rules the whole text is one key, so it holds back everything.
 ///
 /// ```

@@ -1,5 +1,6 @@
 //! `maybeset add`
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,10 +9,10 @@ use maybeset::{Ability, Change, Handle};
 
 use crate::creating::Filling;
 use crate::flushing::Flusher;
-use crate::input::{Batch, Input, Inserted, Purpose, Reading, Timing};
+use crate::input::{Batch, Input, Inserted, Outcome, Purpose, Reading, Timing};
 use crate::messages::Overfull;
 use crate::overlap::FileId;
-use crate::reached::Reached;
+use crate::reached::{Reached, explained};
 use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
@@ -55,31 +56,35 @@ pub fn run(args: &Args) -> Result<()> {
         naming(&args.filter, filter.set_when_full(choice))?;
     }
     let info = filter.info()?;
-    let mut reached = Reached::default();
+    let (mut reached, mut probation) = (Reached::default(), args.reading.probation());
     let result = Flusher::during(&filter, |flusher| {
         let input = input.until_interrupted().with_upkeep(flusher);
         let input = naming(&args.filter, input.timed(&args.timing, &filter))?;
         let stores_copies = info.kind.removes();
         let if_refused = "the lines before this one were added, and no others";
-        insert_all(input, &filter, stores_copies.then_some(&mut reached), if_refused).map(drop)
+        let mut insert = |batch: &Batch| {
+            let outcome = Outcome::of(&filter, Change::Insert, batch);
+            if stores_copies && !batch.is_empty() {
+                reached.note(batch, &outcome);
+            }
+            outcome.into_result(batch, if_refused).map(drop)
+        };
+        let mut overfull = Overfull::default();
+        input.for_each(&filter, |batch| {
+            probation.admit(batch, &mut insert)?;
+            overfull.warn_once(&filter).map(ControlFlow::Continue)
+        })?;
+        Ok(())
     });
-    reached.conclude(result, "added")?;
+    reached.conclude(result.map_err(|error| explained(error, &probation, "added")), "added")?;
     Overfull::report(&filter)
 }
 
 /// `if_refused` tells the user what has been kept, should the filter refuse a key. It gives the number
 /// of keys.
-pub fn insert_all(
-    input: Input,
-    filter: &Handle,
-    mut reached: Option<&mut Reached>,
-    if_refused: &str,
-) -> Result<u64> {
+pub fn insert_all(input: Input, filter: &Handle, if_refused: &str) -> Result<u64> {
     let mut overfull = Overfull::default();
     let note = |batch: &Batch, Inserted { outcome, .. }: Inserted<()>| {
-        if let Some(reached) = reached.as_mut().filter(|_| !batch.is_empty()) {
-            reached.note(batch, &outcome);
-        }
         outcome.into_result(batch, if_refused)?;
         overfull.warn_once(filter)
     };

@@ -118,7 +118,7 @@ pub fn run(args: &Args) -> Result<()> {
     let input = input.timed(&args.timing, &filter)?;
     let keys = match filter.info()?.kind {
         Kind::Cuckoo => insert_each_once(input, &filter)?,
-        _ => insert_all(input, &filter, None, NOT_WRITTEN)?,
+        _ => insert_all(input, &filter, NOT_WRITTEN)?,
     };
     expect_keys(args, keys, may_be_empty)?;
     destination.save(&filter)
@@ -162,7 +162,7 @@ fn build_foreign(args: &Args, format: Format) -> Result<()> {
         options = options.sized_for(survey.distinct);
     }
     let filter = Handle::new(make(&options)?);
-    let keys = insert_all(input.timed(&args.timing, &filter)?, &filter, None, NOT_WRITTEN)?;
+    let keys = insert_all(input.timed(&args.timing, &filter)?, &filter, NOT_WRITTEN)?;
     expect_keys(args, keys, may_be_empty)?;
     destination.save(&filter)
 }

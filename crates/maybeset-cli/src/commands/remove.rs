@@ -10,7 +10,7 @@ use crate::flushing::Flusher;
 use crate::input::{Batch, Outcome, Purpose, Reading, with_keys};
 use crate::messages::say;
 use crate::overlap::FileId;
-use crate::reached::Reached;
+use crate::reached::{Reached, explained};
 use crate::stored::{self, naming};
 
 const EXAMPLES: &str = "\
@@ -43,36 +43,38 @@ pub fn run(args: &Args) -> Result<()> {
     naming(&args.filter, filter.require(Ability::Remove))?;
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
     let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.needs_text());
+    let mut remove = |batch: &Batch| -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let outcome = match args.force {
+            true => Outcome::of(&filter, Change::Remove, batch),
+            false => remove_with_care(&mut removal, batch, covers),
+        };
+        reached.note(batch, &outcome);
+        let is_refused =
+            outcome.stopped.as_ref().is_some_and(|stop| stop.cause.code() == Code::Mismatch);
+        let removed = outcome.into_result(batch, "the keys before it were removed, and no others");
+        let removed = removed.map_err(|error| match is_refused {
+            true => {
+                anyhow!("{error}; remove only keys that you added, once each, or give --force")
+            }
+            false => error,
+        })?;
+        absent += removed.iter().filter(|&&removed| !removed).count();
+        if first_absent.is_none() {
+            first_absent = removed.iter().position(|removed| !removed).map(|at| batch.place(at));
+        }
+        Ok(())
+    };
+    let mut probation = args.reading.probation();
     let result = Flusher::during(&filter, |flusher| {
         input.until_interrupted().with_upkeep(flusher).for_each(&filter, |batch| {
-            if batch.is_empty() {
-                return Ok(ControlFlow::Continue(()));
-            }
-            let outcome = match args.force {
-                true => Outcome::of(&filter, Change::Remove, batch),
-                false => remove_with_care(&mut removal, batch, covers),
-            };
-            reached.note(batch, &outcome);
-            let is_refused =
-                outcome.stopped.as_ref().is_some_and(|stop| stop.cause.code() == Code::Mismatch);
-            let removed =
-                outcome.into_result(batch, "the keys before it were removed, and no others");
-            let removed = removed.map_err(|error| match is_refused {
-                true => {
-                    anyhow!("{error}; remove only keys that you added, once each, or give --force")
-                }
-                false => error,
-            })?;
-            absent += removed.iter().filter(|&&removed| !removed).count();
-            if first_absent.is_none() {
-                first_absent =
-                    removed.iter().position(|removed| !removed).map(|at| batch.place(at));
-            }
-            Ok(ControlFlow::Continue(()))
+            probation.admit(batch, &mut remove).map(ControlFlow::Continue)
         })?;
         Ok(())
     });
-    reached.conclude(result, "removed")?;
+    reached.conclude(result.map_err(|error| explained(error, &probation, "removed")), "removed")?;
     if let Some(stuck @ 1..) = filter.info()?.stuck_counters {
         say(format_args!(
             "warning: {stuck} counters are stuck at their top, so a key that was added that often \

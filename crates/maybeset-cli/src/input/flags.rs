@@ -71,6 +71,10 @@ impl Reading {
         self.options().fields.len() > 1
     }
 
+    pub fn probation(&self) -> maybeset_records::Probation {
+        maybeset_records::Probation::new(self.bad_records)
+    }
+
     /// What ends a record.
     pub fn terminator(&self) -> u8 {
         self.options().terminator()

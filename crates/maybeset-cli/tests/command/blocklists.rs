@@ -17,9 +17,10 @@ const DOMAIN: &str = "--match domain";
 fn every_form_of_a_whole_host_is_an_entry() {
     let list = "||a.example^$important\n||b.example^$all\n||*.c.example^\n||d.example\n\
         0.0.0.0 *.e.example\nf.example#why\n192.0.2.7/32\ng.example.\n192.000.002.010\n\
-        h[.]example\nhxxps://i[.]example/\n\"j.example\",\n2001:db8::1/128\nk.example:8080\n";
+        h[.]example\nhxxps://i[.]example/\n\"j.example\",\n2001:db8::1/128\nk.example:8080\n\
+        l [.] example # why\n";
     let hosts = "a.example b.example x.c.example d.example x.e.example f.example 192.0.2.7 \
-        g.example 192.0.2.10 h.example i.example j.example 2001:db8::1 k.example";
+        g.example 192.0.2.10 h.example i.example j.example 2001:db8::1 k.example l.example";
     assert_blocks(DOMAIN, list, hosts, "192.0.2.8 z.example");
 }
 
@@ -81,6 +82,27 @@ fn a_list_that_is_mostly_something_else_is_refused_even_beside_a_good_one() {
     }
     assert_eq!(sandbox.files(), ["bad", "good"]);
     sandbox.run("build f.mbs --match domain bad --bad-records skip").exits(0).says(&["2 lines"]);
+}
+
+#[test]
+fn a_refused_list_changes_nothing_unless_it_started_well_and_then_says_so() {
+    let sandbox = Sandbox::new();
+    let build = "build f.mbs --match domain --kind counting --capacity 1M";
+    sandbox.feed(build, "old.example\n").succeeds();
+    let page = "old.example\nnew.example\n<html>\n<p>Not found</p>\n</html>\n";
+    sandbox.feed("add f.mbs", page).fails(&["most of the list", "no key was added"]);
+    sandbox.feed("remove f.mbs", page).fails(&["most of the list", "no key was removed"]);
+    assert_eq!(sandbox.members("f.mbs", "old.example\nnew.example\n"), "old.example\n");
+
+    sandbox.write("good", "good.example\n");
+    sandbox.write("page", page);
+    sandbox.run("add f.mbs good page").fails(&["page: most", "1 key had been added"]);
+    assert_eq!(sandbox.members("f.mbs", "good.example\nnew.example\n"), "good.example\n");
+
+    let hosts = String::from_iter((0..40_000).map(|number| format!("h{number}.example\n")));
+    sandbox.write("late", format!("new.example\n{}{hosts}", "192.0.2.0/24\n".repeat(30_000)));
+    sandbox.run("add f.mbs late").exits(0).says(&["30000 lines"]);
+    sandbox.assert_holds("f.mbs", &(hosts + "new.example\n"));
 }
 
 #[test]

@@ -17,11 +17,42 @@ fn lines_that_end_with_a_bare_return() {
 fn text_in_an_encoding_that_was_not_named() {
     let sandbox = Sandbox::new();
     sandbox.feed("build f.mbs --match phrase", "张三\n").succeeds();
-    sandbox.feed("check f.mbs", b"\xd5\xc5\xc8\xfd\n").exits(1).says(&["--encoding"]);
+    let gbk = b"\xd5\xc5\xc8\xfd\n";
+    sandbox.feed("check --mask f.mbs", gbk).fails(&["--encoding"]).prints("");
+    sandbox.feed("check --mask f.mbs --encoding gbk", gbk).succeeds().prints("**\n");
+    sandbox.feed("check f.mbs --input lines", gbk).exits(1).says(&["--encoding"]);
+    sandbox.feed("check f.mbs", b"one stray \xff byte\n").exits(1).says(&["--encoding"]);
     for command in ["dedup", "build new.mbs", "check f.mbs"] {
         sandbox.feed(command, "a\0n\0n\0\n\0").fails(&["UTF-16", "--encoding"]).prints("");
     }
     sandbox.feed("dedup --input lines", "a\0n\0n\0\n").succeeds().prints("a\0n\0n\0\n");
+}
+
+#[test]
+fn binary_data_without_a_mark() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs", "ann\n").succeeds();
+    // What `brotli` makes of two short lines, and of a thousand equal ones.
+    let stored = b"\x8f\x03\x80\x61\x6e\x6e\x0a\x62\x6f\x62\x0a\x03";
+    let packed = b"\x1f\x7f\x3e\xf8\x1d\x09\x36\xae\xf0\x0d\x5f\x11\x95\x61\x63\x6f\xe9\x06\xa4\x50\x2e\x6d\x55\xca\x6b\x35\x00\x2f\xf0\xaf\x62\x03\xa0\x07";
+    let junk = Vec::from_iter((1..5000_u32).map(|at| (at.wrapping_mul(0x9e37_79b1) >> 24) as u8));
+    for (data, cause) in [
+        (&stored[..], "it is compressed with Brotli"),
+        (packed, "it is compressed with Brotli"),
+        (&junk, "binary data"),
+    ] {
+        for command in ["dedup", "dedup -z", "dedup --field a", "add f.mbs", "check -v f.mbs"] {
+            sandbox.feed(command, data).fails(&["standard input", cause]).prints("");
+        }
+        sandbox.write("data", data);
+        sandbox.run("dedup data").fails(&[cause]).prints("");
+        sandbox.feed("dedup --input lines", [data, b"\n"].concat()).exits(0);
+    }
+    sandbox.feed("dedup", "./a\0./b\0./a\0").fails(&["NUL", "-z"]).prints("");
+    // Latin-1, Shift JIS, Hive's delimiters, and colours in a terminal and on IRC.
+    let text =
+        b"caf\xe9\n\x93\xfa\x96\x7b\n1\x01a\x02\xe9\x03c\n\x1b[1m\x07\x08\x0f\x16\x1d\x1f\xff\n";
+    sandbox.feed("dedup", text).succeeds().prints(text);
 }
 
 #[test]

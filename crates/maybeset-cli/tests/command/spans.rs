@@ -52,7 +52,7 @@ fn a_mask_changes_only_the_field_and_keeps_the_record_well_formed() {
 "#,
             r#"{"n":NaN,"t":"666","u":{"t":"\u00e9\\ ** * ****\n***** \"!"}}
 {"u":{"t":"***"}}
-{"u":{"t":["********",666,"\u00e9 ***"]}}
+{"u":{"t":["********","***","\u00e9 ***"]}}
 "#,
         ),
     ] {
@@ -63,6 +63,47 @@ fn a_mask_changes_only_the_field_and_keeps_the_record_well_formed() {
     let array = sandbox.run("check --mask f.mbs --field t a.json").succeeds().text();
     let array: serde_json::Value = serde_json::from_str(&array).unwrap();
     assert_eq!(array, serde_json::json!([{"t": "a **"}, {"t": "b"}]));
+}
+
+#[test]
+fn every_value_of_a_repeated_name_is_looked_up() {
+    let sandbox = with_phrases();
+    sandbox.write("list", "free money\nmoney back\n测试\n😀\nsay \"hi\"\n666\n");
+    let clean = "{\"t\":\"a\",\"t\":\"b\",\"u\":{\"t\":\"a\"},\"u\":{\"t\":\"b\"}}\n";
+    for (field, record) in [
+        ("t", r#"{"t":"free money","t":"free money"}"#),
+        ("t", r#"{"t":"free money","t":"ok"}"#),
+        ("t", r#"{"t":"free money","n":NaN,"\u0074":"a free money","t":null}"#),
+        ("t", r#"{"t":1,"t":2,"t":3,"t":4,"t":["free money"],"t":""}"#),
+        ("u.t", r#"{"u":{"t":"free money","t":"ok"},"u":{"t":"free money"},"u.t":"ok"}"#),
+    ] {
+        let (record, check) = (format!("{record}\n"), format!("check f.mbs --field {field}"));
+        // The second half of a long batch may be parsed apart.
+        let records = clean.repeat(300) + &record + clean;
+        let run = |flags: &str| sandbox.feed(&format!("{check} {flags}"), &records);
+        run("--mask").succeeds().prints(records.replace("free money", "**********"));
+        run("-o").succeeds().prints("free money\n".repeat(record.matches("free").count()));
+        for exactly in ["", "--confirm list"] {
+            run(exactly).succeeds().prints(&record);
+            run(&format!("-v {exactly}")).succeeds().prints(clean.repeat(301));
+        }
+    }
+    let array = r#"[{"t":"free money","t":"ok"}]"#;
+    sandbox.feed("check -o f.mbs --field t", array).succeeds().prints("free money\n");
+    let table = "t,t\nfree money,ok\n";
+    sandbox.feed("check --mask f.mbs --field t", table).fails(&["both named"]).prints("");
+}
+
+#[test]
+fn only_the_last_value_of_a_repeated_name_is_stored() {
+    let (sandbox, record) = (Sandbox::new(), "{\"a\":1,\"b\":5,\"a\":2}\n");
+    sandbox.feed("build f.mbs --field a --kind counting --keys int", record).succeeds();
+    assert_eq!(sandbox.members("f.mbs", "1\n2\n"), "2\n");
+    sandbox.feed("dedup --field a", format!("{record}{{\"a\":2}}\n")).succeeds().prints(record);
+    let asked = "{\"a\":\"x\",\"a\":2,\"b\":5,\"a\":3}\n";
+    sandbox.feed("check f.mbs --field a --counts", asked).succeeds().prints(format!("1\t{asked}"));
+    sandbox.feed("build g.mbs --field a --field b", record).succeeds();
+    sandbox.feed("check g.mbs --field a --field b", asked).succeeds().prints(asked);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter};
 
 use crate::advice;
+use crate::blocks::{self, Block};
 use crate::message::Message;
 use crate::value::{Origin, Spelling, Value};
 
@@ -82,14 +83,14 @@ fn spaces(text: &[u8]) -> usize {
 
 /// Whether a line ends inside quotation marks, given whether it starts inside them.
 pub fn ends_in_quotes(line: &[u8], mut inside: bool, delimiters: &[u8], padded: bool) -> bool {
-    let padded = padded || delimiters.iter().any(|&delimiter| is_visible(delimiter));
+    let is_padded = || padded || delimiters.iter().any(|&delimiter| is_visible(delimiter));
     // A doubled mark closes the cell and opens it again.
     let mut reopens_at = 0;
     for at in memchr_iter(b'"', line) {
         if inside {
             (inside, reopens_at) = (false, at + 1);
         } else {
-            let before = line[..at].iter().rfind(|&&byte| !padded || byte != b' ');
+            let before = line[..at].iter().rfind(|&&byte| byte != b' ' || !is_padded());
             inside = at == reopens_at || before.is_some_and(|byte| delimiters.contains(byte));
         }
     }
@@ -123,7 +124,37 @@ impl Dialect {
         Self { padded: fits, ..padded }
     }
 
+    #[inline]
     pub fn split(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), Message> {
+        if !self.padded && self.split_plain(row, cells) {
+            Ok(())
+        } else {
+            self.split_any(row, cells)
+        }
+    }
+
+    /// Splits a row at every delimiter, and says whether that was right, as it has no quoting.
+    #[inline]
+    fn split_plain(self, row: &[u8], cells: &mut Vec<Cell>) -> bool {
+        cells.clear();
+        let mut start = 0;
+        for at in (0..row.len()).step_by(blocks::LEN) {
+            let block = Block::at(row, at);
+            if self.quotes && block.matching(|byte| byte == b'"') != 0 {
+                return false;
+            }
+            let mut delimiters = block.matching(|byte| byte == self.delimiter);
+            while delimiters != 0 {
+                let end = at + delimiters.trailing_zeros() as usize;
+                cells.push(Cell { text: start..end, is_quoted: false });
+                (start, delimiters) = (end + 1, delimiters & (delimiters - 1));
+            }
+        }
+        cells.push(Cell { text: start..row.len(), is_quoted: false });
+        true
+    }
+
+    fn split_any(self, row: &[u8], cells: &mut Vec<Cell>) -> Result<(), Message> {
         cells.clear();
         let around_quotes = |at| if is_visible(self.delimiter) { spaces(&row[at..]) } else { 0 };
         let mut start = 0;

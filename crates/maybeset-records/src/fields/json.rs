@@ -8,10 +8,14 @@ use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAcce
 use serde_json::value::RawValue;
 
 use super::header::Parsed;
+use super::json_scan;
 use crate::advice;
 use crate::json_constants::{CONSTANTS, standard_json};
 use crate::message::Message;
 use crate::value::{Origin, Spelling, Value};
+
+/// An object that has more wanted members than this is left to the full parser.
+const MAX_SCANNED: usize = 4;
 
 /// Each wanted field as it was given, and as names and indices with a dot before each.
 pub struct Paths {
@@ -39,6 +43,7 @@ impl Paths {
         }
         let search = |json: &[u8]| {
             self.found.fill(false);
+            values.iter_mut().for_each(|value| value.earlier.clear());
             let search = Search {
                 record: json,
                 paths: &self.dotted,
@@ -88,8 +93,11 @@ fn relocate(values: &mut [Value], standard: &[u8], record: &[u8]) {
     if standard.len() == record.len() {
         return;
     }
-    let shift = |offset: u32| {
-        let (mut ours, mut theirs) = (0, 0);
+    let (mut ours, mut theirs) = (0, 0);
+    let mut shift = |offset: u32| {
+        if (offset as usize) < ours {
+            (ours, theirs) = (0, 0);
+        }
         while ours < offset as usize && theirs < record.len() {
             let constant = CONSTANTS.iter().find(|(old, _)| record[theirs..].starts_with(old));
             let constant = constant.filter(|_| standard.get(ours) != record.get(theirs));
@@ -98,8 +106,11 @@ fn relocate(values: &mut [Value], standard: &[u8], record: &[u8]) {
         }
         theirs as u32
     };
-    for Value { origin: Origin { bytes, .. }, .. } in values {
-        *bytes = shift(bytes.start)..shift(bytes.end);
+    for Value { origin, earlier, .. } in values {
+        let origins = earlier.iter_mut().map(|value| &mut value.origin).chain([origin]);
+        for Origin { bytes, .. } in origins {
+            *bytes = shift(bytes.start)..shift(bytes.end);
+        }
     }
 }
 
@@ -163,7 +174,26 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn run(self, json: &[u8]) -> serde_json::Result<()> {
+    #[inline]
+    fn run(mut self, json: &[u8]) -> serde_json::Result<()> {
+        let (mut wanted, mut count) = ([(&json[..0], &json[..0]); MAX_SCANNED], 0);
+        let scanned = json_scan::members(json, |name, value| {
+            if self.wants(&json[name.clone()]) {
+                let value = &json[value];
+                (value.is_ascii() || str::from_utf8(value).is_ok()).then_some(())?;
+                *wanted.get_mut(count)? = (&json[name], value);
+                count += 1;
+            }
+            Some(())
+        });
+        match scanned {
+            Some(()) => wanted[..count].iter().try_for_each(|(name, value)| self.take(name, value)),
+            None => self.parse(json),
+        }
+    }
+
+    #[inline(never)]
+    fn parse(self, json: &[u8]) -> serde_json::Result<()> {
         let mut parser = serde_json::Deserializer::from_slice(json);
         parser.deserialize_any(self)?;
         parser.end()
@@ -172,8 +202,10 @@ impl Search<'_> {
     /// Whether a path goes on with this name. The name may have dots of its own, as in flattened logs.
     #[inline]
     fn follows(&self, path: &str, name: &[u8]) -> bool {
-        let rest = path.as_bytes()[self.depth + 1..].strip_prefix(name);
-        matches!(rest, Some([] | [b'.', ..]))
+        let rest = &path.as_bytes()[self.depth + 1..];
+        // Most names fail on their length, and the rest are too short for a call to compare them.
+        rest.get(name.len()).map_or(rest.len() == name.len(), |&next| next == b'.')
+            && rest.iter().zip(name).all(|(ours, theirs)| ours == theirs)
     }
 
     #[inline]
@@ -181,14 +213,16 @@ impl Search<'_> {
         self.paths.iter().any(|path| self.follows(path, name))
     }
 
-    fn take(&mut self, name: &[u8], value: &RawValue) -> serde_json::Result<()> {
-        let (json, depth) = (value.get().as_bytes(), self.depth + 1 + name.len());
+    fn take(&mut self, name: &[u8], json: &[u8]) -> serde_json::Result<()> {
+        let depth = self.depth + 1 + name.len();
         for (index, path) in self.paths.iter().enumerate() {
             if !self.follows(path, name) {
                 continue;
             }
             if depth == path.len() {
-                self.found[index] = true;
+                if std::mem::replace(&mut self.found[index], true) {
+                    self.values[index].set_aside();
+                }
                 copy(json, self.record, &mut self.values[index])?;
             } else if json == b"null" && !self.found[index] {
                 // Every field of a null is null.
@@ -238,7 +272,8 @@ impl<'de> Visitor<'de> for Search<'_> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
         while let Some(Text(name)) = members.next_key()? {
             if self.wants(&name) {
-                self.take(&name, members.next_value()?).map_err(Error::custom)?;
+                let value: &RawValue = members.next_value()?;
+                self.take(&name, value.get().as_bytes()).map_err(Error::custom)?;
             } else {
                 members.next_value::<IgnoredAny>()?;
             }
@@ -248,8 +283,9 @@ impl<'de> Visitor<'de> for Search<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
         for index in 0_usize.. {
-            let Some(item) = items.next_element()? else { break };
-            self.take(index.to_string().as_bytes(), item).map_err(Error::custom)?;
+            let Some(item) = items.next_element::<&RawValue>()? else { break };
+            self.take(index.to_string().as_bytes(), item.get().as_bytes())
+                .map_err(Error::custom)?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod cells;
 mod header;
 mod json;
+mod json_scan;
 mod log;
 mod table;
 
@@ -21,7 +22,7 @@ use crate::batch::{Batch, Row, slice, without_ending};
 use crate::message::{Message, Result, excerpt};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::value::{Origin, Spelling, Value};
-use crate::{advice, time};
+use crate::{advice, repeats, time};
 
 /// The most that is written around an element when it is printed in an array.
 const ARRAY_PUNCTUATION: usize = 4;
@@ -269,6 +270,14 @@ impl Fields {
                 time.map_err(|reason| format!("{} {reason}", excerpt(text)))?
             }
         };
+        if key.iter().any(|value| !value.earlier.is_empty())
+            && matches!(self.purpose, Purpose::Lookup { .. })
+            && let keys = repeats::keys(key)?
+            && !keys.is_empty()
+        {
+            batch.push_several(bytes.clone(), keys, line, time);
+            return Ok(());
+        }
         if !key.is_empty() && key.iter().all(|value| value.text.is_empty()) {
             batch.push_keyless(bytes.clone(), Row::EmptyKey);
             batch.empty_keys.record(|| Message::new(format_args!("{}:{line}", batch.source)));

@@ -1,7 +1,7 @@
 //! A list of hosts or URLs, in which each line may have any of the known syntaxes.
 
 use super::item::{Found, Item};
-use super::names::{Urls, is_ordinary};
+use super::names::{Urls, is_ordinary, plain_form};
 use super::zone::Zone;
 use super::{adblock, clash, hosts_file, plain, resolvers, zone};
 
@@ -63,6 +63,8 @@ impl Blocklist {
             if line.is_empty() || line.starts_with(['#', '!', ';']) || line.starts_with("// ") {
                 continue;
             }
+            // A defanged dot may have spaces around it.
+            let line = &*if line.contains(' ') { plain_form(line) } else { line.into() };
             if !SYNTAXES.iter().any(|syntax| (syntax.read)(self, line, found)) {
                 plain::read(self.urls, line, found);
             }

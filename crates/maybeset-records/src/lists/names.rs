@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use maybeset::integration::refanged;
 
 use super::item::{Found, Item, Reason, because};
+use crate::blocks::{self, Block};
 
 /// What a URL with a path is to the filter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,14 +39,18 @@ const LOCAL_NAMES: [&str; 9] = [
 #[inline]
 pub fn is_ordinary(name: &[u8]) -> bool {
     let [b'a'..=b'z' | b'0'..=b'9', .., b'a'..=b'z'] = name else { return false };
-    let (mut is_plain, mut has_dot, mut follows_dot) = (true, false, false);
-    for &byte in name {
-        let is_dot = byte == b'.';
-        is_plain &=
-            matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_') | (is_dot & !follows_dot);
-        (has_dot, follows_dot) = (has_dot | is_dot, is_dot);
+    let is_plain = |byte: u8| {
+        byte.is_ascii_lowercase() | byte.is_ascii_digit() | (byte == b'-') | (byte == b'_')
+    };
+    let (mut odd, mut all_dots, mut last_dots) = (0, 0, 0);
+    for at in (0..name.len()).step_by(blocks::LEN) {
+        let block = Block::at(name, at);
+        let dots = block.matching(|byte| byte == b'.');
+        let after_dots = dots << 1 | last_dots >> (blocks::LEN - 1);
+        odd |= block.matching(|byte| !is_plain(byte)) & (!dots | after_dots);
+        (all_dots, last_dots) = (all_dots | dots, dots);
     }
-    is_plain && has_dot
+    odd == 0 && all_dots != 0
 }
 
 /// The entry for a name or an address. A name without a dot covers a top-level domain, so it is one only
@@ -124,4 +129,18 @@ pub fn is_local(name: &str) -> bool {
     LOCAL_NAMES.iter().any(|local| name.eq_ignore_ascii_case(local))
         || name.starts_with("ip6-") && !name.contains('.')
         || is_sink(name)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_ordinary_name_has_a_dot_and_no_empty_label_at_any_length() {
+        for (before, after) in (1..40).flat_map(|before| (1..20).map(move |after| (before, after)))
+        {
+            for middle in [".", "-_0.", "", "..", ".A", ". ", ".é"] {
+                let name = ["a".repeat(before), middle.into(), "z".repeat(after)].concat();
+                assert_eq!(super::is_ordinary(name.as_bytes()), matches!(middle, "." | "-_0."));
+            }
+        }
+    }
 }

@@ -48,6 +48,18 @@ impl Unchecked {
         self.left.load(Relaxed) == 0
     }
 
+    /// Has every chunk checked again when it is next read.
+    pub(crate) fn forget(&self) {
+        for checked in self.layers.iter().flat_map(|(_, checked)| checked) {
+            // It is counted first, so that the count is never too low.
+            self.left.fetch_add(1, Relaxed);
+            if !checked.swap(false, Relaxed) {
+                self.left.fetch_sub(1, Relaxed);
+            }
+        }
+        self.swept.store(0, Relaxed);
+    }
+
     pub(crate) fn check_all(&self, store: &Store) -> Result<()> {
         self.check(store, 0, |layer, visit| {
             (0..layer.data.len()).step_by(CHUNK / 8).for_each(visit)

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{Mode, OFlags};
 
@@ -34,12 +35,24 @@ impl FileId {
 }
 
 /// When a file's contents or attributes last changed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct ChangeTime(i64, i64);
 
 impl ChangeTime {
     pub(crate) fn at(path: &Path) -> io::Result<Self> {
         path.metadata().map(|metadata| Self(metadata.ctime(), metadata.ctime_nsec()))
+    }
+
+    pub(super) fn of(file: &File) -> io::Result<Self> {
+        let status = rustix::fs::fstat(file)?;
+        Ok(Self(status.st_ctime, status.st_ctime_nsec as _))
+    }
+
+    /// How long before or after a time it is.
+    pub(crate) fn distance_to(self, time: SystemTime) -> Duration {
+        time.duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .abs_diff(Duration::from_nanos(self.nanos()))
     }
 
     /// It as one word, to be compared with another.
@@ -85,7 +98,7 @@ pub(crate) fn inode(file: &File) -> io::Result<u64> {
 /// from an earlier file with the same inode.
 pub(crate) fn birth(file: &File) -> u64 {
     let made = file.metadata().and_then(|metadata| metadata.created()).ok();
-    let since = made.and_then(|made| made.duration_since(std::time::UNIX_EPOCH).ok());
+    let since = made.and_then(|made| made.duration_since(UNIX_EPOCH).ok());
     since.map_or(0, |since| since.as_nanos() as u64)
 }
 

@@ -5,6 +5,8 @@
 
 mod boot;
 #[cfg(feature = "os")]
+mod cycles;
+#[cfg(feature = "os")]
 pub(crate) mod file;
 #[cfg(feature = "os")]
 mod mapping;
@@ -30,6 +32,8 @@ use std::time::SystemTime;
 
 pub(crate) use boot::Boot;
 #[cfg(feature = "os")]
+pub(crate) use cycles::cycles;
+#[cfg(feature = "os")]
 pub(crate) use mapping::map_anonymous;
 #[cfg(feature = "os")]
 pub use per_process::PerProcess;
@@ -50,6 +54,9 @@ pub(crate) trait Storage: Send + Sync {
 
     /// A number that every process has for this file, and that a copy is unlikely to share.
     fn inode(&self) -> u64;
+
+    #[cfg(feature = "os")]
+    fn change_time(&self) -> io::Result<file::ChangeTime>;
 
     fn len(&self) -> io::Result<u64>;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::file::FileId;
+use super::file::{ChangeTime, FileId};
 use super::{Mapping, Storage, mapping, overwritten};
 
 /// No filter starts with these bytes, and neither do the zeros of a detached file.
@@ -54,6 +54,10 @@ impl Storage for SharedFile {
 
     fn inode(&self) -> u64 {
         self.id.inode
+    }
+
+    fn change_time(&self) -> io::Result<ChangeTime> {
+        ChangeTime::of(&self.file)
     }
 
     fn len(&self) -> io::Result<u64> {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -61,21 +61,15 @@ pub fn keep_using(worker: &mut Worker, inserts: bool) {
 fn overwrite_while_used(order: &str) {
     for case in Case::EACH_KIND {
         let (folder, options) = (Folder::new(), case.options().capacity(3 * COMMON));
-        // Those with the same seed have the same settings.
-        let sources = [(1, 0), (2, 0), (3, 7), (4, 7), (5, 0), (6, 0), (7, 7)]
+        // The first two have the same settings.
+        let sources = [(1, 0), (2, 0), (3, 7)]
             .map(|(number, seed)| save(&folder, options.clone().seed(seed), number));
         cp(&sources[0], &folder.filter());
         let mut user = Process::start(case, &folder);
         user.ask("open-as-it-is");
         user.ask(order);
-        // A header that comes back in place within 0.1 s can go unseen, which is a stated limit. So only
-        // `cp` brings an earlier filter back here.
-        let rounds = [
-            (cp as fn(&Path, &Path), &[0, 1, 0, 2, 1, 2, 2][..]),
-            (write_in_place, &[3, 4, 5, 6, 6]),
-        ];
-        for (overwrite, order) in rounds {
-            for &source in order {
+        for overwrite in [cp, write_in_place] {
+            for source in [0, 1, 0, 2, 1, 2, 2] {
                 overwrite(&sources[source], &folder.filter());
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -125,6 +119,50 @@ fn an_idle_reader_is_not_fooled_when_its_filter_is_on_its_way_back() {
     assert_eq!(filter.contains(1).unwrap_err().code(), Code::Damaged);
     write_in_place(&first, &folder.filter());
     assert_holds(&filter, &keys(0..COMMON));
+}
+
+#[test]
+fn a_busy_reader_is_not_fooled_when_its_filter_is_on_its_way_back() {
+    // The larger file has its chunks checked only as they are read.
+    for (capacity, is_cut_short) in
+        [(3 * COMMON, false), (3 * COMMON, true), (4_000_000, false), (4_000_000, true)]
+    {
+        let (folder, common) = (Folder::new(), keys(0..COMMON));
+        let options = Options::new().kind(Kind::Bloom).capacity(capacity).rate(1e-6);
+        let [first, other] = [1, 2]
+            .map(|seed| std::fs::read(save(&folder, options.clone().seed(seed), seed)).unwrap());
+        std::fs::write(folder.filter(), &first).unwrap();
+        let file = File::options().write(true).open(folder.filter()).unwrap();
+        let filter = FilterFile::open_read_only(folder.filter()).unwrap();
+        let snapshot = filter.snapshot().unwrap();
+        assert_holds(&filter, &common);
+        assert!(common.iter().all(|key| snapshot.contains(key).unwrap()));
+        file.write_all_at(&other[..other.len() >> u8::from(is_cut_short)], 0).unwrap();
+        file.write_all_at(&first[..4096], 0).unwrap();
+        assert!(common[..100].iter().all(|key| !matches!(snapshot.contains(key), Ok(false))));
+        assert!(snapshot.contains_many(&common).is_err() && filter.contains_many(&common).is_err());
+        file.write_all_at(&first, 0).unwrap();
+        assert_holds(&filter, &common);
+    }
+}
+
+#[test]
+fn a_change_that_leaves_the_filter_as_it_was_fails_no_lookup() {
+    let folder = Folder::new();
+    let path = save(&folder, Case::Classic.options(), 1);
+    let snapshot = FilterFile::open_read_only(&path).unwrap().snapshot().unwrap();
+    std::thread::scope(|scope| {
+        let changer = scope.spawn(|| {
+            for mode in [0o600, 0o644].repeat(20) {
+                std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+                FilterFile::open(&path).unwrap().insert_many(&keys(0..10)).unwrap();
+            }
+        });
+        while !changer.is_finished() {
+            assert!(snapshot.contains(keys(0..1).remove(0)).unwrap());
+            assert!(!snapshot.contains_many(&keys(0..1000)).unwrap().contains(&false));
+        }
+    });
 }
 
 #[test]

@@ -57,15 +57,22 @@ pub fn run(
                 waiting.fill(true);
             }
         }
+        let (mut earlier, mut suspects) = (batch.earlier_keys().peekable(), Vec::new());
         for (row, record) in batch.selected(&waiting, true).filter(|&(row, _)| args.shows(row)) {
-            let suspect = match row {
-                Row::Keyed(index) if found[index] => Some(texts[index]),
-                _ => None,
-            };
-            if let Some(key) = suspect {
+            suspects.clear();
+            if let Row::Keyed(index) = row
+                && found[index]
+            {
+                while let Some((other, key)) = earlier.next_if(|key| key.0 <= index) {
+                    suspects.extend((other == index).then_some(key));
+                }
+                suspects.push(texts[index]);
+            }
+            for key in &suspects {
                 or_short_of_memory(exact.suspect(key), NO_MEMORY)?;
             }
-            hold(&mut held, suspect, if args.prints() { record } else { &[] }).context(NO_ROOM)?;
+            hold(&mut held, &suspects, if args.prints() { record } else { &[] })
+                .context(NO_ROOM)?;
         }
         Ok(ControlFlow::Continue(()))
     })?;
@@ -76,9 +83,13 @@ pub fn run(
     let mut held = BufReader::with_capacity(WRITE_SIZE, held);
     let (mut records, mut bytes) = (Vec::new(), 0);
     while !held.fill_buf()?.is_empty() {
-        let (suspect, record) = (take(&mut held)?, take(&mut held)?);
-        if let Some(key) = suspect {
-            if exact.is_confirmed(key)? == args.invert_match {
+        let mut is_confirmed = None;
+        while let Some(key) = take(&mut held)? {
+            is_confirmed = is_confirmed.max(Some(exact.is_confirmed(key)?));
+        }
+        let record = take(&mut held)?;
+        if let Some(is_confirmed) = is_confirmed {
+            if is_confirmed == args.invert_match {
                 continue;
             }
             selected += 1;
@@ -142,9 +153,9 @@ fn read_list(
     Ok(())
 }
 
-/// Writes the key that must be confirmed, if there is one, and the record, each after its length + 1.
-fn hold(held: &mut impl Write, suspect: Option<&[u8]>, record: &[u8]) -> io::Result<()> {
-    for bytes in [suspect, Some(record)] {
+/// Writes the keys that must be confirmed, a zero and the record. Each comes after its length + 1.
+fn hold(held: &mut impl Write, suspects: &[&[u8]], record: &[u8]) -> io::Result<()> {
+    for bytes in suspects.iter().copied().map(Some).chain([None, Some(record)]) {
         held.write_all(&bytes.map_or(0, |bytes| bytes.len() as u64 + 1).to_le_bytes())?;
         held.write_all(bytes.unwrap_or_default())?;
     }

@@ -17,18 +17,29 @@ pub fn run(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Res
     );
     let (mut matched, mut hint) = (0, None);
     input.for_each(filter, |batch| {
-        let texts = Vec::from_iter(batch.texts());
+        // The keys of each record lie together, from its place in `starts` on.
+        let (mut texts, mut starts) = (Vec::with_capacity(batch.len()), vec![0]);
+        let mut earlier = batch.earlier_keys().peekable();
+        for (index, last) in batch.texts().enumerate() {
+            while let Some((_, text)) = earlier.next_if(|key| key.0 == index) {
+                texts.push(text);
+            }
+            texts.push(last);
+            starts.push(texts.len());
+        }
         let matches = filter.matches(&texts)?;
-        let has_match = |index| matches.overlapping(index).next().is_some();
-        matched += (0..texts.len()).filter(|&index| has_match(index)).count();
+        let keys_of = |index: usize| starts[index]..starts[index + 1];
+        let has_match = |index| keys_of(index).any(|key| matches.overlapping(key).next().is_some());
+        matched += (0..batch.len()).filter(|&index| has_match(index)).count();
         hint = hint.take().or_else(|| batch.hint.clone());
         let (mut printed, mut ends) = (Vec::new(), vec![0]);
         if args.mask {
             output.prepare_for(batch);
-            for (row, record) in batch.selected(&vec![true; texts.len()], true) {
+            for (row, record) in batch.selected(&vec![true; batch.len()], true) {
                 match row {
                     Row::Keyed(index) if has_match(index) => {
-                        batch.mask(index, matches.covered(index), &mut printed);
+                        let covered = keys_of(index).map(|key| matches.covered(key));
+                        batch.mask(index, covered, &mut printed);
                     }
                     _ => printed.extend_from_slice(record),
                 }

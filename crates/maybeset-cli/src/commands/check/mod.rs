@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use maybeset::{Ability, Handle};
+use maybeset::{Ability, Handle, Keys};
 
 use crate::input::{Batch, Gathered, Input, Purpose, Reading, Row, Threads, Timing, with_keys};
 use crate::messages::{Overfull, say};
@@ -144,7 +144,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
-    with_keys(batch, |keys| filter.find(keys))
+    answers(batch, |keys| filter.find(keys))
+}
+
+/// Gives each record the greatest answer of any of its keys.
+fn answers<A: Copy + Ord>(
+    batch: &Batch,
+    ask: impl Fn(Keys<'_>) -> maybeset::Result<Vec<A>>,
+) -> maybeset::Result<Vec<A>> {
+    let mut answers = with_keys(batch, &ask)?;
+    let (records, earlier): (Vec<_>, Vec<_>) = batch.earlier_keys().unzip();
+    if !earlier.is_empty() {
+        for (index, answer) in records.into_iter().zip(Keys::with(&earlier, ask)?) {
+            answers[index] = answers[index].max(answer);
+        }
+    }
+    Ok(answers)
 }
 
 /// The records of a batch that are to be printed, and the number of its keys that they stand for.
@@ -197,7 +212,7 @@ fn give_hint(hint: Option<impl std::fmt::Display>) {
 fn print_counts(input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
     let mut selected = 0;
     let look_up = |batch: &Batch, Selection { records, count }: &mut Selection| {
-        let counts = with_keys(batch, |keys| filter.counts(keys))?;
+        let counts = answers(batch, |keys| filter.counts(keys))?;
         let found: Vec<bool> = counts.iter().map(|&count| count > 0).collect();
         *count = found.iter().filter(|&&found| found).count();
         records.clear();

@@ -14,10 +14,14 @@ impl Lengths {
         Self(1 << length >> 1)
     }
 
+    /// Added to the first length of an entry, it gives the entry the length `UNSPACED` too.
+    pub(super) const UNSPACED_FLAG: u8 = 0x80;
+
     /// Those of an entry. Under `url-prefix` it has two: its host's and its path's.
     #[inline(always)]
     pub(crate) fn of_entry([first, second]: [u8; 2]) -> Self {
-        Self::of(first).with(Self::of(second))
+        let unspaced = if first & Self::UNSPACED_FLAG == 0 { 0 } else { super::UNSPACED };
+        Self::of(first & !Self::UNSPACED_FLAG).with(Self::of(second)).with(Self::of(unspaced))
     }
 
     #[inline(always)]

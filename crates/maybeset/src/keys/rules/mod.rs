@@ -34,6 +34,8 @@ const IPV6: u8 = IPV4 + 1;
 const ROOT: u8 = IPV6 + 1;
 /// The length of a path that has a query or a route.
 const TAIL: u8 = ROOT + MAX_SEGMENTS + 1;
+/// A further length of a host that has letters of a script without spaces.
+const UNSPACED: u8 = TAIL + 1;
 
 /// The phrase length of a filter that is given none.
 pub const DEFAULT_PHRASE_LENGTH: u32 = 16;

@@ -249,7 +249,7 @@ impl FilterFile {
         loop {
             let lock = FileLock::take(&self.absolute, access)?;
             let mapped = self.mapped.load_full();
-            if mapped.id == lock.id && !mapped.is_outdated(&self.absolute)? {
+            if mapped.id == lock.id && !mapped.is_outdated()? {
                 return Ok((lock, mapped));
             }
             let successor = Mapped::of(&self.absolute, &self.path, self.writable)?;

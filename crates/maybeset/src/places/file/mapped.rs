@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::overlay::Overlay;
-use super::overwrite::KnownHeader;
+use super::overwrite::{KnownHeader, Meanwhile, Stamp, VERIFY_AT_ONCE};
 use crate::backend::{AsBackend, Backend, Properties, Trust};
 use crate::files::{Access, FileLock};
 use crate::keys::{Digest, Key, Keys, Match, with_slice};
@@ -28,9 +28,8 @@ pub(super) static PROPERTIES: Properties = Properties {
     has_checksums: true,
 };
 
-/// Files up to this size have every chunk checked when they are opened, which takes up to 3 ms. In larger
-/// ones a chunk is checked when it is first read.
-const VERIFY_ON_OPEN: u64 = 8 << 20;
+/// A lookup is made at most this often in a file that keeps changing, and is whole after each time.
+const MAX_ATTEMPTS: u32 = 4;
 
 /// The longest that a handle goes without looking at its path.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -79,19 +78,19 @@ impl Mapped {
     /// Opens the file without ever taking its lock. Messages call it `name`.
     pub(super) fn of(path: &Path, name: &Path, writable: bool) -> Result<Self> {
         let (opened, failed) = (sys::coarse_millis(), Error::io("open", path));
-        let changed = ChangeTime::at(path).map_err(&failed)?;
+        let stamp = Stamp::of(ChangeTime::at(path).map_err(&failed)?);
         let (file, id) = file::open(path, writable).map_err(&failed)?;
         let overlay =
-            if writable { Overlay::for_writer(&file) } else { Overlay::for_reader(&file, changed) };
+            if writable { Overlay::for_writer(&file) } else { Overlay::for_reader(&file) };
         let made = [file::inode(&file).map_err(&failed)?, file::birth(&file)];
         let file = SharedFile::new(file, id).map_err(Error::io("map", name))?;
         let store = Store::map(Box::new(file), writable, name, definition)?;
-        let known = KnownHeader::of(&store, changed);
+        let known = KnownHeader::of(&store, stamp);
         let len = store.file_len()?;
         store.check_settings(definition)?;
         store.check_structure(len)?;
         store.expect_flushed_keys(store.read_trailer()?)?;
-        let unchecked = if len <= VERIFY_ON_OPEN {
+        let unchecked = if len <= VERIFY_AT_ONCE {
             store.verify(&mut |_| {})?;
             Unchecked::default()
         } else {
@@ -124,7 +123,7 @@ impl Mapped {
             // `mv` leaves no mark, and guards must not go on believing a filter that gets no more keys.
             store.header().set(HeaderWord::Replaced, REPLACED);
         }
-        let was_overwritten = || old.known.is_overwritten(store).unwrap_or(true);
+        let was_overwritten = || old.known.is_overwritten(store, &old.unchecked).unwrap_or(true);
         let follows_overwrite = self.id == old.id && (old.follows_overwrite || was_overwritten());
         Self { follows_overwrite, ..self }
     }
@@ -133,11 +132,12 @@ impl Mapped {
     /// believed until this has passed.
     #[inline]
     pub(super) fn expect_same_filter(&self) -> Result<()> {
-        let store = self.filter.store();
-        match self.known.is_ours(store) {
-            true => Ok(()),
-            false => Err(Error::io("use", store.path())(sys::overwritten())),
-        }
+        if self.known.is_ours(self.filter.store()) { Ok(()) } else { Err(self.overwritten()) }
+    }
+
+    #[cold]
+    fn overwritten(&self) -> Error {
+        Error::io("use", self.filter.store().path())(sys::overwritten())
     }
 
     /// Runs `work`, and discards its result if the file was overwritten meanwhile.
@@ -147,23 +147,44 @@ impl Mapped {
         self.expect_same_filter().and(result)
     }
 
+    /// [`Self::with`] for a lookup, which holds no lock and may follow a long pause. It is repeated if the
+    /// file may have been overwritten and restored meanwhile.
+    #[inline]
+    fn look_up<T>(&self, mut work: impl FnMut(&Filter) -> Result<T>) -> Result<T> {
+        let (store, mut attempts) = (self.filter.store(), 0);
+        loop {
+            let stamp = self.known.stamp();
+            let result = work(&self.filter);
+            if self.known.has_stayed_ours(store, self.number) {
+                return result;
+            }
+            attempts += 1;
+            match self.known.since(stamp, (store, &self.unchecked), self.number)? {
+                Meanwhile::Overwritten => return Err(self.overwritten()),
+                Meanwhile::Unknown if attempts == 1 => {}
+                Meanwhile::Changed if attempts < MAX_ATTEMPTS => {}
+                _ => return result,
+            }
+        }
+    }
+
     #[inline]
     pub(super) fn find_one(&self, key: impl Key) -> Result<bool> {
-        self.with(|filter| {
+        self.look_up(|filter| {
             self.check_for_lookup(&[key.as_key()])?;
-            filter.find_typed(key)
+            filter.find_typed(&key)
         })
     }
 
     pub(super) fn find<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<()> {
-        self.with(|filter| {
+        self.look_up(|filter| {
             self.check_for_lookup(keys)?;
             filter.find_slice(keys, found)
         })
     }
 
     pub(super) fn find_matches(&self, keys: Keys<'_>) -> Result<Vec<Match>> {
-        self.with(|filter| {
+        self.look_up(|filter| {
             filter.store().matcher().matches(&keys.to_vec(), |digests, found| {
                 self.check_digests(digests)?;
                 filter.find_digests(digests, found)
@@ -172,7 +193,7 @@ impl Mapped {
     }
 
     pub(super) fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
-        self.with(|filter| {
+        self.look_up(|filter| {
             with_slice!(keys, |keys| self.check_for_lookup(keys))?;
             filter.counts(keys, counts)
         })
@@ -230,13 +251,13 @@ impl Mapped {
         self.overlay.wait_for_readers(RECHECK);
     }
 
-    /// Whether the file must be opened again, though it is still the one at `path`.
-    pub(super) fn is_outdated(&self, path: &Path) -> Result<bool> {
+    /// Whether the file must be opened again, though it is still the one at its path.
+    pub(super) fn is_outdated(&self) -> Result<bool> {
         let store = self.filter.store();
         // A mapping that has shown a change is not of a lower layer.
-        Ok(self.known.is_overwritten(store)?
+        Ok(self.known.is_overwritten(store, &self.unchecked)?
             || store.may_have_lost_moves()
-            || self.known.has_same_version(store) && self.overlay.may_have_moved(path))
+            || self.overlay.may_be_lower() && self.known.was_only_touched(store))
     }
 
     /// The [`PERIOD`] that it is now.
@@ -265,21 +286,16 @@ impl Mapped {
     /// answering.
     pub(super) fn is_replaced(&self, path: &Path) -> Result<bool> {
         let period = self.period();
-        if let Ok(changed) = ChangeTime::at(path) {
-            self.known.note_change_time(changed);
-        }
-        if self.is_outdated(path)? {
-            return Ok(true);
-        }
         let replaced = match FileId::at(path) {
             Err(error) if error.kind() == ErrorKind::NotFound && !self.is_marked_replaced() => {
                 false
             }
             id => id.map_err(Error::io("open", path))? != self.id,
         };
-        if !replaced {
-            self.checked_in.store(period, Relaxed);
+        if replaced || self.is_outdated()? {
+            return Ok(true);
         }
-        Ok(replaced)
+        self.checked_in.store(period, Relaxed);
+        Ok(false)
     }
 }

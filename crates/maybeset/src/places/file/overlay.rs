@@ -5,25 +5,23 @@
 //! first change until every reader must have looked, so lookups need no system call of their own.
 
 use std::fs::File;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::sys::file::ChangeTime;
 use crate::sys::mounts;
 
 pub(super) enum Overlay {
     /// The file is in none, or is known to have been in the upper layer for long enough.
     Settled,
-    /// The file may be in a lower layer. It had last changed at this time before it was opened.
-    Reader(ChangeTime),
+    /// The file may be in a lower layer. Copying it up moves its change time.
+    Reader,
     /// The file may have been copied up as late as this.
     Writer(Instant),
 }
 
 impl Overlay {
-    /// For a file that was just opened for lookups, given its change time from before that.
-    pub(super) fn for_reader(file: &File, changed: ChangeTime) -> Self {
-        if mounts::is_in_overlay(file) { Self::Reader(changed) } else { Self::Settled }
+    /// For a file that was just opened for lookups.
+    pub(super) fn for_reader(file: &File) -> Self {
+        if mounts::is_in_overlay(file) { Self::Reader } else { Self::Settled }
     }
 
     /// For a file that was just opened for changes.
@@ -32,9 +30,8 @@ impl Overlay {
         if is_new { Self::Writer(Instant::now()) } else { Self::Settled }
     }
 
-    /// Whether the file may have been copied up since a reader mapped it.
-    pub(super) fn may_have_moved(&self, path: &Path) -> bool {
-        matches!(self, Self::Reader(then) if ChangeTime::at(path).is_ok_and(|now| now != *then))
+    pub(super) fn may_be_lower(&self) -> bool {
+        matches!(self, Self::Reader)
     }
 
     /// Waits until readers that look at the path once in each `period` have seen the copy.

@@ -100,6 +100,10 @@ impl Storage for Recorded<SharedFile> {
         self.inner.inode()
     }
 
+    fn change_time(&self) -> io::Result<crate::sys::file::ChangeTime> {
+        self.inner.change_time()
+    }
+
     fn len(&self) -> io::Result<u64> {
         self.inner.len()
     }

@@ -83,7 +83,7 @@ fn a_false_positive_on_a_top_level_domain_blocks_nothing() {
     assert_eq!(found, [false, false, true]);
 }
 
-const IN_TEXT: [&str; 38] = [
+const IN_TEXT: [&str; 45] = [
     "query[A] bad.example from 192.0.2.1",
     r#"{"host":"bad.example"}"#,
     r#"{"url":"https:\/\/www.bad.example\/a"}"#,
@@ -111,6 +111,13 @@ const IN_TEXT: [&str; 38] = [
     "see http://%62ad.example/ now",
     "C2 at hxxps://bad[.]example/x, sadly",
     "bad(dot)example",
+    "bad [.] example",
+    "C2 at hxxp://www (dot) bad [ . ] example/x, sadly",
+    "bad.example [.] Then more",
+    "GET /r?u=https%253A%252F%252Fbad%252Eexample%252F HTTP/1.1",
+    "GET /r?u=https%25253A%25252F%25252Fbad.example HTTP/1.1",
+    r#"{"log":"{\"m\":\"see\\nbad.example\"}"}"#,
+    "<a href=bad&amp;#46;example>",
     "Besuche Bücher.example!",
     "看 例え.test 吧",
     r#"{"m":"see b\u00fccher.example"}"#,
@@ -141,6 +148,42 @@ fn a_record_that_is_not_one_host_is_searched() {
                 "https://ok.test/?u=bad.example",
             ],
         );
+    }
+}
+
+#[test]
+fn a_name_in_a_script_without_spaces_is_found_among_other_such_letters() {
+    for rule in [MatchRule::Domain, MatchRule::UrlPrefix] {
+        let entries =
+            ["例子.中国", "xn--r8jz45g.test", "bad.公司", "我的site.example", "ตัวอย่าง.ไทย"];
+        expect(
+            options(rule),
+            &entries,
+            &[
+                "请访问例子.中国领取",
+                "请访问www.例子.中国领取.谢谢",
+                "1.请访问例子[.]中国/a",
+                "看https://例子.中国吧",
+                "看 例子。中国 吧",
+                "これは例え.testです",
+                "これは例え。testです",
+                "去bad.公司看看",
+                "这是我的site.example啊",
+                "ดูที่ตัวอย่าง.ไทยนะครับ",
+                &format!("{0}例子.中国{0}", "很长".repeat(2000)),
+            ],
+            &[
+                "请访问子.中国领取",
+                "例子.中文",
+                "https://坏例子.中国/",
+                "notbad.公司吧",
+                "举个例子。中国很大",
+            ],
+        );
+        let filter = holding(Kind::Static, options(rule), &entries);
+        assert_eq!(filter.mask("请访问www.例子.中国领取").unwrap(), "请访问*********领取");
+        let filter = holding(Kind::Static, options(rule).allow(["例子.中国"]), &["坏例子.中国"]);
+        assert!(filter.contains("坏例子.中国").unwrap());
     }
 }
 
@@ -227,6 +270,8 @@ fn a_prefix_covers_the_subdomains_and_the_paths_below_it() {
             "at hxxp://bad[.]example/kit/a[.]php now",
             "[a](http://192.0.2.7/a(b))",
             "GET https://ok.test/?u=https%3A%2F%2Fbad.example%2Fkit%2Fa",
+            "GET https://ok.test/?u=https%253A%252F%252Fbad.example%252Fkit%252Fa",
+            "at bad [.] example/kit now",
             "GET https://ok.test/?u=https://bad.example/kit&x=1",
             r#"{"u":"https://docs.example/d?id\u003d5"}"#,
         ],

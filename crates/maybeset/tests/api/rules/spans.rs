@@ -124,6 +124,19 @@ fn a_scanner_finds_what_is_found_in_the_whole_text_however_it_is_cut() {
 }
 
 #[test]
+fn a_scanner_waits_for_a_dot_that_stands_between_spaces() {
+    let filter = holding(Kind::Static, options(MatchRule::Domain), &["bad.example"]);
+    let mut scanner = Scanner::new(&filter).unwrap();
+    for name in ["bad [.] example", "a (dot) bad [ . ]example", "bad{ dot } example"] {
+        let pieces = format!("go to {name} (or not) now");
+        let pieces = pieces.split_inclusive(|_| true);
+        let shown = String::from_iter(pieces.map(|piece| scanner.feed(piece).unwrap().text));
+        assert_eq!(shown, format!("go to {} (or not) ", "*".repeat(name.len())));
+        assert_eq!(scanner.finish().unwrap().text, "now");
+    }
+}
+
+#[test]
 fn a_scanner_gets_through_a_long_run_without_a_break() {
     let filter = holding(Kind::Static, options(MatchRule::Phrase), &["free money"]);
     let mut scanner = Scanner::new(&filter).unwrap();

@@ -2,12 +2,23 @@
 //!
 //! Version 1 reads every key as one host, URL or mail address, and takes any of those for an entry.
 
-use super::super::{IPV4, Lengths, Place, Rule};
+use super::super::{IPV4, Lengths, MAX_LABELS, Place, Rule};
 use super::host::{self, Parts, Sort};
-use super::{defang, search};
+use super::{defang, search, unspaced};
 
 pub(super) fn entry(rule: Rule, key: &[u8], text: &mut Vec<u8>) -> Result<u8, String> {
     let key = host::trimmed(key);
+    // Nearly every entry of a long list is a plain name, and the general way would give the same.
+    if let Some((name, b"")) = search::ordinary(key)
+        && let labels = 1 + name.iter().filter(|&&byte| byte == b'.').count()
+        && (2..=usize::from(MAX_LABELS)).contains(&labels)
+    {
+        text.clear();
+        text.extend(name.iter().map(u8::to_ascii_lowercase));
+        if !unspaced::is_in(text) {
+            return Ok(labels as u8);
+        }
+    }
     if rule.version == 1 {
         let host = Parts::of_entry(key).host;
         let sort = host::spell(host.strip_prefix(b".").unwrap_or(host), text);
@@ -51,8 +62,9 @@ pub(super) fn listed_host<'a>(
             _ => Err("it is a range of addresses, and an entry matches only one".into()),
         };
     }
+    let flagged = if unspaced::is_in(text) { length | Lengths::UNSPACED_FLAG } else { length };
     if url_hosts {
-        return Ok((length, parts.rest));
+        return Ok((flagged, parts.rest));
     }
     if !parts.is_url && parts.before.len() > 1 {
         return Err("it is one mail address, not a whole host; write @ and the host alone".into());
@@ -63,7 +75,7 @@ pub(super) fn listed_host<'a>(
     if length == 1 && !is_wild {
         return Err("it has no dot; to cover a top-level domain, write it as in *.zip".into());
     }
-    Ok((length, parts.rest))
+    Ok((flagged, parts.rest))
 }
 
 /// Says whether the key was searched.

@@ -14,6 +14,7 @@ mod phrase;
 mod prefix;
 mod search;
 mod text;
+mod unspaced;
 mod url;
 mod words;
 
@@ -23,6 +24,9 @@ use escapes::{Escapes, Unescaped};
 
 use super::{Lengths, Place, Rule};
 use crate::types::MatchRule;
+
+/// A URL in the query of another is escaped once more, and a mail gateway or a log may add a further level.
+const MAX_ESCAPINGS: usize = 4;
 
 /// Room to work in, kept from one key to the next.
 #[derive(Default)]
@@ -79,7 +83,8 @@ impl Rule {
         if self.as_written(key, held, scratch, &mut visit)
             && let Some(unescaped) = self.unescaped(key)
         {
-            self.as_unescaped(&unescaped, held, scratch, &mut visit);
+            let levels = if self.name == MatchRule::Phrase { 1 } else { MAX_ESCAPINGS };
+            self.as_unescaped(&unescaped, levels, held, scratch, &mut visit);
         }
     }
 
@@ -103,17 +108,25 @@ impl Rule {
         self.name == MatchRule::Phrase
     }
 
+    /// Reads up to this many `levels` of escapes, and the text after each.
     #[inline(never)]
     fn as_unescaped(
         self,
         key: &Unescaped,
+        levels: usize,
         held: Lengths,
         scratch: &mut Scratch,
         visit: &mut dyn FnMut(&[u8], Place),
     ) {
-        self.as_written(&key.text, held, scratch, |text, place| {
+        let mut visit = |text: &[u8], place: Place| {
             visit(text, place.moved(|start| key.start(start), |end| key.end(end)));
-        });
+        };
+        self.as_written(&key.text, held, scratch, &mut visit as &mut dyn FnMut(&[u8], Place));
+        if levels > 1
+            && let Some(inner) = self.unescaped(&key.text)
+        {
+            self.as_unescaped(&inner, levels - 1, held, scratch, &mut visit);
+        }
     }
 
     #[inline]

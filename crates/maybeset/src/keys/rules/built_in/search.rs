@@ -10,13 +10,13 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::super::{IPV4, IPV6, Lengths, Rule};
-use super::defang;
+use super::super::{IPV4, IPV6, Lengths, Rule, UNSPACED};
 use super::fold::{Class, class, first_char, is_invisible};
 use super::host::{self, Parts, Sort, is_plain, range_in};
+use super::{defang, unspaced};
 
 /// Keeps a copy as long as its text, and counts as nothing. It is never a byte of UTF-8.
-const FILLER: u8 = 0xff;
+pub(super) const FILLER: u8 = 0xff;
 /// No host is longer, whatever its script.
 const MAX_NAME_BYTES: usize = 2048;
 
@@ -48,7 +48,8 @@ pub(super) fn hosts(
     let sorts = bare.iter().fold(0, |sorts, &byte| sorts | SORTS[usize::from(byte)]);
     let is_text = sorts & SPACING != 0 || matches!(bare, [b'{' | b'"', ..]);
     // With that option, a key with spaces can be an entry, and must then match itself.
-    let plain = (!is_text || rule.url_hosts).then(|| defang::refanged(bare));
+    let plain = (!is_text || rule.url_hosts || defang::takes_every_space(bare))
+        .then(|| defang::refanged(bare));
     let whole = plain.as_deref().map(|plain| (plain, Parts::of_key(plain)));
     let is_one =
         |parts: &Parts<'_>| parts.is_all_there_is() && (parts.is_url || is_tidy(parts.host));
@@ -60,7 +61,8 @@ pub(super) fn hosts(
                 visit(text, found);
             }
         };
-        Search { held, text, visit: &mut visit }.all(key, sorts & WIDE != 0);
+        Search { held, is_excusing: rule.is_excusing, text, visit: &mut visit }
+            .all(key, sorts & WIDE != 0);
     }
     let Some((plain, Parts { host, rest, is_url, .. })) = whole else { return is_searched };
     if let Some(sort) =
@@ -80,7 +82,7 @@ pub(super) fn hosts(
 /// The host and the path of a key that is plainly one host name, or one web address without a user or a port.
 /// Nearly every key of a long list is, and the general way would give the same.
 #[inline]
-fn ordinary(key: &[u8]) -> Option<(&[u8], &[u8])> {
+pub(super) fn ordinary(key: &[u8]) -> Option<(&[u8], &[u8])> {
     let url = key.strip_prefix(b"https://").or_else(|| key.strip_prefix(b"http://"));
     let (host, path) = match url {
         Some(url) => url.split_at(memchr::memchr(b'/', url).unwrap_or(url.len())),
@@ -144,6 +146,7 @@ fn is_label(byte: &&u8) -> bool {
 
 struct Search<'a, V> {
     held: Lengths,
+    is_excusing: bool,
     text: &'a mut Vec<u8>,
     visit: &'a mut V,
 }
@@ -151,22 +154,56 @@ struct Search<'a, V> {
 impl<V: FnMut(&mut Vec<u8>, Found)> Search<'_, V> {
     #[inline(never)]
     fn all(&mut self, key: &[u8], is_wide: bool) {
-        if !is_wide && defang::marks(key).next().is_none() {
+        if !is_wide && defang::tight_marks(key).next().is_none() {
             self.names(key);
         } else {
-            // In `请访问bad.example。ok` the name may or may not have the Han letters and the wide dot.
-            let (view, [has_wide_dots, has_unspaced]) = narrowed(key, [false; 2]);
-            self.names(&view);
-            if has_wide_dots {
-                self.names(&narrowed(key, [true, false]).0);
-            }
-            if has_unspaced {
-                self.names(&narrowed(key, [false, true]).0);
+            self.disguised_names(key, false);
+            // In `bad.example [.] Then` the name may or may not go on.
+            if !defang::marks(key).eq(defang::tight_marks(key)) {
+                self.disguised_names(key, true);
             }
         }
         self.unusual_urls(key);
         if self.held.has(IPV6) {
             self.ipv6_addresses(key);
+        }
+    }
+
+    /// In `请访问bad.example。ok` the name may or may not have the Han letters and the wide dot.
+    fn disguised_names(&mut self, key: &[u8], spaced_marks: bool) {
+        let view = |keeps| narrowed(key, keeps, spaced_marks);
+        let (plain, [has_wide_dots, has_unspaced]) = view([false; 2]);
+        self.names(&plain);
+        if has_wide_dots {
+            self.names(&view([true, false]).0);
+        }
+        if has_unspaced && self.held.has(UNSPACED) {
+            self.unspaced_names(key, view([true; 2]).0);
+        }
+        if has_unspaced {
+            self.names(&view([false, true]).0);
+        }
+    }
+
+    /// The names that have letters of a script without spaces, and may touch other such letters.
+    fn unspaced_names(&mut self, key: &[u8], mut view: Vec<u8>) {
+        // A wide dot before such a letter ends a sentence, unless the name stands alone.
+        let ends_sentence = |&dot: &usize| {
+            !key[dot].is_ascii() && unspaced::starts(&key[dot + first_char(&key[dot..]).1..])
+        };
+        let stops = Vec::from_iter(memchr::memchr_iter(b'.', &view).filter(ends_sentence));
+        if !stops.is_empty() {
+            self.names(&view);
+        }
+        stops.into_iter().for_each(|dot| view[dot..dot + '。'.len_utf8()].fill(b' '));
+        let (view, is_excusing) = (&view[..], self.is_excusing);
+        for run in runs(view) {
+            // Where a URL's host starts is known, and an exception must not excuse a longer name.
+            let follows_scheme = view[..run.start].ends_with(b"//");
+            let run = &view[run];
+            let first_dot = memchr::memchr(b'.', run).unwrap_or(0);
+            let may_start = |at| !is_excusing && (!follows_scheme || at > first_dot);
+            unspaced::readings(run, may_start, |name| self.name(view, &run[name]));
         }
     }
 
@@ -177,21 +214,9 @@ impl<V: FnMut(&mut Vec<u8>, Found)> Search<'_, V> {
     }
 
     fn names(&mut self, view: &[u8]) {
-        let mut done = 0;
-        while let Some(dot) = memchr::memchr(b'.', &view[done..]).map(|at| done + at) {
-            let start = dot - view[done..dot].iter().rev().take_while(is_label).count();
-            let mut end = dot;
-            while let [b'.', rest @ ..] = &view[end..]
-                && let label @ 1.. = rest.iter().take_while(is_label).count()
-            {
-                end += 1 + label;
-            }
-            done = end.max(dot + 1);
-            // What comes before an `@` is a user.
-            if end > dot && view.get(end) != Some(&b'@') {
-                let start = start.max(end.saturating_sub(MAX_NAME_BYTES));
-                self.name(view, &view[start..end]);
-            }
+        for run in runs(view) {
+            let start = run.start.max(run.end.saturating_sub(MAX_NAME_BYTES));
+            self.name(view, &view[start..run.end]);
         }
     }
 
@@ -281,6 +306,30 @@ impl<V: FnMut(&mut Vec<u8>, Found)> Search<'_, V> {
     }
 }
 
+/// The runs of labels with dots between them.
+#[inline]
+fn runs(view: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut done = 0;
+    std::iter::from_fn(
+        #[inline(always)]
+        move || loop {
+            let dot = done + memchr::memchr(b'.', &view[done..])?;
+            let start = dot - view[done..dot].iter().rev().take_while(is_label).count();
+            let mut end = dot;
+            while let [b'.', rest @ ..] = &view[end..]
+                && let label @ 1.. = rest.iter().take_while(is_label).count()
+            {
+                end += 1 + label;
+            }
+            done = end.max(dot + 1);
+            // What comes before an `@` is a user.
+            if end > dot && view.get(end) != Some(&b'@') {
+                return Some(start..end);
+            }
+        },
+    )
+}
+
 fn without_filler(name: &[u8]) -> Vec<u8> {
     name.iter().copied().filter(|&byte| byte != FILLER).collect()
 }
@@ -297,7 +346,7 @@ fn is_wide_dot(char: char) -> bool {
 
 /// A copy in which every byte above ASCII belongs to a label, and whether the text has wide dots and letters
 /// that other words touch. `keeps` says which of those two are part of a name.
-fn narrowed(key: &[u8], keeps: [bool; 2]) -> (Vec<u8>, [bool; 2]) {
+fn narrowed(key: &[u8], keeps: [bool; 2], spaced_marks: bool) -> (Vec<u8>, [bool; 2]) {
     let (mut view, mut has, mut at) = (key.to_vec(), [false; 2], 0);
     while let Some(skipped) = key[at..].iter().position(|byte| !byte.is_ascii()) {
         let (char, len) = first_char(&key[at + skipped..]);
@@ -314,8 +363,12 @@ fn narrowed(key: &[u8], keeps: [bool; 2]) -> (Vec<u8>, [bool; 2]) {
             _ => {}
         }
     }
-    for (mark, meaning) in defang::marks(key) {
+    let write = |(mark, meaning): (Range<usize>, &[u8])| {
         if meaning == b"." { write_dot(&mut view[mark]) } else { view[mark].fill(b' ') }
+    };
+    match spaced_marks {
+        true => defang::marks(key).for_each(write),
+        false => defang::tight_marks(key).for_each(write),
     }
     (view, has)
 }
@@ -335,8 +388,17 @@ pub(super) fn ends_url(char: char) -> bool {
     }
 }
 
-/// The start of the last word of running text, which may yet grow.
+/// The start of the last word of running text, which may yet grow, or of those that marks may join to it.
 pub(super) fn settled(text: &str) -> usize {
     let is_symbol = |char: char| !char.is_ascii() && !is_wide_dot(char) && ends_url(char);
-    text.trim_end_matches(|char: char| !char.is_whitespace() && !is_symbol(char)).len()
+    let word_before = |end: usize| {
+        text[..end].trim_end_matches(|char: char| !char.is_whitespace() && !is_symbol(char)).len()
+    };
+    let mut start = word_before(text.len());
+    while text[..start].ends_with(|char: char| char.is_ascii_whitespace())
+        && defang::may_take_space(text.as_bytes(), start - 1)
+    {
+        start = word_before(start - 1);
+    }
+    start
 }
