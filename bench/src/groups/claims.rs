@@ -1,6 +1,6 @@
 //! `claims`: the default `dedup` on a server, which claims and commits, against `--claim-first`.
 //!
-//! Each run makes a new filter. The client and the server share the two cores.
+//! With `--output`, a run holds all its keys until it ends. Each run makes a new filter. The client and the server share the two cores.
 
 use anyhow::Result;
 
@@ -12,6 +12,7 @@ use crate::job::{Job, Usage};
 use crate::log::{Lines, Log};
 use crate::ratio::Ratio;
 use crate::rounds::turns;
+use crate::scratch::ScratchFile;
 use crate::table::Table;
 
 pub fn run(args: &Args) -> Result<()> {
@@ -30,20 +31,26 @@ pub fn run(args: &Args) -> Result<()> {
 fn rows(table: &mut Table, work: &str, locator: &str, lines: u64, args: &Args) -> Result<()> {
     let log = Log::write(Lines::Urls, lines, args.keep_data)?;
     let default = Job::maybeset("dedup").arg(log.path()).arg("--state").arg(locator);
-    let jobs = [default.clone(), default.arg("--claim-first")];
+    let file = ScratchFile::new("claimed.txt", false)?;
+    let (first, to_file) =
+        (default.clone().arg("--claim-first"), default.clone().arg("--output").arg(&file.path));
+    let jobs = [default, first, to_file];
     let delete = || Job::maybeset("delete").arg(locator).time(&mut Usage::default());
     let output = output_row(work, &jobs[0], log.lines, log.distinct)?;
     delete()?;
-    let mut usages: [Usage; 2] = Default::default();
+    let mut usages: [Usage; 3] = Default::default();
     for round in 0..args.rounds {
         for turn in turns(round, jobs.len()) {
             jobs[turn].time(&mut usages[turn])?;
             delete()?;
+            file.remove()?;
         }
     }
-    let [default, first] = &usages;
-    let ratio = Ratio::Cost.cell(&default.seconds, &first.seconds);
-    table.row([format!("{work}: time"), default.time(), first.time(), ratio]);
+    let [default, first, to_file] = &usages;
+    for (name, usage) in [("time", default), ("with --output", to_file)] {
+        let ratio = Ratio::Cost.cell(&usage.seconds, &first.seconds);
+        table.row([format!("{work}: {name}"), usage.time(), first.time(), ratio]);
+    }
     table.row(output);
     Ok(())
 }

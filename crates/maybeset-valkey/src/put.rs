@@ -1,4 +1,4 @@
-//! Storing and claiming keys: the earlier layers are asked, and a script then deals with the last.
+//! Storing and claiming keys: the earlier layers are asked, and a script or the module then deals with the last.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use maybeset::{Claimed, Code, Error, Keys, Kind};
 use redis::Value;
 
 use crate::find::{LayerLookup, by_shard, probes};
-use crate::request::Request;
+use crate::request::{Request, is_unavailable};
 use crate::scripts;
 use crate::session::{Abort, MOST_PROBES, Session};
 use crate::version::{IndexedLayer, LENGTHS, Version};
@@ -16,7 +16,7 @@ use crate::version::{IndexedLayer, LENGTHS, Version};
 /// For how long inserts come with fingerprints after a shard has asked for them.
 const EXPECT_CLAIMS: Duration = Duration::from_secs(5);
 
-/// What a script says in place of its answers.
+/// What a shard says in place of its answers.
 const LAYERS_CHANGED: i64 = 0;
 const NEEDS_FINGERPRINTS: i64 = -2;
 const TOO_MANY_CLAIMS: i64 = -3;
@@ -53,6 +53,9 @@ struct ShardBatch {
     /// The keys that were found in earlier layers, which count as stored once that call is answered.
     found: Vec<usize>,
 }
+
+/// A batch's index, its shard's last layer, and how many of its keys go there in one command.
+type Call = (usize, IndexedLayer, usize);
 
 /// The keys of one call, and what is known of them so far.
 struct Work<'a> {
@@ -181,67 +184,97 @@ impl Session {
         Ok(true)
     }
 
-    /// The call that takes the first `count` keys of a batch to its shard's last layer.
+    /// The command for a call. `call.lua` and the module read the same arguments.
     fn request(
         &self,
         version: &Version,
         work: &Work<'_>,
-        (batch, last, count): (&ShardBatch, IndexedLayer, usize),
+        (batch, last, count): Call,
         by_module: bool,
     ) -> Request {
-        let per_key = last.layer.probes();
+        let (batch, per_key) = (&work.batches[batch], last.layer.probes());
         let digests = || batch.keys[..count].iter().map(|&key| work.digests[key]);
         let (probes, mut keys) = probes(version, (batch.shard, &last), digests(), 0..per_key);
         let expects_claims = self.met_claims.is_some_and(|met| met.elapsed() < EXPECT_CLAIMS);
-        let fingerprints: Option<Vec<_>> = match work.action {
-            Action::Insert | Action::InsertIfAbsent if !expects_claims => None,
-            Action::Commit(_) => Some(Vec::new()),
-            _ => Some(digests().map(fingerprint).collect()),
+        let (code, id, lease) = match work.action {
+            Action::Insert => (b'i', None, 0),
+            Action::InsertIfAbsent => (b'a', None, 0),
+            Action::Claim { id, lease, .. } => (b'h', Some(id), lease),
+            Action::Commit(id) => (if count < batch.keys.len() { b'c' } else { b'l' }, Some(id), 0),
         };
-        if fingerprints.is_some() {
+        let names_claims = expects_claims || id.is_some();
+        let limit = version.spec.limit(&last.layer, last.index);
+        let numbers = [limit, self.calls, id.map_or(0, |id| id.number), lease];
+        let mut call = vec![code, names_claims.into(), per_key as u8];
+        call.extend(numbers.iter().flat_map(|&number| (number as f64).to_le_bytes()));
+        match id {
+            Some(id) => call.extend(id.holder.to_string().bytes()),
+            None => call.extend([0; 32]),
+        }
+        if names_claims {
             keys.splice(..0, version.claim_keys(batch.shard));
-        }
-        let is_claim = matches!(work.action, Action::Claim { .. });
-        let script = if is_claim { &scripts::CLAIM } else { &scripts::PUT };
-        let request = Request::loaded(script, &version.states[batch.shard], &keys)
-            .arg(&self.shard(batch.shard).listed)
-            .arg(last.fill_field())
-            .arg(version.spec.limit(&last.layer, last.index))
-            .arg(format!("receipt:{}", self.id))
-            .arg(self.calls)
-            .arg(per_key)
-            .arg(by_module)
-            .arg(probes.packed)
-            .arg(fingerprints.as_deref().map(<[_]>::as_flattened));
-        match work.action {
-            Action::Insert | Action::InsertIfAbsent if fingerprints.is_none() => request,
-            Action::Insert => request.arg("insert"),
-            Action::InsertIfAbsent => request.arg("if_absent"),
-            Action::Claim { id, lease, .. } => {
-                request.arg((id.holder.to_string(), id.number, lease))
-            }
-            Action::Commit(id) => {
-                request.arg(("commit", id.holder.to_string(), id.number, count == batch.keys.len()))
+            if !matches!(work.action, Action::Commit(_)) {
+                digests().for_each(|digest| call.extend(fingerprint(digest)));
             }
         }
+        let (layers, receipt) = (&self.shard(batch.shard).listed, format!("receipt:{}", self.id));
+        let arguments = (call, probes.packed, layers, last.fill_field(), receipt);
+        let (command, script) = match work.action {
+            Action::Claim { .. } => ("MAYBESET.CLAIM", &scripts::CLAIM),
+            _ => ("MAYBESET.ADD", &scripts::PUT),
+        };
+        let state = &version.states[batch.shard];
+        if by_module {
+            let request = Request { writes: true, ..Request::at(state.slot, command) };
+            request.arg(arguments).arg(&state.text).keys(&keys)
+        } else {
+            Request::loaded(script, state, &keys).arg(arguments)
+        }
+    }
+
+    /// Sends the calls to the module if there is one, and otherwise to the scripts.
+    fn send_calls(
+        &mut self,
+        version: &Version,
+        work: &Work<'_>,
+        calls: &[Call],
+        by_module: bool,
+    ) -> Result<Vec<Value>, Abort> {
+        let requests = calls.iter().map(|&call| self.request(version, work, call, by_module));
+        let mut replies = self.round(requests.collect())?;
+        if by_module && replies.iter().any(is_unavailable) {
+            // The module may have run an earlier attempt, so the script must get the call under the same number.
+            self.do_without_module();
+            let (again, refused): (Vec<Call>, Vec<_>) = calls
+                .iter()
+                .copied()
+                .zip(&mut replies)
+                .filter(|(_, reply)| is_unavailable(reply))
+                .unzip();
+            for (place, reply) in
+                refused.into_iter().zip(self.send_calls(version, work, &again, false)?)
+            {
+                *place = reply;
+            }
+        }
+        Ok(replies)
     }
 
     fn put_in_last_layers(&mut self, version: &Version, work: &mut Work<'_>) -> Result<(), Abort> {
         let by_module = self.has_module()?;
         self.calls += 1;
-        let (mut requests, mut calls) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
         for (index, batch) in work.batches.iter().enumerate() {
             let last = self.shard(batch.shard).layers.last();
             if let Some(&last) = last.filter(|last| last.layer.role >= batch.role)
                 && (batch.needs_request || !batch.keys.is_empty())
             {
                 let count = batch.keys.len().min(MOST_PROBES / last.layer.probes() as usize);
-                requests.push(self.request(version, work, (batch, last, count), by_module));
                 calls.push((index, last, count));
             }
         }
         let writes_sent = self.nodes.writes_sent;
-        let replies = self.round(requests);
+        let replies = self.send_calls(version, work, &calls, by_module);
         self.in_doubt =
             matches!(replies, Err(Abort::Error(_))) && self.nodes.writes_sent > writes_sent;
         let (mut stale, mut failed) = (Vec::new(), Vec::new());

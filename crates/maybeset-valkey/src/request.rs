@@ -1,6 +1,6 @@
 //! One command, with the slot that decides where it goes.
 
-use redis::{Cmd, ToRedisArgs};
+use redis::{Cmd, ToRedisArgs, Value};
 
 use crate::scripts::Loaded;
 use crate::slots::slot_of;
@@ -17,6 +17,13 @@ impl KeyName {
         let tag = text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
         Self { slot: slot_of(tag.map_or(&text, |(tag, _)| tag)), text }
     }
+}
+
+/// Whether a reply says that the server lacks the command, or that the user may not run it.
+pub(crate) fn is_unavailable(reply: &Value) -> bool {
+    let Value::ServerError(error) = reply else { return false };
+    error.code() == "NOPERM"
+        || error.details().is_some_and(|why| why.starts_with("unknown command"))
 }
 
 pub(crate) struct Request {

@@ -269,7 +269,7 @@ impl Session {
             return Ok(has);
         }
         let ask =
-            |slots: &Vec<u16>| Request::at(slots[0], "COMMAND").arg("INFO").arg("maybeset.test");
+            |slots: &Vec<u16>| Request::at(slots[0], "COMMAND").arg("INFO").arg("maybeset.add");
         let requests: Vec<_> = self.nodes.primaries()?.iter().map(ask).collect();
         let has = self
             .nodes

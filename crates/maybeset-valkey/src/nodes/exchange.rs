@@ -12,7 +12,7 @@ use maybeset::{Error, Result};
 use redis::{FromRedisValue, Value};
 
 use super::{Failure, Nodes, TRANSIENT};
-use crate::request::Request;
+use crate::request::{Request, is_unavailable};
 use crate::scripts;
 use crate::status::Replication;
 
@@ -180,10 +180,7 @@ impl Nodes {
             return Ok(());
         }
         match self.connection(node)?.call(redis::cmd("WAIT").arg(0).arg(1))? {
-            Value::ServerError(error)
-                if error.code() == "NOPERM"
-                    || error.details().is_some_and(|why| why.starts_with("unknown command")) =>
-            {
+            reply if is_unavailable(&reply) => {
                 let (host, port) = &self.nodes[node].address;
                 Err(Failure::Fatal(self.locator.refused(format!(
                     "{host}:{port} refused WAIT, by which writes wait for its replicas; allow the \

@@ -1,13 +1,8 @@
 -- Holds the keys that are neither in the layer nor held, and starts the holder's lease again. It gives the
 -- answers of `hold`, or -3 if the shard can hold no more.
-local holder, claim, lease = unpack(ARGV, 10)
 
 -- Answers '1' for each key that the layer lacks, and otherwise '0'.
 local function absent()
-  if try_module then
-    local reply = redis.pcall('MAYBESET.ABSENT', probes, per_key, unpack(strings))
-    if type(reply) == 'string' then return reply end
-  end
   local call, read, byte, format = redis.call, struct.unpack, string.byte, string.format
   local function passes(at)
     local address = read('<I', probes, at)
@@ -39,8 +34,8 @@ return once(function()
       return -3
     end
     local count
-    answers, count = hold(held, claims, answers, fingerprints, packed_tables(), next_ticket, holder, try_module)
-    if count > 0 then add_claim(holder, tonumber(claim), count) end
+    answers, count = hold(held, claims, answers, fingerprints, packed_tables(), next_ticket, holder)
+    if count > 0 then add_claim(holder, claim, count) end
   end
   renew(holder, lease)
   save_claims()

@@ -1,14 +1,9 @@
 -- Looks in the tables for each key whose answer so far is '1'. That becomes '0' if `holder` holds the key,
 -- and '2' if another does. Otherwise the key is put in the last table under `ticket`, unless that is 0, and
 -- is counted. This is the module's `hold` for a server without it.
-local function hold(held, claims, so_far, fingerprints, tables, ticket, holder, try_module)
+local function hold(held, claims, so_far, fingerprints, tables, ticket, holder)
   if #tables == 0 then return so_far, 0 end
   local call, read, format = redis.call, struct.unpack, string.format
-  if try_module then
-    local reply =
-      redis.pcall('MAYBESET.HOLD', held, claims, so_far, fingerprints, tables, format('%d', ticket), holder)
-    if reply[1] then return reply[1], reply[2] end
-  end
 
   -- A command costs as much as copying dozens of slots, so a small table is read and written whole.
   local newest_first = {}

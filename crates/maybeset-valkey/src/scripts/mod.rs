@@ -22,10 +22,10 @@ fn loaded(text: &'static str) -> Loaded {
 /// Setting bits takes no memory, so a server at its limit goes on taking keys.
 pub(crate) static PUT: LazyLock<Loaded> = LazyLock::new(|| {
     loaded(script!(" flags=allow-oom":
-        "clock.lua", "set.lua", "hold.lua", "claims.lua", "receipt.lua", "put.lua"))
+        "clock.lua", "set.lua", "hold.lua", "claims.lua", "call.lua", "put.lua"))
 });
 pub(crate) static CLAIM: LazyLock<Loaded> = LazyLock::new(|| {
-    loaded(script!("": "clock.lua", "hold.lua", "claims.lua", "receipt.lua", "claim.lua"))
+    loaded(script!("": "clock.lua", "hold.lua", "claims.lua", "call.lua", "claim.lua"))
 });
 pub(crate) static RENEW: LazyLock<Loaded> =
     LazyLock::new(|| loaded(script!(" flags=allow-oom": "clock.lua", "claims.lua", "renew.lua")));

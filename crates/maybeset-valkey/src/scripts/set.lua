@@ -1,11 +1,7 @@
 -- Stores keys of `per_key` packed probes in the strings, in order, and answers '1' or '0' for each by
 -- whether it was new. Once `room` have been, it stops before the next that would be. It also gives
 -- their count. This is the core's kernel for a server without the module.
-local function set(strings, probes, per_key, room, try_module)
-  if try_module then
-    local reply = redis.pcall('MAYBESET.PUT', probes, per_key, room, unpack(strings))
-    if reply[1] then return reply[1], reply[2] end
-  end
+local function set(strings, probes, per_key, room)
   local call, read, write, format = redis.call, struct.unpack, struct.pack, string.format
   local BLOCK = '<IIIIIIIIIIIIIIII'
 

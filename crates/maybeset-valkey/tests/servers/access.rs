@@ -58,6 +58,25 @@ fn users_need_only_the_rights_that_the_manual_names() {
     assert!(server.keys().is_empty());
 }
 
+#[test]
+fn the_module_keeps_users_to_their_rights() {
+    let nodes = Nodes::single(true);
+    let server = &nodes.0[0];
+    nodes.create("f", &options(Kind::Bloom, 1000, EXACT));
+    let rights = "+@read +@connection -@dangerous +time +info +cluster|slots +maybeset.test";
+    let writes = format!("+@write +@scripting {rights} +maybeset.add +maybeset.claim");
+    server.call::<()>(&format!("ACL SETUSER reader on >r ~maybeset:f ~maybeset:f:* {rights}"));
+    server.call::<()>(&format!("ACL SETUSER writer on >w ~maybeset:f ~maybeset:f:* {writes}"));
+    server.call::<()>(&format!("ACL SETUSER fenced on >f ~maybeset:f %R~maybeset:f:* {writes}"));
+    at("writer:w@", server.port, "f").insert_many(&ints(0..500)).unwrap();
+    assert_holds(&at("reader:r@", server.port, "f"), 0..500);
+    assert!(!server.has_run("evalsha") && !server.has_run("getrange"));
+    for who in ["reader:r@", "fenced:f@"] {
+        assert_fails(at(who, server.port, "f").insert(500), "ermissions");
+    }
+    assert!(!nodes.at("f").contains(500).unwrap());
+}
+
 /// A certificate for these names that signs itself, its key, and the settings for a server with them.
 fn certificate(folder: &TempDir, names: &str) -> [String; 3] {
     let make = format!(

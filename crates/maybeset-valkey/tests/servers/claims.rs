@@ -13,7 +13,7 @@ use maybeset_valkey::ValkeyFilter;
 use crate::cluster::{Nodes, info, module_path, module_setting, on_every_set_up};
 use crate::failures::{flaky_link, growing};
 use crate::keys::*;
-use crate::servers::wait_until;
+use crate::servers::{Server, wait_until};
 
 on_every_set_up! {
     a_key_is_held_until_it_is_committed_or_released,
@@ -26,6 +26,8 @@ on_every_set_up! {
     entries_are_compared_as_an_insert_compares_them,
     claims_end_with_their_filter,
     a_commit_that_does_not_fit_keeps_its_claim,
+    a_server_at_its_limit_refuses_only_new_claims,
+    claims_end_if_one_of_their_keys_is_evicted,
 }
 
 const LONG: Duration = Duration::from_secs(3600);
@@ -88,18 +90,21 @@ fn a_key_is_held_until_it_is_committed_or_released(nodes: &Nodes) {
     }
 }
 
-/// Batches of all sizes fill tables, free them and use their room again.
 fn claims_answer_as_a_map_of_holders_does(nodes: &Nodes) {
-    let filter = nodes.create("f", &growing().shards(2));
+    // A holder that is alone has its own way through the module.
+    for holders in [1, 2, 5] {
+        compare_with_a_map(&[nodes.create("f", &growing().shards(2))], holders);
+    }
+}
+
+/// Batches of all sizes fill tables, free them and use their room again. Each goes through any of the handles.
+fn compare_with_a_map(handles: &[ValkeyFilter], holders: u64) {
     let (mut stored, mut held) = (HashSet::new(), HashMap::new());
     let mut open: [VecDeque<(u64, Vec<u64>)>; 5] = Default::default();
-    let mut state = 1u64;
-    let mut below = |limit: u64| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) % limit
-    };
-    for number in 0..1200 {
-        let holder = below(5) as usize;
+    let mut below = dice();
+    for number in 0..240 * holders {
+        let (filter, holder) =
+            (&handles[below(handles.len() as u64) as usize], below(holders) as usize);
         match below(10) {
             0 => {
                 filter.release(Holder(holder as u128)).unwrap();
@@ -108,7 +113,7 @@ fn claims_answer_as_a_map_of_holders_does(nodes: &Nodes) {
             }
             1..=3 => {
                 let Some((number, keys)) = open[holder].pop_front() else { continue };
-                assert!(commit(&filter, id(holder as u128, number), &keys));
+                assert!(commit(filter, id(holder as u128, number), &keys));
                 held.retain(|key, _| !keys.contains(key));
                 stored.extend(keys);
             }
@@ -122,21 +127,35 @@ fn claims_answer_as_a_map_of_holders_does(nodes: &Nodes) {
                     None => held.insert(key, holder).map_or(New, |_| Seen),
                 });
                 let expected: Vec<_> = expected.collect();
-                assert_eq!(claim(&filter, id(holder as u128, number), &keys), expected, "{number}");
+                assert_eq!(claim(filter, id(holder as u128, number), &keys), expected, "{number}");
                 open[holder].push_back((number, won(&keys, &expected)));
             }
         }
     }
-    assert_eq!(filter.estimate().unwrap().keys, stored.len() as f64);
+    assert_eq!(handles[0].estimate().unwrap().keys, stored.len() as f64);
 }
 
 fn one_of_the_holders_that_race_wins(nodes: &Nodes) {
+    race(nodes, |_| nodes.at("f"), |_| true);
+}
+
+/// Clients with batches of four sizes race for the same keys, which those that do not claim insert.
+fn race(
+    nodes: &Nodes,
+    handle: impl Fn(usize) -> ValkeyFilter + Sync,
+    claims: impl Fn(usize) -> bool + Sync,
+) {
     for kind in KINDS {
         let capacity = if kind.grows() { 8 } else { 1500 };
         let filter = nodes.create("f", &options(kind, capacity, EXACT).shards(4));
         let client = |size: usize| {
-            let (filter, mut all) = (nodes.at("f"), Vec::new());
+            let (filter, mut all) = (handle(size), Vec::new());
             for (number, keys) in (0..).zip(ints(0..1500).chunks(size)) {
+                if !claims(size) {
+                    let new = filter.insert_many_if_absent(keys).unwrap();
+                    all.extend(keys.iter().zip(new).filter_map(|(&key, new)| new.then_some(key)));
+                    continue;
+                }
                 let new = won(keys, &claim(&filter, id(size as u128, number), keys));
                 assert!(commit(&filter, id(size as u128, number), &new));
                 all.extend(new);
@@ -243,34 +262,99 @@ fn a_commit_that_does_not_fit_keeps_its_claim(nodes: &Nodes) {
     assert_eq!(claim(&filter, id(2, 0), &[0, 399]), [Seen, Held]);
 }
 
+fn a_server_at_its_limit_refuses_only_new_claims(nodes: &Nodes) {
+    let limit = |bytes: u64| {
+        nodes
+            .primaries()
+            .iter()
+            .for_each(|node| node.call::<()>(&format!("CONFIG SET maxmemory {bytes}")))
+    };
+    let filter = nodes.create("f", &options(Kind::Bloom, 1000, EXACT));
+    assert_all(&filter, id(1, 0), 0..100, New);
+    limit(1);
+    let refused = Keys::with(&[100], |keys| filter.claim(id(2, 0), LONG, keys, &mut [Seen]));
+    assert_fails(refused, "maxmemory");
+    assert_eq!(count(&filter.insert_many(&ints(50..200)).unwrap()), 100);
+    assert!(commit(&filter, id(1, 0), &ints(0..100)));
+    assert_holds(&filter, 0..200);
+    limit(0);
+}
+
+fn claims_end_if_one_of_their_keys_is_evicted(nodes: &Nodes) {
+    for end in ["held", "claims", "leases"] {
+        let filter = nodes.create("f", &growing().shards(1));
+        assert_all(&filter, id(1, 0), 0..50, New);
+        let (node, key) = nodes.keys().into_iter().find(|(_, key)| key.ends_with(end)).unwrap();
+        node.call::<()>(&format!("DEL {key}"));
+        assert!(!commit(&filter, id(1, 0), &ints(0..50)) && !has_claims(nodes), "{end}");
+        assert_holds(&filter, 0..50);
+    }
+}
+
+#[test]
+fn clients_of_the_module_and_of_the_scripts_have_one_winner() {
+    let nodes = Nodes::single(true);
+    let handle = |size| if size < 51 { nodes.at("f") } else { nodes.scripted("f") };
+    race(&nodes, handle, |_| false);
+    race(&nodes, handle, |size| size == 47 || size == 53);
+    assert!(
+        ["maybeset.add", "maybeset.claim", "evalsha"].iter().all(|name| nodes.0[0].has_run(name))
+    );
+}
+
+#[test]
+fn the_module_and_the_scripts_keep_the_same_claims_and_so_do_replicas_and_files() {
+    let settings =
+        |module| format!("--enable-debug-command yes --appendonly yes {}", module_setting(module));
+    let mut nodes = Nodes(vec![Server::start(&settings(true))]);
+    let replicas = [false, true].map(|module| nodes.0[0].replica(&settings(module)));
+    compare_with_a_map(&[nodes.create("f", &growing().shards(2)), nodes.scripted("f")], 5);
+    assert!(has_claims(&nodes));
+    let digest = |server: &Server| server.call::<String>("DEBUG DIGEST");
+    let expected = digest(&nodes.0[0]);
+    for replica in &replicas {
+        wait_until("the replica is the same", || digest(replica) == expected);
+    }
+    assert!(replicas[1].has_run("maybeset.hold") && !replicas[1].has_run("getrange"));
+    drop(replicas);
+    for module in [false, true] {
+        nodes.0[0].restart(&settings(module));
+        assert_eq!(digest(&nodes.0[0]), expected);
+    }
+}
+
 #[test]
 fn thousands_of_holders_claim_a_key_each() {
-    let nodes = Nodes::single(false);
-    let filter = nodes.create("f", &growing());
-    for key in 0..2000u32 {
-        assert_eq!(claim(&filter, id(key.into(), 0), &[key]), [New]);
+    for module in [false, true] {
+        let nodes = Nodes::single(module);
+        let filter = nodes.create("f", &growing());
+        for key in 0..2000u32 {
+            assert_eq!(claim(&filter, id(key.into(), 0), &[key]), [New]);
+        }
+        let holders: Vec<_> = (0..2100).map(Holder).collect();
+        assert_eq!(count(&filter.renew(&holders, LONG).unwrap()), 2000);
+        assert_all(&filter, id(9999, 0), 0..2000, Held);
+        for key in 0..2000u32 {
+            assert!(commit(&filter, id(key.into(), 0), &[key]));
+        }
+        assert!(!has_claims(&nodes));
     }
-    let holders: Vec<_> = (0..2100).map(Holder).collect();
-    assert_eq!(count(&filter.renew(&holders, LONG).unwrap()), 2000);
-    assert_all(&filter, id(9999, 0), 0..2000, Held);
-    for key in 0..2000u32 {
-        assert!(commit(&filter, id(key.into(), 0), &[key]));
-    }
-    assert!(!has_claims(&nodes));
 }
 
 #[test]
 fn a_claim_or_a_commit_whose_reply_is_lost_gets_its_first_answers() {
-    let nodes = Nodes::single(false);
-    nodes.create("f", &options(Kind::Scalable, 20, EXACT).shards(2));
-    let link = flaky_link(&nodes.0[0]);
-    let filter = ValkeyFilter::at(&format!("redis://127.0.0.1:{link}/f")).unwrap();
-    for number in 0..100 {
-        let keys = [2 * number, 2 * number + 1];
-        assert_eq!(claim(&filter, id(1, number), &keys), [New; 2]);
-        assert!(commit(&filter, id(1, number), &keys));
+    for module in [false, true] {
+        let nodes = Nodes::single(module);
+        nodes.create("f", &options(Kind::Scalable, 20, EXACT).shards(2));
+        let link = flaky_link(&nodes.0[0]);
+        let filter = ValkeyFilter::at(&format!("redis://127.0.0.1:{link}/f")).unwrap();
+        for number in 0..100 {
+            let keys = [2 * number, 2 * number + 1];
+            assert_eq!(claim(&filter, id(1, number), &keys), [New; 2]);
+            assert!(commit(&filter, id(1, number), &keys));
+        }
+        assert!(info(&nodes.0[0], "total_connections_received").parse::<u32>().unwrap() > 20);
     }
-    assert!(info(&nodes.0[0], "total_connections_received").parse::<u32>().unwrap() > 20);
 }
 
 #[test]
@@ -282,7 +366,7 @@ fn claims_that_the_module_made_hold_without_it_and_on_replicas() {
     for number in 0..30 {
         assert_all(&filter, id(1, number), number * 10..number * 10 + 10, New);
     }
-    assert_eq!(info(primary, "cmdstat_getrange"), "");
+    assert!(!primary.has_run("evalsha"));
     primary.call::<()>("MODULE UNLOAD maybeset");
     assert_all(&filter, id(2, 0), 0..300, Held);
     assert_all(&filter, id(1, 30), 300..600, New);

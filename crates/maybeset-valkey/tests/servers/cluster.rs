@@ -82,6 +82,14 @@ impl Nodes {
         ValkeyFilter::at(&self.0[0].locator(name)).unwrap()
     }
 
+    /// A handle whose user may not run the module's commands, so that it uses the scripts.
+    pub fn scripted(&self, name: &str) -> ValkeyFilter {
+        let rules =
+            "ACL SETUSER scripts on >s ~* +@all -maybeset.test -maybeset.add -maybeset.claim";
+        self.0[0].call::<()>(rules);
+        ValkeyFilter::at(&self.0[0].locator(name).replace("//", "//scripts:s@")).unwrap()
+    }
+
     /// A new filter, in the place of any of that name.
     pub fn create(&self, name: &str, options: &Options) -> ValkeyFilter {
         let filter = self.at(name);

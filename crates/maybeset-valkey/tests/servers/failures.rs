@@ -188,6 +188,11 @@ fn a_change_that_no_replica_has_is_not_acknowledged() {
 
 /// Passes a client's bytes on to a server, but cuts the connection in place of every seventh reply.
 pub fn flaky_link(server: &Server) -> u16 {
+    flaky_link_with(server, Arc::new(|| ()))
+}
+
+/// A [`flaky_link`] that calls `before_cut` each time.
+pub fn flaky_link_with(server: &Server, before_cut: Arc<dyn Fn() + Send + Sync>) -> u16 {
     let replies = Arc::new(AtomicU64::new(0));
     let (listener, port) = (TcpListener::bind("127.0.0.1:0").unwrap(), server.port);
     let link = listener.local_addr().unwrap().port();
@@ -196,13 +201,15 @@ pub fn flaky_link(server: &Server) -> u16 {
             let mut server = TcpStream::connect(("127.0.0.1", port)).unwrap();
             let (mut from, mut to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
             std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            let replies = replies.clone();
+            let (replies, before_cut) = (replies.clone(), before_cut.clone());
             std::thread::spawn(move || {
                 let mut buffer = vec![0; 1 << 20];
                 while let Ok(len @ 1..) = server.read(&mut buffer) {
-                    if replies.fetch_add(1, Relaxed) % 7 == 6
-                        || client.write_all(&buffer[..len]).is_err()
-                    {
+                    if replies.fetch_add(1, Relaxed) % 7 == 6 {
+                        before_cut();
+                        break;
+                    }
+                    if client.write_all(&buffer[..len]).is_err() {
                         break;
                     }
                 }
@@ -215,40 +222,44 @@ pub fn flaky_link(server: &Server) -> u16 {
 
 #[test]
 fn a_call_whose_reply_is_lost_gets_its_first_answers() {
-    let nodes = Nodes::single(false);
-    let filter =
-        ValkeyFilter::at(&format!("redis://127.0.0.1:{}/f", flaky_link(&nodes.0[0]))).unwrap();
-    filter.create(&options(Kind::Scalable, 20, EXACT).shards(2)).unwrap();
-    for first in (0..300).step_by(3) {
-        assert_eq!(
-            filter.insert_many(&[first, first + 1, first, first + 2]).unwrap(),
-            [true, true, false, true]
-        );
+    for module in [false, true] {
+        let nodes = Nodes::single(module);
+        let filter =
+            ValkeyFilter::at(&format!("redis://127.0.0.1:{}/f", flaky_link(&nodes.0[0]))).unwrap();
+        filter.create(&options(Kind::Scalable, 20, EXACT).shards(2)).unwrap();
+        for first in (0..300).step_by(3) {
+            assert_eq!(
+                filter.insert_many(&[first, first + 1, first, first + 2]).unwrap(),
+                [true, true, false, true]
+            );
+        }
+        assert!(info(&nodes.0[0], "total_connections_received").parse::<u32>().unwrap() > 20);
+        for _ in 0..7 {
+            filter.upload(&nodes.at("f").download().unwrap(), true).unwrap();
+        }
+        assert_holds(&filter, 0..300);
+        filter.delete().unwrap();
+        assert!(nodes.keys().is_empty());
     }
-    assert!(info(&nodes.0[0], "total_connections_received").parse::<u32>().unwrap() > 20);
-    for _ in 0..7 {
-        filter.upload(&nodes.at("f").download().unwrap(), true).unwrap();
-    }
-    assert_holds(&filter, 0..300);
-    filter.delete().unwrap();
-    assert!(nodes.keys().is_empty());
 }
 
 #[test]
 fn old_receipts_are_cleared_away() {
-    let nodes = Nodes::single(false);
-    nodes.create("f", &growing().shards(1));
-    let (node, state) =
-        nodes.keys().into_iter().find(|(_, key)| key.matches(':').count() == 4).unwrap();
-    redis::cmd("HSET")
-        .arg((&state, "receipt:old", &[0u8; 16]))
-        .exec(&mut node.connect().unwrap())
-        .unwrap();
-    nodes.at("f").insert(1).unwrap();
-    nodes.at("f").insert(2).unwrap();
-    let fields: Vec<String> = node.call(&format!("HKEYS {state}"));
-    assert_eq!(fields.iter().filter(|field| field.starts_with("receipt:")).count(), 2);
-    assert!(!fields.contains(&"receipt:old".into()));
+    for module in [false, true] {
+        let nodes = Nodes::single(module);
+        nodes.create("f", &growing().shards(1));
+        let (node, state) =
+            nodes.keys().into_iter().find(|(_, key)| key.matches(':').count() == 4).unwrap();
+        redis::cmd("HSET")
+            .arg((&state, "receipt:old", &[0u8; 16]))
+            .exec(&mut node.connect().unwrap())
+            .unwrap();
+        nodes.at("f").insert(1).unwrap();
+        nodes.at("f").insert(2).unwrap();
+        let fields: Vec<String> = node.call(&format!("HKEYS {state}"));
+        assert_eq!(fields.iter().filter(|field| field.starts_with("receipt:")).count(), 2);
+        assert!(!fields.contains(&"receipt:old".into()));
+    }
 }
 
 #[test]

@@ -29,6 +29,15 @@ pub fn ints(range: Range<u64>) -> Vec<u64> {
     range.collect()
 }
 
+/// Gives numbers below a limit, the same in every run.
+pub fn dice() -> impl FnMut(u64) -> u64 {
+    let mut state = 1u64;
+    move |limit| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) % limit
+    }
+}
+
 pub fn count(answers: &[bool]) -> usize {
     answers.iter().filter(|&&answer| answer).count()
 }

@@ -120,6 +120,13 @@ impl Server {
         self.try_call(command).unwrap()
     }
 
+    /// Whether it has run a command since its counts were reset. One that it refused does not count.
+    pub fn has_run(&self, command: &str) -> bool {
+        let (counts, start) =
+            (self.call::<String>("INFO commandstats"), format!("cmdstat_{command}:calls="));
+        counts.contains(&start) && !counts.contains(&format!("{start}0"))
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.call("KEYS *")
     }

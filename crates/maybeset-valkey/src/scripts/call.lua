@@ -1,9 +1,12 @@
 -- What a call that stores or claims keys in a shard's last layer starts with. KEYS are the shard's state,
--- the keys of its claims if there are `fingerprints`, and some strings of that layer.
-local layers, fill, limit, receipt, number, per_key, try_module, probes, fingerprints = unpack(ARGV)
-local strings = { unpack(KEYS, fingerprints and 5 or 2) }
+-- the keys of its claims if it `names_claims`, and some strings of that layer. The module takes the same.
+local packed, probes, layers, fill, receipt = unpack(ARGV)
+local action, names_claims, per_key, limit, number, claim, lease, holder, rest =
+  struct.unpack('<c1BBddddc32', packed)
+local fingerprints = packed:sub(rest)
+names_claims = names_claims == 1
+local strings = { unpack(KEYS, names_claims and 5 or 2) }
 local KEEP_RECEIPTS = 1200000 -- milliseconds: twice the longest that a client may retry
-number, per_key, try_module = tonumber(number), tonumber(per_key), try_module == '1'
 
 -- Gives the answers that `work` gave when the call first came, or 0 if the layers are not as the client
 -- saw them, or -1 if a string is missing. `work` is told the layer's fill, and when the claims end. If it
