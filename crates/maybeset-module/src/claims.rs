@@ -7,21 +7,21 @@ use maybeset::integration::sharded::Fingerprint;
 use valkey_module::{ValkeyError, ValkeyResult, ValkeyString};
 
 use crate::call::{Call, doubles, pack, whole};
-use crate::keys::{Key, decimal, replay, text};
+use crate::keys::{Constant, Key, decimal, replay, text};
 use crate::tables::{FREE, OWN, TAKEN, Tables};
 
 /// What replicas and the append-only file get. It uses the module where that is loaded.
-const REPLAY: &str = concat!(
+static REPLAY: Constant = Constant::new(concat!(
     "if redis.pcall('MAYBESET.HOLD', KEYS[1], KEYS[2], unpack(ARGV)) == 1 then return end\n",
     include_str!("../../maybeset-valkey/src/scripts/hold.lua"),
     "hold(KEYS[1], KEYS[2], ('1'):rep(#ARGV[1] / 10), ARGV[1], ARGV[2], tonumber(ARGV[3]), '')"
-);
+));
 
 pub const DAMAGED: ValkeyError = ValkeyError::Str("ERR a key holds what maybeset did not write");
 
 /// The field of a shard's state that has the end of the last lease.
-pub const CLAIMED_UNTIL: &str = "claimed_until";
-const TABLES: &str = "tables";
+pub static CLAIMED_UNTIL: Constant = Constant::new("claimed_until");
+static TABLES: Constant = Constant::new("tables");
 const HOLDER_BYTES: usize = 32;
 
 fn record(start: &[u8], numbers: &[f64]) -> ValkeyString {
@@ -44,7 +44,7 @@ pub fn take(
         let mut table = Vec::new();
         newest.pack(&mut table);
         let arguments = [&text(taken.as_flattened()), &text(table), &decimal(tables.next_ticket)];
-        replay(REPLAY, &[held, claims], &arguments);
+        replay(&REPLAY, &[held, claims], &arguments);
     }
     done.map(|()| taken.len() as u64).ok_or(DAMAGED)
 }
@@ -68,10 +68,9 @@ impl<'a, 'b> Claims<'a, 'b> {
         }
         let [held, claims, leases] = keys else { return Err(ValkeyError::WrongArity) };
         let tables = match claims.exists() {
-            true => claims
-                .field(&text(TABLES))
-                .and_then(|packed| Tables::read(&packed))
-                .ok_or(DAMAGED)?,
+            true => {
+                claims.field(&TABLES).and_then(|packed| Tables::read(&packed)).ok_or(DAMAGED)?
+            }
             false => Tables::default(),
         };
         let mut loaded = Self { held, claims, leases, tables, were_claims: present > 0, now };
@@ -93,10 +92,10 @@ impl<'a, 'b> Claims<'a, 'b> {
         let Some((_, last)) = self.leases.highest_up_to(f64::INFINITY) else {
             self.held.unlink();
             self.claims.unlink();
-            return state.remove_field(&text(CLAIMED_UNTIL));
+            return state.remove_field(&CLAIMED_UNTIL);
         };
-        self.claims.set_fields(&[[&text(TABLES), &text(self.tables.pack())]]);
-        state.set_fields(&[[&text(CLAIMED_UNTIL), &decimal(last as u64)]]);
+        self.claims.set_fields(&[[&TABLES, &text(self.tables.pack())]]);
+        state.set_fields(&[[&CLAIMED_UNTIL, &decimal(last as u64)]]);
         [self.held, self.claims, self.leases]
             .into_iter()
             .for_each(|key| key.expire_at(last as u64));

@@ -3,9 +3,13 @@
 //! The crate's own keys have no sorted sets, and copy the name of a hash's field at each use.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::borrow::Borrow;
+use std::ffi::{CStr, c_int};
+use std::ops::Deref;
 use std::ptr::{self, null_mut};
+use std::sync::OnceLock;
 
+use smallvec::SmallVec;
 use valkey_module::{Context, ValkeyError, ValkeyResult, ValkeyString, raw};
 
 /// Calls a function of the server, which has set all those that are used here before it runs a command.
@@ -21,6 +25,29 @@ pub const SORTED_SET: isize = raw::REDISMODULE_KEYTYPE_ZSET;
 
 /// The end of the list of fields in a call on a hash.
 const END: *const raw::RedisModuleString = ptr::null();
+
+/// Something for each key of a command. Allocations are the largest cost of a small call.
+pub type Few<T> = SmallVec<[T; 6]>;
+
+/// A text that is made once, and never freed.
+pub struct Constant(&'static str, OnceLock<ValkeyString>);
+
+// SAFETY: only commands use it, and the server runs one at a time.
+unsafe impl Sync for Constant {}
+
+impl Constant {
+    pub const fn new(text: &'static str) -> Self {
+        Self(text, OnceLock::new())
+    }
+}
+
+impl Deref for Constant {
+    type Target = ValkeyString;
+
+    fn deref(&self) -> &ValkeyString {
+        self.1.get_or_init(|| text(self.0))
+    }
+}
 
 pub fn text(bytes: impl AsRef<[u8]>) -> ValkeyString {
     ValkeyString::create_from_slice(null_mut(), bytes.as_ref())
@@ -48,14 +75,14 @@ impl<'a> Key<'a> {
         names: &'a [ValkeyString],
         is_writable: bool,
         kind: impl Fn(usize) -> isize,
-    ) -> ValkeyResult<Vec<Self>> {
-        let mut sorted: Vec<&[u8]> = names.iter().map(ValkeyString::as_slice).collect();
+    ) -> ValkeyResult<Few<Self>> {
+        let mut sorted: Few<&[u8]> = names.iter().map(ValkeyString::as_slice).collect();
         sorted.sort_unstable();
         if sorted.windows(2).any(|pair| pair[0] == pair[1]) {
             return Err(ValkeyError::Str("ERR a key is named twice"));
         }
         let mode = raw::REDISMODULE_READ | if is_writable { raw::REDISMODULE_WRITE } else { 0 };
-        let mut keys = Vec::with_capacity(names.len());
+        let mut keys = Few::with_capacity(names.len());
         for (index, name) in names.iter().enumerate() {
             // SAFETY: the context and the name outlive the key, which borrows them.
             let open = unsafe { api!(RedisModule_OpenKey(context.ctx, name.inner, mode as c_int)) };
@@ -94,18 +121,17 @@ impl<'a> Key<'a> {
 
     fn replicate<'b>(
         &'b self,
-        command: &str,
+        command: &CStr,
         arguments: impl IntoIterator<Item = &'b ValkeyString>,
     ) {
-        let all: Vec<&ValkeyString> = [self.name].into_iter().chain(arguments).collect();
-        self.context.replicate(command, &all[..]);
+        replicate(self.context, command, [self.name].into_iter().chain(arguments));
     }
 
     pub fn unlink(&mut self) {
         if self.exists() {
             // SAFETY: the key is open, and nothing borrows its value.
             unsafe { api!(RedisModule_UnlinkKey(self.to_change())) };
-            self.replicate("UNLINK", []);
+            self.replicate(c"UNLINK", []);
         }
     }
 
@@ -114,7 +140,7 @@ impl<'a> Key<'a> {
         let time = time.min(i64::MAX as u64);
         // SAFETY: the key is open, and nothing borrows its value, which may move.
         unsafe { api!(RedisModule_SetAbsExpire(self.to_change(), time as i64)) };
-        self.replicate("PEXPIREAT", [&decimal(time)]);
+        self.replicate(c"PEXPIREAT", [&decimal(time)]);
     }
 
     fn string(&mut self, mode: u32) -> Option<*mut [u8]> {
@@ -145,7 +171,7 @@ impl<'a> Key<'a> {
         if self.len() < length {
             // SAFETY: the key is open, and nothing borrows its value, which may move.
             unsafe { api!(RedisModule_StringTruncate(self.to_change(), length as usize)) };
-            self.replicate("SETRANGE", [&decimal(length - 1), &text([0])]);
+            self.replicate(c"SETRANGE", [&decimal(length - 1), &text([0])]);
         }
     }
 
@@ -165,14 +191,14 @@ impl<'a> Key<'a> {
                 api!(RedisModule_HashSet(self.to_change(), 0, field.inner, value.inner, END))
             };
         }
-        self.replicate("HSET", fields.as_flattened().iter().copied());
+        self.replicate(c"HSET", fields.as_flattened().iter().copied());
     }
 
     pub fn remove_field(&mut self, field: &ValkeyString) {
         let delete = raw::REDISMODULE_HASH_DELETE;
         // SAFETY: the key is open, and the list is one field, the mark that deletes it, and its end.
         if unsafe { api!(RedisModule_HashSet(self.to_change(), 0, field.inner, delete, END)) } > 0 {
-            self.replicate("HDEL", [field]);
+            self.replicate(c"HDEL", [field]);
         }
     }
 
@@ -181,13 +207,13 @@ impl<'a> Key<'a> {
         unsafe {
             api!(RedisModule_ZsetAdd(self.to_change(), score as f64, member.inner, null_mut()))
         };
-        self.replicate("ZADD", [&decimal(score), member]);
+        self.replicate(c"ZADD", [&decimal(score), member]);
     }
 
     pub fn remove_member(&mut self, member: &ValkeyString) {
         // SAFETY: the key is open, and the place for the count may be null.
         unsafe { api!(RedisModule_ZsetRem(self.to_change(), member.inner, null_mut())) };
-        self.replicate("ZREM", [member]);
+        self.replicate(c"ZREM", [member]);
     }
 
     /// The member with the highest score that is no more than `most`, and that score.
@@ -215,10 +241,25 @@ impl Drop for Key<'_> {
     }
 }
 
+fn replicate<'a>(
+    context: &Context,
+    command: &CStr,
+    arguments: impl Iterator<Item = &'a ValkeyString>,
+) {
+    let all: SmallVec<[_; 8]> = arguments.map(|argument| argument.inner).collect();
+    let (command, format) = (command.as_ptr(), c"v".as_ptr());
+    // SAFETY: the format stands for an array of strings and its length. The server takes its own share of each.
+    unsafe { api!(RedisModule_Replicate(context.ctx, command, format, all.as_ptr(), all.len())) };
+}
+
 /// Has replicas and the append-only file run a script, for changes that were made to strings in place.
-pub fn replay(script: &str, keys: &[&Key<'_>], arguments: &[&ValkeyString]) {
+pub fn replay<'a>(
+    script: &ValkeyString,
+    keys: &[impl Borrow<Key<'a>>],
+    arguments: &[&ValkeyString],
+) {
     let Some(first) = keys.first() else { return };
-    let start = [text(script), decimal(keys.len() as u64)];
-    let all = start.iter().chain(keys.iter().map(|key| key.name)).chain(arguments.iter().copied());
-    first.context.replicate("EVAL", &all.collect::<Vec<_>>()[..]);
+    let (count, names) = (decimal(keys.len() as u64), keys.iter().map(|key| key.borrow().name));
+    let all = [script, &count].into_iter().chain(names).chain(arguments.iter().copied());
+    replicate(first.borrow().context, c"EVAL", all);
 }

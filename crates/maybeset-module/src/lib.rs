@@ -17,11 +17,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use keys::{HASH, Key, STRING};
 use tables::{FREE, Table, Tables};
-use valkey_module::raw::{ModuleOptions, VALKEYMODULE_OPTIONS_HANDLE_ATOMIC_SLOT_MIGRATION};
+use valkey_module::raw::{
+    ModuleOptions, VALKEYMODULE_OPTIONS_HANDLE_ATOMIC_SLOT_MIGRATION,
+    VALKEYMODULE_OPTIONS_SKIP_COMMAND_VALIDATION,
+};
 use valkey_module::{Context, Status, ValkeyError, ValkeyResult, ValkeyString, ValkeyValue};
 
-/// The crate names this flag only when it is built for Valkey 9 alone.
-const HANDLES_SLOT_MIGRATION: i32 = VALKEYMODULE_OPTIONS_HANDLE_ATOMIC_SLOT_MIGRATION as i32;
+/// Valkey 9 moves a slot in one step only if every module says that it can. The second flag spares it looking up
+/// each command that is replicated. The crate names them only when it is built for Valkey 9 alone.
+const VALKEY_OPTIONS: u32 = VALKEYMODULE_OPTIONS_HANDLE_ATOMIC_SLOT_MIGRATION
+    | VALKEYMODULE_OPTIONS_SKIP_COMMAND_VALIDATION;
 
 const BAD_PROBES: ValkeyError =
     ValkeyError::Str("ERR a string is missing, or the probes do not fit the strings");
@@ -84,11 +89,10 @@ fn guarded(command: Command) -> impl Fn(&Context, Vec<ValkeyString>) -> ValkeyRe
     }
 }
 
-/// Valkey 9 moves a slot in one step only if every module says that it can. Redis gives that flag no
-/// such meaning.
+/// Redis gives the flags in [`VALKEY_OPTIONS`] no such meaning.
 fn start(context: &Context, _: &[ValkeyString]) -> Status {
     if context.server_info("server").field("valkey_version").is_some() {
-        context.set_module_options(ModuleOptions::from_bits_retain(HANDLES_SLOT_MIGRATION));
+        context.set_module_options(ModuleOptions::from_bits_retain(VALKEY_OPTIONS as i32));
     }
     Status::Ok
 }

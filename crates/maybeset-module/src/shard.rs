@@ -11,8 +11,10 @@ use valkey_module::{
 use crate::bits;
 use crate::call::{Action, Call, doubles, pack};
 use crate::claims::{CLAIMED_UNTIL, Claims, DAMAGED};
-use crate::keys::{HASH, Key, SORTED_SET, STRING, decimal, text};
+use crate::keys::{Constant, HASH, Key, SORTED_SET, STRING, decimal, text};
 use crate::tables::{FREE, TAKEN};
+
+static LAYERS: Constant = Constant::new("layers");
 
 /// In seconds: twice the longest that a client may retry.
 const KEEP_RECEIPTS: f64 = 1200.0;
@@ -67,7 +69,7 @@ pub fn run(context: &Context, arguments: &[ValkeyString], is_claim: bool) -> Val
             return Ok(ValkeyValue::StringBuffer(answers.into()));
         }
     }
-    if state.field(&text("layers")).as_deref() != Some(layers) {
+    if state.field(&LAYERS).as_deref() != Some(layers) {
         return declined(Declined::LayersChanged);
     }
     if !strings.iter().all(Key::exists) {
@@ -77,7 +79,7 @@ pub fn run(context: &Context, arguments: &[ValkeyString], is_claim: bool) -> Val
     let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as u64;
     let fill = number_in(state, fill_field)?.unwrap_or(0);
     let mut shard = Shard { state, claim_keys, strings, now };
-    let outcome = if is_claim { shard.claim(&call) } else { shard.add(&call, fill) };
+    let outcome = if is_claim { shard.claim(&call) } else { shard.add(&call, probes, fill) };
     let (answers, count) = match outcome? {
         Ok(done) => done,
         Err(why) => return declined(why),
@@ -118,13 +120,12 @@ fn clear_receipts(context: &Context, state: &[ValkeyString], before: f64) -> Val
 }
 
 impl Shard<'_, '_> {
-    /// Inserts or commits keys.
-    fn add(&mut self, call: &Call<'_>, fill: u64) -> Outcome {
-        let field = text(CLAIMED_UNTIL);
-        let claimed_until = number_in(self.state, &field)?;
+    /// Inserts or commits keys. `probes` are the call's, as the server holds them.
+    fn add(&mut self, call: &Call<'_>, probes: &ValkeyString, fill: u64) -> Outcome {
+        let claimed_until = number_in(self.state, &CLAIMED_UNTIL)?;
         let has_claims = claimed_until.is_some_and(|until| until > self.now);
         if claimed_until.is_some() && !has_claims {
-            self.state.remove_field(&field);
+            self.state.remove_field(&CLAIMED_UNTIL);
         }
         if has_claims && !call.names_claims {
             return Ok(Err(Declined::NeedsFingerprints));
@@ -133,7 +134,7 @@ impl Shard<'_, '_> {
         let stored = if has_claims && !call.fingerprints.is_empty() {
             self.set_beside_claims(call, room)?
         } else {
-            bits::set(self.strings, call.probes, call.per_key, room)
+            bits::set(self.strings, probes, call.per_key, room)
         };
         let Some((mut answers, count)) = stored else { return Ok(Err(Declined::MissingString)) };
         if call.action == Action::LastCommit && answers.len() == call.keys() {
@@ -154,9 +155,7 @@ impl Shard<'_, '_> {
         claims.look_up(call.fingerprints, &mut answers)?;
         claims.save(self.state);
         let is_stored = |answer: u8| call.action == Action::Insert || answer == FREE;
-        let mut chosen = Vec::with_capacity(call.probes.len());
-        let keys = call.probes.chunks_exact(call.key_bytes()).zip(&answers);
-        keys.filter(|key| is_stored(*key.1)).for_each(|(key, _)| chosen.extend_from_slice(key));
+        let chosen = bits::select(call.probes, call.key_bytes(), &answers, is_stored);
         let Some((stored, count)) = bits::set(self.strings, &chosen, call.per_key, room) else {
             return Ok(None);
         };
