@@ -175,10 +175,13 @@ impl Tables {
             return None;
         }
         let slots: &mut [Slot] = held.as_chunks_mut().0;
+        // A search often runs on into the next cache line.
         let fetch = |slots: &[Slot], key: &Fingerprint| {
-            self.list
-                .iter()
-                .for_each(|table| prefetch(&slots[table.start as usize + table.home(key)]));
+            for table in &self.list {
+                let home = table.start as usize + table.home(key);
+                prefetch(&slots[home]);
+                prefetch(&slots[(home + 3).min(slots.len() - 1)][15]);
+            }
         };
         fingerprints.iter().take(AHEAD).for_each(|key| fetch(slots, key));
         for (key, (fingerprint, answer)) in fingerprints.iter().zip(answers).enumerate() {
