@@ -5,12 +5,13 @@
 use std::fmt;
 
 use siphasher::sip128::SipHasher13;
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::batch::{Keys, with_slice};
 use super::digest::{Digest, GOLDEN, ROOT_3, fold, multiply};
 use super::key::{HashedKey, Key, KeyRef, excerpt, not_an_integer, parse_int};
 use super::rules::{Lengths, Place, Rule, Scratch};
+use super::siphash;
+use super::xxh3::Xxh3;
 use crate::types::{Error, HashFunction, KeyType, MatchRule, Result};
 
 /// The two cases that are cheap enough to hash inside the batch loop, and the rest.
@@ -43,6 +44,7 @@ pub struct Hasher {
     /// The integer hash's seed, spread over all 64 bits, and its two multipliers. Read from memory, a
     /// multiplier is an operand of the multiplication. As a constant it would need its own instruction.
     int: [u64; 3],
+    xxh3: Xxh3,
     /// Tells hashers apart without revealing a secret. Its two low bytes are zero.
     tag: u64,
 }
@@ -55,14 +57,15 @@ impl Hasher {
             (HashFunction::Fast64, KeyType::Bytes, MatchRule::Exact) => HashPath::Bytes64,
             _ => HashPath::General,
         };
-        let int = [xxh3_64_with_seed(&[], seed[0]), GOLDEN, ROOT_3];
+        let xxh3 = Xxh3::new(seed[0]);
+        let int = [xxh3.hash64(&[]), GOLDEN, ROOT_3];
         let [name, version, parameters] = rule.encode();
         let settings =
             [keys as u8, function as u8, name as u8, version as u8, rule.has_exceptions.into()];
         let settings =
             [&settings[..], &parameters.to_le_bytes(), rule.dropped().as_bytes()].concat();
         let tag = SipHasher13::new_with_keys(seed[0], seed[1]).hash(&settings).h1 << 16;
-        Self { keys, rule, function, seed, path, int, tag }
+        Self { keys, rule, function, seed, path, int, xxh3, tag }
     }
 
     pub(crate) fn with_rule(&self, rule: Rule) -> Self {
@@ -95,7 +98,7 @@ impl Hasher {
         keys: impl IntoIterator<Item = K>,
         hashed: &mut Vec<HashedKey>,
     ) -> Result<()> {
-        let (tag, seed, mut keys) = (self.tag, self.seed[0], keys.into_iter());
+        let (tag, mut keys) = (self.tag, keys.into_iter());
         if (self.keys, self.rule.name) != (KeyType::Bytes, MatchRule::Exact)
             || self.rule.needs_text()
         {
@@ -105,7 +108,7 @@ impl Hasher {
             let digest = match (key.as_key(), self.function) {
                 (KeyRef::Bytes(bytes), HashFunction::Fast64) => self.bytes64(bytes),
                 (KeyRef::Bytes(bytes), HashFunction::Fast128) => {
-                    Digest::from_u128(xxh3_128_with_seed(bytes, seed))
+                    Digest::from_u128(self.xxh3.hash128(bytes))
                 }
                 _ => self.hash(key)?.digest,
             };
@@ -242,6 +245,26 @@ impl Hasher {
         self.digest_by(self.path, key)
     }
 
+    /// Sets `digests` to those of keys that have passed [`Self::check_all`].
+    #[inline]
+    pub(crate) fn digest_all<K: Key>(&self, keys: &[K], digests: &mut Vec<Digest>) {
+        digests.clear();
+        let is_plain = (self.keys, self.rule.name) == (KeyType::Bytes, MatchRule::Exact);
+        if is_plain && self.function == HashFunction::Keyed && keys.len() > 1 {
+            let mut texts = Vec::with_capacity(keys.len());
+            texts.extend(keys.iter().map_while(|key| match key.as_key() {
+                KeyRef::Bytes(bytes) => Some(bytes),
+                _ => None,
+            }));
+            digests.resize(texts.len(), Digest::default());
+            siphash::hash_all(self.seed, &texts, digests);
+        }
+        digests.extend(keys[digests.len()..].iter().map(|key| match key.as_key() {
+            KeyRef::Bytes(bytes) if is_plain => self.bytes(bytes),
+            key => self.digest(key),
+        }));
+    }
+
     /// [`Self::digest`] for a loop that has already matched on `self.path` and passes it as a constant.
     #[inline(always)]
     pub(crate) fn digest_by(&self, path: HashPath, key: KeyRef<'_>) -> Digest {
@@ -290,19 +313,16 @@ impl Hasher {
 
     #[inline(always)]
     fn bytes(&self, bytes: &[u8]) -> Digest {
-        let [seed, more] = self.seed;
         match self.function {
             HashFunction::Fast64 => self.bytes64(bytes),
-            HashFunction::Fast128 => Digest::from_u128(xxh3_128_with_seed(bytes, seed)),
-            HashFunction::Keyed => {
-                Digest::from_u128(SipHasher13::new_with_keys(seed, more).hash(bytes).as_u128())
-            }
+            HashFunction::Fast128 => Digest::from_u128(self.xxh3.hash128(bytes)),
+            HashFunction::Keyed => siphash::hash(self.seed, bytes),
         }
     }
 
     #[inline(always)]
     fn bytes64(&self, bytes: &[u8]) -> Digest {
-        let place = xxh3_64_with_seed(bytes, self.seed[0]);
+        let place = self.xxh3.hash64(bytes);
         Digest { place, pattern: fold(place, ROOT_3) }
     }
 

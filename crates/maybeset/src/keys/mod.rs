@@ -9,6 +9,8 @@ mod matcher;
 mod repeats;
 pub(crate) mod rules;
 mod set;
+mod siphash;
+mod xxh3;
 
 pub use batch::Keys;
 pub(crate) use batch::with_slice;

@@ -176,8 +176,7 @@ pub(crate) fn in_strips<K: Key, A>(
 ) -> Result<(), Stopped> {
     let mut digests = Vec::with_capacity(keys.len().min(STRIP));
     for (index, (keys, answers)) in keys.chunks(STRIP).zip(answers.chunks_mut(STRIP)).enumerate() {
-        digests.clear();
-        digests.extend(keys.iter().map(|key| hasher.digest(key.as_key())));
+        hasher.digest_all(keys, &mut digests);
         apply(&digests, answers).map_err(|stopped| stopped.after(index * STRIP))?;
     }
     Ok(())
