@@ -1,8 +1,8 @@
 //! Boost.Bloom, compiled with `-O3 -march=native` from `boost.cpp` and called in this process.
 //!
-//! It gets the same batches as maybeset. Ours return an answer for every key, whereas Boost's
-//! insert gives none and its lookup only counts them, which takes up to a fifth less time than
-//! storing them.
+//! It gets the same batches as maybeset. Its insert races `insert_all`, which gives no answers either
+//! but counts the new keys. Its lookup only counts the answers, which takes up to a fifth less time than
+//! storing them as ours does.
 
 #![allow(unsafe_code)]
 

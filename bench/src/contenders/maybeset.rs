@@ -10,8 +10,10 @@ use crate::keys::{KeySet, Keys, with_slice};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Calls {
-    /// `insert_many` and `contains_many`.
+    /// `insert_all` and `contains_many`: like Boost's, the insert gives no answers.
     Batch,
+    /// `insert_many` and `contains_many`: like those of the Rust peers, the insert answers for each key.
+    Answers,
     /// `insert_mut` and `contains`: like the peers' calls, the insert borrows exclusively.
     Exclusive,
     /// `insert` and `contains`: the insert is safe among threads, and locks.
@@ -63,7 +65,7 @@ impl<F: Query + Insert> Contender for Batches<F> {
     }
 }
 
-/// The `bloom` kind with its default options, called in each of three ways.
+/// The `bloom` kind with its default options, called in each of four ways.
 pub struct Maybeset {
     batches: Batches<Bloom>,
     calls: Calls,
@@ -89,7 +91,8 @@ fn bloom_at(keys: KeySet, capacity: u64, rate: f64) -> Result<Bloom> {
 impl Maybeset {
     pub fn new(keys: KeySet, capacity: u64, rate: f64, calls: Calls) -> Result<Self> {
         let name = match calls {
-            Calls::Batch => "batch",
+            Calls::Batch => "`insert_all`",
+            Calls::Answers => "`insert_many`",
             Calls::Exclusive => "`insert_mut`",
             Calls::Shared => "`insert`",
         };
@@ -107,7 +110,7 @@ impl Lookup for Maybeset {
     }
 
     fn lookup(&self, keys: Keys) -> Result<u64> {
-        if self.calls == Calls::Batch {
+        if matches!(self.calls, Calls::Batch | Calls::Answers) {
             return self.batches.lookup(keys);
         }
         let mut found = 0;
@@ -126,7 +129,10 @@ impl Contender for Maybeset {
     fn insert(&mut self, keys: Keys) -> Result<()> {
         let mut new = 0;
         match self.calls {
-            Calls::Batch => self.batches.insert(keys)?,
+            Calls::Batch => with_slice!(keys => for batch in keys.chunks(BATCH) {
+                self.batches.filter.insert_all(batch)?;
+            }),
+            Calls::Answers => self.batches.insert(keys)?,
             Calls::Exclusive => with_slice!(keys => for &key in keys {
                 new += u64::from(self.batches.filter.insert_mut(key)?);
             }),

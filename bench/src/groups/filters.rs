@@ -73,7 +73,7 @@ fn run_workload(workload: Workload, batch: bool, single: bool, bars: &mut Vec<Ba
     let (peer_count, rust_peers) = (contenders.len(), if rate == RATE { 2 } else { 1 });
     let mut calls = vec![];
     calls.extend(single.then_some([Calls::Exclusive, Calls::Shared]).into_iter().flatten());
-    calls.extend(batch.then_some(Calls::Batch));
+    calls.extend(batch.then_some([Calls::Batch, Calls::Answers]).into_iter().flatten());
     for &calls in &calls {
         contenders.push(Box::new(Maybeset::new(set, capacity, rate, calls)?));
     }
@@ -131,6 +131,7 @@ fn peers(workload: Workload, with_boost: bool) -> Result<Vec<Box<dyn Contender>>
 fn works(calls: Calls) -> &'static [(&'static str, Times)] {
     match calls {
         Calls::Batch => &[("Batch insert", INSERT), ("Batch lookup", LOOKUP)],
+        Calls::Answers => &[("Batch insert, with answers", INSERT)],
         Calls::Exclusive => &[("One key, `contains`", LOOKUP), ("One key, `insert_mut`", INSERT)],
         Calls::Shared => &[("One key, `insert` (locks)", INSERT)],
     }

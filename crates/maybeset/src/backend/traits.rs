@@ -12,7 +12,27 @@ use super::matches::{Matches, masked};
 use crate::files::Replace;
 use crate::keys::{Hasher, Key, KeyRef, Keys};
 use crate::kinds::Filter;
+use crate::kinds::engine::STRIP;
 use crate::types::{Change, Estimate, Info, Options, Result};
+
+/// The keys that are stored at a time, where the caller wants no answers.
+const PIECE: usize = 16 * STRIP;
+
+/// Stores keys that have been checked, and shows `see` the answers for each piece of them.
+fn insert_in_pieces<K: Key>(
+    filter: &(impl AsBackend + ?Sized),
+    keys: &[K],
+    mut see: impl FnMut(&[bool]),
+) -> Result<()> {
+    let mut new = Vec::new();
+    for keys in keys.chunks(PIECE) {
+        new.clear();
+        new.resize(keys.len(), false);
+        filter.change_slice(Change::Insert, keys, &mut new).map_err(|stopped| stopped.cause)?;
+        see(&new);
+    }
+    Ok(())
+}
 
 fn change_many<K: Key>(
     filter: &(impl AsBackend + ?Sized),
@@ -139,6 +159,19 @@ pub trait Insert: Query {
         change_many(self, Change::Insert, keys)
     }
 
+    /// Stores the keys, and gives no answers. A filter that has a [`hasher`](Query::hasher) then needs no
+    /// memory for each key. It still counts its new keys exactly, so repeats do not make it full.
+    fn insert_all<K: Key>(&self, keys: &[K]) -> Result<()> {
+        if keys.len() > PIECE
+            && let Some(hasher) = self.backend().key_hasher()?
+        {
+            hasher.check_all(keys)?;
+            return insert_in_pieces(self, keys, |_| ());
+        }
+        self.change_slice(Change::Insert, keys, &mut vec![false; keys.len()])
+            .map_err(|stopped| stopped.cause)
+    }
+
     /// Stores the key only if it is not reported already. Where keys are never removed and never
     /// expire, this is the same as [`insert`](Self::insert).
     ///
@@ -166,20 +199,14 @@ pub trait Insert: Query {
     where
         Self: Sync,
     {
-        use crate::kinds::engine::STRIP;
-
         let count = |new: &[bool]| new.iter().filter(|&&new| new).count();
         let Some(hasher) = self.backend().key_hasher()? else {
             return Ok(count(&self.insert_many(keys)?));
         };
         hasher.check_all(keys)?;
         let insert_share = |share: &[K]| {
-            share.chunks(16 * STRIP).try_fold(0, |sum, keys| {
-                let mut new = vec![false; keys.len()];
-                self.change_slice(Change::Insert, keys, &mut new)
-                    .map_err(|stopped| stopped.cause)?;
-                Ok(sum + count(&new))
-            })
+            let mut sum = 0;
+            insert_in_pieces(self, share, |new| sum += count(new)).map(|()| sum)
         };
         crate::sys::on_every_core(keys, 4 * STRIP, insert_share).into_iter().sum()
     }

@@ -27,6 +27,7 @@ in_every_store! { writable:
     estimates_count_distinct_keys,
     past_its_capacity_it_grows_or_says_so,
     a_parallel_insert_stores_and_counts_every_key,
+    an_insert_without_answers_leaves_the_same_filter,
     a_batch_with_an_invalid_key_is_refused_whole,
 }
 
@@ -63,6 +64,7 @@ fn what_a_kind_cannot_do_is_refused_and_changes_nothing<S: Store>(case: Case) {
             assert_refused(filter.insert_if_absent(key).map(drop), "build it again");
         }
         assert_refused(filter.insert_many::<u64>(&[]).map(drop), "build it again");
+        assert_refused(filter.insert_all(&[1]), "build it again");
         assert_refused(filter.insert_parallel(&[1]).map(drop), "build it again");
         assert_refused(filter.clear(), "build it again");
     }
@@ -294,6 +296,19 @@ fn a_parallel_insert_stores_and_counts_every_key<S: Store>(case: Case) {
     assert_holds(&*filter, &keys);
 }
 
+fn an_insert_without_answers_leaves_the_same_filter<S: Store>(case: Case) {
+    let answering = case.filter_taking(25_000, 600_000, 1e-4);
+    let (filter, answering) = (S::hold(twin(&answering)), S::hold(answering));
+    for keys in [Vec::new(), vec![0, 1, 0], ints(0..25_000).repeat(3)] {
+        filter.insert_all(&keys).unwrap();
+        answering.insert_many(&keys).unwrap();
+        assert_holds(&*filter, &keys);
+        assert_eq!(filter.quick_estimate().unwrap(), answering.quick_estimate().unwrap());
+        assert_eq!(filter.estimate().unwrap(), answering.estimate().unwrap());
+        assert_eq!(filter.info().unwrap().layers, answering.info().unwrap().layers);
+    }
+}
+
 fn a_hashed_key_stands_for_its_key<S: Store>(case: Case) {
     for rate in RATES {
         let plain = case.filter_for(1000, rate);
@@ -338,11 +353,12 @@ fn a_batch_with_an_invalid_key_is_refused_whole<S: Store>(case: Case) {
     let filter = S::hold(case.filter_for(40_000, 1e-2));
     let empty = Image::of(&*filter);
     let refusals = |invalid: KeyRef<'_>| {
-        let batch: Vec<_> = (0..40_000).map(KeyRef::Unsigned).chain([invalid]).collect();
+        let batch: Vec<_> = (0..70_000).map(KeyRef::Unsigned).chain([invalid]).collect();
         assert!(filter.insert(invalid).is_err() && filter.contains(invalid).is_err());
         [
             filter.insert_many(&batch).unwrap_err(),
             filter.insert_many_if_absent(&batch).unwrap_err(),
+            filter.insert_all(&batch).unwrap_err(),
             filter.insert_parallel(&batch).unwrap_err(),
             filter.contains_many(&batch).unwrap_err(),
         ]
@@ -356,7 +372,7 @@ fn a_batch_with_an_invalid_key_is_refused_whole<S: Store>(case: Case) {
     if case.keys == KeyType::Int {
         for bad in ["", "x", "1.5", "1 2", "18446744073709551616", "-9223372036854775809"] {
             for error in refusals(KeyRef::Bytes(bad.as_bytes())) {
-                let named = matches!(&error, Error::NotAnInteger { index: 40_000, text, .. } if text == bad);
+                let named = matches!(&error, Error::NotAnInteger { index: 70_000, text, .. } if text == bad);
                 assert!(named, "{error:?}");
             }
         }
