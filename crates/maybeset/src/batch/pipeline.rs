@@ -12,24 +12,26 @@ const LATE_DEPTH: usize = 12;
 /// Sets `outputs[i]` to `visit(&locate(&inputs[i]))`, in order. `locate` runs ahead and should
 /// [`prefetch`] what `visit` will touch.
 #[inline(always)]
-pub(crate) fn ahead<I, S: Copy, O>(
+pub(crate) fn ahead<I, S: Copy, O: Copy>(
     inputs: &[I],
     outputs: &mut [O],
     locate: impl FnMut(&I) -> S,
     visit: impl FnMut(&S) -> O,
 ) {
-    ahead_with_late_prefetch(inputs, outputs, locate, |_| (), visit);
+    ahead_in_fours(inputs, outputs, locate, |_| (), visit, |four| four);
 }
 
-/// Like [`ahead`], but also calls `prefetch_late` shortly before most visits. That is for a lock, which
-/// another thread would take back if it were fetched as early as the rest.
+/// Like [`ahead`], but `finish` makes the outputs from the results of four visits at a time. It also calls
+/// `prefetch_late` shortly before most visits. That is for a lock, which another thread would take back if it
+/// were fetched as early as the rest.
 #[inline(always)]
-pub(crate) fn ahead_with_late_prefetch<I, S: Copy, O>(
+pub(crate) fn ahead_in_fours<I, S: Copy, T: Copy, O: Copy>(
     inputs: &[I],
     outputs: &mut [O],
     mut locate: impl FnMut(&I) -> S,
     prefetch_late: impl Fn(&S),
-    mut visit: impl FnMut(&S) -> O,
+    mut visit: impl FnMut(&S) -> T,
+    finish: impl Fn([T; 4]) -> [O; 4],
 ) {
     assert_eq!(inputs.len(), outputs.len());
     let (first, rest) = inputs.split_at(inputs.len().min(DEPTH));
@@ -46,24 +48,28 @@ pub(crate) fn ahead_with_late_prefetch<I, S: Copy, O>(
     let (lap_outputs, rest_outputs) = steady.as_chunks_mut::<DEPTH>();
     if let Some(ring) = ring.first_chunk_mut::<DEPTH>() {
         for (inputs, outputs) in laps.iter().zip(lap_outputs) {
-            // In fours, which the compiler unrolls.
-            for four in 0..DEPTH / 4 {
-                for offset in 0..4 {
-                    let index = 4 * four + offset;
-                    prefetch_late(&ring[(index + LATE_DEPTH) % DEPTH]);
-                    outputs[index] = visit(&ring[index]);
-                    ring[index] = locate(&inputs[index]);
+            for (four, outputs) in outputs.as_chunks_mut().0.iter_mut().enumerate() {
+                // A loop of four would not be unrolled if it hashed text, and a closure not inlined.
+                macro_rules! step {
+                    ($offset:literal) => {{
+                        let index = 4 * four + $offset;
+                        prefetch_late(&ring[(index + LATE_DEPTH) % DEPTH]);
+                        let result = visit(&ring[index]);
+                        ring[index] = locate(&inputs[index]);
+                        result
+                    }};
                 }
+                *outputs = finish([step!(0), step!(1), step!(2), step!(3)]);
             }
         }
     }
     for ((slot, input), output) in ring.iter_mut().zip(rest).zip(rest_outputs) {
-        *output = visit(slot);
+        *output = finish([visit(slot); 4])[0];
         *slot = locate(input);
     }
     let (newer, older) = ring.split_at(rest.len());
     for (slot, output) in older.iter().chain(newer).zip(last) {
-        *output = visit(slot);
+        *output = finish([visit(slot); 4])[0];
     }
 }
 

@@ -5,6 +5,7 @@
 //! number of equal *segments*, and all of a key's probes fall in one. A segment is therefore the
 //! unit of locking, and of sharding.
 
+mod by_stripe;
 mod geometry;
 mod kernel;
 pub(crate) mod model;
@@ -126,7 +127,12 @@ impl<'a> Blocks<'a> {
         digest: impl Fn(&I) -> Digest,
     ) {
         let lines = self.lines;
-        Kernel::current().many::<Test, _, 1>(inputs, found, move |i| [Spot::of(lines, digest(i))]);
+        Kernel::current().many::<Test, _, 1>(
+            inputs,
+            found,
+            #[inline(always)]
+            move |input| [Spot::of(lines, digest(input))],
+        );
     }
 
     /// Tests each input. One that passes the first probe is hashed again, so that should be cheap.
@@ -201,15 +207,15 @@ impl<'a> Blocks<'a> {
     /// Inserts in order, with the answers that single inserts would give, and counts the new keys.
     /// It takes the stripes that it needs from `locks`, unless the caller holds them.
     pub(crate) fn put(self, locks: Option<&Locks>, digests: &[Digest], new: &mut [bool]) {
-        let digest = |&digest: &Digest| digest;
         match self.geometry.probes {
-            1 => self.put_probes::<_, 1>(locks, digests, new, digest),
-            2 => self.put_probes::<_, 2>(locks, digests, new, digest),
-            3 => self.put_probes::<_, 3>(locks, digests, new, digest),
-            4 => self.put_probes::<_, 4>(locks, digests, new, digest),
-            5 => self.put_probes::<_, 5>(locks, digests, new, digest),
+            1 => self.put_digests::<1>(locks, digests, new),
+            2 => self.put_digests::<2>(locks, digests, new),
+            3 => self.put_digests::<3>(locks, digests, new),
+            4 => self.put_digests::<4>(locks, digests, new),
+            5 => self.put_digests::<5>(locks, digests, new),
             _ => {
-                let _held = locks.map(Locks::all);
+                let _held =
+                    locks.map(|locks| locks.part_of(digests).unwrap_or_else(|| locks.all()));
                 self.layer.counted(new, |new| {
                     for (new, &digest) in new.iter_mut().zip(digests) {
                         *new = self.insert(digest);
@@ -219,29 +225,47 @@ impl<'a> Blocks<'a> {
         }
     }
 
-    /// [`Self::put`] for a layer that has `PROBES` probes, hashing each input on the way.
+    /// [`Self::put`] for a layer that has `PROBES` probes.
+    fn put_digests<const PROBES: usize>(
+        self,
+        locks: Option<&Locks>,
+        digests: &[Digest],
+        new: &mut [bool],
+    ) {
+        if let Some(locks) = locks.filter(|locks| locks.suit_single_keys(digests.len())) {
+            let stripes = locks.stripes();
+            return self.layer.counted(new, |new| {
+                Kernel::current().many_locked::<Insert, _, PROBES, _>(
+                    digests,
+                    new,
+                    #[inline(always)]
+                    move |&digest| (self.spots(digest), stripes.of(digest)),
+                );
+            });
+        }
+        let part = locks.and_then(|locks| locks.part_of(digests));
+        self.put_probes::<_, PROBES>(locks.filter(|_| part.is_none()), digests, new, |&digest| {
+            digest
+        });
+    }
+
+    /// [`Self::put`] for a large batch and a layer that has `PROBES` probes, hashing each input on the way.
     #[inline(always)]
     pub(crate) fn put_probes<I, const PROBES: usize>(
         self,
         locks: Option<&Locks>,
         inputs: &[I],
         new: &mut [bool],
-        digest: impl Fn(&I) -> Digest,
+        digest: impl Fn(&I) -> Digest + Copy,
     ) {
-        let kernel = Kernel::current();
-        self.layer.counted(new, |new| match locks.and_then(|locks| locks.by_key(inputs.len())) {
-            Some(stripes) => kernel.many_locked::<Insert, _, PROBES, _>(
-                inputs,
-                new,
-                #[inline(always)]
-                move |input| {
-                    let digest = digest(input);
-                    (self.spots(digest), stripes.of(digest))
-                },
-            ),
-            None => {
+        let batch = locks.map(Locks::start_batch);
+        self.layer.counted(new, |new| match locks.zip(batch.as_ref()) {
+            Some((locks, batch)) if batch.is_contended => {
+                self.put_by_stripe::<_, PROBES>(locks.stripes(), inputs, new, digest);
+            }
+            _ => {
                 let _held = locks.map(Locks::all);
-                kernel.many::<Insert, _, PROBES>(
+                Kernel::current().many::<Insert, _, PROBES>(
                     inputs,
                     new,
                     #[inline(always)]

@@ -138,7 +138,12 @@ impl Counting {
 
     /// Answers for each digest in turn, with its counters prefetched.
     #[inline(always)]
-    fn each<A>(&self, digests: &[Digest], answers: &mut [A], mut answer: impl FnMut(Digest) -> A) {
+    fn each<A: Copy>(
+        &self,
+        digests: &[Digest],
+        answers: &mut [A],
+        mut answer: impl FnMut(Digest) -> A,
+    ) {
         let counters = self.counters();
         let locate = |&digest: &Digest| {
             self.for_counters(digest, |index| counters.prefetch(index));

@@ -4,9 +4,9 @@
 //! key could each set a different bit of it, and both would answer "new". The lock also allows plain
 //! vector stores, which are three times as fast as eight atomic ORs.
 //!
-//! A writer that is alone locks every stripe once for thousands of keys. Under contention it locks one
-//! stripe for each key, and the lock's cost overlaps the key's cache miss. Sorting a batch by stripe, or
-//! taking the misses first and then one lock, each cost about as much as a second thread gained.
+//! A writer that is alone locks every stripe once for thousands of keys. Under contention it sorts its keys
+//! by stripe, and holds one stripe at a time. A lock for each key would move a cache line between cores for
+//! each, which makes two threads slower than one.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,13 +18,17 @@ use crate::keys::digest::{Digest, scale};
 use crate::sys;
 
 /// More stripes mean fewer collisions, and more for a lone writer to take.
-pub(crate) const MAX_STRIPES: u64 = 256;
+pub(crate) const MAX_STRIPES: u64 = 64;
 
 /// With fewer stripes than this, contending writers do better to take turns by batch.
-const FEW_STRIPES: usize = 64;
+const FEW_STRIPES: usize = 16;
 
-/// The batches that still lock by key after contention was last seen.
+/// The batches that still hold one stripe at a time after contention was last seen.
 const CONTENDED_BATCHES: u64 = 4;
+
+/// A waiter spins this much longer than for one key, as a batch may hold a stripe for a few hundred. If it
+/// yielded to another program, it would lose a whole time slice.
+const MORE_SPINS: u64 = 500;
 
 /// A spin lock, which takes one atomic operation where a `Mutex` takes two.
 #[derive(Default)]
@@ -47,6 +51,12 @@ impl Stripe {
         }
     }
 
+    #[inline(always)]
+    fn lock(&self) -> HeldLocks<'_> {
+        self.acquire();
+        HeldLocks(std::slice::from_ref(self))
+    }
+
     #[cold]
     fn wait(&self) {
         self.contended.store(true, Relaxed);
@@ -59,7 +69,7 @@ impl Stripe {
                 shuttle::thread::yield_now();
                 continue;
             }
-            sys::back_off(attempt);
+            sys::back_off(attempt.saturating_sub(MORE_SPINS));
         }
     }
 }
@@ -78,28 +88,40 @@ impl Drop for HeldLocks<'_> {
 
 /// What the batch loop holds for each key: its stripe, or nothing.
 pub(crate) trait KeyLock: Copy {
+    /// What is held from one key to the next.
+    type Held: Default;
+
     fn prefetch(self);
-    fn hold(self) -> impl Sized;
+
+    /// Takes this lock in place of the one that is held, unless they are the same.
+    fn hold(self, held: &mut Self::Held);
 }
 
 impl KeyLock for () {
+    type Held = ();
+
     #[inline(always)]
     fn prefetch(self) {}
 
     #[inline(always)]
-    fn hold(self) -> impl Sized {}
+    fn hold(self, (): &mut ()) {}
 }
 
-impl KeyLock for &Stripe {
+impl<'a> KeyLock for &'a Stripe {
+    type Held = Option<HeldLocks<'a>>;
+
     #[inline(always)]
     fn prefetch(self) {
         prefetch_to_write(self);
     }
 
     #[inline(always)]
-    fn hold(self) -> impl Sized {
-        self.acquire();
-        HeldLocks(std::slice::from_ref(self))
+    fn hold(self, held: &mut Self::Held) {
+        if !held.as_ref().is_some_and(|held| std::ptr::eq(held.0.as_ptr(), self)) {
+            // Waiting for one stripe while holding another could deadlock.
+            *held = None;
+            *held = Some(self.lock());
+        }
     }
 }
 
@@ -109,8 +131,26 @@ pub(crate) struct Stripes<'a>(&'a [Stripe]);
 
 impl<'a> Stripes<'a> {
     #[inline(always)]
+    pub(crate) fn index_of(self, digest: Digest) -> usize {
+        scale(digest.place, self.0.len() as u64) as usize
+    }
+
+    #[inline(always)]
     pub(crate) fn of(self, digest: Digest) -> &'a Stripe {
-        &self.0[scale(digest.place, self.0.len() as u64) as usize]
+        &self.0[self.index_of(digest)]
+    }
+}
+
+/// Counts a batch as running until it is dropped.
+pub(crate) struct RunningBatch<'a> {
+    running: &'a AtomicU64,
+    /// Other writers are about, so it should hold one stripe at a time.
+    pub(crate) is_contended: bool,
+}
+
+impl Drop for RunningBatch<'_> {
+    fn drop(&mut self) {
+        self.running.fetch_sub(1, Relaxed);
     }
 }
 
@@ -119,7 +159,8 @@ impl<'a> Stripes<'a> {
 #[derive(Default)]
 pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
-    /// The coming batches that will lock by key.
+    running_batches: AtomicU64,
+    /// The coming batches that will hold one stripe at a time.
     contended_batches: AtomicU64,
     /// The pending fill of inserts that took no lock.
     alone: AtomicU64,
@@ -154,14 +195,44 @@ impl Locks {
         (held.0.len() == stripes.len()).then_some(held)
     }
 
-    /// The stripes to lock key by key, if that suits a batch of this size better than locking them all.
-    pub(crate) fn by_key(&self, keys: usize) -> Option<Stripes<'_>> {
-        let count = self.stripes.len();
-        let by_key = keys < 2 * count || count >= FEW_STRIPES && self.is_contended();
-        by_key.then_some(Stripes(&self.stripes))
+    pub(crate) fn count(&self) -> usize {
+        self.stripes.len()
     }
 
-    fn is_contended(&self) -> bool {
+    pub(crate) fn stripes(&self) -> Stripes<'_> {
+        Stripes(&self.stripes)
+    }
+
+    /// Whether a batch of this size takes fewer locks key by key than by taking them all.
+    #[inline]
+    pub(crate) fn suit_single_keys(&self, keys: usize) -> bool {
+        keys < 2 * self.stripes.len()
+    }
+
+    /// Holds the smallest [part](crate::HashedKey::part) that has all these digests, unless that is the whole.
+    pub(crate) fn part_of(&self, digests: &[Digest]) -> Option<HeldLocks<'_>> {
+        let (first, count) = (*digests.first()?, self.stripes.len());
+        let differences = |bits: u64, digest: &Digest| {
+            Some(bits | digest.place ^ first.place).filter(|bits| bits >> 63 == 0)
+        };
+        let shared_bits = digests.iter().try_fold(0, differences)?.leading_zeros();
+        let len = count >> shared_bits.min(count.checked_ilog2()?);
+        let start = self.stripes().index_of(first) / len * len;
+        Some(self.run(start..start + len))
+    }
+
+    /// Starts a batch that may touch every stripe.
+    pub(crate) fn start_batch(&self) -> RunningBatch<'_> {
+        let others = self.running_batches.fetch_add(1, Relaxed);
+        let is_contended = self.stripes.len() >= FEW_STRIPES && self.is_contended(others > 0);
+        RunningBatch { running: &self.running_batches, is_contended }
+    }
+
+    fn is_contended(&self, others_run: bool) -> bool {
+        if others_run {
+            self.contended_batches.store(CONTENDED_BATCHES, Relaxed);
+            return true;
+        }
         let mut batches = self.contended_batches.load(Relaxed).saturating_sub(1);
         for stripe in self.stripes.iter().filter(|stripe| stripe.contended.load(Relaxed)) {
             stripe.contended.store(false, Relaxed);
@@ -175,7 +246,7 @@ impl Locks {
     #[inline(always)]
     pub(crate) fn one(&self, digest: Digest, insert: impl FnOnce() -> bool) -> Option<bool> {
         let stripe = self.stripes.get(scale(digest.place, self.stripes.len() as u64) as usize)?;
-        let _held = stripe.hold();
+        let _held = stripe.lock();
         let new = insert();
         stripe.pending_fill.store(stripe.pending_fill.load(Relaxed) + u64::from(new), Relaxed);
         Some(new)
@@ -198,5 +269,26 @@ impl Locks {
     /// Takes the pending fill, leaving zero. The caller holds every stripe.
     pub(crate) fn take_pending_fill(&self) -> u64 {
         self.counters().map(|counter| counter.swap(0, Relaxed)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_in_one_part_holds_the_stripes_of_that_part_alone() {
+        let held_for = |stripes, top_bytes: &[u64]| {
+            let digest = |byte| Digest { place: byte << 56, pattern: 0 };
+            let locks = Locks::new(stripes);
+            let _held = locks.part_of(&Vec::from_iter(top_bytes.iter().map(digest)));
+            Vec::from_iter((0..locks.count()).filter(|&at| locks.stripes[at].locked.load(Relaxed)))
+        };
+        assert_eq!(held_for(8, &[0xff]), [7]);
+        assert_eq!(held_for(8, &[0x40, 0x5f]), [2]);
+        assert_eq!(held_for(8, &[0x60, 0x5f]), [2, 3]);
+        assert_eq!(held_for(8, &[0xff, 0xfe, 0x80]), [4, 5, 6, 7]);
+        assert_eq!(held_for(1, &[0xff]), [0]);
+        assert!(held_for(8, &[0x7f, 0x80]).is_empty() && held_for(0, &[0]).is_empty());
     }
 }

@@ -28,7 +28,7 @@ use std::sync::OnceLock;
 use chunks::Chunks;
 use header::{Header, HeaderWord};
 pub(crate) use layer::{CHUNK, FREE, IN_USE, Layer, Shape, read_state, write_state};
-pub(crate) use locks::{HeldLocks, KeyLock, Locks, MAX_STRIPES};
+pub(crate) use locks::{HeldLocks, KeyLock, Locks, MAX_STRIPES, Stripes};
 pub(crate) use packed::Packed;
 pub(crate) use spec::{Definition, Definitions, Spec};
 #[cfg(feature = "os")]

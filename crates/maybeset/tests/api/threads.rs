@@ -3,8 +3,9 @@
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use maybeset::Error;
+use maybeset::integration::Backend;
 use maybeset::prelude::*;
+use maybeset::{Error, Handle};
 
 use crate::case::*;
 
@@ -112,6 +113,51 @@ fn batches_have_one_winner<S: Store>(case: Case) {
 fn single_inserts_and_batches_together_have_one_winner<S: Store>(case: Case) {
     let total = if S::IS_FILE { 400 } else { 8000 };
     assert_one_winner::<S>(case, total, [1, 1, 1, 7, 16, 64, 100, 2500]);
+}
+
+#[test]
+fn large_batches_that_meet_in_a_filter_of_many_locks_have_one_winner() {
+    for rate in [1e-2, 1e-4, 1e-9] {
+        let filter =
+            Bloom::from_options(&Options::new().capacity(STRIPED).rate(rate).shards(64).seed(1));
+        let (filter, keys) =
+            (filter.unwrap(), Vec::from_iter((0..100_000).map(|n| format!("{n}"))));
+        let meeting = Barrier::new(4);
+        let answers = race(4, |thread| {
+            let rounds = keys.chunks(10_000).flat_map(|keys| {
+                meeting.wait();
+                keys.chunks([100, 2049, 5000, 10_000][thread]).map(|keys| filter.insert_many(keys))
+            });
+            rounds.collect::<Vec<_>>().into_iter().flat_map(Result::unwrap).collect::<Vec<_>>()
+        });
+        let winners = |key: usize| answers.iter().filter(|answers| answers[key]).count();
+        assert!((0..keys.len()).all(|key| winners(key) == 1), "at {rate}");
+        assert!(!filter.contains_many(&keys).unwrap().contains(&false));
+        assert_near(filter.quick_estimate().unwrap().keys, keys.len() as f64, 1e-9);
+    }
+}
+
+#[test]
+fn writers_that_own_parts_give_the_answers_and_the_bits_of_one_writer() {
+    // It is overfilled, so many answers depend on the order of the keys.
+    let options = Options::new().capacity(10_000).rate(1e-4).shards(16).seed(1);
+    for owners in [2, 16] {
+        let [alone, shared] = [(); 2].map(|()| Bloom::from_options(&options).unwrap());
+        assert_eq!(Backend::parts(&shared), 16);
+        let hasher = alone.hasher().unwrap();
+        let keys = Vec::from_iter((0..60_000).map(|n| hasher.hash(n % 50_000).unwrap()));
+        let expected = alone.insert_many(&keys).unwrap();
+        race(owners, |owner| {
+            let own = keys.iter().zip(&expected).filter(|(key, _)| key.part(owners) == owner);
+            let (keys, expected): (Vec<_>, Vec<bool>) = own.unzip();
+            let new = keys.chunks(1000).flat_map(|keys: &[&_]| shared.insert_many(keys).unwrap());
+            assert!(new.eq(expected));
+        });
+        let bytes = |filter| Handle::new(filter).to_bytes().unwrap();
+        assert!(bytes(alone) == bytes(shared));
+    }
+    let growing = Filter::from_options(&options).unwrap().keeping_its_rate(None).unwrap();
+    assert_eq!(Backend::parts(&growing), 1);
 }
 
 fn writers_of_different_keys_lose_none<S: Store>(case: Case) {

@@ -22,9 +22,9 @@ pub(super) fn supported() -> bool {
 pub(super) fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
     inputs: &[I],
     answers: &mut [bool],
-    locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
+    locate: impl FnMut(&I) -> ([Spot<'a>; PROBES], L),
 ) {
-    super::sweep(inputs, answers, locate, |spots| apply::<O, PROBES>(spots));
+    super::sweep(inputs, answers, locate, |spots| apply::<O, PROBES>(spots), |four| four);
 }
 
 #[inline]

@@ -21,7 +21,7 @@ mod scalar;
 use scalar as vector;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::batch::pipeline::{ahead_with_late_prefetch, prefetch};
+use crate::batch::pipeline::{ahead_in_fours, prefetch};
 use crate::keys::Digest;
 use crate::store::KeyLock;
 use crate::store::words::{Line, Lines};
@@ -182,13 +182,13 @@ impl Kernel {
         self,
         inputs: &[I],
         answers: &mut [bool],
-        locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
+        locate: impl FnMut(&I) -> ([Spot<'a>; PROBES], L),
     ) {
         if self.0.is_some() {
             // SAFETY: a `Vector` is made only where `vector::supported()`.
-            unsafe { sweep_by_vector::<O, I, PROBES, L>(inputs, answers, locate) }
+            unsafe { vector::sweep::<O, I, PROBES, L>(inputs, answers, locate) }
         } else {
-            sweep(inputs, answers, locate, |spots| each::<O>(spots, scalar::apply::<O>));
+            scalar::sweep::<O, I, PROBES, L>(inputs, answers, locate);
         }
     }
 }
@@ -209,28 +209,17 @@ fn each<'a, O: Operation>(spots: &[Spot<'a>], apply: impl Fn(Spot<'a>) -> bool) 
     answer
 }
 
-/// The batch loop compiled with the vector features, so that the kernel is inlined into it.
-///
-/// # Safety
-/// `vector::supported()` must be true.
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi2"))]
-#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
-unsafe fn sweep_by_vector<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
-    inputs: &[I],
-    answers: &mut [bool],
-    locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
-) {
-    sweep(inputs, answers, locate, |spots| each::<O>(spots, |spot| vector::apply::<O>(spot)));
-}
-
+/// The batch loop of every kernel. `answer` makes four keys' answers from what `apply` gave for each.
 #[inline(always)]
-fn sweep<'a, I, const PROBES: usize, L: KeyLock>(
+fn sweep<'a, I, T: Copy, const PROBES: usize, L: KeyLock>(
     inputs: &[I],
     answers: &mut [bool],
-    locate: impl Fn(&I) -> ([Spot<'a>; PROBES], L),
-    apply: impl Fn(&[Spot<'a>; PROBES]) -> bool,
+    mut locate: impl FnMut(&I) -> ([Spot<'a>; PROBES], L),
+    apply: impl Fn(&[Spot<'a>; PROBES]) -> T,
+    answer: impl Fn([T; 4]) -> [bool; 4],
 ) {
-    ahead_with_late_prefetch(
+    let mut held = L::Held::default();
+    ahead_in_fours(
         inputs,
         answers,
         #[inline(always)]
@@ -242,9 +231,10 @@ fn sweep<'a, I, const PROBES: usize, L: KeyLock>(
         |(_, lock)| lock.prefetch(),
         #[inline(always)]
         |(spots, lock)| {
-            let _held = lock.hold();
+            lock.hold(&mut held);
             apply(spots)
         },
+        answer,
     );
 }
 
@@ -298,5 +288,25 @@ mod tests {
             }
         }
         assert!((10_000..50_000).contains(&present), "{present}");
+    }
+
+    #[test]
+    fn one_clear_bit_anywhere_makes_a_key_of_a_long_batch_absent_and_new() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let clear = Vec::from_iter((0..30_000).map(|_| random.usize(..3 * 1024)));
+        let full = || Line(std::array::from_fn(|_| u64::MAX.into()));
+        let lines = Vec::from_iter(clear.iter().map(|_| [full(), full()]));
+        let spots = Vec::from_iter(lines.iter().zip(&clear).map(|(lines, &bit)| {
+            if let Some(line) = lines.get(bit / 512) {
+                line.0[bit / 64 % 8].store(!(1 << 63 >> (bit % 64)), Relaxed);
+            }
+            lines.each_ref().map(|line| Spot::new(line, u64::from_le_bytes([bit as u8; 8])))
+        }));
+        let mut found = vec![false; spots.len()];
+        Kernel::current().many_locked::<Test, _, 2, ()>(&spots, &mut found, |&spots| (spots, ()));
+        assert!(clear.iter().map(|&bit| bit >= 1024).eq(found));
+        let mut new = vec![false; spots.len()];
+        Kernel::current().many_locked::<Insert, _, 2, ()>(&spots, &mut new, |&spots| (spots, ()));
+        assert!(clear.iter().map(|&bit| bit < 1024).eq(new));
     }
 }

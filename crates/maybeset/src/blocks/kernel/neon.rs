@@ -7,12 +7,23 @@ use std::arch::aarch64::{
 };
 use std::arch::asm;
 
-use super::{COUNTS, Operation, Spot};
+use super::{COUNTS, KeyLock, Operation, Spot};
 
 pub(super) const NAME: &str = "neon";
 
 pub(super) fn supported() -> bool {
     std::arch::is_aarch64_feature_detected!("neon")
+}
+
+/// The batch loop.
+#[target_feature(enable = "neon")]
+pub(super) fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
+    inputs: &[I],
+    answers: &mut [bool],
+    locate: impl FnMut(&I) -> ([Spot<'a>; PROBES], L),
+) {
+    let apply = |spots: &[Spot<'a>; PROBES]| super::each::<O>(spots, |spot| apply::<O>(spot));
+    super::sweep(inputs, answers, locate, apply, |four| four);
 }
 
 #[inline]

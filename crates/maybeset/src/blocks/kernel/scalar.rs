@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{COUNTS, Operation, Spot};
+use super::{COUNTS, KeyLock, Operation, Spot};
 
 pub(super) const NAME: &str = "scalar";
 
@@ -14,6 +14,16 @@ pub(super) fn supported() -> bool {
 
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(super) use apply as apply_alone;
+
+/// The batch loop.
+pub(super) fn sweep<'a, O: Operation, I, const PROBES: usize, L: KeyLock>(
+    inputs: &[I],
+    answers: &mut [bool],
+    locate: impl FnMut(&I) -> ([Spot<'a>; PROBES], L),
+) {
+    let apply = |spots: &[Spot<'a>; PROBES]| super::each::<O>(spots, apply::<O>);
+    super::sweep(inputs, answers, locate, apply, |four| four);
+}
 
 #[inline]
 pub(super) fn apply<O: Operation>(spot: Spot<'_>) -> bool {

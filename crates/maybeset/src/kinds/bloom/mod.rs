@@ -8,7 +8,7 @@ use super::engine::{Engine, Mode, STRIP, in_strips};
 use super::limit;
 use super::series::{self, Growth, Series};
 use crate::blocks::{Blocks, Geometry, Kernel, Vector, model};
-use crate::keys::{Digest, HashPath, Key, KeyRef};
+use crate::keys::{Digest, HashPath, Hasher, Key, KeyRef};
 use crate::store::{Definition, Layer, Locks, Shape, Spec, Store};
 use crate::types::{Abilities, Estimate, Forecast, Info, Kind, Options, Result, Stopped, WhenFull};
 
@@ -86,6 +86,20 @@ fn is_int<K: Key>(keys: &[K]) -> bool {
 #[inline(always)]
 fn is_bytes<K: Key>(keys: &[K]) -> bool {
     matches!(keys.first().map(Key::as_key), Some(KeyRef::Bytes(_)))
+}
+
+/// Hashes an integer in the batch loop. It has a copy of the hasher, which the loop's stores cannot change.
+#[inline(always)]
+fn int_digest<K: Key>(&hasher: &Hasher) -> impl Fn(&K) -> Digest + Copy {
+    #[inline(always)]
+    move |key| hasher.digest_by(HashPath::Int64, key.as_key())
+}
+
+/// Hashes text in the batch loop. Unless it is forced, the compiler leaves a call there.
+#[inline(always)]
+fn bytes_digest<K: Key>(&hasher: &Hasher) -> impl Fn(&K) -> Digest + Copy {
+    #[inline(always)]
+    move |key| hasher.digest_by(HashPath::Bytes64, key.as_key())
 }
 
 pub(crate) fn shape(spec: &Spec) -> Shape {
@@ -187,12 +201,12 @@ impl Bloom {
                 blocks.put_probes::<_, PROBES>(locks, keys, new, digest);
             }
         }
-        let (hasher, into) = (*self.store.hasher(), (self.blocks(), locks));
-        let int = move |key: &K| hasher.digest_by(HashPath::Int64, key.as_key());
-        let bytes = move |key: &K| hasher.digest_by(HashPath::Bytes64, key.as_key());
+        let (hasher, into) = (self.store.hasher(), (self.blocks(), locks));
+        let (int, bytes) = (int_digest(hasher), bytes_digest(hasher));
         match self.path() {
             // Marking chunks dirty needs the digests in advance.
             _ if self.store.must_mark_dirty(&self.layer) => return false,
+            _ if locks.is_some_and(|locks| locks.suit_single_keys(keys.len())) => return false,
             (HashPath::Int64, 1) if is_int(keys) => put::<_, 1>(into, keys, new, int),
             (HashPath::Int64, 2) if is_int(keys) => put::<_, 2>(into, keys, new, int),
             (HashPath::Bytes64, 1) if is_bytes(keys) => put::<_, 1>(into, keys, new, bytes),
@@ -278,6 +292,11 @@ impl Engine for Bloom {
         Series(&self.store).grown_bytes(self.growth(), keys)
     }
 
+    /// One that may grow or refuse has a single stripe, as the order of all its keys decides when it does.
+    fn part_count(&self) -> usize {
+        self.store.locks.count().max(1)
+    }
+
     fn clear_layers(&self) -> Result<()> {
         Series(&self.store).clear()
     }
@@ -299,22 +318,18 @@ impl Engine for Bloom {
     }
 
     fn find_keys<K: Key>(&self, keys: &[K], found: &mut [bool]) -> Result<(), Stopped> {
-        let (hasher, blocks) = (*self.store.hasher(), self.blocks());
+        let (hasher, blocks) = (self.store.hasher(), self.blocks());
         match (!self.has_grown()).then(|| self.path()) {
             Some((HashPath::Int64, _)) if is_int(keys) => {
                 for (keys, found) in keys.chunks(4 * STRIP).zip(found.chunks_mut(4 * STRIP)) {
-                    blocks.find_by(keys, found, move |key| {
-                        hasher.digest_by(HashPath::Int64, key.as_key())
-                    });
+                    blocks.find_by(keys, found, int_digest(hasher));
                 }
             }
             Some((HashPath::Bytes64, 1)) if is_bytes(keys) => {
-                blocks.find_first(keys, found, move |key| {
-                    hasher.digest_by(HashPath::Bytes64, key.as_key())
-                });
+                blocks.find_first(keys, found, bytes_digest(hasher));
             }
             _ => {
-                in_strips(&hasher, keys, found, |digests, found| {
+                in_strips(hasher, keys, found, |digests, found| {
                     Ok(self.find_digests(digests, found)?)
                 })?;
             }
