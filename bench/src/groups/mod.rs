@@ -1,5 +1,6 @@
 //! The groups of rows. Each file measures its rows and prints its tables.
 
+mod adder;
 pub mod billion;
 pub mod claims;
 pub mod dedup;

@@ -44,10 +44,6 @@ function workloads.check_json()
   end)
 end
 
-function workloads.add()
-  return function() return post(filter .. "/add", new_keys(sent)) end
-end
-
 function workloads.check_one()
   local escapes = { [":"] = "%3A", ["/"] = "%2F", ["?"] = "%3F", ["="] = "%3D" }
   return cycle(100000, function(n)

@@ -1,8 +1,8 @@
-//! `serve`: the HTTP service under wrk on loopback. `serve-soak`: its memory over ten minutes.
+//! `serve`: the HTTP service under load on loopback. `serve-soak`: its memory over ten minutes.
 //!
-//! For speed, the server has one thread and one core, which its flushes share, and wrk has another.
+//! For speed, the server has one thread and one core, which its flushes share, and the client has another.
 //! Filters are keyed, as the server makes them. Half of the keys that are checked are present, and
-//! every key that is added is new.
+//! every key that is added is new. Adds race release 0.1.0.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use maybeset::prelude::*;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+use super::adder;
 use crate::args::Args;
 use crate::job::Job;
 use crate::keys::{FIRST_ABSENT, KeySet, Keys, push_url_line};
@@ -32,15 +33,13 @@ const SOAK_MINUTES: usize = 10;
 /// A filter's name, the options that it is made with, and its name in a table.
 type Subject = (&'static str, &'static str, &'static str);
 const SIZED: Subject = ("sized", r#"{"capacity": 10000000}"#, "`bloom` at 1e-6");
-const GROWING: Subject = ("growing", "{}", "`scalable` at 1e-9");
+const GROWING: Subject = ("growing", r#"{"kind": "scalable"}"#, "`scalable` at 1e-9");
 
 /// Each is a workload in `serve.lua`, with its name in the table and its filter.
-const BATCH_ROWS: [(&str, &str, Subject); 5] = [
+const BATCH_ROWS: [(&str, &str, Subject); 3] = [
     ("check", "Check, as lines", SIZED),
     ("check_json", "Check, as JSON", SIZED),
     ("check", "Check, as lines", GROWING),
-    ("add", "Add, as lines", SIZED),
-    ("add", "Add, as lines", GROWING),
 ];
 
 pub fn run(args: &Args) -> Result<()> {
@@ -52,11 +51,14 @@ pub fn run(args: &Args) -> Result<()> {
     // Children inherit the core.
     let result = move_to(first).and_then(|()| {
         let server = Server::start(&["--threads", "1"])?;
+        let release =
+            Server::start_as(&Job::peer("maybeset-0.1.0"), "release", &["--threads", "1"])?;
         server.fill(SIZED)?;
         server.fill(GROWING)?;
         move_to(other)?;
         println!("## The HTTP service on one core\n");
         batches(&server, args.rounds)?;
+        adds([&server, &release], 3 * args.rounds)?;
         single_keys(&server, 3 * args.rounds)
     });
     sched_setaffinity(None, &allowed)?;
@@ -73,18 +75,33 @@ fn batches(server: &Server, rounds: u64) -> Result<()> {
     let mut rates: [Series; BATCH_ROWS.len()] = Default::default();
     for round in 0..rounds {
         for turn in turns(round, rates.len()) {
-            let (workload, _, (name, options, _)) = BATCH_ROWS[turn];
-            let load = match workload {
-                "add" => server.add_to_empty(options)?,
-                _ => server.load(workload, name, 4, 1)?,
-            };
-            rates[turn].push(load.rate() * BATCH as f64);
+            let (workload, _, (name, ..)) = BATCH_ROWS[turn];
+            rates[turn].push(server.load(workload, name, 4, 1)?.rate() * BATCH as f64);
         }
     }
-    println!("Batches of 1,000 URLs. Checks ask a filter of 10M keys; adds start an empty one.\n");
+    println!(
+        "Batches of 1,000 URLs. Checks ask a filter of 10M keys, and adds put 3M in an empty one.\n"
+    );
     let mut table = Table::new(&["Work", "Filter", "Keys a second"]);
     for ((_, work, (_, _, filter)), rate) in BATCH_ROWS.into_iter().zip(rates) {
         table.row([work.into(), filter.into(), figure(rate.median() / 1e6, "M")]);
+    }
+    table.print();
+    Ok(())
+}
+
+/// The servers are ours and the release's.
+fn adds(servers: [&Server; 2], rounds: u64) -> Result<()> {
+    let mut table = Table::new(&["Add, as lines", "Keys a second", "Release 0.1.0", "Ratio"]);
+    for (_, options, filter) in [SIZED, GROWING] {
+        let mut times: [Series; 2] = Default::default();
+        for round in 0..rounds {
+            for turn in turns(round, 2) {
+                times[turn].push(servers[turn].add_to_empty(options)?);
+            }
+        }
+        let [ours, theirs] = times.each_ref().map(|times| figure(1e-6 / times.median(), "M"));
+        table.row([filter.into(), ours, theirs, Ratio::Speed.cell(&times[0], &times[1])]);
     }
     table.print();
     Ok(())
@@ -164,17 +181,22 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn start(flags: &[&str]) -> Result<Self> {
-        let urls = ScratchFile::new("serve-urls.txt", false)?;
+        Self::start_as(&Job::maybeset("serve"), "served", flags)
+    }
+
+    /// Runs the job's program on a folder of this name.
+    fn start_as(job: &Job, name: &str, flags: &[&str]) -> Result<Self> {
+        let urls = ScratchFile::new(&format!("{name}-urls.txt"), false)?;
         let mut text = String::new();
         for index in (0..STORED).step_by((2 * STORED / (BATCH * BATCHES)) as usize) {
             push_url_line(&mut text, index);
             push_url_line(&mut text, FIRST_ABSENT + index);
         }
         fs::write(&urls.path, text)?;
-        let folder = urls.path.with_file_name("served");
+        let folder = urls.path.with_file_name(name);
         // An interrupted run leaves its filters.
         let _ = fs::remove_dir_all(&folder);
-        let process = Command::new(Job::maybeset("serve").program())
+        let process = Command::new(job.program())
             .arg("serve")
             .arg(&folder)
             .args(["--listen", "127.0.0.1:0"])
@@ -224,13 +246,16 @@ impl Server {
         Ok(())
     }
 
-    fn add_to_empty(&self, options: &str) -> Result<Load> {
+    /// Gives the seconds for each key.
+    fn add_to_empty(&self, options: &str) -> Result<f64> {
+        let text = fs::read_to_string(&self.urls.path)?;
         self.ask("PUT /filters/empty", options)?;
-        let load = self.load("add", "empty", 4, 1)?;
+        let urls = Vec::from_iter(text.lines());
+        let (keys, seconds) = adder::add(&self.address, "empty", &urls, BATCH as usize)?;
         let held = self.file("empty")?.quick_estimate()?.keys;
-        ensure!(held > 0.95 * load.requests * BATCH as f64, "the server did not store the keys");
+        ensure!(held > 0.99 * keys, "the server did not store the keys");
         self.ask("DELETE /filters/empty", "")?;
-        Ok(load)
+        Ok(seconds / keys)
     }
 
     /// Runs a workload of `serve.lua`, and fails if any request does.

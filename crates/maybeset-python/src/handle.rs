@@ -240,7 +240,17 @@ impl Handle {
     /// Stores each column as it comes, so the keys need not fit in memory.
     fn _update(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, filter, mut rows) = (keys.py(), self.held.in_use()?, 0);
-        for column in Columns::new(keys, Target::new(&filter, Entries))? {
+        let mut columns = Columns::new(keys, Target::new(&filter, Entries))?;
+        // A file may be replaced by one with another hasher. A match rule and the keyed hash are too slow
+        // to hold the GIL for.
+        if let Some(memory) = self.held.as_memory()
+            && let info = filter.read_info(py)?
+            && info.match_rule == MatchRule::Exact
+            && info.seed.is_some()
+        {
+            columns.hash_with(memory.hasher().or_raise()?);
+        }
+        for column in columns {
             let column = column?;
             rows += column.len();
             batch::each(py, &|work| filter.detach(py, work), &column, |rows| {

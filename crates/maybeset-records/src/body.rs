@@ -2,6 +2,7 @@
 
 use maybeset::Options;
 
+use crate::endings;
 use crate::lists::{Item, List, Texts};
 use crate::marks::{Mark, UTF_8_MARK, without_marks};
 use crate::message::Result;
@@ -72,16 +73,28 @@ pub fn lines<'a>(
 /// Every request pays for the look at its shape, so fewer lines get one than in a file.
 const LINES_FOR_SHAPE: usize = 64;
 
-fn split(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        if text.is_empty() {
-            return None;
-        }
-        let end = memchr::memchr(b'\n', text).unwrap_or(text.len());
-        let line = text[..end].strip_suffix(b"\r").unwrap_or(&text[..end]);
-        text = text.get(end + 1..).unwrap_or_default();
-        Some(without_marks(line))
-    })
+/// The bytes in which the ends of lines are found at a time.
+const WINDOW: usize = 8 << 10;
+
+fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    // The offsets in the window of the ends that have yet to be used are `ends[left]`.
+    let (mut ends, mut left) = (Vec::new(), 0..0);
+    let (mut window, mut start) = (0..0, 0);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            while left.is_empty() && window.end < text.len() {
+                window = window.end..text.len().min(window.end + WINDOW);
+                left = 0..endings::find(b'\n', &text[window.clone()], &mut ends).len();
+            }
+            let line = match left.next() {
+                Some(index) => &text[start..window.start + ends[index] as usize - 1],
+                None => text.get(start..).filter(|rest| !rest.is_empty())?,
+            };
+            start += line.len() + 1;
+            Some(without_marks(line.strip_suffix(b"\r").unwrap_or(line)))
+        },
+    )
 }
 
 fn entries(list: &mut List, line: &[u8]) -> Line<'static> {
@@ -101,5 +114,23 @@ fn entries(list: &mut List, line: &[u8]) -> Line<'static> {
         List::Phrases(_) => entries.pop().map_or(otherwise, Line::Phrase),
         List::Hosts(_) if entries.is_empty() => otherwise,
         List::Hosts(_) => Line::Hosts { entries, skipped },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_split_alike_wherever_their_ends_fall() {
+        for first in [0, 1, WINDOW - 2, WINDOW - 1, WINDOW, 3 * WINDOW] {
+            for rest in ["", "\n", "\r\n", "\n\n", "\nb", "\r\nb\r\n\nc\n"] {
+                let text = "a".repeat(first) + rest;
+                assert!(
+                    split(text.as_bytes()).eq(text.lines().map(str::as_bytes)),
+                    "{first} {rest:?}"
+                );
+            }
+        }
     }
 }

@@ -68,6 +68,10 @@ impl Shape {
             if self.is_settled() {
                 break;
             }
+            if self.rule != MatchRule::Phrase && lists::is_bare_word(line) {
+                (self.lines, self.is_object) = (self.lines + 1, false);
+                continue;
+            }
             // A long line shows its shape at its two ends.
             let (start, rest) = line.split_at(line.len().min(512));
             let end = &rest[rest.len().saturating_sub(8)..];

@@ -10,7 +10,10 @@ use arrow_array::types::{
     Date32Type, Date64Type, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
     DecimalType, Int64Type, UInt64Type,
 };
-use arrow_array::{Array, ArrayAccessor, ArrayRef, downcast_integer_array, make_array};
+use arrow_array::{
+    Array, ArrayAccessor, ArrayRef, GenericStringArray, OffsetSizeTrait, downcast_integer_array,
+    make_array,
+};
 use arrow_schema::{ArrowError, DataType};
 use maybeset::{KeyRef, Keys};
 use pyo3::exceptions::{PyException, PyImportError, PyTypeError, PyValueError};
@@ -212,6 +215,10 @@ pub fn read<T>(array: &dyn Array, is_uuid: bool, visit: impl FnOnce(Rows<'_>) ->
         DataType::UInt64 if array.null_count() == 0 => {
             visit(Rows::of(Keys::Unsigned(array.as_primitive::<UInt64Type>().values())))
         }
+        DataType::Utf8 if array.null_count() == 0 => read_texts(array.as_string::<i32>(), visit),
+        DataType::LargeUtf8 if array.null_count() == 0 => {
+            read_texts(array.as_string::<i64>(), visit)
+        }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
             let (indices, values) = (dictionary.keys(), dictionary.values());
@@ -224,6 +231,16 @@ pub fn read<T>(array: &dyn Array, is_uuid: bool, visit: impl FnOnce(Rows<'_>) ->
         }
         _ => read_at(array, (0..array.len()).map(Some), is_uuid, visit),
     }
+}
+
+/// Reads strings among which there is no null.
+fn read_texts<T, O: OffsetSizeTrait>(
+    array: &GenericStringArray<O>,
+    visit: impl FnOnce(Rows<'_>) -> T,
+) -> T {
+    let (text, offsets) = (array.value_data(), array.value_offsets());
+    let key = |ends: &[O]| KeyRef::Bytes(&text[ends[0].as_usize()..ends[1].as_usize()]);
+    visit(Rows::of(Keys::Any(&Vec::from_iter(offsets.windows(2).map(key)))))
 }
 
 fn read_at<T>(

@@ -9,7 +9,7 @@ mod table;
 use std::ops::Range;
 
 use arrow_array::ArrayRef;
-use maybeset::Keys;
+use maybeset::{HashedKey, Hasher, Keys};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -27,6 +27,7 @@ use crate::target::{Purpose, Target};
 /// A run of keys and nulls.
 pub enum Column {
     Objects(Objects),
+    Hashed(Vec<HashedKey>),
     Arrow { array: ArrayRef, is_uuid: bool },
     Signed(PyBuffer<i64>),
     Unsigned(PyBuffer<u64>),
@@ -38,6 +39,7 @@ impl Column {
     pub fn len(&self) -> usize {
         match self {
             Self::Objects(objects) => objects.len(),
+            Self::Hashed(keys) => keys.len(),
             Self::Arrow { array, .. } => array.len(),
             Self::Binary(binary) => binary.len(),
             Self::Signed(buffer) => buffer.item_count(),
@@ -57,6 +59,7 @@ impl Column {
     pub fn read<T>(&self, rows: Range<usize>, visit: impl FnOnce(Rows<'_>) -> T) -> T {
         match self {
             Self::Objects(objects) => objects.read(rows, visit),
+            Self::Hashed(keys) => visit(Rows::of(Keys::Hashed(&keys[rows]))),
             Self::Arrow { array, is_uuid } => {
                 arrow::read(&array.slice(rows.start, rows.len()), *is_uuid, visit)
             }
@@ -104,6 +107,14 @@ impl<'py, 'a> Columns<'py, 'a> {
             Source::new(keys)?
         };
         Ok(Self { py: keys.py(), source, target, is_array })
+    }
+
+    /// Has a list's strings hashed where they lie, which takes less time than copying them does. The
+    /// keys must be bound for a filter that is sure to keep this hasher.
+    pub fn hash_with(&mut self, hasher: Hasher) {
+        if let Source::Objects(reader) = &mut self.source {
+            reader.hasher = Some(Box::new(hasher));
+        }
     }
 }
 

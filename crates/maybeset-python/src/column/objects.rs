@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use maybeset::{KeyRef, Keys};
+use maybeset::{HashedKey, Hasher, KeyRef, Keys};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
@@ -134,6 +134,7 @@ pub struct Reader<'py> {
     room: [usize; 3],
     /// What cut the last column short. An iterator cannot give those keys again, so they go first.
     failure: Option<PyErr>,
+    pub(super) hasher: Option<Box<Hasher>>,
 }
 
 impl<'py> Reader<'py> {
@@ -142,16 +143,23 @@ impl<'py> Reader<'py> {
             Ok(list) => Source::List(list.clone(), 0),
             Err(_) => Source::Iterator(keys.try_iter()?.fuse()),
         };
-        Ok(Self { source, room: [0; 3], failure: None })
+        Ok(Self { source, room: [0; 3], failure: None, hasher: None })
     }
 
     pub fn padded(strings: Padded<'py>) -> Self {
-        Self { source: Source::Padded(strings, 0), room: [0; 3], failure: None }
+        Self { source: Source::Padded(strings, 0), room: [0; 3], failure: None, hasher: None }
     }
 
     pub fn next(&mut self) -> PyResult<Option<Column>> {
         if let Some(error) = self.failure.take() {
             return Err(error);
+        }
+        if let (Source::List(list, next), Some(hasher)) = (&mut self.source, &self.hasher) {
+            let hashed = hash_list(list, *next, hasher);
+            if !hashed.is_empty() {
+                *next += hashed.len();
+                return Ok(Some(Column::Hashed(hashed)));
+            }
         }
         let [ints, rows, text] = self.room;
         let mut column = Objects {
@@ -196,6 +204,27 @@ fn read_padded(strings: &Padded<'_>, next: &mut usize, column: &mut Objects) -> 
         *next += 1;
     }
     Ok(())
+}
+
+/// Hashes a column's worth of items from `start` on, as far as they are plain text that the hasher takes.
+fn hash_list(list: &Bound<'_, PyList>, start: usize, hasher: &Hasher) -> Vec<HashedKey> {
+    let indices = start..list.len().min(start + ROWS);
+    let (mut hashed, mut bytes) = (Vec::with_capacity(indices.len()), 0);
+    for index in indices {
+        // SAFETY: the index is in range, and the list keeps the item alive until Python code next
+        // runs. That is only when the item is not plain, which ends the loop.
+        let object = unsafe {
+            Borrowed::from_ptr(list.py(), ffi::PyList_GetItem(list.as_ptr(), index as isize))
+        };
+        let Some(KeyRef::Bytes(text)) = plain(&object) else { break };
+        let Ok(key) = hasher.hash(text) else { break };
+        hashed.push(key);
+        bytes += text.len();
+        if bytes > BYTES {
+            break;
+        }
+    }
+    hashed
 }
 
 fn read_list(list: &Bound<'_, PyList>, next: &mut usize, column: &mut Objects) -> PyResult<()> {

@@ -72,6 +72,16 @@ impl Blocklist {
     }
 }
 
+/// Whether a line is a web address, or one word without the marks that any syntax needs. Most keys are, and
+/// this is far quicker to tell than [`syntax_of`] is.
+pub fn is_bare_word(line: &[u8]) -> bool {
+    let has = |is_it: fn(u8) -> bool| line.iter().fold(false, |has, &byte| has | is_it(byte));
+    let is_url = line.starts_with(b"https://") || line.starts_with(b"http://");
+    line.first().is_some_and(u8::is_ascii_alphanumeric)
+        && !has(|byte| !byte.is_ascii_graphic())
+        && (is_url || !has(|byte| matches!(byte, b':' | b'=' | b',')))
+}
+
 /// The name of the blocklist syntax that a line plainly has.
 pub fn syntax_of(line: &str) -> Option<&'static str> {
     let has_it = |syntax: &&Syntax| {
@@ -82,4 +92,28 @@ pub fn syntax_of(line: &str) -> Option<&'static str> {
             && !is_junk
     };
     SYNTAXES.iter().find(has_it).map(|syntax| syntax.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_bare_word_has_a_syntax() {
+        #[rustfmt::skip]
+        let pieces = [
+            "", "https://", "a.example", "0.0.0.0", "0", " ", "\t", "address", "server", "local-zone",
+            "DOMAIN", "=/", "/", ":", ",", "||", "^", "[adblock", "CNAME .", "-", "\"",
+        ];
+        let mut lines = vec![String::new()];
+        for _ in 0..4 {
+            let longer = |line| pieces.map(|piece| format!("{line}{piece}"));
+            lines = lines.into_iter().flat_map(longer).collect();
+        }
+        let (bare, others): (Vec<_>, Vec<_>) =
+            lines.iter().partition(|line| is_bare_word(line.as_bytes()));
+        assert_eq!(bare.iter().find(|line| syntax_of(line).is_some()), None);
+        let names = Vec::from_iter(others.iter().filter_map(|line| syntax_of(line)));
+        assert!(bare.len() > 1000 && SYNTAXES.iter().all(|syntax| names.contains(&syntax.name)));
+    }
 }

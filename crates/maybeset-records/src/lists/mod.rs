@@ -16,7 +16,7 @@ mod zone;
 use maybeset::{MatchRule, Options};
 
 use blocklist::Blocklist;
-pub use blocklist::syntax_of;
+pub use blocklist::{is_bare_word, syntax_of};
 pub use item::Item;
 use names::Urls;
 pub use names::is_ordinary;

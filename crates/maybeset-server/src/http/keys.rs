@@ -91,6 +91,11 @@ impl<'a> Batch<'a> {
         })?;
         let (mut first_unfit, mut first_unusable, mut unusable) = (None, None, 0);
         for (index, line) in lines.enumerate() {
+            if let Line::Key(key @ [_, ..]) = line {
+                self.keys.push(RawKey::Bytes(key.into()));
+                self.check_len(self.keys.len().max(index + 1))?;
+                continue;
+            }
             let before = self.keys.len();
             let mut skip = |why: &dyn fmt::Display, is_unusable: bool| {
                 self.skipped += 1;
@@ -99,8 +104,7 @@ impl<'a> Batch<'a> {
                 first.get_or_insert_with(|| Error::bad_key(index, why));
             };
             match line {
-                Line::Blank | Line::Key([]) => {}
-                Line::Key(key) => self.keys.push(RawKey::Bytes(key.into())),
+                Line::Blank | Line::Key(_) => {}
                 Line::Phrase(phrase) => self.keys.push(RawKey::Bytes(phrase.into())),
                 Line::Unfit(why) | Line::Unusable(why) => skip(
                     &format_args!("the line cannot be an entry: {why}"),

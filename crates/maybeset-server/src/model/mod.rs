@@ -12,6 +12,7 @@ mod epoch;
 mod error;
 pub mod flushing;
 mod folder;
+mod job_queue;
 mod ledger;
 mod name;
 mod open_filter;

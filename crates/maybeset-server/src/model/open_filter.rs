@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::error::{Error, Result};
+use super::job_queue::JobQueue;
 use super::ledger::Ledger;
 use super::name::Name;
 use crate::log;
@@ -26,7 +27,9 @@ pub struct OpenFilter {
     pub checked: AtomicU64,
     pub added: AtomicU64,
     pub removed: AtomicU64,
-    /// Taken before the file's own lock, so that a queue of writers holds no threads.
+    /// The requests that change it. However many wait, they hold one thread.
+    pub(super) writes: JobQueue,
+    /// Taken before the file's own lock, by those requests and by flushes, in the order that they come.
     pub(super) write_queue: Arc<Mutex<()>>,
     /// Taken by a lookup that may have to reopen the file, so that the others wait without threads.
     pub(super) reopen_queue: Arc<Mutex<()>>,
@@ -99,6 +102,7 @@ impl OpenFilter {
             checked: AtomicU64::new(0),
             added: AtomicU64::new(0),
             removed: AtomicU64::new(0),
+            writes: JobQueue::default(),
             write_queue: Arc::default(),
             reopen_queue: Arc::default(),
             state: ArcSwap::new(state),
@@ -121,10 +125,6 @@ impl OpenFilter {
             Ok(_turn) => WriteGuard { _turn, filter: self.clone() }.state(),
             Err(_) => Ok(self.state.load_full()),
         }
-    }
-
-    pub(super) async fn lock(self: Arc<Self>) -> WriteGuard {
-        WriteGuard { _turn: self.write_queue.clone().lock_owned().await, filter: self }
     }
 
     pub(super) fn blocking_lock(self: Arc<Self>) -> WriteGuard {

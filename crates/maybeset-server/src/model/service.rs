@@ -126,12 +126,13 @@ impl Service {
         work: impl FnOnce(Writer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (filter, sync) = self.find(name).await?;
-        let (service, guard) = (self.clone(), filter.lock().await);
-        blocking(move || {
-            let Self { folder, flush_each_change, .. } = &*service;
+        let (service, writes) = (self.clone(), filter.writes.clone());
+        let job = move || {
+            let (guard, Self { folder, flush_each_change, .. }) =
+                (filter.blocking_lock(), &*service);
             work(Writer { guard, folder, sync, flush_each_change: *flush_each_change })
-        })
-        .await
+        };
+        writes.run(job).await
     }
 
     /// Runs work that reports on a filter, which an edge copy does however old the filter is.
