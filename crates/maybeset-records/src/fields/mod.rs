@@ -7,8 +7,9 @@ mod json_scan;
 mod log;
 mod table;
 
-use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use header::Columns;
 use header::{Parsed, is_number};
@@ -46,7 +47,7 @@ pub struct Fields {
     /// The text of each wanted field in the record at hand.
     values: Vec<Value>,
     /// Whether a record's time has been read.
-    has_time: Cell<bool>,
+    has_time: AtomicBool,
     /// A table's comments are printed unless it goes under the header of another.
     prints_comments: bool,
 }
@@ -77,7 +78,7 @@ impl Fields {
             purpose,
             parser,
             values: options.wanted().map(|_| Value::default()).collect(),
-            has_time: Cell::new(false),
+            has_time: AtomicBool::new(false),
             prints_comments: purpose.prints() && !follows_a_table,
         })
     }
@@ -85,7 +86,7 @@ impl Fields {
     /// Gives a copy that can read this batch at any time, and goes on as if it had read the batch itself.
     /// `None` means that the batch may change how later ones are read.
     pub fn fork(&mut self, batch: &mut Batch) -> Option<Self> {
-        if self.options.time.is_some() && !self.has_time.get() {
+        if self.options.time.is_some() && !self.has_time.load(Relaxed) {
             return None;
         }
         let lines = || batch.records.iter().map(|line| slice(&batch.buffer, line));
@@ -103,7 +104,13 @@ impl Fields {
             }
         };
         let (options, values) = (self.options.clone(), self.values.clone());
-        Some(Self { options, parser, values, has_time: self.has_time.clone(), ..*self })
+        Some(Self {
+            options,
+            parser,
+            values,
+            has_time: self.has_time.load(Relaxed).into(),
+            ..*self
+        })
     }
 
     /// Turns the lines of a batch into records, up to any that is an error.
@@ -262,10 +269,10 @@ impl Fields {
         let time = match time.first() {
             None => 0,
             Some(Value { text, .. }) => {
-                let is_first = !self.has_time.get();
+                let is_first = !self.has_time.load(Relaxed);
                 let time = time::parse(text, is_first);
                 if is_first && time.is_ok() {
-                    self.has_time.set(true);
+                    self.has_time.store(true, Relaxed);
                 }
                 time.map_err(|reason| format!("{} {reason}", excerpt(text)))?
             }
