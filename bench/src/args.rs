@@ -51,6 +51,8 @@ pub enum Group {
     Threads,
     /// cuckoo, static and scalable against crates of the same kind
     Kinds,
+    /// elastic against scalable, and against a bloom of the same size
+    Elastic,
     /// A shared file against private memory, and small writes to a 1 GB file
     Shared,
     /// The next three together

@@ -41,6 +41,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Kinds) {
         groups::kinds::run(&args)?;
     }
+    if args.selects(Group::Elastic) {
+        groups::elastic::run()?;
+    }
     if args.selects(Group::Shared) {
         groups::shared::run(&args)?;
     }

@@ -21,6 +21,11 @@ impl Series {
         self.quantile(0.5)
     }
 
+    /// The mean, as the figure of a single round.
+    pub fn mean(&self) -> Self {
+        Self(vec![self.0.iter().sum::<f64>() / self.0.len() as f64])
+    }
+
     pub fn max(&self) -> f64 {
         self.quantile(1.0)
     }

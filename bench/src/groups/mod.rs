@@ -4,6 +4,7 @@ mod adder;
 pub mod billion;
 pub mod claims;
 pub mod dedup;
+pub mod elastic;
 pub mod filters;
 pub mod foreign;
 pub mod inputs;

@@ -58,7 +58,7 @@ fn stats_reports_lines_duplicates_time_and_memory_on_standard_error() {
     assert_eq!(outcome.number_before(" kept"), 30_000.0);
     assert_eq!(outcome.number_before(" duplicates"), 12_345.0);
     assert!(outcome.number_before(" s,").is_finite());
-    assert!((5.0..8.0).contains(&outcome.number_before(" MiB of filter memory")));
+    assert!((300.0..1000.0).contains(&outcome.number_before(" KiB of filter memory")));
     assert!(outcome.number_before(" expected to be wrongly dropped") < 30_000.0 * 1e-9);
 }
 
@@ -77,7 +77,7 @@ fn assert_expectation_is_near_the_truth(flags: &str, distinct: usize) {
 fn stats_expects_about_as_many_wrongly_dropped_as_there_are() {
     assert_expectation_is_near_the_truth("--kind bloom --capacity 400k --rate 3%", 400_000);
     assert_expectation_is_near_the_truth("--kind classic --capacity 400k --rate 10%", 400_000);
-    assert_expectation_is_near_the_truth("--capacity 1000 --rate 10%", 400_000);
+    assert_expectation_is_near_the_truth("--kind scalable --capacity 1000 --rate 10%", 400_000);
 }
 
 #[test]

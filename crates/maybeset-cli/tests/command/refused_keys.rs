@@ -63,7 +63,7 @@ fn dedup_with_a_state_says_which_lines_it_printed_and_could_not_record() {
 fn a_key_added_too_often_is_named_and_dedup_takes_it() {
     let (sandbox, list) = (Sandbox::new(), format!("first\n\n{}last\n", "a\n".repeat(100_000)));
     sandbox.run(&format!("build f.mbs {SMALL}")).succeeds();
-    sandbox.feed("add f.mbs", &list).fails(&["standard input:11: ", "use a counting filter"]);
+    sandbox.feed("add f.mbs", &list).fails(&["standard input:11: ", "use an elastic filter"]);
     assert_eq!(sandbox.members("f.mbs", "first\na\nlast\n"), "first\na\n");
     sandbox.feed(&format!("dedup {SMALL}"), &list).succeeds().prints("first\n\na\nlast\n");
 }

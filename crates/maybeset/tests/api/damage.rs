@@ -245,7 +245,10 @@ fn assert_damage_outlives_writes(filter: &FilterFile, at: u64, can: Abilities) {
     if can.merges && !can.moves {
         assert_damaged(filter.union_with(&filter.empty_like().unwrap()));
     }
-    filter.flush().unwrap();
+    // It fails too if the file's change time has given the damage away.
+    if let failed @ Err(_) = filter.flush() {
+        assert_damaged(failed);
+    }
     assert_damaged(filter.verify(|_| {}));
     let copy = filter.path().with_file_name("copy");
     assert_damaged(filter.save(&copy));

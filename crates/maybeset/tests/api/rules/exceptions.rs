@@ -81,7 +81,7 @@ fn a_known_good_key_is_never_a_false_positive_and_no_stored_key_is_lost() {
         }
         // A hashed key could not be compared with the exceptions.
         assert!(filter.contains(filter.hasher().unwrap().hash(5000).unwrap()).is_err());
-        let plain = loaded.allowing([0; 0]).unwrap();
+        let plain = Filter::load(&path).unwrap().allowing([0; 0]).unwrap();
         assert!(plain.contains_many(&good).unwrap().contains(&true), "{kind}");
     }
 }

@@ -43,13 +43,14 @@ pub(super) fn marks(text: &[u8]) -> impl Iterator<Item = (Range<usize>, &'static
     })
 }
 
-/// Whether a host or a URL has spaces, but none in its plain form.
+/// Whether a host or a URL has spaces, but its plain form has neither a space nor a quotation mark.
 #[inline]
 pub(super) fn takes_every_space(url: &[u8]) -> bool {
     let is_near_a_bracket = |space: usize| {
         url[space.saturating_sub(5)..].iter().take(7).any(|byte| b"[({".contains(byte))
     };
-    memchr::memchr(b' ', url).is_some_and(is_near_a_bracket) && !refanged(url).contains(&b' ')
+    memchr::memchr(b' ', url).is_some_and(is_near_a_bracket)
+        && memchr::memchr2(b' ', b'"', &refanged(url)).is_none()
 }
 
 /// Whether a mark may span the space at this offset or take it along, whatever follows the text.
