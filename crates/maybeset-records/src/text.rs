@@ -12,7 +12,10 @@ use crate::message::Result;
 use crate::options::{Format, Purpose, ReadOptions};
 
 /// The room before a block's text, for the start of its first line.
-pub(crate) const HEADROOM: usize = 16 << 10;
+///
+/// It is no multiple of a page. A large buffer starts 16 bytes into one, and on AMD's Zen 3 the kernel takes
+/// five times as long to copy a page to such an address.
+pub(crate) const HEADROOM: usize = 18 << 10;
 
 /// What the start of a source has shown about it.
 pub(crate) struct Layout {
