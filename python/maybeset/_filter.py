@@ -123,7 +123,7 @@ class Filter(_native.Container):
                 break
             classes.extend(candidate.__subclasses__())
         else:
-            raise ValueError(f"{name}: holds a {opened.kind} filter, not a {cls.__name__}")
+            raise ValueError(f"{name}: holds a filter of the kind {opened.kind}, which is no {cls.__name__}")
         if opened.may_have_lost_writes:
             warn_of_lost_writes(name, 3)
         result = candidate._wrap(opened)

@@ -58,7 +58,7 @@ def test_other_options_are_refused_with_both_values(create, options, message):
 
 def test_a_class_loads_only_its_own_kind():
     maybeset.CuckooFilter(10).save("f.mbs")
-    with pytest.raises(ValueError, match="holds a cuckoo filter"):
+    with pytest.raises(ValueError, match="the kind cuckoo"):
         maybeset.BloomFilter.load("f.mbs")
 
 

@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     if let (Some(path), Some(plot)) = (&args.plot, &report.plot) {
         let (capacity, rate) = (HumanCount(plot.plan.capacity), brief(plot.plan.rate));
-        let title = format!("A {} filter of capacity {capacity} at rate {rate}", plot.plan.kind);
+        let title = format!("The {} filter of capacity {capacity} at rate {rate}", plot.plan.kind);
         Output::create(path)?.text(plot.svg(&title))?;
     }
     Ok(ExitCode::from(u8::from(report.verdict() == Verdict::Broken)))

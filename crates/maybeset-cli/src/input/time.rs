@@ -38,8 +38,8 @@ impl Timing {
         let info = filter.info()?;
         ensure!(
             info.window.is_some(),
-            "--time needs a filter made with --window, not a {} one",
-            info.kind
+            "--time needs a filter made with --window, not {} one",
+            info.kind.with_article()
         );
         ensure!(
             info.max_jump.is_some(),

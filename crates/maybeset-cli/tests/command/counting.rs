@@ -29,7 +29,10 @@ fn a_full_counter_sticks_and_info_says_so() {
 fn counts_are_refused_where_there_are_none_to_print() {
     let sandbox = Sandbox::new();
     sandbox.run("build f.mbs --kind cuckoo /dev/null").succeeds();
-    sandbox.start("check --counts f.mbs").wait().fails(&["f.mbs: ", "only elastic and counting filters"]);
+    sandbox
+        .start("check --counts f.mbs")
+        .wait()
+        .fails(&["f.mbs: ", "only elastic and counting filters"]);
     for flag in ["-v", "-c", "-q"] {
         sandbox.run(&format!("check --counts {flag} f.mbs")).fails(&["cannot be used with"]);
     }

@@ -83,7 +83,10 @@ fn the_other_kinds_are_refused() {
         let name = kind.split(' ').next().unwrap();
         for out in ["out.mbs", "a.mbs"] {
             let outcome = sandbox.run(&format!("merge {out} a.mbs b.mbs"));
-            outcome.fails(&[&format!("a {name} filter cannot be merged"), "bloom, classic and elastic"]);
+            outcome.fails(&[
+                &format!("a {name} filter cannot be merged"),
+                "bloom, classic and elastic",
+            ]);
         }
         assert_eq!(sandbox.members("a.mbs", "a\nb\n"), "a\n");
         assert_eq!(sandbox.files(), ["a.mbs", "b.mbs"]);

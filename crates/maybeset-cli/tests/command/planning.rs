@@ -40,7 +40,7 @@ fn the_printed_command_makes_the_planned_filter() {
         ("--capacity 1000 --rate 1% --match domain", "bloom"),
         ("--capacity 1000 --match phrase --fixed-list", "static"),
         ("--unknown-count", "elastic"),
-        ("--unknown-count --rate 1%", "scalable"),
+        ("--unknown-count --rate 1e-15", "scalable"),
         ("--capacity 1000 --fixed-list", "static"),
         ("--capacity 4000 --expiry 90m", "window"),
         ("--capacity 4000 --expiry 400d", "window"),
@@ -91,7 +91,7 @@ fn a_question_without_an_answer_is_an_error_that_says_what_would_do() {
         ("--memory lots", "such as 4096"),
         ("--capacity 1M --rate 1% --memory 1kB", "expected at least 12"),
         ("--expiry 1ms", "10 ms to"),
-        ("--deletes --unknown-count --rate 1e-15", "no kind that removes keys can grow"),
+        ("--deletes --unknown-count --rate 1e-15", "a scalable one goes lower"),
     ] {
         Sandbox::new().run(&format!("plan {flags}")).fails(&[words]).prints("");
     }

@@ -21,8 +21,9 @@ pub(super) fn fitting(bytes: u64, options: &Options) -> Result<Plan> {
         return Ok(plan);
     }
     let Plan { kind, capacity, rate, bytes: needed, .. } = plan;
+    let kind = kind.with_article();
     let expected =
-        format!("at least {needed} bytes, for a {kind} of capacity {capacity} at rate {rate:?}");
+        format!("at least {needed} bytes, for {kind} of capacity {capacity} at rate {rate:?}");
     Err(Error::invalid("memory", format!("of {bytes} bytes"), expected))
 }
 

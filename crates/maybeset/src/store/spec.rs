@@ -76,7 +76,7 @@ impl Definition {
         Err(Error::invalid(
             "choice for a full filter",
             choice,
-            format!("{}, for a {} one", names.join(" or "), self.kind),
+            format!("{}, for {} one", names.join(" or "), self.kind.with_article()),
         ))
     }
 }

@@ -235,7 +235,7 @@ impl Display for Error {
                 write!(f, "{name} differs: it is {found}, not {wanted}")
             }
             Self::Unsupported { kind, action, advice } => {
-                write!(f, "a {kind} filter cannot {action}; {advice}")
+                write!(f, "{} filter cannot {action}; {advice}", kind.with_article())
             }
             Self::Full { capacity } => {
                 write!(f, "the filter is full (capacity {capacity}); build a larger one")

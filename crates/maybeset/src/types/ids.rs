@@ -123,6 +123,14 @@ named_ids! {
     }
 }
 
+impl Kind {
+    /// Its name after "a" or "an", for a message.
+    #[doc(hidden)]
+    pub fn with_article(self) -> String {
+        format!("{} {self}", if self == Self::Elastic { "an" } else { "a" })
+    }
+}
+
 impl MatchRule {
     /// Whether an entry matches keys other than itself. Lookups then take the keys themselves, and
     /// refuse a [`HashedKey`](crate::HashedKey).

@@ -57,11 +57,11 @@ impl Report {
         };
         let mut lines = vec![
             format!(
-                "{} keys{room} at rate {} take {} in a {} filter{}.",
+                "{} keys{room} at rate {} take {} in {} filter{}.",
                 HumanCount(plan.expected_keys),
                 brief(plan.rate),
                 HumanBytes(plan.bytes),
-                plan.kind,
+                plan.kind.with_article(),
                 if plan.kind.grows() { ", which grows if there are more" } else { "" }
             ),
             format!(
