@@ -29,7 +29,7 @@ def read_keys(
     path: FilePath,
     *,
     field: str | int | Sequence[str | int] | None = None,
-    input: Literal["lines", "csv", "tsv", "blanks", "jsonl", "json"] | None = None,
+    input: Literal["lines", "csv", "tsv", "blanks", "jsonl", "json", "parquet"] | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     no_quotes: bool = False,
@@ -48,8 +48,8 @@ def read_keys(
     asked for and read a part at a time, so it need not fit in memory. Empty keys are left out.
 
     By default each line, or each element of a JSON array, is a key. `field` takes it from a column
-    of a table or a log (a name, or a number from 1) or from a JSON path, such as "user.id".
-    Several fields make a compound key.
+    of a table, a log or a Parquet file (a name, or a number from 1) or from a JSON path, such as
+    "user.id". Several fields make a compound key.
     The file's extension or first record decides its type, unless `input` is given. `delimiter`
     and `header` overrule what the first row suggests, and fields by number need `header`. With
     `no_quotes` a quotation mark is an ordinary character. With an `encoding`, such as "gbk", or a

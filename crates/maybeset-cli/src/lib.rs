@@ -1,6 +1,7 @@
 //! The `maybeset` command. It parses and prints; sizing, validation and matching are the crate's.
 
 mod commands;
+mod counts;
 mod creating;
 mod digests;
 mod flushing;
@@ -13,6 +14,7 @@ mod output;
 mod overlap;
 mod progress;
 mod reached;
+mod shards;
 mod stored;
 mod sys;
 mod values;

@@ -20,9 +20,14 @@ pub fn contents(path: &Path) -> Result<Contents> {
     if !path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
         return Ok(Contents::Nothing);
     }
+    Ok(if mark(path)? == Some(Mark::Filter) { Contents::Filter } else { Contents::Other })
+}
+
+/// What the first bytes of a regular file show it to be.
+pub fn mark(path: &Path) -> Result<Option<Mark>> {
     let mut start = Vec::new();
     File::open(path)
         .and_then(|file| file.take(512).read_to_end(&mut start))
         .with_context(|| format!("{}: cannot read", path.display()))?;
-    Ok(if Mark::of(&start) == Some(Mark::Filter) { Contents::Filter } else { Contents::Other })
+    Ok(Mark::of(&start))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::sys;
 
 /// A regular file, under whatever name. Terminals, pipes and `/dev/null` may be shared freely.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileId((u64, u64));
 
 impl FileId {
@@ -21,6 +21,14 @@ impl FileId {
     pub fn of_standard_output() -> Option<Self> {
         Self::of(&sys::unbuffered(std::io::stdout()).ok()?.metadata().ok()?)
     }
+}
+
+/// Whether a file, which need not exist, is in a folder or below it.
+pub fn lies_in(file: &Path, folder: &Path) -> bool {
+    let parent = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
+    parent
+        .zip(folder.canonicalize().ok())
+        .is_some_and(|(parent, folder)| parent.starts_with(folder))
 }
 
 /// Fails if any two of the names are for the same file.

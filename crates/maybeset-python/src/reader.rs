@@ -35,7 +35,6 @@ impl Arguments {
     fn into_options(self) -> PyResult<ReadOptions> {
         Ok(ReadOptions {
             fields: self.field,
-            time: None,
             format: parse("input", self.input, str::parse)?,
             delimiter: parse("delimiter", self.delimiter, parse_delimiter)?,
             header: self.header,
@@ -43,6 +42,7 @@ impl Arguments {
             bad_records: parse("bad_records", self.bad_records, str::parse)?.unwrap_or_default(),
             encoding: parse("encoding", self.encoding, parse_encoding)?,
             zero_terminated: self.zero_terminated,
+            ..ReadOptions::default()
         })
     }
 }

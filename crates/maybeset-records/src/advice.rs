@@ -82,4 +82,6 @@ pub const URLS: Advice = each(
 );
 pub const UTF_16: Advice =
     each("give --encoding utf-16le or utf-16be", "give encoding='utf-16le' or 'utf-16be'");
+pub const WHICH_COLUMN: Advice =
+    each("give the --field that is the key", "give the field= that is the key");
 pub const ZEROS: Advice = each("give -z", "give zero_terminated=True");

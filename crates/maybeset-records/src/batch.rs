@@ -6,12 +6,17 @@ use std::sync::Arc;
 use maybeset::{HashedKey, Hasher};
 
 use crate::advice;
+use crate::fields::TableForm;
 use crate::findings::Findings;
 use crate::gathered::Gathered;
+use crate::marking::Marking;
 use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
+use crate::parquet::Projection;
+use crate::parquet::reference::{self, Change};
 use crate::reader::Unparsed;
 use crate::text::Contents;
+use crate::units::{Unit, Whole};
 use crate::value::{Origin, Value};
 
 /// What is done to keys before a filter is asked about them.
@@ -39,11 +44,21 @@ pub struct Batch {
     /// The bytes in the buffer of each record that has a key, with its ending.
     pub(crate) records: Vec<Range<u32>>,
     /// One for each record, unless the records are plain lines and so their own keys.
-    extracts: Vec<Extract>,
+    pub(crate) extracts: Vec<Extract>,
     pub(crate) key_text: Vec<u8>,
     /// The keys that records have besides their last, each with the start of its record.
     earlier_keys: Vec<(u32, Value)>,
     keyless: Vec<Keyless>,
+    /// If the keys are units, each has its record among the `records`, and every row is among the `wholes`.
+    pub(crate) unit: Option<Unit>,
+    pub(crate) wholes: Vec<Whole>,
+    pub(crate) marking: Option<Arc<Marking>>,
+    /// The form of a table's rows, if they are to be marked.
+    pub(crate) table: Option<TableForm>,
+    /// Where a table's header starts.
+    pub(crate) header: Option<u32>,
+    /// What is read from the source, if that is Parquet.
+    pub(crate) projection: Option<Arc<Projection>>,
     hashes: Vec<HashedKey>,
     is_hashed: bool,
     view: Range<usize>,
@@ -72,13 +87,13 @@ pub struct Batch {
 }
 
 /// What was extracted from a record.
-struct Extract {
+pub(crate) struct Extract {
     /// The key's bytes in the batch's `key_text`.
-    key: Range<usize>,
-    origin: Origin,
-    line: u64,
+    pub key: Range<usize>,
+    pub origin: Origin,
+    pub line: u64,
     /// In milliseconds since 1970.
-    time: u64,
+    pub time: u64,
 }
 
 /// A header, a record whose key is empty, or a bad record that is passed on.
@@ -124,7 +139,9 @@ impl Batch {
         self.key_text.clear();
         self.earlier_keys.clear();
         self.keyless.clear();
+        self.wholes.clear();
         self.notes.clear();
+        (self.unit, self.table, self.header, self.projection) = Default::default();
         (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
         (self.is_hashed, self.error) = (false, None);
     }
@@ -142,6 +159,11 @@ impl Batch {
     /// Whether the records are the elements of a JSON array. Each is then one line, without its comma.
     pub fn is_array(&self) -> bool {
         self.is_array
+    }
+
+    /// Whether the records only refer to the rows of a Parquet file.
+    pub(crate) fn has_references(&self) -> bool {
+        self.projection.as_ref().is_some_and(|projection| !projection.prints_json)
     }
 
     /// Fails if an error came after these records. The records before a bad one are still to be used.
@@ -250,6 +272,10 @@ impl Batch {
         self.keyless.push(Keyless { bytes, after: self.records.len(), kind });
     }
 
+    pub(crate) fn forget_keyless(&mut self) {
+        self.keyless.clear();
+    }
+
     /// Removes the empty lines, and if it `minds_spaces` counts the keys that end with one.
     pub(crate) fn drop_empty_keys(&mut self, minds_spaces: bool) {
         let mut may_be_spaced = !self.extracts.is_empty();
@@ -352,12 +378,15 @@ impl Batch {
             if without_ending(slice(&self.buffer, &bytes)).trim_ascii().is_empty() {
                 continue;
             }
-            if self.bad_records == BadRecords::Pass {
+            if self.bad_records == BadRecords::Pass && self.unit.is_none() {
+                let bytes = bytes.clone();
                 self.keyless.push(Keyless { bytes, after: hashes.len(), kind: Row::Passed });
             }
             let reason = || Message::new(refusal).at(&self.source, self.line(index));
             if self.bad_records == BadRecords::Error {
                 self.error = Some(reason().advise(advice::BAD_RECORDS));
+                let bad = self.wholes.iter().position(|whole| whole.bytes == bytes);
+                self.wholes.truncate(bad.unwrap_or(0));
                 break;
             }
             tally.record(reason);
@@ -392,6 +421,11 @@ impl Batch {
         let Some(extract) = self.extracts.get(index) else {
             return maybeset::integration::mask(record, ranges.flatten(), masked);
         };
+        if self.has_references() {
+            let mut text = Vec::new();
+            maybeset::integration::mask(self.text(index), ranges.flatten(), &mut text);
+            return reference::change(record, Change::Text, &text, masked);
+        }
         let earlier = self.earlier_of(index).map(|key| (&key.origin, &key.text[..]));
         let mut done = 0;
         for ((origin, text), ranges) in
@@ -422,6 +456,12 @@ impl Batch {
         self.keyless_among(self.len()).iter().filter(|row| row.kind == Row::EmptyKey).count()
     }
 
+    /// The numbers of bad records that were skipped or passed, and of records with an empty key. They all count
+    /// with the view that has the first key.
+    pub fn keyless_counts(&self) -> (u64, u64) {
+        if self.view.start == 0 { (self.tally.count, self.empty_keys.count) } else { (0, 0) }
+    }
+
     /// The records whose flag equals `wanted`, in order with those that have no key.
     #[inline]
     pub fn selected(
@@ -449,7 +489,7 @@ impl Batch {
     }
 
     #[inline]
-    fn selected_bytes(
+    pub(crate) fn selected_bytes(
         &self,
         flags: &[bool],
         wanted: bool,

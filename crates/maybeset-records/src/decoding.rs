@@ -1,6 +1,7 @@
 //! From the bytes of a source to its text: unpacking it, and turning it into UTF-8.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
 use std::ops::Range;
 
 use bzip2::bufread::BzDecoder;
@@ -10,18 +11,24 @@ use flate2::bufread::GzDecoder;
 use crate::marks::{self, Compression, Mark, Stream};
 use crate::message::{Message, Result};
 use crate::mistakes;
+use crate::parquet::{ParquetFile, Rows};
 
 const BUFFER: usize = 256 << 10;
 
 /// A download may have been compressed a second time on its way.
 const MAX_COMPRESSIONS: usize = 2;
 
+/// A source that has been decompressed.
+pub enum Unpacked {
+    /// With the offset at which the text starts, if it is the source's own bytes.
+    Text(Stream, Option<u64>),
+    /// With whether it is the source's own bytes.
+    Parquet(Stream, bool),
+}
+
 /// Decompresses and decodes a source. A byte-order mark outranks the `named` encoding. With neither,
-/// or with the mark of UTF-8, the bytes pass unchanged, and it also gives the offset at which they start.
-pub fn open_text(
-    mut stream: Stream,
-    named: Option<&'static Encoding>,
-) -> Result<(Stream, Option<u64>)> {
+/// or with the mark of UTF-8, the bytes pass unchanged.
+pub fn open(mut stream: Stream, named: Option<&'static Encoding>) -> Result<Unpacked> {
     let mut compressions = 0;
     loop {
         let (mark, rest) = marks::peek(stream).map_err(Message::new)?;
@@ -32,11 +39,12 @@ pub fn open_text(
             }
             (Some(Mark::Utf8), _) | (None, None) => {
                 let start = mark.map_or(0, |_| marks::UTF_8_MARK.len() as u64);
-                return Ok((rest, (compressions == 0).then_some(start)));
+                return Ok(Unpacked::Text(rest, (compressions == 0).then_some(start)));
             }
-            (Some(Mark::Utf16Le), _) => return Ok((decode(rest, UTF_16LE), None)),
-            (Some(Mark::Utf16Be), _) => return Ok((decode(rest, UTF_16BE), None)),
-            (None, Some(encoding)) => return Ok((decode(rest, encoding), None)),
+            (Some(Mark::Utf16Le), _) => return Ok(Unpacked::Text(decode(rest, UTF_16LE), None)),
+            (Some(Mark::Utf16Be), _) => return Ok(Unpacked::Text(decode(rest, UTF_16BE), None)),
+            (None, Some(encoding)) => return Ok(Unpacked::Text(decode(rest, encoding), None)),
+            (Some(marks::PARQUET), _) => return Ok(Unpacked::Parquet(rest, compressions == 0)),
             (Some(mark), _) => return Err(mistakes::unreadable(mark)),
         };
     }
@@ -44,7 +52,19 @@ pub fn open_text(
 
 /// Undoes [`compress`](crate::compress), whichever compression it used.
 pub fn decompress(source: impl Read + Send + 'static) -> Result<impl Read> {
-    open_text(Box::new(source), None).map(|(text, _)| text)
+    match open(Box::new(source), None)? {
+        Unpacked::Text(text, _) => Ok(text),
+        Unpacked::Parquet(..) => Err(mistakes::unreadable(marks::PARQUET)),
+    }
+}
+
+/// The text of a file from its start, decompressed. That of a Parquet file is its rows as JSON Lines.
+pub fn unpack_file(name: &str, mut file: File) -> Result<Box<dyn Read + Send>> {
+    let stream = file.rewind().and_then(|()| file.try_clone()).map_err(Message::new)?;
+    match open(Box::new(stream), None)? {
+        Unpacked::Text(text, _) => Ok(text),
+        Unpacked::Parquet(..) => Ok(Box::new(Rows::json_lines(ParquetFile::open(name, file)?)?)),
+    }
 }
 
 fn unpack(stream: Stream, compression: Compression) -> io::Result<Stream> {

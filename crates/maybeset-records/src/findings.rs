@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::message::{Message, Tally};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     /// The rules that no filter can express.
     pub unfit: Tally,

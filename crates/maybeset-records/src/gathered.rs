@@ -61,6 +61,13 @@ impl Gathered {
     }
 }
 
+/// The copy has no spare room.
+impl Clone for Gathered {
+    fn clone(&self) -> Self {
+        Self { buffer: self.bytes().into(), len: self.len, ends: self.ends.clone() }
+    }
+}
+
 impl<'a> FromIterator<&'a [u8]> for Gathered {
     fn from_iter<I: IntoIterator<Item = &'a [u8]>>(records: I) -> Self {
         let mut gathered = Self::default();

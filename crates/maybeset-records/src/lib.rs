@@ -1,5 +1,5 @@
-//! Reads keys from what people have: lists, blocklists, tables, logs and JSON, compressed or not
-//! and in any encoding. The command, the server and Python all read with it, so an entry means the
+//! Reads keys from what people have: lists, blocklists, tables, logs, JSON and Parquet, compressed or
+//! not and in any encoding. The command, the server and Python all read with it, so an entry means the
 //! same to each. It prints nothing and never touches a filter.
 //!
 //! A [`Reader`] fills one [`Batch`] after another. The module [`body`] is for text that is in memory.
@@ -39,10 +39,12 @@ mod gathered;
 mod json_constants;
 mod lines;
 mod lists;
+mod marking;
 mod marks;
 mod message;
 mod mistakes;
 mod options;
+mod parquet;
 mod probation;
 mod reader;
 mod repeats;
@@ -51,18 +53,21 @@ mod summary;
 mod text;
 mod time;
 mod trial;
+mod units;
 mod value;
 
 pub use batch::{Batch, Hashing, Row};
 pub use compressing::{Compressor, compress};
-pub use decoding::decompress;
+pub use decoding::{decompress, unpack_file};
 pub use encoding_rs::Encoding;
 pub use gathered::Gathered;
 pub use marks::{Compression, Mark};
 pub use message::{Message, Note, Result};
 pub use options::{BadRecords, Format, Purpose, ReadOptions, parse_delimiter, parse_encoding};
+pub use parquet::{ParquetSource, ParquetWriter};
 pub use probation::Probation;
 pub use reader::Reader;
 pub use summary::Summary;
 pub use text::{Block, PlainText, Text};
 pub use trial::{TRIAL_BYTES, find_reading};
+pub use units::{Trimmed, Unit, Units};

@@ -25,8 +25,13 @@ impl Batch {
         self.clear();
         Block { buffer: self.buffer, source_bytes: self.source_bytes, contents: self.block } =
             block;
-        let Some(Layout { terminator, .. }) = self.block.layout.as_deref() else { return };
+        let Some(Layout { terminator, projection, .. }) = self.block.layout.as_deref() else {
+            return;
+        };
         let text = &self.buffer[..HEADROOM + self.block.len];
+        if projection.is_some() {
+            return self.records.extend(crate::parquet::frames(text, HEADROOM));
+        }
         let (mut start, mut may_be_marked) = (HEADROOM as u32, false);
         let ends = endings::find(*terminator, &text[HEADROOM..], &mut self.ends);
         self.records.extend(ends.iter().map(|&end| {
@@ -71,6 +76,11 @@ impl Lines {
         (batch.source, batch.first_line) = (layout.name.clone(), self.next_line);
         if let Some(error) = batch.block.failure.take() {
             return Err(self.unreadable(error, layout));
+        }
+        if layout.projection.is_some() {
+            (batch.text_start, batch.bytes_read) = (HEADROOM, batch.block.len);
+            self.next_line += batch.records.len() as u64;
+            return Ok(());
         }
         let mut end = HEADROOM + batch.block.len;
         if batch.block.is_last {

@@ -80,6 +80,8 @@ const ZIP: Mark =
     unread("a zip archive or a workbook", "pipe it through `unzip -p`, or save it as CSV");
 const ZLIB: Mark = unread("compressed with zlib", "pipe it through `pigz -dc`");
 const ARROW: Mark = unread("an Arrow or Feather file", EXPORT);
+/// A [`Text`](crate::Text) reads it, unless it is told that the source is something else.
+pub(crate) const PARQUET: Mark = unread("a Parquet file", EXPORT);
 pub(crate) const BROTLI: Mark = unread("compressed with Brotli", "pipe it through `brotli -dc`");
 pub(crate) const TAR: Mark = unread("a tar archive", "pipe it through `tar -xO`");
 
@@ -121,7 +123,7 @@ const SIGNATURES: &[Signature] = &[
     exactly(b"7z\xbc\xaf\x27\x1c", unread("a 7z archive", "pipe it through `7z x -so`")),
     exactly(b"Rar!\x1a\x07", unread("a RAR archive", "pipe it through `unrar p`")),
     exactly(b"MSCF\0\0\0\0", unread("a cabinet archive", UNPACK)),
-    exactly(b"PAR1\x15", unread("a Parquet file", EXPORT)),
+    exactly(b"PAR1\x15", PARQUET),
     exactly(b"ARROW1\0\0", ARROW),
     // A stream starts with a marker, the length of its schema, and the offset of the schema's root.
     between(
@@ -162,6 +164,9 @@ impl Signature {
 }
 
 impl Mark {
+    /// That of a Parquet file.
+    pub const PARQUET: Self = PARQUET;
+
     /// The mark of some data, from all of it or its first 512 bytes. Plain text has none.
     pub fn of(data: &[u8]) -> Option<Self> {
         let signature = SIGNATURES.iter().find(|signature| signature.matches(data));

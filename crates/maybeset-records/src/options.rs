@@ -8,6 +8,7 @@ use maybeset::{KeyType, MatchRule};
 
 use crate::marks::Compression;
 use crate::message::Result;
+use crate::units::Units;
 
 /// How to find the keys. By default each line is one.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +31,13 @@ pub struct ReadOptions {
     pub encoding: Option<&'static Encoding>,
     /// Records end with NUL, not with a newline.
     pub zero_terminated: bool,
+    /// The keys are these parts of the one field. See [`Batch::gather_trimmed`](crate::Batch::gather_trimmed).
+    pub units: Option<Units>,
+    /// The name of a field to add to the records. See [`Batch::gather_marked`](crate::Batch::gather_marked).
+    pub mark: Option<String>,
+    /// The records go to a [`ParquetWriter`](crate::ParquetWriter), and mean nothing to anyone else. Without it,
+    /// the record of a Parquet row is a line of JSON.
+    pub writes_parquet: bool,
 }
 
 impl ReadOptions {
@@ -90,11 +98,13 @@ pub enum Format {
     Jsonl,
     /// A JSON array, whose elements are the records.
     Json,
+    /// A Parquet file, whose rows are the records.
+    Parquet,
 }
 
 impl Format {
     /// Goes by the file's extension, or by the one before that of a compressor.
-    pub(crate) fn of_file(name: &str) -> Option<Self> {
+    pub fn of_file(name: &str) -> Option<Self> {
         let name = Path::new(name).file_name()?.to_string_lossy().to_ascii_lowercase();
         let mut name = name.as_str();
         while let Some((stem, extension)) = name.rsplit_once('.')
@@ -112,6 +122,7 @@ impl Format {
             "tsv" | "tab" => Some(Self::Tsv),
             "jsonl" | "ndjson" => Some(Self::Jsonl),
             "json" => Some(Self::Json),
+            "parquet" | "parq" | "pq" => Some(Self::Parquet),
             _ => None,
         }
     }
@@ -128,7 +139,8 @@ impl FromStr for Format {
             "blanks" => Ok(Self::Blanks),
             "jsonl" | "ndjson" => Ok(Self::Jsonl),
             "json" => Ok(Self::Json),
-            _ => Err("expected lines, csv, tsv, blanks, jsonl or json"),
+            "parquet" => Ok(Self::Parquet),
+            _ => Err("expected lines, csv, tsv, blanks, jsonl, json or parquet"),
         }
     }
 }

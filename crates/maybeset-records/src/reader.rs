@@ -1,5 +1,6 @@
 //! From one source after another to batches of records, by the syntax that each has.
 
+use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
@@ -9,11 +10,13 @@ use crate::batch::Batch;
 use crate::fields::{Columns, Fields};
 use crate::lines::Lines;
 use crate::lists::{List, Texts};
+use crate::marking::Marking;
 use crate::message::{Message, Note, Result};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::shape::{self, Shape};
 use crate::summary::Summary;
 use crate::text::{HEADROOM, Layout, Text};
+use crate::units::Units;
 use crate::{advice, binary, marks, mistakes};
 
 /// The stages that one source goes through.
@@ -33,6 +36,7 @@ pub(crate) struct Unparsed {
     fields: Option<Fields>,
     /// If the empty keys are to be dropped, whether the spaces at the ends of the others are counted.
     drops_empty_keys: Option<bool>,
+    units: Option<Units>,
     /// The source ends too soon after this batch.
     error: Option<Message>,
 }
@@ -41,12 +45,16 @@ impl Batch {
     /// Finds the records and keys of a batch that has been [admitted](Reader::admit). Batches may be parsed in any
     /// order. After using the records, call [`take_error`](Self::take_error).
     pub fn parse(&mut self) {
-        let Unparsed { fields, drops_empty_keys, error } = std::mem::take(&mut self.unparsed);
+        let Unparsed { fields, drops_empty_keys, units, error } =
+            std::mem::take(&mut self.unparsed);
         if let Some(mut fields) = fields {
             fields.read(self, &mut None);
         }
         if let Some(minds_spaces) = drops_empty_keys {
             self.drop_empty_keys(minds_spaces);
+        }
+        if let Some(units) = units {
+            self.cut_into(units);
         }
         self.error = self.error.take().or(error);
         self.set_view(0..self.record_count());
@@ -58,6 +66,7 @@ pub struct Reader {
     options: ReadOptions,
     purpose: Purpose,
     filter: Options,
+    marking: Option<Arc<Marking>>,
     read_limit: usize,
     /// The columns of the first table, if records are printed under its header.
     printed_header: Option<Columns>,
@@ -72,7 +81,9 @@ impl Reader {
     /// Makes a reader of keys for a filter that has these options. Only its key type and its match
     /// rule, with the rule's settings, count.
     pub fn new(options: ReadOptions, purpose: Purpose, filter: &Options) -> Self {
+        let is_text = options.units.is_some();
         Self {
+            marking: options.mark.clone().map(|name| Marking { name, is_text }.into()),
             options,
             purpose,
             filter: filter.comparison(),
@@ -87,7 +98,15 @@ impl Reader {
     /// Starts on a source, and waits for the first bytes, which tell how it is packed and encoded.
     /// Messages give its `name`, whose extension may also decide the [`Format`].
     pub fn open(&mut self, name: &str, bytes: impl Read + Send + 'static) -> Result<()> {
-        let text = Text::open(name, bytes, &self.options, self.purpose)?;
+        self.start_on(Text::open(name, bytes, &self.options, self.purpose)?)
+    }
+
+    /// Starts on a regular file, as [`Text::open_file`] does.
+    pub fn open_file(&mut self, name: &str, file: File) -> Result<()> {
+        self.start_on(Text::open_file(name, file, &self.options, self.purpose)?)
+    }
+
+    fn start_on(&mut self, text: Text) -> Result<()> {
         self.source = Some(self.begin(text.layout.clone())?);
         self.text = Some(text);
         Ok(())
@@ -101,7 +120,9 @@ impl Reader {
             return Err(Message::new(text).within(name).advise(advice::LINES));
         }
         let texts = match options.format {
-            _ if is_array || !options.fields.is_empty() => Texts::Values,
+            _ if is_array || layout.projection.is_some() || !options.fields.is_empty() => {
+                Texts::Values
+            }
             Some(Format::Lines) => Texts::PlainLines,
             _ => Texts::Lines,
         };
@@ -110,8 +131,10 @@ impl Reader {
         let has_rows =
             options.header == Some(true) || format == Some(Format::Csv) && list.is_none();
         let follows_a_table = self.printed_header.is_some();
-        let fields = (options.wants_fields() || has_rows || is_array)
-            .then(|| Fields::new(options, format, self.purpose, follows_a_table))
+        let has_fields =
+            options.wants_fields() || options.mark.is_some() || options.units.is_some();
+        let fields = (has_fields || has_rows || is_array || layout.projection.is_some())
+            .then(|| Fields::new(options, &layout, self.purpose, follows_a_table))
             .transpose()?;
         let is_unknown = is_list && texts == Texts::Lines && !options.wants_fields();
         let shape = Shape::for_filter(&self.filter).filter(|_| is_unknown);
@@ -157,12 +180,14 @@ impl Reader {
     }
 
     fn admit_to(&mut self, source: &mut Source, batch: &mut Batch) -> Result<bool> {
-        if self.options.format != Some(Format::Lines) {
+        let is_parquet = source.layout.projection.is_some();
+        if self.options.format != Some(Format::Lines) && !is_parquet {
             let block = &batch.buffer[HEADROOM..][..batch.block.len];
             source.start.check(&source.layout.name, block)?;
         }
         source.lines.join(batch, &source.layout)?;
-        let has_lines = !batch.records.is_empty();
+        // A Parquet file without rows still has a schema to be written.
+        let has_lines = !batch.records.is_empty() || is_parquet;
         if has_lines {
             self.admit_lines(source, batch)?;
         }
@@ -176,12 +201,19 @@ impl Reader {
 
     fn admit_lines(&mut self, source: &mut Source, batch: &mut Batch) -> Result<()> {
         batch.is_array = source.layout.format == Some(Format::Json);
+        batch.projection.clone_from(&source.layout.projection);
+        batch.marking.clone_from(&self.marking);
+        batch.unparsed.units = self.options.units;
         batch.is_blocklist = matches!(source.list, Some(List::Hosts(_)));
         // Few blocklists are free of lines that name no host.
         batch.bad_records =
             if batch.is_blocklist { BadRecords::Skip } else { self.options.bad_records };
         let is_first = batch.first_line == 1;
-        if is_first && !self.options.zero_terminated && !batch.is_array {
+        if is_first
+            && !self.options.zero_terminated
+            && !batch.is_array
+            && batch.projection.is_none()
+        {
             self.check_start(source, batch).map_err(|error| error.within(&batch.source))?;
         }
         if let Some(fields) = &mut source.fields {

@@ -11,6 +11,7 @@ use crate::message::{Message, Note, Result, Tally};
 use crate::options::{BadRecords, Purpose};
 
 /// What there is to say once all the input has been read.
+#[derive(Clone)]
 pub struct Summary {
     bad_records: BadRecords,
     purpose: Purpose,
@@ -24,7 +25,7 @@ pub struct Summary {
 }
 
 /// Whether the blocklists so far are mostly something else.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Verdict {
     /// The blocklist that is being read.
     blocklist: Option<Counts>,
@@ -33,7 +34,7 @@ pub(crate) struct Verdict {
 }
 
 /// The lines of one blocklist.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Counts {
     source: Arc<str>,
     usable: u64,
@@ -71,6 +72,12 @@ impl Summary {
         self.spaced.add(std::mem::take(&mut batch.spaced));
         self.findings.add(std::mem::take(&mut batch.findings));
         self.keys += batch.record_count() as u64;
+    }
+
+    /// Counts the bad records and the empty keys of a later reading.
+    pub fn add_records_of(&mut self, later: &Self) {
+        self.unused.add(later.unused.clone());
+        self.empty_keys.add(later.empty_keys.clone());
     }
 
     /// The number of keys, with their repeats.

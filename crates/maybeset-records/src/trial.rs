@@ -1,7 +1,8 @@
 //! Finding out how a list was read, by trying its start against the filter that was built from it.
 
 use std::collections::HashSet;
-use std::io::Cursor;
+use std::fs::File;
+use std::io::{Cursor, Seek};
 use std::sync::Arc;
 
 use maybeset::Options;
@@ -20,16 +21,16 @@ const MAX_COLUMNS: usize = 200;
 /// Chooses the options under which a list gives the keys that its filter has: as lines, with the options
 /// of the `other` input, or from any one field. Under those, a bad record is skipped.
 ///
-/// `start` is the first [`TRIAL_BYTES`] of the list. `has` says whether the filter has an entry, or
-/// `None` if it would refuse it.
+/// `start` is the first [`TRIAL_BYTES`] of the list. Parquet cannot be read by its start, and needs the `whole`
+/// file. `has` says whether the filter has an entry, or `None` if it would refuse it.
 pub fn find_reading(
-    (name, start): (&str, &[u8]),
+    (name, start, whole): (&str, &[u8], Option<File>),
     other: &ReadOptions,
     filter: &Options,
     has: impl Fn(&[u8]) -> Option<bool>,
 ) -> ReadOptions {
     let plain = ReadOptions { bad_records: BadRecords::Skip, ..ReadOptions::default() };
-    let trial = Trial { name, start: start.into(), filter };
+    let trial = Trial { name, start: start.into(), whole, filter };
     let score = |keys: &[Vec<u8>]| {
         let distinct: HashSet<_> = keys.iter().collect();
         let answers: Vec<bool> = distinct.into_iter().filter_map(|key| has(key)).collect();
@@ -64,6 +65,7 @@ pub fn find_reading(
 struct Trial<'a> {
     name: &'a str,
     start: Arc<[u8]>,
+    whole: Option<File>,
     filter: &'a Options,
 }
 
@@ -72,14 +74,18 @@ impl Trial<'_> {
     fn keys(&self, options: &ReadOptions) -> Vec<Vec<u8>> {
         let mut reader = Reader::new(options.clone(), Purpose::List, self.filter);
         let (mut batch, mut keys) = (Batch::default(), Vec::new());
-        let mut goes_on = reader.open(self.name, Cursor::new(self.start.clone())).is_ok();
+        let mut goes_on = match self.whole.as_ref() {
+            Some(mut file) => (file.rewind().and_then(|()| file.try_clone()))
+                .is_ok_and(|file| reader.open_file(self.name, file).is_ok()),
+            None => reader.open(self.name, Cursor::new(self.start.clone())).is_ok(),
+        };
         reader.limit_batches(64 << 10);
         while goes_on && keys.len() < TRIAL_KEYS && reader.read(&mut batch).is_ok_and(|more| more) {
             keys.extend(batch.texts().take(TRIAL_KEYS - keys.len()).map(Vec::from));
             goes_on = batch.take_error().is_ok();
         }
         // The last may have been cut short.
-        if self.start.len() == TRIAL_BYTES && keys.len() < TRIAL_KEYS {
+        if self.whole.is_none() && self.start.len() == TRIAL_BYTES && keys.len() < TRIAL_KEYS {
             keys.pop();
         }
         keys

@@ -50,6 +50,35 @@ impl Origin {
         Self { bytes: bytes.start as u32..bytes.end as u32, spelling }
     }
 
+    /// Appends the record without these ranges of the text, which are in order and do not overlap. The rest keeps
+    /// its spelling.
+    pub fn cut(&self, record: &[u8], text: &[u8], cuts: &[Range<usize>], shorter: &mut Vec<u8>) {
+        let escape = match self.spelling {
+            Spelling::QuotedCell => Some(b'"'),
+            Spelling::JsonString => Some(b'\\'),
+            Spelling::Plain | Spelling::Json => None,
+        };
+        let (mut written, mut read) = (self.bytes.start as usize, 0);
+        let mut locate = |offset: usize| {
+            while read < offset {
+                let ahead = &record[written..written + offset - read];
+                let plain = escape.and_then(|escape| memchr::memchr(escape, ahead));
+                let (more_written, more_read) = match plain.unwrap_or(ahead.len()) {
+                    0 => self.spelling.first_lengths(&record[written..], text.get(read)),
+                    plain => (plain, plain),
+                };
+                (written, read) = (written + more_written, read + more_read);
+            }
+            written
+        };
+        let mut done = 0;
+        for cut in cuts {
+            shorter.extend_from_slice(&record[done..locate(cut.start)]);
+            done = locate(cut.end);
+        }
+        shorter.extend_from_slice(&record[done..]);
+    }
+
     /// Appends its bytes of the record, with a star for each character in these ranges of the text, which are in order and
     /// do not overlap. The record stays well-formed, so tabs, line endings and JSON's punctuation stay.
     pub fn mask(

@@ -7,12 +7,13 @@ use anyhow::{Result, bail};
 use maybeset::integration::Backend;
 use maybeset::prelude::*;
 use maybeset::{Code, Error};
-use maybeset_records::{Hashing, Note, Summary};
+use maybeset_records::{Hashing, Summary};
 
 use super::pipeline::{Job, Next, Pipeline, Plan, Work};
-use super::{Batch, Input, Purpose, time};
+use super::report::tell;
+use super::{Batch, Input, Purpose, Report, time};
 use crate::interrupt;
-use crate::messages::{say, warn_of_new_loss};
+use crate::messages::warn_of_new_loss;
 
 impl Input<'_> {
     /// Calls `visit` with each batch, and with what `work` has made of it.
@@ -24,7 +25,8 @@ impl Input<'_> {
     ) -> Result<Summary> {
         let (info, backend) = (filter.info()?, filter.backend());
         self.options.check_for(info.keys, info.match_rule)?;
-        let mut progress = self.progress("reading");
+        let report =
+            self.report.clone().unwrap_or_else(|| Report::new(self.progress("reading")).into());
         let plan = Plan {
             sources: std::mem::take(&mut self.sources),
             is_hashing_final: backend.as_memory().is_some(),
@@ -60,7 +62,7 @@ impl Input<'_> {
                 let Job { failure, has_lines, batch, is_hashed, is_worked, result, .. } = job;
                 failure.take().map_or(Ok(()), Err)?;
                 if *has_lines {
-                    batch.notes.iter().for_each(report);
+                    batch.notes.iter().filter(|_| !self.is_repeated).for_each(tell);
                     // Only the filter as it is now may refuse a key. The workers may have hashed for one that
                     // has been replaced.
                     if !*is_hashed {
@@ -80,11 +82,16 @@ impl Input<'_> {
                     batch.take_error()?;
                     self.upkeep.inspect(|upkeep| upkeep.after_batch());
                 }
-                progress.advance(batch.source_bytes);
+                report.progress.borrow_mut().advance(batch.source_bytes);
             }
         })?;
-        let exceptions = summary.unused_exceptions().filter(|_| !self.keeps_exceptions);
-        summary.empty_keys().iter().chain(&summary.notes()).chain(&exceptions).for_each(report);
+        if !self.is_repeated {
+            report.add(&summary);
+        }
+        if self.report.is_none() {
+            report.conclude();
+        }
+        summary.unused_exceptions().filter(|_| !self.keeps_exceptions).iter().for_each(tell);
         summary.check()?;
         Ok(summary)
     }
@@ -150,12 +157,5 @@ impl Input<'_> {
                 },
             }
         }
-    }
-}
-
-fn report(note: &Note) {
-    match note {
-        Note::Choice(message) => say(message),
-        Note::Warning(message) => say(format_args!("warning: {message}")),
     }
 }

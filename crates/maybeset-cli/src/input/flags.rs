@@ -11,7 +11,7 @@ pub(super) const HEADING: &str = "When reading input";
 
 #[derive(clap::Args, Default)]
 pub struct Reading {
-    /// The input, one key a line, which may be compressed. With none, or with -, standard input
+    /// The input, one key a line, which may be compressed, or a folder of such files. With none, or with -, standard input
     #[arg(value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
 
@@ -58,7 +58,8 @@ pub struct Reading {
 
 fn formats() -> impl TypedValueParser<Value = Format> {
     let jsonl = PossibleValue::new("jsonl").alias("ndjson");
-    let names = ["lines".into(), "csv".into(), "tsv".into(), "blanks".into(), jsonl, "json".into()];
+    let names = ["lines", "csv", "tsv", "blanks"].map(PossibleValue::new).into_iter();
+    let names = names.chain([jsonl, "json".into(), "parquet".into()]);
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
@@ -92,7 +93,6 @@ impl Reading {
     pub(super) fn options(&self) -> ReadOptions {
         ReadOptions {
             fields: self.fields.clone(),
-            time: None,
             format: self.format,
             delimiter: self.delimiter,
             header: (self.header || self.no_header).then_some(self.header),
@@ -100,6 +100,7 @@ impl Reading {
             bad_records: self.bad_records,
             encoding: self.encoding,
             zero_terminated: self.zero_terminated,
+            ..ReadOptions::default()
         }
     }
 }

@@ -188,6 +188,8 @@ impl Input<'_> {
     ) -> Result<u64> {
         let (info, backend) = (filter.info()?, filter.backend());
         self.leaves_work |= backend.as_memory().is_none();
+        // A batch has more units than records, so it is not known in time whether the filter has room for them.
+        self.leaves_work |= self.options.units.is_some() && !info.kind.grows();
         let runs = match self.threads {
             _ if self.leaves_work => 0,
             1 => 1,

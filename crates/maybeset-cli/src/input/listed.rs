@@ -6,7 +6,7 @@ use anyhow::Result;
 use maybeset::integration::MAX_PHRASE_LENGTH;
 use maybeset::prelude::*;
 use maybeset::{Handle, Keys};
-use maybeset_records::{TRIAL_BYTES, find_reading};
+use maybeset_records::{Mark, TRIAL_BYTES, find_reading};
 
 use super::preparing::Preparing;
 use super::{Batch, Input, Reading};
@@ -20,12 +20,19 @@ pub fn has_entries(filter: &Handle, entries: &[&[u8]]) -> maybeset::Result<Vec<b
 }
 
 impl Input<'_> {
-    /// Reads the one source in the way that gives the entries of `filter`, which was built from it.
+    /// Reads the sources in the way that gives the entries of `filter`, which was built from it.
     pub fn read_like_that_of(mut self, filter: &Handle, other: &Reading) -> Result<Self> {
         let (options, name) = (filter.info()?.options(), self.sources[0].name().to_owned());
+        let whole = self.sources[0].is_named_file().then(|| self.sources[0].open_regular());
+        let whole = whole.transpose()?.flatten();
         let start = self.sources[0].start(TRIAL_BYTES)?;
+        let whole = whole.filter(|_| Mark::of(start) == Some(Mark::PARQUET));
+        let is_parquet = whole.is_some();
         let has = |entry: &[u8]| Some(has_entries(filter, &[entry]).ok()?[0]);
-        self.options = find_reading((&name, start), &other.options(), &options, has);
+        self.options = find_reading((&name, start, whole), &other.options(), &options, has);
+        if is_parquet {
+            self.sources[0] = self.sources[0].afresh();
+        }
         Ok(self)
     }
 

@@ -2,11 +2,13 @@
 
 mod delivery;
 mod flags;
+mod folder;
 mod inserting;
 mod listed;
 mod outcome;
 mod pipeline;
 mod preparing;
+mod report;
 mod source;
 mod survey;
 mod threads;
@@ -14,12 +16,13 @@ mod time;
 mod upkeep;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use maybeset::prelude::*;
 use maybeset::{KeyRef, Keys};
-use maybeset_records::{BadRecords, Hashing, ReadOptions, Reader};
+use maybeset_records::{BadRecords, Hashing, ReadOptions, Reader, Units};
 pub use maybeset_records::{Batch, Gathered, Purpose, Row};
 
 pub use flags::Reading;
@@ -27,6 +30,7 @@ pub use inserting::Inserted;
 pub use listed::has_entries;
 pub use outcome::Outcome;
 use pipeline::{Plan, Sizing};
+pub use report::Report;
 use source::Source;
 pub use threads::Threads;
 pub use time::Timing;
@@ -57,6 +61,12 @@ pub struct Input<'a> {
     leaves_work: bool,
     upkeep: Option<&'a dyn Upkeep>,
     advance: Option<time::Advance<'a>>,
+    /// Whether the records go to a file and not to standard output.
+    is_redirected: bool,
+    /// That of the run, if this is one of its readings.
+    report: Option<Rc<Report>>,
+    /// Whether the input has been read before, and all has been said of it.
+    is_repeated: bool,
 }
 
 impl Reading {
@@ -66,6 +76,16 @@ impl Reading {
         purpose: Purpose,
         outputs: &[(&str, Option<FileId>)],
     ) -> Result<Input<'static>> {
+        self.open_beside(purpose, outputs, (None, None))
+    }
+
+    /// Does what [`Self::open`] does, for a command that may write its records to a `file` or a `folder`.
+    pub fn open_beside(
+        &self,
+        purpose: Purpose,
+        outputs: &[(&str, Option<FileId>)],
+        (file, folder): (Option<&Path>, Option<&Path>),
+    ) -> Result<Input<'static>> {
         let options = self.options();
         ensure!(
             purpose != Purpose::List || options.bad_records != BadRecords::Pass,
@@ -73,22 +93,57 @@ impl Reading {
         );
         let standard = [PathBuf::from("-")];
         let paths = if self.files.is_empty() { &standard[..] } else { &self.files };
-        let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<Vec<_>>>()?;
+        for input in paths.iter().filter(|path| path.is_dir()) {
+            let name = input.display();
+            ensure!(
+                !file.is_some_and(|file| overlap::lies_in(file, input)),
+                "the --output is in {name}, where the next run would take it for input"
+            );
+            ensure!(
+                folder.is_none_or(|folder| folder.canonicalize().ok() != input.canonicalize().ok()),
+                "{name} and the --out-dir are the same folder"
+            );
+        }
+        let sources = Source::all(paths, folder)?;
         for source in &sources {
             overlap::refuse(&[&[(source.name(), source.id())], outputs].concat())?;
         }
+        let is_redirected = file.or(folder).is_some();
         Ok(Input {
+            is_redirected,
+            threads: Threads::default().count(),
+            ..Input::new(sources, options, purpose)
+        })
+    }
+}
+
+impl Input<'static> {
+    fn new(sources: Vec<Source>, options: ReadOptions, purpose: Purpose) -> Self {
+        Self {
             sources,
             options,
             purpose,
             catch_interrupt: false,
             keeps_exceptions: false,
             sizing: Sizing::new(),
-            threads: Threads::default().count(),
+            threads: 0,
             leaves_work: false,
             upkeep: None,
             advance: None,
-        })
+            is_redirected: false,
+            report: None,
+            is_repeated: false,
+        }
+    }
+
+    /// One of its sources, which is read in the same way as a part of the run that has this `report`.
+    pub fn only(&self, index: usize, report: &Rc<Report>) -> Self {
+        Self {
+            catch_interrupt: self.catch_interrupt,
+            threads: self.threads,
+            report: Some(report.clone()),
+            ..Self::new(vec![self.sources[index].afresh()], self.options.clone(), self.purpose)
+        }
     }
 }
 
@@ -100,6 +155,34 @@ impl<'a> Input<'a> {
     /// Whether the only input is `/dev/null`, by name. Standard input may be that by accident.
     pub fn is_null_device(&self) -> bool {
         self.sources.iter().all(|source| source.name() == sys::NULL_DEVICE)
+    }
+
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads
+    }
+
+    /// Has the records cut into units, or given a mark.
+    pub fn rewritten(mut self, units: Option<Units>, mark: Option<String>) -> Self {
+        (self.options.units, self.options.mark) = (units, mark);
+        self
+    }
+
+    pub fn writing_parquet(mut self, writes_parquet: bool) -> Self {
+        self.options.writes_parquet = writes_parquet;
+        self
+    }
+
+    /// Says that an earlier run has read the input, and that no record is printed now.
+    pub fn again_for(self, purpose: Purpose) -> Self {
+        Self { purpose, is_repeated: true, ..self }
     }
 
     pub fn on_threads(self, threads: &Threads) -> Self {
@@ -165,7 +248,7 @@ impl<'a> Input<'a> {
     fn progress(&self, label: &'static str) -> Progress {
         let mut progress = Progress::new(label, self.sources.iter().map(Source::len).sum());
         let typing = self.reads_standard_input() && stdin().is_terminal();
-        if typing || self.purpose.prints() && stdout().is_terminal() {
+        if typing || self.purpose.prints() && !self.is_redirected && stdout().is_terminal() {
             progress.hide();
         }
         progress

@@ -4,8 +4,9 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use super::folder;
 use crate::overlap::FileId;
 use crate::sys;
 
@@ -13,6 +14,8 @@ pub struct Source {
     name: String,
     /// `None` for standard input.
     path: Option<PathBuf>,
+    /// Its output's path in an output folder.
+    mirror: PathBuf,
     metadata: Metadata,
     /// A copy of what the first reading took from it.
     copy: Option<File>,
@@ -23,18 +26,61 @@ pub struct Source {
 }
 
 impl Source {
+    /// The files that these paths name, with the data files of a folder in its place. `excluded` is a folder
+    /// to stay out of.
+    pub fn all(paths: &[PathBuf], excluded: Option<&Path>) -> Result<Vec<Self>> {
+        let mut sources = Vec::new();
+        for path in paths {
+            let source = Self::new(path, path.file_name().unwrap_or_default().into())?;
+            if !source.metadata.is_dir() || source.is_standard() {
+                sources.push(source);
+                continue;
+            }
+            // Several folders may have the same names in them.
+            let named = || {
+                path.file_name()
+                    .map(Into::into)
+                    .or_else(|| Some(path.canonicalize().ok()?.file_name()?.into()))
+            };
+            let top: PathBuf = named().filter(|_| paths.len() > 1).unwrap_or_default();
+            for within in folder::data_files(path, excluded)? {
+                sources.push(Self::new(&path.join(&within), top.join(within))?);
+            }
+        }
+        Ok(sources)
+    }
+
     /// Checks that the file exists. It is opened later, since there may be thousands.
-    pub fn new(path: &Path) -> Result<Self> {
+    fn new(path: &Path, mirror: PathBuf) -> Result<Self> {
         let (name, path, metadata) = if path == Path::new("-") {
             ("standard input".into(), None, sys::unbuffered(io::stdin())?.metadata())
         } else {
             (path.display().to_string(), Some(path.into()), path.metadata())
         };
         let metadata = metadata.with_context(|| format!("{name}: cannot open"))?;
-        if metadata.is_dir() {
-            bail!("{name}: is a folder; name the files in it");
+        Ok(Self { name, path, mirror, metadata, copy: None, copy_to: None, begun: None })
+    }
+
+    /// The same source, with nothing read from it.
+    pub fn afresh(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            path: self.path.clone(),
+            mirror: self.mirror.clone(),
+            metadata: self.metadata.clone(),
+            copy: None,
+            copy_to: None,
+            begun: None,
         }
-        Ok(Self { name, path, metadata, copy: None, copy_to: None, begun: None })
+    }
+
+    /// For a named, regular file: its path, and that of its output within an output folder.
+    pub fn path_and_mirror(&self) -> Option<(&Path, &Path)> {
+        Some((self.path.as_deref().filter(|_| self.is_named_file())?, &self.mirror))
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     pub fn name(&self) -> &str {
@@ -104,14 +150,7 @@ impl Source {
             let copy = tempfile::tempfile_in(folder).map_err(|error| io::Error::from(error.kind()));
             self.copy = Some(copy.with_context(failed)?);
         }
-        Ok(Self {
-            name: self.name.clone(),
-            path: self.path.clone(),
-            metadata: self.metadata.clone(),
-            copy: None,
-            copy_to: self.copy.as_ref().map(File::try_clone).transpose()?,
-            begun: None,
-        })
+        Ok(Self { copy_to: self.copy.as_ref().map(File::try_clone).transpose()?, ..self.afresh() })
     }
 }
 

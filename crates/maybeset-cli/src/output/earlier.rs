@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::Result;
-use maybeset_records::decompress;
+use maybeset_records::unpack_file;
 
 use super::array;
 
@@ -57,6 +57,17 @@ impl Earlier {
         Ok(())
     }
 
+    /// Takes all the rows of a new output that is Parquet.
+    pub fn compare_rows(&mut self, name: &str, new: &File) -> Result<()> {
+        let (mut rows, mut row) =
+            (BufReader::new(unpack_file(name, new.try_clone()?)?), Vec::new());
+        while rows.read_until(b'\n', &mut row)? > 0 {
+            self.compare(&row)?;
+            row.clear();
+        }
+        Ok(())
+    }
+
     pub fn finish(mut self) -> io::Result<Comparison> {
         if !self.is_awaiting && self.awaited.has_ended()? {
             return Ok(Comparison::NewHasAll);
@@ -76,7 +87,10 @@ struct Lines {
 
 impl Lines {
     fn open(path: &Path) -> Result<Self> {
-        let reader = BufReader::with_capacity(64 << 10, decompress(File::open(path)?)?);
+        let reader = BufReader::with_capacity(
+            64 << 10,
+            unpack_file(&path.to_string_lossy(), File::open(path)?)?,
+        );
         Ok(Self { reader: Box::new(reader), line: Vec::new(), is_array: false })
     }
 

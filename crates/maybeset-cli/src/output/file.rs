@@ -6,18 +6,48 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use maybeset::integration::{Replace, Staged};
-use maybeset_records::{Compression, Compressor, compress, decompress};
+use maybeset_records::{
+    Compression, Compressor, Format, ParquetSource, ParquetWriter, compress, decompress,
+};
 
 use super::array::{self, Array};
 use super::earlier::{Comparison, Earlier};
+use crate::input::{Batch, Gathered};
 use crate::magic::{self, Contents};
 use crate::messages::say;
 use crate::overlap::FileId;
 use crate::{interrupt, sys};
 
 /// Plain text under one of these extensions would mislead whoever opens it.
-const OTHER_FORMATS: [&str; 9] =
-    ["7z", "br", "lz4", "lzma", "parquet", "tar", "tgz", "xlsx", "zip"];
+const OTHER_FORMATS: [&str; 8] = ["7z", "br", "lz4", "lzma", "tar", "tgz", "xlsx", "zip"];
+
+/// How a file is written.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Text(Option<Compression>),
+    Parquet { threads: usize },
+}
+
+impl Form {
+    pub fn of_name(path: &Path, threads: usize) -> Self {
+        match Format::of_file(&path.to_string_lossy()) {
+            Some(Format::Parquet) => Self::Parquet { threads },
+            _ => Self::Text(Compression::of_file(path)),
+        }
+    }
+}
+
+/// What records stand in, unless they are lines.
+pub enum Framing {
+    Array,
+    Parquet(ParquetSource),
+}
+
+impl Framing {
+    pub fn of(batch: &Batch) -> Option<Self> {
+        if batch.is_array() { Some(Self::Array) } else { batch.parquet_source().map(Self::Parquet) }
+    }
+}
 
 pub struct OutputFile {
     path: PathBuf,
@@ -25,6 +55,9 @@ pub struct OutputFile {
     writer: Box<dyn Compressor>,
     /// The JSON array that the records go into.
     array: Option<Array>,
+    /// It takes the writer's place, once a source has shown the schema.
+    parquet: Option<ParquetWriter>,
+    form: Form,
     written: u64,
     force: bool,
     resumes: bool,
@@ -33,13 +66,21 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    pub fn create(path: &Path, force: bool, resumes: bool) -> Result<Self> {
+    pub fn create(path: &Path, form: Form, force: bool, resumes: bool) -> Result<Self> {
         expect_suitable(path)?;
         let earlier = match FileId::at(path).filter(|_| !force) {
             Some(id) => Some((id, Earlier::open(path).with_context(|| unreadable(path, resumes))?)),
             None => None,
         };
-        Ok(Self { earlier, ..Self::new(path, Staged::beside(path, false)?, force, resumes)? })
+        Ok(Self {
+            earlier,
+            ..Self::new((path, form), Staged::beside(path, false)?, force, resumes)?
+        })
+    }
+
+    /// One that takes the place of whatever has its name.
+    pub fn replacing(path: &Path, form: Form) -> Result<Self> {
+        Self::new((path, form), Staged::beside(path, false)?, true, false)
     }
 
     /// One that starts with the records of the file that it replaces. Every format of compression may have
@@ -50,12 +91,12 @@ impl OutputFile {
         copied.with_context(|| {
             format!("{}: cannot add the lines of a run that failed", path.display())
         })?;
-        Self::new(path, staged, true, true)
+        Self::new((path, Form::of_name(path, 1)), staged, true, true)
     }
 
     /// One whose array starts with the elements of the file that it replaces.
     pub fn longer_array_than(path: &Path) -> Result<Self> {
-        let mut longer = Self::new(path, Staged::beside(path, false)?, true, true)?;
+        let mut longer = Self::replacing(path, Form::of_name(path, 1))?;
         longer.open_array();
         let failed = || format!("{}: cannot add the records of a run that failed", path.display());
         let earlier = decompress(File::open(path).with_context(failed)?).with_context(failed)?;
@@ -69,20 +110,52 @@ impl OutputFile {
         Ok(Self { written: 0, ..longer })
     }
 
-    fn new(path: &Path, staged: Staged, force: bool, resumes: bool) -> Result<Self> {
+    fn new(
+        (path, form): (&Path, Form),
+        staged: Staged,
+        force: bool,
+        resumes: bool,
+    ) -> Result<Self> {
         let writer = staged.file().try_clone();
-        let writer = writer.and_then(|file| compress(file, Compression::of_file(path)));
+        let compression = if let Form::Text(compression) = form { compression } else { None };
+        let writer = writer.and_then(|file| compress(file, compression));
         let writer = writer.with_context(|| unwritable(path))?;
-        let (path, array) = (path.into(), None);
-        Ok(Self { path, staged, writer, array, written: 0, force, resumes, earlier: None })
+        let (path, array, parquet) = (path.into(), None, None);
+        Ok(Self {
+            path,
+            staged,
+            writer,
+            array,
+            parquet,
+            form,
+            written: 0,
+            force,
+            resumes,
+            earlier: None,
+        })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// Says what the next records stand in.
+    pub fn frame(&mut self, framing: Framing) -> Result<()> {
+        match (framing, &mut self.parquet) {
+            (Framing::Array, _) => self.open_array(),
+            (Framing::Parquet(source), Some(writer)) => writer.read_from(source)?,
+            (Framing::Parquet(source), None) => {
+                let file =
+                    self.staged.file().try_clone().with_context(|| unwritable(&self.path))?;
+                let threads = if let Form::Parquet { threads } = self.form { threads } else { 1 };
+                self.parquet = Some(ParquetWriter::new(file, &self.path, source, threads)?);
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the records the elements of a JSON array.
-    pub fn open_array(&mut self) {
+    fn open_array(&mut self) {
         self.array.get_or_insert_default();
         if let Some((_, earlier)) = &mut self.earlier {
             earlier.expect_array();
@@ -93,8 +166,16 @@ impl OutputFile {
         self.array.is_some()
     }
 
-    /// Writes records that stand end to end, and gives the number of bytes written so far, before compression.
-    pub fn records(&mut self, records: &[u8]) -> Result<u64> {
+    /// Writes records, and gives the number of bytes of text so far, before compression.
+    pub fn gathered(&mut self, records: &Gathered) -> Result<u64> {
+        match &mut self.parquet {
+            Some(writer) => Ok(writer.write(records).map(|()| 0)?),
+            None => self.records(records.bytes()),
+        }
+    }
+
+    /// Writes records of text that stand end to end.
+    fn records(&mut self, records: &[u8]) -> Result<u64> {
         if let Some((_, earlier)) = &mut self.earlier {
             earlier.compare(records).with_context(|| unreadable(&self.path, self.resumes))?;
         }
@@ -108,6 +189,14 @@ impl OutputFile {
 
     /// Says whether the records are now on disk under the file's name, as they are unless a signal came.
     pub fn finish(mut self) -> Result<bool> {
+        if let Some(writer) = &mut self.parquet {
+            writer.finish()?;
+            if let Some((_, earlier)) = &mut self.earlier {
+                let compared =
+                    earlier.compare_rows(&self.path.to_string_lossy(), self.staged.file());
+                compared.with_context(|| unreadable(&self.path, self.resumes))?;
+            }
+        }
         let last = self.array.take().map(Array::end).unwrap_or_default();
         let ended = self.writer.write_all(last).and_then(|()| self.writer.end());
         let ended = ended.and_then(|()| sys::sync_data(self.staged.file()));
@@ -150,9 +239,12 @@ fn expect_suitable(path: &Path) -> Result<()> {
         "{name}: is a filter, which --output would overwrite"
     );
     let extension = path.extension().unwrap_or_default();
+    let is_parquet = matches!(Form::of_name(path, 1), Form::Parquet { .. });
+    let is_other = OTHER_FORMATS.iter().any(|other| extension.eq_ignore_ascii_case(other))
+        || is_parquet && Compression::of_file(path).is_some();
     ensure!(
-        !OTHER_FORMATS.iter().any(|other| extension.eq_ignore_ascii_case(other)),
-        "{name}: --output writes text, plain or as .gz, .zst, .xz or .bz2"
+        !is_other,
+        "{name}: --output writes Parquet, or else text, plain or as .gz, .zst, .xz or .bz2"
     );
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Where data goes: a stream, or a file that appears once it is whole.
 
 mod array;
+mod background;
 mod drain;
 mod earlier;
 mod file;
@@ -9,6 +10,8 @@ mod sink;
 mod stream;
 mod whole_records;
 
+pub use background::Background;
+pub use file::Form;
 pub use receipt::Receipt;
 pub use sink::{Sink, Writing};
 pub use stream::{Output, ReaderGone};

@@ -1,25 +1,33 @@
-//! The choice between standard output and `--output`.
+//! The choice between standard output, `--output` and `--out-dir`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::file::OutputFile;
+use super::background::Background;
+use super::file::{Form, Framing, OutputFile};
 use super::receipt::Receipt;
 use super::stream::Output;
-use crate::input::{Batch, Gathered};
+use crate::input::{Batch, Gathered, Input, Purpose, Reading};
 use crate::overlap::FileId;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("destination").args(["output", "out_dir"]))]
 pub struct Writing {
     /// Write the records to this file, which appears only once it is whole. It is compressed if its
-    /// name ends in .gz, .zst, .xz or .bz2
+    /// name ends in .gz, .zst, .xz or .bz2, and is Parquet like its input if it ends in .parquet
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Replace the --output file even if it has records that the new one lacks
-    #[arg(long, requires = "output")]
-    force: bool,
+    /// Write a file here for each input file, with its name, format and compression. After a crash, the
+    /// same command goes on with the files that are not finished
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: Option<PathBuf>,
+
+    /// Replace the --output file even if it has records that the new one lacks, or the files in the
+    /// --out-dir that were made from something else
+    #[arg(long, requires = "destination")]
+    pub force: bool,
 }
 
 impl Writing {
@@ -31,10 +39,31 @@ impl Writing {
         }
     }
 
+    /// Whether the `--output` is Parquet.
+    pub fn is_parquet(&self) -> bool {
+        let form = self.output.as_deref().map(|path| Form::of_name(path, 1));
+        matches!(form, Some(Form::Parquet { .. }))
+    }
+
+    /// Opens the input whose records are to be written.
+    pub fn input(
+        &self,
+        reading: &Reading,
+        purpose: Purpose,
+        outputs: &[(&str, Option<FileId>)],
+    ) -> Result<Input<'static>> {
+        let places = (self.output.as_deref(), self.out_dir.as_deref());
+        Ok(reading.open_beside(purpose, outputs, places)?.writing_parquet(self.is_parquet()))
+    }
+
     /// A run `resumes` if it leaves out the records that earlier runs wrote.
-    pub fn open(&self, resumes: bool) -> Result<Sink> {
+    pub fn open(&self, input: &Input, resumes: bool) -> Result<Sink> {
         Ok(match &self.output {
-            Some(path) => Sink::File(OutputFile::create(path, self.force, resumes)?.into()),
+            Some(path) => {
+                let form = Form::of_name(path, input.thread_count());
+                Sink::File(OutputFile::create(path, form, self.force, resumes)?.into())
+            }
+            None if self.out_dir.is_some() => Sink::Nowhere,
             None => Sink::Stream(Output::standard()?),
         })
     }
@@ -43,6 +72,10 @@ impl Writing {
 pub enum Sink {
     Stream(Output),
     File(Box<OutputFile>),
+    /// A file of an `--out-dir`.
+    Shard(Background),
+    /// It takes the records of a shard that is finished already.
+    Nowhere,
     /// A file that is in place. Any more records make a longer one, which replaces it.
     Finished {
         path: PathBuf,
@@ -51,13 +84,15 @@ pub enum Sink {
 }
 
 impl Sink {
-    /// Makes the output a JSON array if the batch is from one.
-    pub fn prepare_for(&mut self, batch: &Batch) {
-        match self {
-            Self::Stream(stream) if batch.is_array() => stream.open_array(),
-            Self::File(file) if batch.is_array() => file.open_array(),
+    /// Makes the output a JSON array if the batch is from one, and tells it where Parquet rows are.
+    pub fn prepare_for(&mut self, batch: &Batch) -> Result<()> {
+        match (self, Framing::of(batch)) {
+            (Self::Stream(stream), Some(Framing::Array)) => stream.open_array(),
+            (Self::File(file), Some(framing)) => file.frame(framing)?,
+            (Self::Shard(shard), framing) => shard.framing = framing,
             _ => {}
         }
+        Ok(())
     }
 
     /// Ends an array that others read as it is written. Call it however the run ends, so that the records
@@ -75,7 +110,9 @@ impl Sink {
     pub fn gathered(&mut self, records: &Gathered) -> Result<u64> {
         match self {
             Self::Stream(stream) => stream.records(records).map(|()| stream.written()),
-            Self::File(file) => file.records(records.bytes()),
+            Self::File(file) => file.gathered(records),
+            Self::Shard(shard) => shard.records(records).map(|()| 0),
+            Self::Nowhere => Ok(0),
             Self::Finished { path, is_array } => {
                 let file = match is_array {
                     true => OutputFile::longer_array_than(path)?,
@@ -90,7 +127,7 @@ impl Sink {
     pub fn stream(&mut self) -> Option<&mut Output> {
         match self {
             Self::Stream(stream) => Some(stream),
-            Self::File(_) | Self::Finished { .. } => None,
+            _ => None,
         }
     }
 
@@ -103,7 +140,7 @@ impl Sink {
     pub fn receipt(&self) -> Result<Receipt> {
         match self {
             Self::Stream(stream) => stream.receipt(),
-            Self::File(_) | Self::Finished { .. } => Ok(Receipt::AtTheEnd),
+            _ => Ok(Receipt::AtTheEnd),
         }
     }
 

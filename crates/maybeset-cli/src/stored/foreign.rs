@@ -50,6 +50,11 @@ pub fn expect_file(name: &Path) -> Result<()> {
 }
 
 impl Foreign {
+    /// What the flags say of the file.
+    pub fn settings(&self) -> Option<String> {
+        Some(format!("{:?}", (self.format?.name(), self.keys, self.capacity, self.rate)))
+    }
+
     /// The file's place, if the flags name a format.
     pub(super) fn place(&self, name: &Path) -> Result<Option<ForeignFile>> {
         let Some(format) = self.format else { return Ok(None) };

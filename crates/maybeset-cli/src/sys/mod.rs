@@ -23,6 +23,11 @@ pub fn file_identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
+/// When a file's data or attributes last changed, in seconds and nanoseconds. No program can set this back.
+pub fn time_of_any_change(metadata: &Metadata) -> (i64, i64) {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
 /// Reads from an offset, whatever other threads read meanwhile.
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     file.read_at(buffer, offset)

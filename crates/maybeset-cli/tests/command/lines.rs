@@ -140,6 +140,5 @@ fn a_missing_input_is_found_before_anything_is_done() {
     let sandbox = Sandbox::new();
     sandbox.write("a", "1\n");
     sandbox.run("dedup --state s.mbs a missing").fails(&["missing: cannot open"]).prints("");
-    sandbox.run("build f.mbs a .").fails(&[".: is a folder"]);
     assert_eq!(sandbox.files(), ["a"]);
 }

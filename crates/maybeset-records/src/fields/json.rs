@@ -71,6 +71,18 @@ impl Paths {
     }
 }
 
+/// Whether an object has a member of this name.
+pub fn has_member(object: &[u8], name: &str) -> bool {
+    let members = || serde_json::from_slice(&standard_json(object)).unwrap_or_default();
+    let has = |members: BTreeMap<String, IgnoredAny>| members.contains_key(name);
+    let mut found = false;
+    let scanned = json_scan::members(object, |member, _| {
+        found |= object[member] == *name.as_bytes();
+        Some(())
+    });
+    scanned.map_or_else(|| has(members()), |()| found)
+}
+
 fn with_array_advice(reason: Message, line: &[u8]) -> Message {
     if line.trim_ascii_start().starts_with(b"[") { reason.advise(advice::ARRAY) } else { reason }
 }
@@ -150,7 +162,7 @@ pub fn paths_in(record: &[u8]) -> Vec<String> {
 }
 
 /// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.
-fn dotted(path: &str) -> String {
+pub fn dotted(path: &str) -> String {
     let mut parts = path.split('[');
     let mut path = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -1,10 +1,11 @@
-//! Picking the key and the time out of tables, logs and JSON.
+//! Picking the key and the time out of tables, logs, JSON and Parquet.
 
 mod cells;
 mod header;
 mod json;
 mod json_scan;
 mod log;
+mod row;
 mod table;
 
 use std::ops::Range;
@@ -14,16 +15,18 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use header::Columns;
 use header::{Parsed, is_number};
 use json::Paths;
-pub use json::paths_in;
+pub use json::{dotted, paths_in};
 use log::Log;
-pub use table::DELIMITERS;
+use row::ParquetRow;
 use table::Table;
+pub use table::{DELIMITERS, TableForm};
 
 use crate::batch::{Batch, Row, slice, without_ending};
 use crate::message::{Message, Result, excerpt};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
+use crate::text::Layout;
 use crate::value::{Origin, Spelling, Value};
-use crate::{advice, repeats, time};
+use crate::{advice, marking, repeats, time};
 
 /// The most that is written around an element when it is printed in an array.
 const ARRAY_PUNCTUATION: usize = 4;
@@ -38,6 +41,7 @@ enum Parser {
     Json(Paths),
     /// The elements of a JSON array, and the line on which the last one started.
     Array(Paths, u64),
+    Parquet(ParquetRow),
 }
 
 pub struct Fields {
@@ -53,14 +57,19 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// `format` is that of the flag or else the file's name, and is `Json` only for an array.
     pub fn new(
         options: &ReadOptions,
-        format: Option<Format>,
+        layout: &Layout,
         purpose: Purpose,
         follows_a_table: bool,
     ) -> Result<Self> {
+        let (format, projection) = (layout.format, layout.projection.as_ref());
+        let count =
+            projection.map_or(options.wanted().count(), |projection| projection.wanted.len());
         let parser = match format {
+            Some(Format::Parquet) => {
+                Parser::Parquet(ParquetRow::new(projection.expect("Parquet has one").clone()))
+            }
             Some(Format::Lines) => {
                 let message = Message::new("plain lines have no fields or header");
                 return Err(message.advise(advice::FORMAT));
@@ -77,7 +86,7 @@ impl Fields {
             options: options.clone(),
             purpose,
             parser,
-            values: options.wanted().map(|_| Value::default()).collect(),
+            values: vec![Value::default(); count],
             has_time: AtomicBool::new(false),
             prints_comments: purpose.prints() && !follows_a_table,
         })
@@ -95,6 +104,7 @@ impl Fields {
             Parser::Table(table) => Parser::Table(table.fork(batch)?.into()),
             Parser::Log(log) => Parser::Log(log.fork(lines())?.into()),
             Parser::Json(_) => Parser::Json(Paths::new(self.options.wanted(), false)),
+            Parser::Parquet(row) => Parser::Parquet(ParquetRow::new(row.projection.clone())),
             Parser::Array(_, line) => {
                 let last = *line + lines().map(line_feeds_before).sum::<usize>() as u64;
                 Parser::Array(
@@ -124,6 +134,11 @@ impl Fields {
                 let read = |bytes| self.read_element(&mut buffer, bytes, batch);
                 batch.error = lines.into_iter().try_for_each(read).err();
             }
+            Parser::Parquet(_) => {
+                let mut rows = lines.into_iter().zip(batch.first_line..);
+                let read = |(bytes, row)| self.read_row(&buffer, bytes, row, batch);
+                batch.error = rows.try_for_each(read).err();
+            }
             _ => {
                 let mut lines = lines.into_iter().zip(batch.first_line..);
                 let read =
@@ -131,7 +146,40 @@ impl Fields {
                 batch.error = lines.try_for_each(read).err();
             }
         }
+        if let (Parser::Table(table), Some(_)) = (&self.parser, &self.options.mark) {
+            batch.table = table.form();
+        }
         batch.buffer = buffer;
+    }
+
+    fn read_row(
+        &mut self,
+        buffer: &[u8],
+        bytes: Range<u32>,
+        row: u64,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Parser::Parquet(parser) = &mut self.parser else { return Ok(()) };
+        let parsed = parser.read(buffer, &bytes, &mut self.values);
+        self.add_parsed(parsed, &self.values, slice(buffer, &bytes), bytes, row, batch)
+    }
+
+    /// Fails if a record cannot take the mark.
+    #[cold]
+    fn expect_room_for(&self, mark: &str, record: &[u8]) -> Result<()> {
+        let record = without_ending(record).trim_ascii();
+        match self.parser {
+            Parser::Log(_) => Err(marking::unmarkable("a log")),
+            Parser::Json(_) | Parser::Array(..)
+                if !record.starts_with(b"{") || record.len() == 2 =>
+            {
+                Err(marking::unmarkable("this record"))
+            }
+            Parser::Json(_) | Parser::Array(..) if json::has_member(record, mark) => {
+                Err(marking::is_taken(mark))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Takes what [`Elements`](crate::array::Elements) gives, and leaves the element as a line.
@@ -203,11 +251,12 @@ impl Fields {
             }
             Parser::Log(log) => log.read(text, line, &mut self.values, batch)?,
             Parser::Json(paths) => paths.read(text, &mut self.values),
-            Parser::Unknown { .. } | Parser::Array(..) => Parsed::Nothing,
+            Parser::Unknown { .. } | Parser::Array(..) | Parser::Parquet(_) => Parsed::Nothing,
         };
         let parsed = match parsed {
             Parsed::Header(columns) if prints => {
                 if is_first_header(columns, printed_header, batch, line)? {
+                    batch.header = Some(bytes.start);
                     batch.push_keyless(bytes, Row::Header);
                 }
                 return Ok(());
@@ -238,6 +287,9 @@ impl Fields {
         line: u64,
         batch: &mut Batch,
     ) -> Result<()> {
+        if let (Some(mark), Parsed::Record) = (&self.options.mark, &parsed) {
+            self.expect_room_for(mark, record).map_err(|error| error.at(&batch.source, line))?;
+        }
         let reason = match parsed {
             Parsed::Record => match self.add_record(values, record, &bytes, line, batch) {
                 Ok(()) => return Ok(()),

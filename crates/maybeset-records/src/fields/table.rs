@@ -13,7 +13,7 @@ use crate::lines::MAX_LINE;
 use crate::message::{Message, Note, Result, excerpt};
 use crate::options::{Format, ReadOptions};
 use crate::value::Value;
-use crate::{advice, mistakes};
+use crate::{advice, marking, mistakes};
 
 /// The rows that may stand above a header.
 const MAX_TITLES: usize = 10;
@@ -75,7 +75,34 @@ struct Schema {
     width: usize,
 }
 
+/// What it takes to add a cell to a row.
+pub struct TableForm {
+    dialect: Dialect,
+    pub width: usize,
+    pub has_header: bool,
+}
+
+impl TableForm {
+    pub fn delimiter(&self) -> u8 {
+        self.dialect.delimiter
+    }
+
+    pub fn has_quotes(&self) -> bool {
+        self.dialect.quotes
+    }
+
+    pub fn count_cells(&self, row: &[u8]) -> usize {
+        let mut cells = Vec::new();
+        self.dialect.split(row, &mut cells).map_or(self.width, |()| cells.len())
+    }
+}
+
 impl Table {
+    pub fn form(&self) -> Option<TableForm> {
+        let Schema { dialect, width, header, .. } = self.schema.as_ref()?;
+        Some(TableForm { dialect: *dialect, width: *width, has_header: header.is_some() })
+    }
+
     pub fn new(options: &ReadOptions, format: Option<Format>) -> Self {
         let known = options.delimiter.or((format == Some(Format::Tsv)).then_some(b'\t'));
         Self {
@@ -244,6 +271,9 @@ impl Table {
                 return Err(here(Message::new(text)).advise(advice::COMMENT_OR_ROW));
             }
             self.set_schema(&columns, Some(header)).map_err(here)?;
+            if self.options.mark.is_some() {
+                return Err(here(marking::unmarkable("a table whose header is a comment")));
+            }
             self.commented_header = Some(columns);
             batch.notes.extend(self.titles.take().map(|titles| Note::Choice(titles.note)));
             return Ok(None);
@@ -297,6 +327,12 @@ impl Table {
     }
 
     fn set_schema(&mut self, columns: &Columns, header: Option<Vec<u8>>) -> Result<()> {
+        if let Some(mark) = self.options.mark.as_deref().filter(|_| header.is_some())
+            && !is_number(mark)
+            && !columns.matching(mark, true).is_empty()
+        {
+            return Err(marking::is_taken(mark));
+        }
         let wanted = self.options.wanted().map(|field| columns.find(field, header.is_some()));
         let wanted = wanted.collect::<Result<_>>()?;
         self.schema =

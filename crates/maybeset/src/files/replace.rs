@@ -50,7 +50,7 @@ impl Staged {
         Ok(Self { temporary, path: path.into() })
     }
 
-    /// The file to fill, which is open for writing only.
+    /// The file to fill, which may be read too.
     pub fn file(&self) -> &File {
         &self.temporary.file
     }

@@ -38,7 +38,7 @@ impl TempFile {
     pub(crate) fn beside(path: &Path, private: bool) -> io::Result<Self> {
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
         let mut options = File::options();
-        options.write(true).mode(if private { 0o600 } else { 0o666 });
+        options.read(true).write(true).mode(if private { 0o600 } else { 0o666 });
         #[cfg(target_os = "linux")]
         if let Ok(file) = (options.clone())
             .custom_flags(rustix::fs::OFlags::TMPFILE.bits() as i32)

@@ -47,7 +47,7 @@ pub fn run(
     };
     input.for_each_prepared(filter, look_up, |batch, found| {
         if args.prints() {
-            output.prepare_for(batch);
+            output.prepare_for(batch)?;
         }
         let texts: Vec<&[u8]> = batch.texts().collect();
         let mut waiting = found.clone();

@@ -4,18 +4,25 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use maybeset::{Handle, Query};
+use maybeset_records::Message;
 
 use super::Args;
 use crate::input::{Input, Row};
 use crate::output::Sink;
 
 /// Gives the number of records that have a match.
-pub fn run(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
+pub fn run(
+    args: &Args,
+    input: Input,
+    filter: &Handle,
+    output: &mut Sink,
+    hint: &mut Option<Message>,
+) -> Result<usize> {
     ensure!(
         !args.reading.has_compound_key(),
         "-o and --mask take one --field, as several make a compound key"
     );
-    let (mut matched, mut hint) = (0, None);
+    let mut matched = 0;
     input.for_each(filter, |batch| {
         // The keys of each record lie together, from its place in `starts` on.
         let (mut texts, mut starts) = (Vec::with_capacity(batch.len()), vec![0]);
@@ -31,10 +38,10 @@ pub fn run(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Res
         let keys_of = |index: usize| starts[index]..starts[index + 1];
         let has_match = |index| keys_of(index).any(|key| matches.overlapping(key).next().is_some());
         matched += (0..batch.len()).filter(|&index| has_match(index)).count();
-        hint = hint.take().or_else(|| batch.hint.clone());
+        *hint = hint.take().or_else(|| batch.hint.clone());
         let (mut printed, mut ends) = (Vec::new(), vec![0]);
         if args.mask {
-            output.prepare_for(batch);
+            output.prepare_for(batch)?;
             for (row, record) in batch.selected(&vec![true; batch.len()], true) {
                 match row {
                     Row::Keyed(index) if has_match(index) => {
@@ -57,6 +64,5 @@ pub fn run(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Res
         output.records(ends.windows(2).map(|ends| &printed[ends[0]..ends[1]]))?;
         Ok(ControlFlow::Continue(()))
     })?;
-    super::give_hint(hint.filter(|_| matched == 0));
     Ok(matched)
 }

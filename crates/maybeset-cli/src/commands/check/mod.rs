@@ -2,15 +2,18 @@
 
 mod confirm;
 mod matches;
+mod shards;
 
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use maybeset::{Ability, Handle, Keys};
+use maybeset_records::Message;
 
+use crate::counts::Counts;
 use crate::input::{Batch, Gathered, Input, Purpose, Reading, Row, Threads, Timing, with_keys};
 use crate::messages::{Overfull, say};
 use crate::output::{Output, ReaderGone, Sink, Writing};
@@ -19,12 +22,13 @@ use crate::stored::{self, Foreign, naming};
 
 const EXAMPLES: &str = "\
 Every stored key is printed, and so are others at the filter's rate. The exit status is 0 if a line
-was selected or with --mask, 1 if none was, and 2 on an error.
+was selected or with --mask or --mark, 1 if none was, and 2 on an error.
 
 Examples:
   maybeset check block.mbs requests.txt
   maybeset check -v seen.mbs urls.txt --output unseen.txt.gz
   maybeset check --field url --confirm hosts.txt hosts.mbs requests.jsonl.gz
+  maybeset check -v eval.mbs corpus/ --field text --out-dir final/
   maybeset check -o block.mbs access.log | sort | uniq -c
   maybeset check --mask --field message words.mbs chat.jsonl
   maybeset check --counts hits.mbs urls.txt
@@ -32,6 +36,7 @@ Examples:
   echo \"$url\" | maybeset check -q block.mbs && echo blocked";
 
 const NOT_WITH_MATCHES: [&str; 6] = ["invert_match", "count", "counts", "quiet", "confirm", "time"];
+const NOT_PLAIN: [&str; 5] = ["counts", "only_matching", "mask", "quiet", "confirm"];
 
 /// Print the lines that may be in a filter
 #[derive(clap::Args)]
@@ -54,23 +59,32 @@ pub struct Args {
     invert_match: bool,
 
     /// Print only the number of selected lines
-    #[arg(short, long, conflicts_with = "output")]
+    #[arg(short, long, conflicts_with = "destination")]
     count: bool,
 
     /// Put a key's count and a tab before its line. The filter must be an elastic or a counting one
-    #[arg(long, conflicts_with_all = ["invert_match", "count", "quiet"])]
+    #[arg(long, conflicts_with_all = ["invert_match", "count", "quiet", "out_dir"])]
     counts: bool,
 
     /// Print each match on a line of its own, as it stands in the text
-    #[arg(short, long, conflicts_with_all = NOT_WITH_MATCHES)]
+    #[arg(short, long, conflicts_with = "out_dir", conflicts_with_all = NOT_WITH_MATCHES)]
     only_matching: bool,
 
     /// Print every line, with a star for each character of a match
     #[arg(long, conflicts_with = "only_matching", conflicts_with_all = NOT_WITH_MATCHES)]
     mask: bool,
 
+    /// Print every record, and add this field to it: true if the record may be in the filter
+    #[arg(long, value_name = "FIELD", requires = "fields", conflicts_with_all = ["invert_match", "count"])]
+    #[arg(conflicts_with_all = NOT_PLAIN)]
+    mark: Option<String>,
+
+    /// Report how many records matched, and how many were selected
+    #[arg(long, conflicts_with_all = NOT_PLAIN)]
+    stats: bool,
+
     /// Print nothing, and stop at the first selected line
-    #[arg(short, long, conflicts_with = "output")]
+    #[arg(short, long, conflicts_with = "destination")]
     quiet: bool,
 
     /// Make the answers exact, by checking the matches against the list that the filter was built
@@ -88,6 +102,10 @@ pub struct Args {
 impl Args {
     fn prints(&self) -> bool {
         !self.quiet && !self.count
+    }
+
+    fn matched(&self, counts: &Counts) -> u64 {
+        if self.invert_match { counts.keys.saturating_sub(counts.chosen) } else { counts.chosen }
     }
 
     /// A record with an empty key is in no filter, so only `-v` selects it.
@@ -109,38 +127,75 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Overfull::report(&filter)?;
     let outputs = [args.writing.id()];
     overlap::refuse(&[("the filter", FileId::at(&args.filter)), outputs[0]])?;
-    let input = args.reading.open(Purpose::Lookup { prints: args.prints() }, &outputs)?;
-    let input = input.on_threads(&args.threads);
+    let input =
+        args.writing.input(&args.reading, Purpose::Lookup { prints: args.prints() }, &outputs)?;
+    let input = input.rewritten(None, args.mark.clone()).on_threads(&args.threads);
+    if args.writing.is_parquet() {
+        ensure!(!args.only_matching && !args.counts, "-o and --counts print text, and not Parquet");
+        ensure!(
+            args.confirm.is_none() || input.sources().len() == 1,
+            "with --confirm, a Parquet --output takes one input; use --out-dir"
+        );
+    }
     if args.counts {
         naming(&args.filter, filter.require(Ability::Count))?;
     }
-    let mut output = args.writing.open(false)?;
-    let selected = if let Some(list) = &args.confirm {
-        confirm::run(args, list, input, &filter, &mut output)
-    } else if args.timing.time.is_some() {
-        select(
-            args,
-            naming(&args.filter, input.timed(&args.timing, &filter))?,
-            &filter,
-            &mut output,
-        )
-    } else if args.only_matching || args.mask {
-        matches::run(args, input, &filter, &mut output)
-    } else if args.counts {
-        print_counts(input, &filter, &mut output)
-    } else {
-        select(args, input, &filter, &mut output)
+    let counts = match &args.writing.out_dir {
+        Some(folder) => shards::run(args, (input, folder), &filter)?,
+        None => {
+            let (mut output, mut hint) = (args.writing.open(&input, false)?, None);
+            let counts = check(args, input, &filter, &mut output, &mut hint);
+            let closed = output.close_array();
+            let counts = counts.and_then(|counts| closed.map(|()| counts))?;
+            give_hint(args, &counts, hint);
+            output.finish()?;
+            counts
+        }
     };
-    let closed = output.close_array();
-    let selected = selected.and_then(|selected| closed.map(|()| selected))?;
-    output.finish()?;
+    let selected = counts.chosen + if args.invert_match { counts.empty_keys } else { 0 };
+    if args.stats {
+        let (keys, matched) = (counts.keys, args.matched(&counts));
+        let [matching, others] = match (&args.mark, args.invert_match) {
+            (Some(_), _) => ["marked", "kept"],
+            (None, true) => ["dropped", "kept"],
+            (None, false) => ["kept", "dropped"],
+        };
+        say(format_args!(
+            "{keys} lines, {matched} {matching} as they match, {} {others} as they do not{}",
+            keys - matched,
+            counts.keyless()
+        ));
+    }
     if args.count && !args.quiet {
         match Output::standard()?.text(format!("{selected}\n")) {
             Err(error) if error.is::<ReaderGone>() => {}
             result => result?,
         }
     }
-    Ok(ExitCode::from(u8::from(selected == 0 && !args.mask)))
+    Ok(ExitCode::from(u8::from(selected == 0 && !args.mask && args.mark.is_none())))
+}
+
+/// Checks an input in the way that the flags say. The `hint` is for the case that nothing matches.
+fn check(
+    args: &Args,
+    input: Input,
+    filter: &Handle,
+    output: &mut Sink,
+    hint: &mut Option<Message>,
+) -> Result<Counts> {
+    let chosen = if let Some(list) = &args.confirm {
+        confirm::run(args, list, input, filter, output)?
+    } else if args.timing.time.is_some() {
+        let input = naming(&args.filter, input.timed(&args.timing, filter))?;
+        return select(args, input, filter, output, hint);
+    } else if args.only_matching || args.mask {
+        matches::run(args, input, filter, output, hint)?
+    } else if args.counts {
+        print_counts(input, filter, output)?
+    } else {
+        return select(args, input, filter, output, hint);
+    };
+    Ok(Counts { chosen: chosen as u64, ..Counts::default() })
 }
 
 fn contains(filter: &Handle, batch: &Batch) -> maybeset::Result<Vec<bool>> {
@@ -169,42 +224,43 @@ struct Selection {
     count: usize,
 }
 
-/// Gives the number of records that were selected.
-fn select(args: &Args, input: Input, filter: &Handle, output: &mut Sink) -> Result<usize> {
-    let (wanted, mut selected) = (!args.invert_match, 0);
-    let (mut hint, mut has_matched) = (None, false);
+fn select(
+    args: &Args,
+    input: Input,
+    filter: &Handle,
+    output: &mut Sink,
+    hint: &mut Option<Message>,
+) -> Result<Counts> {
+    let (wanted, mut counts) = (!args.invert_match, Counts::default());
     let look_up = |batch: &Batch, selection: &mut Selection| {
         let found = contains(filter, batch)?;
         selection.count = found.iter().filter(|&&found| found == wanted).count();
-        if args.prints() {
+        if batch.has_marks() {
+            batch.gather_marked((&found, true), &mut selection.records);
+        } else if args.prints() {
             batch.gather((&found, wanted), |row| args.shows(row), &mut selection.records);
         }
         Ok(())
     };
     input.for_each_prepared(filter, look_up, |batch, &mut Selection { ref records, count }| {
-        selected += count;
-        has_matched |= if wanted { count > 0 } else { count < batch.len() };
-        hint = hint.take().or_else(|| batch.hint.clone());
-        if args.invert_match {
-            selected += batch.empty_key_count();
-        }
+        counts += Counts { chosen: count as u64, ..Counts::of(batch) };
+        *hint = hint.take().or_else(|| batch.hint.clone());
         if args.prints() {
-            output.prepare_for(batch);
+            output.prepare_for(batch)?;
             output.gathered(records)?;
         }
-        Ok(if args.quiet && selected > 0 {
+        Ok(if args.quiet && (counts.chosen > 0 || !wanted && counts.empty_keys > 0) {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
         })
     })?;
-    give_hint(hint.filter(|_| !has_matched));
-    Ok(selected)
+    Ok(counts)
 }
 
 /// Says why the input may have had no match.
-fn give_hint(hint: Option<impl std::fmt::Display>) {
-    if let Some(hint) = hint {
+fn give_hint(args: &Args, counts: &Counts, hint: Option<Message>) {
+    if let Some(hint) = hint.filter(|_| args.matched(counts) == 0) {
         say(format_args!("warning: {hint}"));
     }
 }

@@ -1,8 +1,10 @@
 //! `maybeset dedup`
 
 mod committer;
+mod cutting;
 mod printer;
 mod recorder;
+mod shards;
 mod sharing;
 mod spool;
 mod stats;
@@ -18,6 +20,7 @@ use maybeset::prelude::*;
 use maybeset::{Ability, Change, Error, Handle, Info, Stopped, WhenFull};
 use maybeset_client::Place;
 
+use crate::counts::Counts;
 use crate::creating::{self, Creating};
 use crate::flushing::Flusher;
 use crate::input::{Batch, Input, Inserted, Outcome, Purpose, Reading, Threads, Timing};
@@ -27,6 +30,7 @@ use crate::output::{Output, Sink, Writing};
 use crate::overlap::{self, FileId};
 use crate::stored::{self, naming};
 use crate::values::brief;
+use cutting::Cutting;
 use printer::{Lines, Printer};
 use recorder::Recorder;
 use sharing::Sharing;
@@ -45,6 +49,8 @@ Examples:
   maybeset dedup --field user.id events.jsonl.gz
   maybeset dedup --field ip --window 10m --time ts visits.csv
   maybeset dedup --state seen.mbs --output new.jsonl.zst part.jsonl
+  maybeset dedup raw/ --field text --out-dir clean/ --state seen.mbs
+  maybeset dedup clean/ --field text --by paragraph --out-dir trimmed/
   tail -F access.log | maybeset dedup --state seen.mbs
   maybeset dedup --state http://127.0.0.1:8080/seen urls.txt
   maybeset dedup --state redis://127.0.0.1:6379/crawl urls.txt
@@ -66,16 +72,23 @@ pub struct Args {
     #[command(flatten)]
     writing: Writing,
 
+    #[command(flatten)]
+    cutting: Cutting,
+
+    /// Keep every record, and add this field to it: true for a repeat, or with --by the text that repeats
+    #[arg(long, value_name = "FIELD", requires = "fields", conflicts_with = "duplicates")]
+    mark: Option<String>,
+
     /// Remember the lines in this filter from one run to the next. It is created if it is missing
     #[arg(long, value_name = "FILTER", conflicts_with = "force")]
     state: Option<PathBuf>,
 
     /// Record each line before printing it, which is faster, but a crash may lose the lines in flight
-    #[arg(long, requires = "state", conflicts_with = "output")]
+    #[arg(long, requires = "state", conflicts_with = "destination")]
     claim_first: bool,
 
     /// Write the dropped lines to this file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "out_dir")]
     duplicates: Option<PathBuf>,
 
     /// Report lines, duplicates, time, memory and the expected number wrongly dropped
@@ -88,8 +101,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let started = Instant::now();
-    let input = args.reading.open(Purpose::Stream, &outputs(args))?;
+    let input = args.writing.input(&args.reading, Purpose::Stream, &outputs(args))?;
+    let input = input.rewritten(args.cutting.units(), args.mark.clone());
     let input = input.on_threads(&args.threads).until_interrupted();
+    expect_consistent(args)?;
     let [output, _, duplicates] = outputs(args);
     overlap::refuse(&[("the --like filter", args.creating.model_id()), output, duplicates])?;
     overlap::refuse(&outputs(args))?;
@@ -106,20 +121,20 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let given = args.creating.timed_options(&args.timing)?;
-    ensure!(
-        args.writing.output.is_none() || args.state.is_none() || args.timing.time.is_none(),
-        "--time moves the state on as the records are read, so --output could not leave it untouched \
-         until the end; use standard output"
-    );
-    let output = args.writing.open(args.state.is_some())?;
+    let output = args.writing.open(&input, args.state.is_some())?;
     let Some(path) = &args.state else {
         let filter = match new_filter(args, &given)? {
             New::Like(filter) => filter,
             New::With(options) => Filter::from_options(&options)?,
         };
         let filter = Handle::new(filter.keeping_its_rate(given.when_full)?);
+        let mut watch = Watch::new(args, &filter, started)?;
+        if let Some(folder) = &args.writing.out_dir {
+            let counts = shards::without_state(args, (input, folder), &filter, &mut watch)?;
+            return watch.report(args, counts, &filter);
+        }
         let input = input.timed(&args.timing, &filter)?;
-        return dedup(args, input, &filter, &printer(args, output)?, None, started);
+        return dedup(args, input, &filter, &printer(args, output)?, None, watch);
     };
     let state = open_state(args, path, &given)?;
     naming(path, state.require(Ability::Insert))?;
@@ -131,19 +146,56 @@ pub fn run(args: &Args) -> Result<()> {
     naming(path, args.creating.expect(&state, &given))?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
+    let mut watch = Watch::new(args, &state, started)?;
+    if let Some(folder) = &args.writing.out_dir {
+        let counts = shards::with_state(args, (input, folder), &state, &mut watch)?;
+        return watch.report(args, counts, &state);
+    }
     Flusher::during(&state, |flusher| {
         let input = naming(path, input.timed(&args.timing, &state))?;
         let printer = printer(args, output)?;
         // Lines that are thrown away cannot be lost.
         let is_discarded = printer.borrow().output.is_discarded() && args.duplicates.is_none();
         if args.claim_first || is_discarded && !state.properties().is_remote {
-            return dedup(args, input.with_upkeep(flusher), &state, &printer, None, started);
+            return dedup(args, input.with_upkeep(flusher), &state, &printer, None, watch);
         }
         let recorder = Recorder::new(&state, flusher, printer.borrow().output.receipt()?)?;
         let sharing = Sharing::new(&printer, flusher, recorder);
+        let sharing = sharing.keeping_order_if(args.changes_records() || args.writing.is_parquet());
         let input = input.in_batches_of(sharing.batch_limit().unwrap_or(usize::MAX));
-        dedup(args, input.with_upkeep(&sharing), &state, &printer, Some(&sharing), started)
+        dedup(args, input.with_upkeep(&sharing), &state, &printer, Some(&sharing), watch)
     })
+}
+
+impl Args {
+    fn changes_records(&self) -> bool {
+        self.mark.is_some() || self.cutting.units().is_some()
+    }
+}
+
+/// Refuses the flags that could not keep a promise together.
+fn expect_consistent(args: &Args) -> Result<()> {
+    let (has_state, has_file) = (args.state.is_some(), args.writing.output.is_some());
+    ensure!(
+        !(has_state && args.timing.time.is_some() && (has_file || args.writing.out_dir.is_some())),
+        "--time moves the state on as the records are read, so {} could not leave it untouched \
+         until the end; use standard output",
+        if has_file { "--output" } else { "--out-dir" }
+    );
+    ensure!(
+        !(has_state && has_file && args.changes_records()),
+        "with --by or --mark, a run could not tell after a crash whether the --output is its own, or \
+         which keys the --state lacks; use --out-dir"
+    );
+    ensure!(
+        args.cutting.units().is_none() || !args.reading.has_compound_key(),
+        "--by takes one --field, as several make a compound key"
+    );
+    ensure!(
+        args.duplicates.is_none() || !args.writing.is_parquet(),
+        "--duplicates does not go with a Parquet --output; use --mark to see what would be dropped"
+    );
+    Ok(())
 }
 
 fn printer(args: &Args, output: Sink) -> Result<RefCell<Printer>> {
@@ -268,21 +320,60 @@ fn outputs(args: &Args) -> [(&'static str, Option<FileId>); 3] {
     ]
 }
 
-/// Without `sharing`, the filter takes each batch before it is written.
+/// What follows the filter through a run, however many outputs that has.
+struct Watch {
+    stats: Option<Stats>,
+    overfull: Overfull,
+    started: Instant,
+    has_begun: bool,
+}
+
+impl Watch {
+    fn new(args: &Args, filter: &Handle, started: Instant) -> Result<Self> {
+        let stats = args.stats.then(|| Stats::new(filter)).transpose()?;
+        Ok(Self { stats, overfull: Overfull::default(), started, has_begun: false })
+    }
+
+    /// There are no `counts` if a signal ended the run.
+    fn report(self, args: &Args, counts: Option<Counts>, filter: &Handle) -> Result<()> {
+        Overfull::report(filter)?;
+        let Some((stats, counts)) = self.stats.zip(counts) else { return Ok(()) };
+        stats.report(args, counts, filter, self.started)
+    }
+}
+
+/// Does a whole run that has one output.
 fn dedup(
     args: &Args,
     input: Input,
     filter: &Handle,
     printer: &RefCell<Printer>,
     sharing: Option<&Sharing>,
-    started: Instant,
+    mut watch: Watch,
 ) -> Result<()> {
-    let mut stats = args.stats.then(|| Stats::new(filter)).transpose()?;
+    let printed = pass(args, input, filter, printer, sharing, &mut watch);
+    let finished = match sharing {
+        Some(sharing) => sharing.finish(printed),
+        None => printed.and_then(|()| printer.borrow_mut().output.finish()).map(drop),
+    };
+    finished.and(printer.borrow_mut().close_arrays())?;
+    watch.report(args, Some(printer.borrow().counts), filter)
+}
+
+/// Prints the new lines of an input. Without `sharing`, the filter takes each batch before it is written.
+fn pass(
+    args: &Args,
+    input: Input,
+    filter: &Handle,
+    printer: &RefCell<Printer>,
+    sharing: Option<&Sharing>,
+    Watch { stats, overfull, has_begun, .. }: &mut Watch,
+) -> Result<()> {
     // The stats take the rate to change evenly from one look to the next.
-    let input = if args.stats { input.gradually() } else { input };
-    let mut overfull = Overfull::default();
+    let input = if args.stats && !*has_begun { input.gradually() } else { input };
+    *has_begun = true;
     let mut after_batch = |batch: &Batch, is_checkpoint: bool| {
-        if let Some(stats) = &mut stats {
+        if let Some(stats) = stats {
             stats.count(batch.len());
             if is_checkpoint {
                 stats.look_at_rate(printer.borrow().kept, filter)?;
@@ -321,11 +412,6 @@ fn dedup(
             after_batch(batch, true).map(ControlFlow::Continue)
         })
     };
-    let finished = match sharing {
-        Some(sharing) => sharing.finish(printed.map(drop)),
-        None => printed.and_then(|_| printer.borrow_mut().output.finish()).map(drop),
-    };
-    finished.and(printer.borrow_mut().close_arrays())?;
-    Overfull::report(filter)?;
-    stats.map_or(Ok(()), |stats| stats.report(printer.borrow().kept, filter, started))
+    printed?;
+    stats.as_mut().map_or(Ok(()), |stats| stats.look_at_rate(printer.borrow().kept, filter))
 }

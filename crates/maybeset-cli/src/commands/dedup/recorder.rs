@@ -23,6 +23,9 @@ const COMMIT_PAUSE: Duration = Duration::from_millis(50);
 
 const UNDELIVERED: &str = "standard output: cannot write";
 
+/// What [`Recorder::claim`] is told if the lines are to be written after a later claim.
+pub const UNWRITTEN: u64 = u64::MAX;
+
 pub struct Recorder<'a> {
     claimant: Claimant,
     flusher: &'a Flusher<'a>,
@@ -94,7 +97,14 @@ impl<'a> Recorder<'a> {
         let answers = self.claimant.claim(keys, |answers| {
             written = under_lock.then(|| write(answers));
         })?;
-        self.written = written.unwrap_or_else(|| write(&answers))?;
+        let end = written.unwrap_or_else(|| write(&answers))?;
+        if end != UNWRITTEN {
+            self.written = end;
+            for batch in self.pending.iter_mut().rev().take_while(|batch| batch.end == UNWRITTEN) {
+                batch.end = end;
+                self.receipt.request(end);
+            }
+        }
         let count = answers.iter().filter(|&&answer| answer == Claimed::New).count();
         if count == 0 {
             return Ok(answers);
@@ -103,10 +113,10 @@ impl<'a> Recorder<'a> {
             let new = texts.zip(&answers).filter(|&(_, &answer)| answer == Claimed::New);
             committer.keep(new.map(|(text, _)| text).collect())?;
         }
-        let (end, since) = (self.written, Instant::now());
+        let since = Instant::now();
         self.pending.push_back(Pending { keys: count, end, place: place(), since });
         self.claimed += count;
-        self.receipt.request(end);
+        self.receipt.request(self.written);
         if matches!(self.receipt, Receipt::Disk(..)) && self.claimed > MAX_UNSYNCED {
             self.receipt.wait(Duration::ZERO).context(UNDELIVERED)?;
         }
@@ -115,6 +125,7 @@ impl<'a> Recorder<'a> {
 
     /// Records what is left, once the output has ended. `is_whole` says that it ended well.
     pub fn finish(&mut self, is_whole: bool) -> Result<()> {
+        self.pending.retain(|batch| batch.end != UNWRITTEN);
         match self.waits_for_the_end() {
             true if is_whole => self.record_up_to(u64::MAX).and(self.collect(true).map(drop)),
             true => Ok(()),

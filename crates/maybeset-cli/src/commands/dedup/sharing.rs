@@ -2,8 +2,12 @@
 //!
 //! A line whose key another run has claimed is neither new nor a repeat yet. It *waits* while the work goes
 //! on, and is dropped once that run records the key. If that run ends first, this one prints the line.
+//!
+//! Records that are rewritten, and those of a shard, cannot come late. Their whole batch waits instead.
 
 use std::cell::RefCell;
+use std::fmt;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -11,7 +15,7 @@ use maybeset::integration::LEASE;
 use maybeset::{Claimed, KeyRef, Keys};
 
 use super::printer::{Lines, Printer};
-use super::recorder::Recorder;
+use super::recorder::{Recorder, UNWRITTEN};
 use super::spool::{List, Spool};
 use super::unseen::Unseen;
 use crate::flushing::Flusher;
@@ -19,6 +23,7 @@ use crate::input::{Batch, Row, Upkeep};
 use crate::interrupt;
 use crate::messages::say;
 use crate::output::ReaderGone;
+use crate::shards::Flags;
 
 /// After this long without any news of its waiting lines, a run says why it has not ended.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -27,6 +32,21 @@ const SILENCE: Duration = Duration::from_secs(2);
 /// be waiting for this one to end first. A run that has died is found out sooner.
 const PATIENCE: Duration = LEASE.saturating_mul(2);
 
+const WAITING: &str = "waiting for another run to deliver some of the same lines";
+
+/// A batch has waited in vain for keys that another run has claimed.
+#[derive(Debug)]
+pub struct Contended;
+
+impl fmt::Display for Contended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "another run on this state has some of the same keys and has not delivered them; run this \
+             again once it has ended, or use --out-dir, which waits for it",
+        )
+    }
+}
+
 pub struct Sharing<'a> {
     printer: &'a RefCell<Printer>,
     flusher: &'a Flusher<'a>,
@@ -34,6 +54,10 @@ pub struct Sharing<'a> {
     waiting: RefCell<Waiting>,
     /// The lines of the batch in hand.
     lines: RefCell<Lines>,
+    /// How long a batch waits, if none of its lines may come late.
+    in_order: Option<Duration>,
+    /// Which keys were new, if that is wanted.
+    new_keys: RefCell<Option<Flags>>,
 }
 
 struct Waiting {
@@ -58,7 +82,29 @@ impl<'a> Sharing<'a> {
             recorder: recorder.into(),
             waiting: waiting.into(),
             lines: RefCell::default(),
+            in_order: None,
+            new_keys: None.into(),
         }
+    }
+
+    /// Lets no line come late, if the records are `rewritten`.
+    pub fn keeping_order_if(self, rewritten: bool) -> Self {
+        Self { in_order: rewritten.then_some(PATIENCE), ..self }
+    }
+
+    /// Lets no line come late, and notes which keys are new. It fails with [`Contended`] once a batch has waited
+    /// for so long.
+    pub fn for_a_shard(self, patience: Duration) -> Self {
+        Self { in_order: Some(patience), new_keys: Some(Flags::default()).into(), ..self }
+    }
+
+    pub fn take_new_keys(&self) -> Option<Flags> {
+        self.new_keys.take()
+    }
+
+    /// Records every key of a shard whose output is in place.
+    pub fn record_all(&self) -> Result<()> {
+        self.recorder.borrow_mut().finish(true)
     }
 
     /// The largest batch that can be written without waiting for a reader under the state's lock.
@@ -74,18 +120,8 @@ impl<'a> Sharing<'a> {
         if !self.wait_for_room(batch.bytes_read())? {
             return Ok(false);
         }
-        let write = |answers: &[Claimed]| {
-            let answers = &unseen.spread(batch, answers, Claimed::Seen);
-            let (mut printer, mut lines) = (self.printer.borrow_mut(), self.lines.borrow_mut());
-            let waits: &dyn Fn(usize) -> bool = &|index| answers[index] == Claimed::Held;
-            lines.gather(
-                batch,
-                &flags(answers, Claimed::New),
-                printer.writes_repeats().then_some(waits),
-            );
-            printer.batch(batch, &lines)?;
-            Ok(printer.written)
-        };
+        let write =
+            |answers: &[Claimed]| self.write(batch, &unseen.spread(batch, answers, Claimed::Seen));
         // A header may come before a window has a time.
         if batch.is_empty() {
             return write(&[]).map(|_| true);
@@ -95,6 +131,9 @@ impl<'a> Sharing<'a> {
         })?;
         if answers.contains(&Claimed::Held) {
             let answers = unseen.spread(batch, &answers, Claimed::Seen);
+            if let Some(patience) = self.in_order {
+                return self.wait_in_place(batch, answers, patience);
+            }
             let (texts, waits) = (Vec::from_iter(batch.texts()), flags(&answers, Claimed::Held));
             let lines = batch.selected(&waits, true).filter_map(|(row, record)| match row {
                 Row::Keyed(index) => Some([texts[index], record]),
@@ -107,6 +146,60 @@ impl<'a> Sharing<'a> {
             waiting.lines.push_back(lines.flatten().collect())?;
         }
         Ok(true)
+    }
+
+    /// Writes the new lines of a batch unless it has to wait, and gives the bytes of output so far.
+    fn write(&self, batch: &Batch, answers: &[Claimed]) -> Result<u64> {
+        if self.in_order.is_some() && answers.contains(&Claimed::Held) {
+            return Ok(UNWRITTEN);
+        }
+        let (mut printer, mut lines) = (self.printer.borrow_mut(), self.lines.borrow_mut());
+        let waits: &dyn Fn(usize) -> bool = &|index| answers[index] == Claimed::Held;
+        let new = flags(answers, Claimed::New);
+        lines.gather(batch, &new, printer.writes_repeats().then_some(waits));
+        printer.batch(batch, &lines)?;
+        if let Some(new_keys) = &mut *self.new_keys.borrow_mut() {
+            new.iter().for_each(|&new| new_keys.push(new));
+        }
+        Ok(printer.written)
+    }
+
+    /// Asks about the keys that others hold until there is none, and then writes the batch. It answers `false` if
+    /// a signal came first.
+    fn wait_in_place(
+        &self,
+        batch: &Batch,
+        mut answers: Vec<Claimed>,
+        patience: Duration,
+    ) -> Result<bool> {
+        static SAID: Once = Once::new();
+        let (started, texts) = (Instant::now(), Vec::from_iter(batch.texts()));
+        loop {
+            let held =
+                Vec::from_iter((0..answers.len()).filter(|&index| answers[index] == Claimed::Held));
+            if held.is_empty() || interrupt::requested() {
+                return Ok(held.is_empty());
+            }
+            if started.elapsed() > patience.min(SILENCE) {
+                SAID.call_once(|| say(WAITING));
+            }
+            if started.elapsed() > patience {
+                return Err(anyhow::Error::msg(Contended));
+            }
+            std::thread::sleep(pause_after(started.elapsed()));
+            let mut recorder = self.recorder.borrow_mut();
+            recorder.tend()?;
+            let texts = || held.iter().map(|&index| texts[index]);
+            let keys: Vec<_> = texts().map(KeyRef::Bytes).collect();
+            recorder.claim(
+                (Keys::Any(&keys), texts()),
+                || batch.place(0),
+                |later| {
+                    held.iter().zip(later).for_each(|(&index, &answer)| answers[index] = answer);
+                    self.write(batch, &answers)
+                },
+            )?;
+        }
     }
 
     /// Ends the output, records what was delivered, and deals with the lines that still wait. `printed`
@@ -144,7 +237,7 @@ impl<'a> Sharing<'a> {
                 break;
             }
             if silence > SILENCE && !std::mem::replace(&mut has_said, true) {
-                say("waiting for another run to deliver some of the same lines");
+                say(WAITING);
             }
             self.flusher.flush_if_due()?;
             std::thread::sleep(pause);
@@ -167,8 +260,7 @@ impl<'a> Sharing<'a> {
                 left += rest.len();
             } else if !rest.is_empty() {
                 waiting.lines.push_front(List::from_iter(rest.into_iter().flatten()));
-                let pause = waiting.last_news.elapsed() / 4;
-                let pause = pause.clamp(Duration::from_millis(2), Duration::from_millis(200));
+                let pause = pause_after(waiting.last_news.elapsed());
                 waiting.next_try = Instant::now() + pause;
                 return Ok(Some(pause));
             }
@@ -217,6 +309,11 @@ impl<'a> Sharing<'a> {
         }
         Ok(true)
     }
+}
+
+/// The time until the next try, after so long without news.
+fn pause_after(silence: Duration) -> Duration {
+    (silence / 4).clamp(Duration::from_millis(2), Duration::from_millis(200))
 }
 
 fn flags(answers: &[Claimed], wanted: Claimed) -> Vec<bool> {

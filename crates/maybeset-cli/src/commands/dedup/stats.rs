@@ -5,7 +5,10 @@ use std::time::Instant;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use maybeset::{Handle, Query};
+use maybeset_records::Unit;
 
+use super::Args;
+use crate::counts::Counts;
 use crate::messages::say;
 use crate::values::brief;
 
@@ -43,14 +46,27 @@ impl Stats {
         Ok(())
     }
 
-    pub fn report(mut self, kept: u64, filter: &Handle, started: Instant) -> Result<()> {
-        self.look_at_rate(kept, filter)?;
+    pub fn report(
+        self,
+        args: &Args,
+        counts: Counts,
+        filter: &Handle,
+        started: Instant,
+    ) -> Result<()> {
+        let Counts { keys, chosen, whole, shortened, emptied, .. } = counts;
+        let (repeats, records) = (keys - chosen, whole + shortened + emptied);
+        let outcome = match args.cutting.units().map(|units| units.unit) {
+            None => format!("{keys} lines, {chosen} kept, {repeats} duplicates"),
+            Some(unit) => format!(
+                "{records} records, {whole} kept whole, {shortened} shortened, {emptied} left empty, \
+                 {keys} {}, {repeats} duplicates",
+                if unit == Unit::Line { "lines" } else { "paragraphs" }
+            ),
+        };
         say(format_args!(
-            "{} lines, {} kept, {} duplicates, {:.2} s, {} of filter memory, {} expected to be \
-             wrongly dropped",
-            self.lines,
-            kept,
-            self.lines - kept,
+            "{outcome}{}{}, {:.2} s, {} of filter memory, {} expected to be wrongly dropped",
+            if args.mark.is_some() { " (only marked)" } else { "" },
+            counts.keyless(),
             started.elapsed().as_secs_f64(),
             HumanBytes(filter.info()?.bytes),
             brief(self.wrongly_dropped),

@@ -168,7 +168,8 @@ impl Supply {
         };
         let failed = || format!("{name}: cannot read");
         let start = file.stream_position().with_context(failed)?;
-        let text = Text::open(&name, file.try_clone().with_context(failed)?, &options, purpose)?;
+        let text =
+            Text::open_file(&name, file.try_clone().with_context(failed)?, &options, purpose)?;
         let Some(text) = text.plain() else { return self.feed(|| Ok(text)) };
         let offset = start + text.start();
         Ok(Opened::Plain(Dividing::new(

@@ -1,0 +1,278 @@
+//! `--out-dir`. The tests of the Python package have those of Parquet.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, urls, wait_until};
+
+/// Records of three paragraphs, which come from a stock that every shard draws on.
+fn documents(shard: usize, count: usize) -> String {
+    let paragraph = |number: usize| {
+        Vec::from_iter(
+            (0..12).map(|word| format!("w{}", (number * 7919 + word) * (word + 1) % 10007)),
+        )
+        .join(" ")
+    };
+    let record = |id: usize| {
+        let number = id * id % (2 * count + 1);
+        let text = [number, number + 1000, id % 5 + 5000].map(paragraph).join("\n\n");
+        format!("{}\n", json!({"id": id, "text": text}))
+    };
+    (shard * count / 2..shard * count / 2 + count).map(record).collect()
+}
+
+fn corpus(count: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for (shard, name) in ["a.jsonl", "b/c.jsonl", "d.jsonl"].iter().enumerate() {
+        sandbox.write(&format!("raw/{name}"), documents(shard, count));
+    }
+    sandbox
+}
+
+/// The files that a reader of the folder sees.
+fn contents(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
+    let names = sandbox
+        .bash(&format!("mkdir -p {folder}; cd {folder}; find . -type f -not -path '*/.*'"))
+        .text();
+    names.lines().map(|name| (name.into(), sandbox.read(&format!("{folder}/{name}")))).collect()
+}
+
+fn inode(sandbox: &Sandbox, name: &str) -> u64 {
+    sandbox.path(name).metadata().unwrap().ino()
+}
+
+#[test]
+fn each_input_has_an_output_of_its_name_format_and_compression() {
+    let sandbox = Sandbox::new();
+    sandbox.write("raw/1.csv", "n;t\n1;a\n2;a\n");
+    sandbox.write("raw/2/x.json", r#"[{"t":"a"},{"t":"b"}]"#);
+    sandbox.write("raw/3.json", "[]");
+    sandbox.write("raw/4.tsv", "t\tm\nb\t1\n");
+    sandbox.write("raw/5.jsonl", "");
+    sandbox.bash(r#"echo '{"t":"c"}' | gzip | tee raw/6.jsonl.gz >raw/7.jsonl"#).succeeds();
+    sandbox
+        .run("dedup raw --field t --out-dir out --stats")
+        .exits(0)
+        .says(&["7 lines, 3 kept, 4 dup"]);
+    let shown = sandbox
+        .bash("cd out; cat 1.csv 2/x.json 3.json 4.tsv 5.jsonl; zcat 6.jsonl.gz; zcat <7.jsonl");
+    shown.succeeds().prints("n;t\n1;a\n[\n  {\"t\":\"b\"}\n]\n[]\nt\tm\n{\"t\":\"c\"}\n");
+
+    sandbox.feed("build f.mbs", "a\n").succeeds();
+    let checked = sandbox.run("check -v f.mbs raw/2 raw/1.csv --field t --out-dir final --stats");
+    checked.exits(0).says(&["4 lines, 3 dropped as they match, 1 kept"]);
+    sandbox.bash("cat final/2/x.json final/1.csv").prints("[\n  {\"t\":\"b\"}\n]\nn;t\n");
+}
+
+#[test]
+fn the_output_is_that_of_one_stream_for_any_number_of_threads() {
+    let sandbox = corpus(1500);
+    for flags in ["", "--by paragraph", "--mark dup"] {
+        let expected = sandbox.run(&format!("dedup raw --field text {flags}")).succeeds().text();
+        for more in ["--threads 1", "--threads 7", "--threads 3 --state s.mbs"] {
+            let dedup = format!("maybeset dedup raw --field text {flags} {more} --out-dir out");
+            let script =
+                format!("rm -rf out s.mbs; {dedup}; cd out; cat a.jsonl b/c.jsonl d.jsonl");
+            sandbox.bash(&script).succeeds().prints(&expected);
+        }
+    }
+}
+
+/// Kills the command at each of its calls that change a file, runs it again, and compares the output with that of an
+/// undisturbed run. strace counts the calls of each thread by themselves.
+fn survives_every_kill(sandbox: &Sandbox, command: &str) {
+    let command = format!("{command} --field text --out-dir out --stats");
+    let stats = |said: &str| {
+        let line = said.lines().last().unwrap();
+        line.split(", ").take_while(|part| !part.ends_with(" s")).collect::<String>()
+    };
+    let undisturbed = stats(&sandbox.run(&command).exits(0).stderr);
+    let (expected, mut kills) = (contents(sandbox, "out"), 0);
+    for (follow, call) in
+        [("", "write"), ("", "fdatasync"), ("", "fsync"), ("-f", "/^rename"), ("-f", "linkat")]
+    {
+        for nth in 1.. {
+            let strace = format!(
+                "strace {follow} -o trace -e trace={call} -e inject={call}:signal=KILL:when={nth}"
+            );
+            sandbox.bash(&format!("rm -rf out s.mbs; {strace} maybeset {command}; exit $?"));
+            if !sandbox.text("trace").contains("SIGKILL") {
+                break;
+            }
+            kills += 1;
+            let is_whole = |(name, bytes): (&String, &Vec<u8>)| expected[name] == *bytes;
+            assert!(contents(sandbox, "out").iter().all(is_whole), "after {call} {nth}");
+            assert_eq!(
+                stats(&sandbox.run(&command).exits(0).stderr),
+                undisturbed,
+                "after {call} {nth}"
+            );
+            assert!(contents(sandbox, "out") == expected, "after {call} {nth}");
+        }
+    }
+    assert!(kills >= 8, "{kills}");
+}
+
+#[test]
+fn after_a_kill_dedup_gives_the_output_of_an_undisturbed_run() {
+    survives_every_kill(&corpus(40), "dedup raw --by paragraph");
+}
+
+#[test]
+fn after_a_kill_dedup_with_a_state_gives_the_output_of_an_undisturbed_run() {
+    survives_every_kill(&corpus(40), "dedup raw --by paragraph --state s.mbs --capacity 1000");
+}
+
+#[test]
+fn after_a_kill_check_gives_the_output_of_an_undisturbed_run() {
+    let sandbox = corpus(40);
+    sandbox.run("build f.mbs raw/a.jsonl --field text").succeeds();
+    survives_every_kill(&sandbox, "check -v f.mbs raw");
+}
+
+#[test]
+fn finished_shards_are_skipped_until_something_that_they_depend_on_changes() {
+    let (sandbox, dedup) = (corpus(40), "dedup raw --field text --out-dir out");
+    let expect = |flags: &str, finished: usize| {
+        let outcome = sandbox.run(&format!("{dedup} {flags}"));
+        match finished {
+            0 => outcome.succeeds(),
+            _ => outcome.exits(0).says(&[&format!("{finished} of 3 shards are finished")]),
+        };
+        sandbox.bash(&format!(
+            "rm -rf fresh; maybeset dedup raw --field text --out-dir fresh {flags}"
+        ));
+        assert!(contents(&sandbox, "out") == contents(&sandbox, "fresh"));
+    };
+    expect("", 0);
+    let first = inode(&sandbox, "out/a.jsonl");
+    sandbox.bash("cp -r raw copy; rm -r raw; mv copy raw").succeeds();
+    expect("--threads 5", 3);
+    sandbox.bash("rm out/b/c.jsonl").succeeds();
+    expect("", 2);
+    // The length and the time of modification stay.
+    sandbox
+        .bash(
+            "cp -p raw/b/c.jsonl old; sed -i 's/w1/x1/' raw/b/c.jsonl; touch -r old raw/b/c.jsonl",
+        )
+        .succeeds();
+    expect("", 1);
+    assert_eq!(inode(&sandbox, "out/a.jsonl"), first);
+    expect("--by line", 0);
+    expect("--by line --match text", 0);
+    sandbox.bash("rm raw/a.jsonl").succeeds();
+    sandbox
+        .run(&format!("{dedup} --by line --match text"))
+        .exits(0)
+        .says(&["an earlier run wrote out/a.jsonl"]);
+}
+
+#[test]
+fn check_starts_again_with_another_filter() {
+    let (sandbox, check) = (Sandbox::new(), "check f.mbs raw --out-dir out");
+    sandbox.write("raw/a.txt", "1\n2\n");
+    for key in ["1\n", "2\n"] {
+        sandbox.feed("build f.mbs --force", key).succeeds();
+        sandbox.run(check).succeeds();
+        sandbox.run(check).exits(0).says(&["1 of 1 shards"]);
+        assert_eq!(sandbox.text("out/a.txt"), key);
+    }
+}
+
+#[test]
+fn a_shard_whose_keys_a_state_has_is_never_done_again() {
+    let (sandbox, dedup) = (corpus(40), "dedup raw --field text --out-dir out --state s.mbs");
+    sandbox.run(dedup).succeeds();
+    sandbox.bash("mkdir good; cp -r raw out s.mbs good").succeeds();
+    for (change, flags, message) in [
+        ("echo '{\"text\":1}' >>raw/a.jsonl", "", "raw/a.jsonl: is not the file"),
+        ("rm out/d.jsonl", "", "out/d.jsonl: is missing"),
+        ("true", "--by line", "other options"),
+        ("rm s.mbs; echo 1 | maybeset dedup --state s.mbs", "", "another --state"),
+    ] {
+        sandbox.bash(change).exits(0);
+        let before = contents(&sandbox, "out");
+        sandbox.run(&format!("{dedup} {flags}")).fails(&[message]);
+        assert!(contents(&sandbox, "out") == before);
+        sandbox.bash("rm -r raw out s.mbs; cp -r good/* .").succeeds();
+    }
+    sandbox.write("raw/0.jsonl", documents(0, 40) + "{\"text\":\"new\"}\n");
+    sandbox.run(dedup).exits(0).says(&["3 of 4 shards"]);
+    assert_eq!(sandbox.text("out/0.jsonl"), "{\"text\":\"new\"}\n");
+    sandbox.bash(&format!("rm s.mbs; maybeset {dedup}")).succeeds();
+    assert_eq!(sandbox.text("out/a.jsonl"), "");
+}
+
+#[test]
+fn after_a_bad_record_the_run_goes_on_with_leave_to_skip_it() {
+    for state in ["", "--state s.mbs"] {
+        let (sandbox, dedup) =
+            (corpus(40), format!("dedup raw --field text --out-dir out {state}"));
+        sandbox.write("raw/b/c.jsonl", "{\"text\":\"new\"}\nbad\n");
+        sandbox.run(&dedup).fails(&["c.jsonl:2"]);
+        assert_eq!(Vec::from_iter(contents(&sandbox, "out").keys()), ["./a.jsonl"]);
+        sandbox
+            .run(&format!("{dedup} --bad-records skip"))
+            .exits(0)
+            .says(&["1 of 3", "skipped 1 bad"]);
+        assert_eq!(sandbox.text("out/b/c.jsonl"), "{\"text\":\"new\"}\n");
+    }
+}
+
+#[test]
+fn a_file_that_was_made_from_something_else_is_not_replaced_without_force() {
+    let sandbox = Sandbox::new();
+    for (name, text) in
+        [("a/x.txt", "1\n"), ("b/x.txt", "2\n"), ("out/x.txt", "mine\n"), ("t.csv", "n\n")]
+    {
+        sandbox.write(name, text);
+    }
+    for (input, text) in [("a", "1\n"), ("b", "2\n")] {
+        sandbox.run(&format!("dedup {input} --out-dir out")).fails(&["out/x.txt", "--force"]);
+        sandbox.run(&format!("dedup {input} --out-dir out --force")).succeeds();
+        assert_eq!(sandbox.text("out/x.txt"), text);
+    }
+    sandbox.run("dedup a/x.txt b/x.txt --out-dir new").fails(&["both be written"]);
+    sandbox.run("dedup t.csv --out-dir new").fails(&["--header"]);
+    sandbox.feed("dedup --out-dir new", "1\n").fails(&["takes files and folders"]);
+}
+
+#[test]
+fn a_shard_waits_for_keys_that_another_run_holds_and_keeps_its_order() {
+    for other_finishes in [true, false] {
+        let sandbox = Sandbox::new();
+        sandbox.write("raw/a.txt", urls(0..10));
+        let mut other = sandbox.start("dedup --state s.mbs --output other --duplicates dropped");
+        other.send(urls(3..5) + &urls(3..4));
+        wait_until("the claims", || sandbox.size("dropped") > 0);
+        let run = sandbox.start("dedup raw --state s.mbs --out-dir out");
+        run.stderr.wait_for("waiting for another run");
+        sandbox.run("dedup raw --out-dir out").fails(&["another run is writing"]);
+        if other_finishes {
+            _ = other.finish().succeeds()
+        } else {
+            drop(other)
+        }
+        run.finish().exits(0);
+        let expected = if other_finishes { urls(0..3) + &urls(5..10) } else { urls(0..10) };
+        assert_eq!(sandbox.text("out/a.txt"), expected);
+        sandbox.assert_holds("s.mbs", &urls(0..10));
+    }
+}
+
+#[test]
+fn a_marked_stream_waits_for_keys_that_another_run_holds() {
+    let sandbox = Sandbox::new();
+    let mut other = sandbox.start("dedup --state s.mbs --output other --duplicates dropped");
+    other.send("b\nb\n");
+    wait_until("the claims", || sandbox.size("dropped") > 0);
+    let mut run = sandbox.start("dedup --state s.mbs --field t --mark dup");
+    run.send("t\na\nb\nc\n");
+    run.stderr.wait_for("waiting for another run");
+    assert_eq!(sandbox.members("s.mbs", "a\nc\n"), "");
+    other.finish().succeeds();
+    run.finish().exits(0).prints("t,dup\na,false\nb,true\nc,false\n");
+    sandbox.assert_holds("s.mbs", "a\nb\nc\n");
+}
