@@ -25,6 +25,8 @@ const CALLS: [&str; 21] = [
     "build built --force --match domain",
     "build built --force --match url-prefix",
     "build built --force --match phrase",
+    "build built --force --match ngram",
+    "build built --force --match near",
     "build built --force",
     "check exact --field url",
     "check window --input blanks --field 1 --time 2 --bad-records skip",

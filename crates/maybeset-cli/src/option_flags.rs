@@ -35,9 +35,8 @@ fn flag(option: &Field<Options>) -> Arg {
         ValueType::Whole(range) => number("N", "").value_parser(move |text: &str| {
             text.parse().map(Value::Whole).map_err(|_| format!("expected {range}"))
         }),
-        ValueType::Number => {
-            number("FACTOR", "").value_parser(|text: &str| text.parse().map(Value::Number))
-        }
+        ValueType::Number => number(if option.name == "headroom" { "FACTOR" } else { "SHARE" }, "")
+            .value_parser(|text: &str| text.parse().map(Value::Number)),
         ValueType::Rate => number("P", ": 0.01, 1e-2 or 1%")
             .value_parser(|text: &str| values::rate(text).map(Value::Number)),
         ValueType::Duration => number("TIME", ": 90s, 10m, 1h30m or 7d")

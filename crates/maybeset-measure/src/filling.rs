@@ -13,7 +13,7 @@ const WINDOW: Duration = Duration::from_secs(3600);
 
 /// The settings of an existing filter. A keyed one gets a secret of its own.
 pub fn options_of(info: &Info) -> Options {
-    let mut options = KeyFormat::of(info).options();
+    let mut options = info.options().comparison();
     options = options.kind(info.kind).capacity(info.capacity).rate(info.rate);
     if let Some(bits) = info.counter_bits {
         options = options.counter_bits(bits);
@@ -55,7 +55,7 @@ impl Factory {
     }
 
     pub fn key_format(&self) -> Result<KeyFormat> {
-        Ok(KeyFormat::of(&self.empty()?.info()?))
+        KeyFormat::of(&self.empty()?.info()?)
     }
 
     /// The keys that it takes to reach this fill, including any that will have expired.

@@ -130,8 +130,12 @@ fn exact_set(comparison: Options) -> Result<Scalable> {
 }
 
 impl KeyFormat {
-    pub fn of(info: &Info) -> Self {
-        Self { keys: info.keys, rule: info.match_rule, comparison: info.options().comparison() }
+    pub fn of(info: &Info) -> Result<Self> {
+        if info.match_rule == MatchRule::Ngram {
+            // Its rate is for a text of 10,000 words, so a verdict would take 10^11 lookups.
+            return Err(Error::UnsupportedByRule { rule: info.match_rule, action: "be measured" });
+        }
+        Ok(Self { keys: info.keys, rule: info.match_rule, comparison: info.options().comparison() })
     }
 
     pub fn options(&self) -> Options {
@@ -156,6 +160,7 @@ impl KeyFormat {
                 }
                 Ok(())
             }
+            (MatchRule::Near, _) => write!(text, "{name}{number}"),
             // Every run of one repeated word is also a run from the first position.
             (_, Some(longest)) => {
                 let start = text.len();

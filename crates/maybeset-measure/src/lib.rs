@@ -55,7 +55,7 @@ pub struct Measurement {
 impl Measurement {
     /// An empty list that takes as many keys as [`Self::of_existing`] can use.
     pub fn list_for_existing(&self, info: &Info) -> Result<KeyList, Error> {
-        Ok(KeyList::new(KeyFormat::of(info), self.samples.unwrap_or(MAX_SAMPLES))?)
+        Ok(KeyList::new(KeyFormat::of(info)?, self.samples.unwrap_or(MAX_SAMPLES))?)
     }
 
     /// An empty list that takes as many keys as [`Self::of_new`] can use.
@@ -74,7 +74,7 @@ impl Measurement {
         let info = filter.info()?;
         let absent = match absent {
             Some(list) => list.into_keys(),
-            None => Keys::Generated { format: KeyFormat::of(&info), stored: false },
+            None => Keys::Generated { format: KeyFormat::of(&info)?, stored: false },
         };
         let mut report = self.look_up(filter, &absent)?;
         if self.plot {

@@ -27,9 +27,10 @@ pub struct Report {
 
 impl Report {
     /// The `phrase` rule promises its rate for each position in a text, and the user's texts may have
-    /// any number of them. So a rate for each text can bear the promise out, but cannot break it.
+    /// any number of them. So a rate for each text can bear the promise out, but cannot break it. Under
+    /// `near`, the user's texts may be somewhat alike.
     fn is_by_text(&self) -> bool {
-        self.own_keys && self.info.phrase_length.is_some()
+        self.own_keys && (self.info.phrase_length.is_some() || self.info.similarity.is_some())
     }
 
     /// Whether the promise is kept.

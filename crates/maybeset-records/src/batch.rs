@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use maybeset::{HashedKey, Hasher};
+use maybeset::{HashedKey, HashedTexts, Hasher, KeyRef};
 
 use crate::advice;
 use crate::fields::TableForm;
@@ -61,6 +61,8 @@ pub struct Batch {
     pub(crate) projection: Option<Arc<Projection>>,
     hashes: Vec<HashedKey>,
     is_hashed: bool,
+    /// They take the place of `hashes` under a rule with features.
+    hashed_texts: HashedTexts,
     view: Range<usize>,
     /// The error that follows these records.
     pub(crate) error: Option<Message>,
@@ -142,6 +144,7 @@ impl Batch {
         self.wholes.clear();
         self.notes.clear();
         (self.unit, self.table, self.header, self.projection) = Default::default();
+        self.hashed_texts.clear();
         (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
         (self.is_hashed, self.error) = (false, None);
     }
@@ -195,6 +198,26 @@ impl Batch {
     /// The hashed keys, after [`Hashing::Hash`]. Otherwise the filter takes the [texts](Self::texts).
     pub fn hashed(&self) -> Option<&[HashedKey]> {
         self.is_hashed.then(|| &self.hashes[self.view.clone()])
+    }
+
+    /// The hashed keys under a rule with features, after [`Hashing::Hash`].
+    pub fn hashed_texts(&self) -> Option<Vec<KeyRef<'_>>> {
+        let all = self.hashed_texts.keys();
+        (all.len() > 0).then(|| all.skip(self.view.start).take(self.len()).collect())
+    }
+
+    /// Hashes the keys if the rule has features, under which none is refused, and says whether it has.
+    fn hash_texts(&mut self, hashing: &Hashing) -> bool {
+        let mut hashed = std::mem::take(&mut self.hashed_texts);
+        hashed.clear();
+        let texts = (0..self.records.len()).map(|index| self.text(index));
+        let has_features = match hashing {
+            Hashing::Hash(hasher) => hasher.has_features() && hashed.extend(hasher, texts).is_ok(),
+            Hashing::Check(hasher) => hasher.has_features(),
+            Hashing::None => false,
+        };
+        self.hashed_texts = hashed;
+        has_features
     }
 
     /// The keys as they were read.
@@ -327,6 +350,9 @@ impl Batch {
     /// Hashes the keys if the hasher takes them all, and says whether it did. It removes no record.
     pub fn try_hash(&mut self, hashing: &Hashing) -> bool {
         self.is_hashed = false;
+        if self.hash_texts(hashing) {
+            return true;
+        }
         let (Hashing::Hash(hasher) | Hashing::Check(hasher)) = hashing else { return true };
         if self.earlier_keys.iter().any(|(_, key)| hasher.hash(&key.text).is_err()) {
             return false;
@@ -349,11 +375,12 @@ impl Batch {
     /// Hashes the keys, and removes the records whose key is refused. A blank one goes quietly, and
     /// any other is a [bad record](BadRecords).
     pub fn hash(&mut self, hashing: &Hashing) {
-        if let Hashing::Hash(hasher) | Hashing::Check(hasher) = hashing {
+        let has_features = self.hash_texts(hashing);
+        if !has_features && let Hashing::Hash(hasher) | Hashing::Check(hasher) = hashing {
             self.hashes = self.hash_or_remove(hasher);
             self.earlier_keys.retain(|(_, key)| hasher.hash(&key.text).is_ok());
         }
-        self.is_hashed = matches!(hashing, Hashing::Hash(_));
+        self.is_hashed = !has_features && matches!(hashing, Hashing::Hash(_));
         self.view = 0..self.records.len();
     }
 

@@ -36,8 +36,13 @@ pub fn unnamed_utf_16(text: &[u8]) -> Option<Message> {
 
 /// A warning, if the first lines of a source are not the UTF-8 that the rule reads.
 pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
-    (rule == MatchRule::Phrase && str::from_utf8(text).is_err())
-        .then(|| Message::new("it is not UTF-8, so phrases may be missed").advise(advice::ENCODING))
+    let missed = if rule == MatchRule::Phrase { "phrases" } else { "matches" };
+    ((rule == MatchRule::Phrase || rule.has_features()) && str::from_utf8(text).is_err()).then(
+        || {
+            Message::new(format!("it is not UTF-8, so {missed} may be missed"))
+                .advise(advice::ENCODING)
+        },
+    )
 }
 
 /// Whether a text is in another encoding than UTF-8, and does not merely have some stray bytes.

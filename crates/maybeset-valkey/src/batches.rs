@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use maybeset::{Claimed, Error, Keys, Result, Stopped};
+use maybeset::{Claimed, Code, Error, Keys, Result, Stopped};
 
 use crate::filter::ValkeyFilter;
 use crate::put::Action;
@@ -53,43 +53,66 @@ impl ValkeyFilter {
     /// A commit says whether its claim still held them.
     pub(crate) fn apply(
         &self,
-        mut action: Action,
+        action: Action,
         keys: Keys<'_>,
         mut answer: impl FnMut(usize, Claimed),
     ) -> Result<bool, Stopped> {
         self.session(|session| {
-            // A shard ends a claim with the last of its keys, so a commit is not cut.
-            let size = match action {
-                Action::Commit(_) => keys.len().max(1),
-                _ => strip_size(session, keys.len())?,
-            };
-            if keys.len() > size {
-                session.on_current(|_, version| Ok(version.spec.hasher().check_keys(keys)?))?;
-            }
-            let mut were_held = true;
-            for strip in strips(keys.len(), size) {
-                // The shards do not stop at the same key, so any key may be without an answer.
-                let mut known = Vec::new();
-                session.in_doubt = false;
-                let rest = keys.slice(strip.start..keys.len());
-                let result = session.apply(action, rest, strip.len(), &mut known);
-                for (key, known) in strip.clone().zip(&known) {
-                    known.inspect(|&known| answer(key, known));
-                }
-                were_held &= result.map_err(|cause| {
-                    let done = known.iter().take_while(|known| known.is_some()).count();
-                    Stopped { done, in_doubt: session.in_doubt, cause }.after(strip.start)
-                })?;
-                if let Action::Claim { renews_all, .. } = &mut action {
-                    *renews_all = false;
+            loop {
+                let has_features = session.has_features()?;
+                let result = match has_features {
+                    true => session.apply_to_texts(action, keys, &mut answer),
+                    false => session.apply_to_keys(action, keys, &mut answer),
+                };
+                // The filter may have been replaced by one under the other sort of rule, which refuses the call.
+                let was_refused = result.as_ref().is_err_and(|stopped| {
+                    stopped.done == 0
+                        && matches!(stopped.cause.code(), Code::Invalid | Code::Unsupported)
+                });
+                if !was_refused || session.has_features()? == has_features {
+                    return result;
                 }
             }
-            Ok(were_held)
         })
     }
 }
 
 impl Session {
+    fn apply_to_keys(
+        &mut self,
+        mut action: Action,
+        keys: Keys<'_>,
+        answer: &mut impl FnMut(usize, Claimed),
+    ) -> Result<bool, Stopped> {
+        // A shard ends a claim with the last of its keys, so a commit is not cut.
+        let size = match action {
+            Action::Commit(_) => keys.len().max(1),
+            _ => strip_size(self, keys.len())?,
+        };
+        if keys.len() > size {
+            self.on_current(|_, version| Ok(version.spec.hasher().check_keys(keys)?))?;
+        }
+        let mut were_held = true;
+        for strip in strips(keys.len(), size) {
+            // The shards do not stop at the same key, so any key may be without an answer.
+            let mut known = Vec::new();
+            self.in_doubt = false;
+            let rest = keys.slice(strip.start..keys.len());
+            let result = self.apply(action, rest, strip.len(), &mut known);
+            for (key, known) in strip.clone().zip(&known) {
+                known.inspect(|&known| answer(key, known));
+            }
+            were_held &= result.map_err(|cause| {
+                let done = known.iter().take_while(|known| known.is_some()).count();
+                Stopped { done, in_doubt: self.in_doubt, cause }.after(strip.start)
+            })?;
+            if let Action::Claim { renews_all, .. } = &mut action {
+                *renews_all = false;
+            }
+        }
+        Ok(were_held)
+    }
+
     /// Applies the action to the first `count` keys, and tells any rebuild of those that it adds.
     fn apply(
         &mut self,

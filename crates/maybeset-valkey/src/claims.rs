@@ -12,6 +12,8 @@ use crate::filter::ValkeyFilter;
 use crate::put::Action;
 use crate::request::Request;
 use crate::scripts;
+use crate::session::{Abort, Session};
+use crate::version::Version;
 
 /// A script keeps a time in a double, and the server must be able to add it to its own.
 const LONGEST_LEASE: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -23,27 +25,37 @@ pub(crate) fn millis(lease: Duration) -> u64 {
     (lease.min(LONGEST_LEASE).as_nanos().div_ceil(1_000_000) as u64).max(1)
 }
 
-impl ValkeyFilter {
-    /// Starts the holders' leases again in every shard, or with 0 ends them.
-    fn set_leases(&self, holders: &[Holder], millis: u64) -> Result<Vec<bool>> {
+impl Session {
+    /// Starts the holders' leases again in every shard, or with 0 ends them. It says which have claims.
+    pub(crate) fn set_leases(
+        &mut self,
+        version: &Version,
+        holders: &[Holder],
+        millis: u64,
+    ) -> Result<Vec<bool>, Abort> {
+        let holders: Vec<String> = holders.iter().map(Holder::to_string).collect();
+        let requests = (0..).zip(&version.states).map(|(shard, state)| {
+            let keys = version.claim_keys(shard);
+            Request::loaded(&scripts::RENEW, state, &keys).arg(millis).arg(&holders)
+        });
         let mut have_claims = vec![false; holders.len()];
-        let groups = holders.chunks(MOST_HOLDERS).zip(have_claims.chunks_mut(MOST_HOLDERS));
-        for (holders, have_claims) in groups {
-            let holders: Vec<String> = holders.iter().map(Holder::to_string).collect();
-            self.on_current(|session, version| {
-                let requests = (0..).zip(&version.states).map(|(shard, state)| {
-                    let keys = version.claim_keys(shard);
-                    Request::loaded(&scripts::RENEW, state, &keys).arg(millis).arg(&holders)
-                });
-                have_claims.fill(false);
-                for reply in session.round(requests.collect())? {
-                    let answers: Vec<u8> = session.nodes.read(reply)?;
-                    for (has_claims, answer) in have_claims.iter_mut().zip(answers) {
-                        *has_claims |= answer == b'1';
-                    }
-                }
-                Ok(())
-            })?;
+        for reply in self.round(requests.collect())? {
+            let answers: Vec<u8> = self.nodes.read(reply)?;
+            for (has_claims, answer) in have_claims.iter_mut().zip(answers) {
+                *has_claims |= answer == b'1';
+            }
+        }
+        Ok(have_claims)
+    }
+}
+
+impl ValkeyFilter {
+    fn set_leases(&self, holders: &[Holder], millis: u64) -> Result<Vec<bool>> {
+        let mut have_claims = Vec::with_capacity(holders.len());
+        for holders in holders.chunks(MOST_HOLDERS) {
+            have_claims.extend(
+                self.on_current(|session, version| session.set_leases(version, holders, millis))?,
+            );
         }
         Ok(have_claims)
     }

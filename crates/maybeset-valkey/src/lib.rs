@@ -36,6 +36,7 @@ mod staging;
 mod status;
 mod survey;
 mod sweep;
+mod texts;
 mod tls;
 mod version;
 

@@ -135,7 +135,7 @@ impl Session {
     }
 
     /// Must precede the storing of entries that have these lengths.
-    fn add_lengths(&mut self, version: &Version, lengths: u64) -> Result<(), Abort> {
+    pub(crate) fn add_lengths(&mut self, version: &Version, lengths: u64) -> Result<(), Abort> {
         if lengths == 0 {
             return Ok(());
         }

@@ -106,6 +106,11 @@ impl Session {
         }
     }
 
+    /// Whether the filter's rule has features, as far as this session knows. Work on it checks that.
+    pub(crate) fn has_features(&mut self) -> Result<bool> {
+        Ok(self.version.clone().map_or_else(|| self.load(), Ok)?.spec.hasher().has_features())
+    }
+
     /// Lets work be done on a version that is not yet current. The next call loads the current one again.
     pub(crate) fn turn_to_staged(&mut self, staged: &Version) {
         (self.version, self.unchecked) = (None, false);

@@ -64,6 +64,7 @@ impl<'a, Q: Query> Confirmation<'a, Q> {
     /// With no suspects yet.
     pub fn new(filter: &'a Q) -> Result<Self> {
         let hasher = filter.hasher()?;
+        hasher.rule.name.expect_whole_keys("have its matches confirmed")?;
         Ok(Self { filter, hasher, candidates: Candidates::default(), scratch: Scratch::default() })
     }
 

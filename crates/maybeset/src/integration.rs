@@ -18,7 +18,7 @@ pub use crate::claims::{Claimant, Commit, LEASE};
 pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrite, save_with};
 #[cfg(feature = "matching")]
 pub use crate::keys::rules::refanged;
-pub use crate::keys::rules::{DEFAULT_PHRASE_LENGTH, MAX_PHRASE_LENGTH};
+pub use crate::keys::rules::{BANDS, DEFAULT_PHRASE_LENGTH, MAX_PHRASE_LENGTH};
 pub use crate::keys::{DigestSet, HashedKeyBytes, Match, parse_integer, phrase_length};
 pub use crate::kinds::merge::Combine;
 #[cfg(feature = "os")]

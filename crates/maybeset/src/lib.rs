@@ -91,7 +91,7 @@ pub use claims::Claim;
 pub use confirm::Confirmation;
 #[cfg(feature = "os")]
 pub use guard::{Alarm, Breaker, Guard, GuardStats, Lookup, Observed, Rebuild, Schedule, Write};
-pub use keys::{HashedKey, Hasher, Key, KeyRef, Keys};
+pub use keys::{HashedKey, HashedTexts, Hasher, Key, KeyRef, Keys};
 pub use kinds::{
     Bloom, Classic, Counting, Cuckoo, Elastic, Filter, Scalable, Static, StaticBuilder, Window,
 };

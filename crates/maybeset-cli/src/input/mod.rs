@@ -44,7 +44,10 @@ use crate::sys;
 pub fn with_keys<T>(batch: &Batch, use_keys: impl FnOnce(Keys<'_>) -> T) -> T {
     match batch.hashed() {
         Some(hashed) => use_keys(Keys::Hashed(hashed)),
-        None => use_keys(Keys::Any(&batch.texts().map(KeyRef::Bytes).collect::<Vec<_>>())),
+        None => {
+            let texts = || batch.texts().map(KeyRef::Bytes).collect();
+            use_keys(Keys::Any(&batch.hashed_texts().unwrap_or_else(texts)))
+        }
     }
 }
 

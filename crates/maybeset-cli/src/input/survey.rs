@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use maybeset::integration::{MAX_PHRASE_LENGTH, phrase_length};
-use maybeset::{HashedKey, MatchRule, Options};
+use maybeset::integration::{BANDS, MAX_PHRASE_LENGTH, phrase_length};
+use maybeset::{HashedKey, HashedTexts, MatchRule, Options};
 use maybeset_records::Hashing;
 
 use super::pipeline::{Next, Pipeline, Plan};
@@ -27,6 +27,7 @@ pub struct Survey {
 #[derive(Default)]
 struct Findings {
     hashed: Vec<HashedKey>,
+    texts: HashedTexts,
     sample: Sample,
     longest_phrase: u32,
 }
@@ -54,6 +55,11 @@ impl Input<'_> {
             findings.hashed.clear();
             // A key that the filter refuses is passed over here, and reported by the second pass.
             let mut texts = batch.texts();
+            if counts && rule.has_features() {
+                findings.texts.clear();
+                findings.texts.extend(&hasher, &mut texts)?;
+                findings.hashed.extend_from_slice(findings.texts.features());
+            }
             while counts && hasher.hash_into(&mut texts, &mut findings.hashed).is_err() {}
             findings.sample = sampler.sample(&findings.hashed);
             for phrase in batch.texts().take_while(|_| measures_phrases) {
@@ -82,7 +88,8 @@ impl Input<'_> {
             }
             anyhow::Ok(())
         })?;
-        survey.distinct = counter.at_most();
+        survey.distinct =
+            counter.at_most().div_ceil(if rule == MatchRule::Near { BANDS as u64 } else { 1 });
         let exceptions = summary.exceptions().filter(|entry| hasher.hash(entry).is_ok());
         survey.exceptions = exceptions.map(Vec::from).collect();
         Ok(survey)

@@ -9,6 +9,7 @@ use maybeset::{Ability, Change, Claimed, Code, Guard, Handle, KeyRef, Keys, When
 use maybeset_client::{ForeignFile, Place, locate};
 use maybeset_foreign::Format;
 
+use crate::near::text;
 use crate::sandbox::Sandbox;
 use crate::serving::server::Server as HttpServer;
 use crate::valkey::servers::Server as ValkeyServer;
@@ -38,6 +39,8 @@ on_every_backend! {
     a_read_only_handle_changes_nothing,
     a_claim_holds_its_keys_until_it_is_committed_or_released,
     one_of_the_callers_that_race_to_claim_wins,
+    texts_vote_on_inserts_lookups_and_claims,
+    one_of_the_near_copies_that_race_wins,
     a_full_filter_says_how_far_the_batch_got,
     a_saved_copy_holds_every_key,
     a_guard_works_or_is_refused_by_name,
@@ -129,6 +132,17 @@ impl Site {
     fn filters(&self, keys: KeyType) -> impl Iterator<Item = Handle> {
         self.kinds.iter().map(move |&kind| self.make(kind.name(), &options(kind).keys(keys)))
     }
+
+    /// The same under a rule with features. They start small, so that those that can must grow.
+    fn text_filters(&self, rule: MatchRule) -> impl Iterator<Item = Handle> {
+        let kinds = [Kind::Scalable, Kind::Window, Kind::Elastic].into_iter();
+        kinds.filter(|kind| self.format.is_none() && self.kinds.contains(kind)).map(move |kind| {
+            self.make(
+                &format!("{kind}-{rule}"),
+                &options(kind).match_rule(rule).capacity(20).rate(1e-6),
+            )
+        })
+    }
 }
 
 fn options(kind: Kind) -> Options {
@@ -209,6 +223,55 @@ fn a_batch_with_a_bad_key_is_refused_whole_and_names_it(site: &Site) {
             assert_eq!((error.code(), error.key_index()), (Code::BadKey, Some(5000)), "{error}");
         }
         assert_eq!(count(filter.contains_many(&keys[..5000])), 0);
+    }
+}
+
+fn texts_vote_on_inserts_lookups_and_claims(site: &Site) {
+    use Claimed::{Held, New, Seen};
+    for filter in
+        [MatchRule::Near, MatchRule::Ngram].into_iter().flat_map(|rule| site.text_filters(rule))
+    {
+        let texts = [text(0, 0), text(0, 1), " ".into(), " ".into(), text(1, 0)];
+        assert_eq!(filter.insert_many_if_absent(&texts).unwrap(), [true, false, true, true, true]);
+        assert!(!filter.insert(text(1, 1)).unwrap());
+        let texts = [text(0, 2), text(2, 0), " ".into()];
+        assert_eq!(filter.contains_many(&texts).unwrap(), [true, false, false]);
+        assert_eq!(filter.matches(&texts).unwrap().spans(0).count(), 1);
+        assert_eq!(filter.require(Ability::Remove).unwrap_err().code(), Code::Unsupported);
+
+        let claim = filter.claim_many(&[text(2, 0), text(2, 1), text(0, 1)]).unwrap();
+        assert_eq!(claim.answers(), [New, Seen, Seen], "{filter:?}");
+        assert_eq!(filter.claim(text(2, 2)).unwrap().answers(), [Held]);
+        assert!(!filter.contains(text(2, 0)).unwrap());
+        if site.prefix.is_some() {
+            assert!(!filter.insert_if_absent(text(2, 2)).unwrap());
+        }
+        claim.release().unwrap();
+        for text in [text(2, 2), " ".into()] {
+            let claim = filter.claim(text).unwrap();
+            assert!(claim.is_new() && claim.commit().unwrap(), "{filter:?}");
+        }
+        assert_eq!(filter.claim(text(2, 1)).unwrap().answers(), [Seen]);
+
+        let mut holder = maybeset::integration::Claimant::new(&filter).unwrap();
+        for (text, answer) in [(text(3, 0), New), (text(3, 1), Seen)] {
+            assert_eq!(Keys::with(&[text], |keys| holder.claim(keys, |_| {})).unwrap(), [answer]);
+        }
+    }
+}
+
+fn one_of_the_near_copies_that_race_wins(site: &Site) {
+    for filter in site.text_filters(MatchRule::Near) {
+        let race = |changed| {
+            let texts = Vec::from_iter((0..60).map(|number| text(number, changed)));
+            texts.chunks(3).map(|texts| count(filter.insert_many_if_absent(texts))).sum()
+        };
+        let wins: [usize; 3] = std::thread::scope(|scope| {
+            [0, 0, 1]
+                .map(|changed| scope.spawn(move || race(changed)))
+                .map(|racer| racer.join().unwrap())
+        });
+        assert_eq!(wins.iter().sum::<usize>(), 60, "{filter:?}");
     }
 }
 

@@ -35,6 +35,7 @@ mod measuring;
 mod memory;
 mod merging;
 mod mistakes;
+mod near;
 mod one_printer;
 mod output_files;
 mod overlap;

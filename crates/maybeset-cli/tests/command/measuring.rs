@@ -26,6 +26,7 @@ fn every_kind_keeps_its_promise_under_every_match_rule() {
         // Each lookup under url-prefix takes 304 probes, so one kind stands for all there.
         for &rule in MatchRule::ALL
             .iter()
+            .filter(|rule| !rule.has_features())
             .filter(|&&rule| rule != MatchRule::UrlPrefix || kind == Kind::Bloom)
         {
             let options = Options::new().kind(kind).sized_for(20_000).rate(0.1).match_rule(rule);

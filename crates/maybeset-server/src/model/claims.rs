@@ -49,7 +49,8 @@ impl Writer<'_> {
             }
             _ => {}
         }
-        let (claimed, most) = (ledger.keys + keys.len() as u64, self.folder.limits.claimed_keys);
+        let (claimed, most) =
+            (ledger.digests + self.digests_of(keys)?, self.folder.limits.claimed_keys);
         if claimed > most || ledger.parts >= MOST_CLAIMS {
             let message = format!(
                 "a filter may have {most} keys claimed (--max-claimed), in {MOST_CLAIMS} claims; \
@@ -62,11 +63,8 @@ impl Writer<'_> {
         self.write(|file| {
             Keys::with(keys, |keys| file.claims()?.claim(part, lease, keys, &mut answers))
         })?;
-        ledger.add(
-            id,
-            answers.iter().filter(|&&answer| answer == Claimed::New).count() as u64,
-            lease,
-        );
+        let new = || keys.iter().zip(&answers).filter(|(_, answer)| **answer == Claimed::New);
+        ledger.add(id, (new().count() as u64, self.digests_of(new().map(|(key, _)| key))?), lease);
         Ok(answers)
     }
 
@@ -80,7 +78,7 @@ impl Writer<'_> {
         }
         let parts = ledger.parts_of(id);
         let keys = parts.iter().map(|part| part.keys).sum();
-        let _reservation = self.make_room(keys)?;
+        let _reservation = self.make_room(parts.iter().map(|part| part.digests).sum())?;
         let mut was_held = !parts.is_empty();
         for part in parts {
             let part = ClaimId { number: part.number, ..id };

@@ -14,6 +14,8 @@ pub(super) struct Part {
     claim: u64,
     pub(super) number: u64,
     pub(super) keys: u64,
+    /// The most digests that those have.
+    pub(super) digests: u64,
 }
 
 struct Holding {
@@ -27,7 +29,7 @@ pub(super) struct Ledger {
     holdings: HashMap<Holder, Holding>,
     deadlines: BTreeSet<(Instant, u128)>,
     /// The totals over all holders.
-    pub(super) keys: u64,
+    pub(super) digests: u64,
     pub(super) parts: usize,
 }
 
@@ -54,12 +56,12 @@ impl Ledger {
     }
 
     /// Records the next part of a claim if it holds any keys, and starts the holder's lease again.
-    pub(super) fn add(&mut self, id: ClaimId, keys: u64, lease: Duration) {
+    pub(super) fn add(&mut self, id: ClaimId, (keys, digests): (u64, u64), lease: Duration) {
         if keys > 0 {
-            let part = Part { claim: id.number, number: self.next_id(id).number, keys };
+            let part = Part { claim: id.number, number: self.next_id(id).number, keys, digests };
             let empty = || Holding { deadline: Instant::now(), parts: VecDeque::new() };
             self.holdings.entry(id.holder).or_insert_with(empty).parts.push_back(part);
-            self.keys += keys;
+            self.digests += digests;
             self.parts += 1;
         }
         self.renew(id.holder, lease);
@@ -83,7 +85,7 @@ impl Ledger {
     pub(super) fn end_oldest(&mut self, holder: Holder) {
         let Some(holding) = self.holdings.get_mut(&holder) else { return };
         if let Some(part) = holding.parts.pop_front() {
-            self.keys -= part.keys;
+            self.digests -= part.digests;
             self.parts -= 1;
         }
         if holding.parts.is_empty() {

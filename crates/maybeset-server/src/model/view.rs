@@ -137,7 +137,13 @@ impl Writer<'_> {
         &self.guard.filter.file
     }
 
-    /// Sets aside the bytes by which this many new keys would make the filter grow, if the limits allow.
+    /// The most digests that these keys can add. That is one each, unless the rule has features.
+    pub(super) fn digests_of(&self, keys: impl IntoIterator<Item: Key>) -> Result<u64> {
+        let hasher = self.file().hasher()?;
+        Ok(keys.into_iter().map(|key| hasher.most_digests(key)).sum())
+    }
+
+    /// Sets aside the bytes by which this many new digests would make the filter grow, if the limits allow.
     pub(super) fn make_room(&self, keys: u64) -> Result<Option<Reservation<'_>>> {
         if keys == 0 {
             return Ok(None);
@@ -151,7 +157,7 @@ impl Writer<'_> {
     /// new, is refused whole.
     pub fn change(&self, how: Change, keys: &[impl Key]) -> Result<Vec<bool>> {
         let filter = &*self.guard.filter;
-        let room = self.make_room(if how == Change::Remove { 0 } else { keys.len() as u64 });
+        let room = self.make_room(if how == Change::Remove { 0 } else { self.digests_of(keys)? });
         if room.as_ref().is_err_and(|error| error.code == Code::Full)
             && filter.file.snapshot()?.may_be_rebuilding()
         {

@@ -31,7 +31,8 @@ pub(crate) static RENEW: LazyLock<Loaded> =
     LazyLock::new(|| loaded(script!(" flags=allow-oom": "clock.lua", "claims.lua", "renew.lua")));
 pub(crate) static GUARD: LazyLock<Loaded> =
     LazyLock::new(|| loaded(script!(" flags=allow-oom": "clock.lua", "rebuild.lua", "guard.lua")));
-pub(crate) static ALL_LOADED: [&LazyLock<Loaded>; 4] = [&PUT, &CLAIM, &RENEW, &GUARD];
+pub(crate) static TURN: LazyLock<Loaded> = LazyLock::new(|| loaded(include_str!("turn.lua")));
+pub(crate) static ALL_LOADED: [&LazyLock<Loaded>; 5] = [&PUT, &CLAIM, &RENEW, &GUARD, &TURN];
 
 pub(crate) const SWITCH: &str =
     script!(" flags=allow-oom": "clock.lua", "rebuild.lua", "switch.lua");

@@ -8,7 +8,7 @@ use super::traits::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::keys::Keys;
 use crate::kinds::merge::Combine;
 use crate::kinds::{Filter, definition};
-use crate::types::{Ability, Change, Error, Result, Stopped, Verified, WhenFull};
+use crate::types::{Ability, Change, Error, Info, Result, Stopped, Verified, WhenFull};
 
 /// A filter of any kind, wherever it lives. Clones share the filter.
 ///
@@ -69,7 +69,8 @@ impl Handle {
         if !self.properties().abilities.has(ability) {
             return Err(self.backend.unsupported(ability.action()));
         }
-        let kind = self.info()?.kind;
+        let Info { kind, match_rule, .. } = self.info()?;
+        ability.expect_under(match_rule)?;
         definition(kind).abilities.require(ability, kind)
     }
 

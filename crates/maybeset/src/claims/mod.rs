@@ -47,6 +47,7 @@ enum OwnedKey {
     Signed(i64),
     Unsigned(u64),
     Hashed(HashedKey),
+    Features(Box<[HashedKey]>),
 }
 
 impl From<KeyRef<'_>> for OwnedKey {
@@ -56,6 +57,7 @@ impl From<KeyRef<'_>> for OwnedKey {
             KeyRef::Signed(number) => Self::Signed(number),
             KeyRef::Unsigned(number) => Self::Unsigned(number),
             KeyRef::Hashed(hashed) => Self::Hashed(*hashed),
+            KeyRef::Features(features) => Self::Features(features.into()),
         }
     }
 }
@@ -67,6 +69,7 @@ impl Key for OwnedKey {
             Self::Signed(number) => KeyRef::Signed(*number),
             Self::Unsigned(number) => KeyRef::Unsigned(*number),
             Self::Hashed(hashed) => KeyRef::Hashed(hashed),
+            Self::Features(features) => KeyRef::Features(features),
         }
     }
 }

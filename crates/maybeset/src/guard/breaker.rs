@@ -111,7 +111,7 @@ impl Breaker {
 
     /// A number for the key, which is the same for all its spellings and which nobody can foresee.
     fn id_of(&self, key: KeyRef<'_>) -> Result<u64> {
-        if self.hasher.rule.name.covers() {
+        if self.hasher.rule.name.covers() || self.hasher.has_features() {
             return self.hasher.as_text(0, key, |text| self.secret.hash_one(text));
         }
         let digest = self.hasher.hash(key)?.digest();

@@ -13,6 +13,7 @@ pub(super) enum OwnedKey {
     Signed(i64),
     Unsigned(u64),
     Hashed(HashedKey),
+    Features(Box<[HashedKey]>),
 }
 
 impl OwnedKey {
@@ -25,6 +26,7 @@ impl OwnedKey {
             KeyRef::Signed(int) => Self::Signed(int),
             KeyRef::Unsigned(int) => Self::Unsigned(int),
             KeyRef::Hashed(hashed) => Self::Hashed(*hashed),
+            KeyRef::Features(features) => Self::Features(features.into()),
         }
     }
 
@@ -40,6 +42,7 @@ impl Key for OwnedKey {
             Self::Signed(int) => KeyRef::Signed(*int),
             Self::Unsigned(int) => KeyRef::Unsigned(*int),
             Self::Hashed(hashed) => KeyRef::Hashed(hashed),
+            Self::Features(features) => KeyRef::Features(features),
         }
     }
 }
@@ -87,6 +90,8 @@ impl KeyIds {
             KeyRef::Signed(int) => self.secret.hash_one(int.cast_unsigned()),
             KeyRef::Unsigned(int) => self.secret.hash_one(int),
             KeyRef::Hashed(hashed) => self.secret.hash_one(hashed.digest().to_u128()),
+            // A guard's filter refuses it.
+            KeyRef::Features(_) => 0,
         }
     }
 
@@ -96,7 +101,7 @@ impl KeyIds {
             KeyRef::Bytes(text) => self.secret.hash_one(text),
             KeyRef::Signed(int) => self.secret.hash_one(i128::from(int)),
             KeyRef::Unsigned(int) => self.secret.hash_one(i128::from(int)),
-            KeyRef::Hashed(_) => self.of(key),
+            KeyRef::Hashed(_) | KeyRef::Features(_) => self.of(key),
         }
     }
 }

@@ -190,6 +190,7 @@ impl Guard {
         let (place, status) = Place::new(filter)?;
         let (filter, guarding) = (place.filter(), place.guarding());
         let info = filter.info()?;
+        info.match_rule.expect_whole_keys("serve a guard")?;
         if info.awaits_time() {
             return Err(Error::invalid("window", "with no time", "one that can take keys"));
         }

@@ -34,6 +34,7 @@ impl Exceptions {
         let (mut digests, mut lengths) = (Vec::new(), Lengths::default());
         let mut scratch = Scratch::default();
         for (index, entry) in entries.into_iter().enumerate() {
+            hasher.rule.name.expect_whole_keys("have exceptions")?;
             reserve(&mut digests, 1)?;
             hasher.as_entry(index, entry.as_key(), &mut scratch, |text, own| {
                 digests.push((digest(&hasher, text), SipHasher13::new().hash(text).h1));

@@ -46,7 +46,7 @@ pub struct Hasher {
     int: [u64; 3],
     xxh3: Xxh3,
     /// Tells hashers apart without revealing a secret. Its two low bytes are zero.
-    tag: u64,
+    pub(super) tag: u64,
 }
 
 impl Hasher {
@@ -81,7 +81,8 @@ impl Hasher {
         (self.function == HashFunction::Keyed).then(derive)
     }
 
-    /// Hashes a key. It fails for one that the filter would refuse to insert.
+    /// Hashes a key. It fails for one that the filter would refuse to insert, and under a rule that
+    /// [has features](Self::has_features).
     #[inline]
     pub fn hash(&self, key: impl Key) -> Result<HashedKey> {
         if self.rule.needs_text() {
@@ -130,6 +131,7 @@ impl Hasher {
 
     #[inline(never)]
     fn hash_entry(&self, index: usize, key: KeyRef<'_>) -> Result<HashedKey> {
+        self.rule.name.expect_whole_keys("hash a text into one key")?;
         match key {
             KeyRef::Hashed(hashed) if hashed.tag >> 16 == self.tag >> 16 => Ok(*hashed),
             _ => self.as_entry(index, key, &mut Scratch::default(), |text, lengths| HashedKey {
@@ -145,6 +147,12 @@ impl Hasher {
     pub(crate) fn check_all<K: Key>(&self, keys: &[K]) -> Result<Lengths> {
         let mut keys = keys.iter().map(Key::as_key).enumerate();
         if self.rule.needs_text() {
+            if self.has_features() {
+                // Their lengths are found when they are hashed.
+                return keys
+                    .try_for_each(|(_, key)| self.check_text(key))
+                    .map(|()| Lengths::default());
+            }
             return keys.try_fold(Lengths::default(), |lengths, (index, key)| {
                 Ok(lengths.with(self.hash_entry(index, key)?.lengths()))
             });
@@ -160,6 +168,7 @@ impl Hasher {
                 Err(not_an_integer(index, text))
             }
             KeyRef::Hashed(hashed) if hashed.tag != self.tag => Err(Error::OtherHasher),
+            KeyRef::Features(_) => Err(Error::OtherHasher),
             _ => Ok(()),
         }
     }
@@ -185,7 +194,8 @@ impl Hasher {
             (KeyRef::Hashed(hashed), _) if hashed.tag >> 16 != self.tag >> 16 => {
                 return Err(Error::OtherHasher);
             }
-            (KeyRef::Hashed(_), _) => {
+            (KeyRef::Features(_), _) if !self.has_features() => return Err(Error::OtherHasher),
+            (KeyRef::Hashed(_) | KeyRef::Features(_), _) => {
                 let expected = "the key itself, as matching needs its text";
                 return Err(Error::invalid("key", "(hashed)", expected));
             }
@@ -270,6 +280,8 @@ impl Hasher {
     pub(crate) fn digest_by(&self, path: HashPath, key: KeyRef<'_>) -> Digest {
         match (key, path) {
             (KeyRef::Hashed(hashed), _) => hashed.digest,
+            // The check refuses it.
+            (KeyRef::Features(_), _) => Digest::default(),
             (KeyRef::Unsigned(int), HashPath::Int64) => self.int64(int),
             (KeyRef::Signed(int), HashPath::Int64) => self.int64(int.cast_unsigned()),
             (KeyRef::Bytes(bytes), HashPath::Bytes64) => self.bytes64(bytes),

@@ -19,6 +19,8 @@ pub enum KeyRef<'a> {
     Unsigned(u64),
     /// A key that was hashed in advance.
     Hashed(&'a HashedKey),
+    /// One of some [`HashedTexts`](crate::HashedTexts).
+    Features(&'a [HashedKey]),
 }
 
 /// A key hashed by a [`Hasher`](crate::Hasher). Filters that hash the same way take it as they take the key;

@@ -32,6 +32,39 @@ struct Strip {
     places: Vec<Place>,
 }
 
+impl Strip {
+    #[inline(always)]
+    fn new(with_places: bool) -> Self {
+        // A text of a few lines fits, and so needs no second allocation.
+        let room = if with_places { 512 } else { 32 };
+        Self {
+            digests: Vec::with_capacity(room),
+            keys: Vec::with_capacity(room),
+            places: Vec::with_capacity(if with_places { room } else { 0 }),
+        }
+    }
+
+    /// Adds a candidate of a key. A strip that is then full goes to `take`, and starts again.
+    #[inline(always)]
+    fn push(
+        &mut self,
+        (digest, key, place): (Digest, usize, Option<Place>),
+        take: &mut dyn FnMut(&Self),
+    ) {
+        self.digests.push(digest);
+        self.keys.push(key);
+        if let Some(place) = place {
+            self.places.push(place);
+        }
+        if self.digests.len() == STRIP {
+            take(self);
+            self.digests.clear();
+            self.keys.clear();
+            self.places.clear();
+        }
+    }
+}
+
 /// What a lookup must know of a filter, apart from its bits. Those it reaches through a function `ask`, which
 /// answers for digests.
 pub(crate) struct Matcher<'a> {
@@ -42,7 +75,7 @@ pub(crate) struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
-    /// Gives each key the greatest answer of any of its candidates.
+    /// Gives each key the greatest answer of any of its candidates, or under a rule with features of enough of them.
     #[inline(never)]
     pub(crate) fn answer<K: Key, A: Copy + Default + Ord, E: From<Error>>(
         &self,
@@ -52,11 +85,23 @@ impl Matcher<'_> {
     ) -> Result<(), E> {
         answers.fill(A::default());
         let mut note = |key: usize, answer: A| answers[key] = answers[key].max(answer);
+        if self.hasher.has_features() {
+            let mut votes = vec![0; keys.len()];
+            let needed = self.probe(keys, false, ask, |strip, index, answer| {
+                votes[strip.keys[index]] += 1;
+                note(strip.keys[index], answer);
+                Ok(())
+            })?;
+            let outvoted = (0..keys.len()).filter(|&key| votes[key] < needed[key]);
+            outvoted.for_each(|key| answers[key] = A::default());
+            return Ok(());
+        }
         if self.exceptions.is_empty() {
-            return self.probe(keys, false, ask, |strip, index, answer| {
+            let probed = self.probe(keys, false, ask, |strip, index, answer| {
                 note(strip.keys[index], answer);
                 Ok(())
             });
+            return probed.map(drop);
         }
         self.hits(keys, ask)?.into_iter().for_each(|(key, _, answer)| note(key, answer));
         Ok(())
@@ -73,6 +118,16 @@ impl Matcher<'_> {
         let matches = hits.into_iter().map(|(key, place, _)| Match { key, span: place.span() });
         let mut matches = Vec::from_iter(matches);
         matches.sort_by_key(|Match { key, span }| (*key, span.start, Reverse(span.end)));
+        if self.hasher.has_features() {
+            // The n-grams that overlap are one passage.
+            matches.dedup_by(|next, passage| {
+                let overlaps = next.key == passage.key && next.span.start < passage.span.end;
+                if overlaps {
+                    passage.span.end = passage.span.end.max(next.span.end);
+                }
+                overlaps
+            });
+        }
         Ok(matches)
     }
 
@@ -83,13 +138,18 @@ impl Matcher<'_> {
         ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
     ) -> Result<Vec<Hit<A>>, E> {
         let mut hits = Vec::new();
-        self.probe(keys, true, ask, |strip, index, answer| {
+        let needed = self.probe(keys, true, ask, |strip, index, answer| {
             reserve(&mut hits, 1)
                 .map(|()| hits.push((strip.keys[index], strip.places[index], answer)))
         })?;
         // It is stable, so that a host's first reading stays first.
         hits.sort_by_key(|(key, place, _)| (*key, place.bounds()));
-        if !self.exceptions.is_empty() {
+        if self.hasher.has_features() {
+            let by_key = hits.chunk_by_mut(|a, b| a.0 == b.0);
+            let outvoted = by_key.filter(|hits| hits.len() < needed[hits[0].0]);
+            outvoted.flatten().for_each(|hit| hit.2 = A::default());
+            hits.retain(|hit| hit.2 != A::default());
+        } else if !self.exceptions.is_empty() {
             let mut scratch = Scratch::default();
             for hits in hits.chunk_by_mut(|a, b| a.0 == b.0) {
                 self.excuse(keys[hits[0].0].as_key(), hits, &mut scratch)?;
@@ -128,14 +188,15 @@ impl Matcher<'_> {
         })
     }
 
-    /// Tells `hit` the strip, the index and the answer of each candidate that has an answer.
+    /// Tells `hit` the strip, the index and the answer of each candidate that has an answer. Under a rule
+    /// with features, it gives the votes that each key needs.
     fn probe<K: Key, A: Copy + Default + Ord, E: From<Error>>(
         &self,
         keys: &[K],
         with_places: bool,
         mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
         mut hit: impl FnMut(&Strip, usize, A) -> Result<()>,
-    ) -> Result<(), E> {
+    ) -> Result<Vec<usize>, E> {
         let (mut answers, mut result) = (Vec::new(), Ok(()));
         let mut ask_strip = |strip: &Strip| -> Result<(), E> {
             answers.resize(strip.digests.len(), A::default());
@@ -144,12 +205,55 @@ impl Matcher<'_> {
                 answers.iter().enumerate().filter(|(_, answer)| **answer != A::default());
             Ok(hits.try_for_each(|(index, &answer)| hit(strip, index, answer))?)
         };
-        self.each_strip(&mut keys.iter().map(Key::as_key), with_places, &mut |strip| {
+        let mut take = |strip: &Strip| {
             if result.is_ok() {
                 result = ask_strip(strip);
             }
-        })?;
-        result
+        };
+        let (keys, mut needed) = (&mut keys.iter().map(Key::as_key), Vec::new());
+        match self.hasher.has_features() {
+            true => needed = self.each_strip_of_features(keys, with_places, &mut take)?,
+            false => self.each_strip(keys, with_places, &mut take)?,
+        }
+        result.map(|()| needed)
+    }
+
+    /// Gives the votes that each key needs.
+    #[inline(never)]
+    fn each_strip_of_features(
+        &self,
+        keys: &mut dyn Iterator<Item = KeyRef<'_>>,
+        with_places: bool,
+        take: &mut dyn FnMut(&Strip),
+    ) -> Result<Vec<usize>> {
+        let (hasher, mut strip) = (self.hasher, Strip::new(with_places));
+        let (seed, mut scratch, mut needed) = (hasher.word_seed(), Scratch::default(), Vec::new());
+        for (index, key) in keys.enumerate() {
+            if let (KeyRef::Features(features), false) = (key, with_places) {
+                hasher.check_text(key)?;
+                features.iter().for_each(|one| strip.push((one.digest(), index, None), take));
+                needed.push(hasher.rule.votes_needed(features.len()));
+                continue;
+            }
+            let mut count = 0;
+            hasher.as_text(index, key, |text| {
+                hasher.rule.features(
+                    text,
+                    (seed, Some(self.held)),
+                    with_places,
+                    &mut scratch,
+                    #[inline(always)]
+                    |feature, span| {
+                        let place = with_places.then(|| Place::words(span));
+                        strip.push((hasher.feature_digest(feature), index, place), take);
+                        count += 1;
+                    },
+                );
+            })?;
+            needed.push(hasher.rule.votes_needed(count));
+        }
+        take(&strip);
+        Ok(needed)
     }
 
     /// All the rules are inlined here, so it must not be generic: it would be compiled anew for each type of
@@ -161,13 +265,7 @@ impl Matcher<'_> {
         with_places: bool,
         take: &mut dyn FnMut(&Strip),
     ) -> Result<()> {
-        // A text of a few lines fits, and so needs no second allocation.
-        let room = if with_places { 512 } else { 32 };
-        let mut strip = Strip {
-            digests: Vec::with_capacity(room),
-            keys: Vec::with_capacity(room),
-            places: Vec::with_capacity(if with_places { room } else { 0 }),
-        };
+        let mut strip = Strip::new(with_places);
         let mut scratch = Scratch::default();
         for (index, key) in keys.enumerate() {
             self.hasher.candidates(
@@ -175,19 +273,7 @@ impl Matcher<'_> {
                 self.held,
                 &mut scratch,
                 #[inline(always)]
-                |digest, place| {
-                    strip.digests.push(digest);
-                    strip.keys.push(index);
-                    if with_places {
-                        strip.places.push(place);
-                    }
-                    if strip.digests.len() == STRIP {
-                        take(&strip);
-                        strip.digests.clear();
-                        strip.keys.clear();
-                        strip.places.clear();
-                    }
-                },
+                |digest, place| strip.push((digest, index, with_places.then_some(place)), take),
             )?;
         }
         take(&strip);

@@ -3,6 +3,7 @@
 mod batch;
 pub(crate) mod digest;
 mod exceptions;
+mod features;
 mod hasher;
 mod key;
 mod matcher;
@@ -16,6 +17,7 @@ pub use batch::Keys;
 pub(crate) use batch::with_slice;
 pub use digest::Digest;
 pub(crate) use exceptions::{Exceptions, MAX_EXCEPTIONS};
+pub use features::HashedTexts;
 pub(crate) use hasher::HashPath;
 pub use hasher::Hasher;
 #[cfg(feature = "os")]

@@ -142,7 +142,9 @@ impl Classic {
         let best = (bits as f64 / f64::from(hashes) * std::f64::consts::LN_2) as u64;
         let capacity = DEFINITION.capacity_for(options).unwrap_or(best.clamp(1, MAX_CAPACITY));
         DEFINITION.validate(options)?;
-        let probes = resolve::rule(options)?.shares();
+        let rule = resolve::rule(options)?;
+        rule.name.expect_whole_keys("be given its bits and hashes")?;
+        let probes = rule.shares();
         let rate = rate_at(bits, hashes.into(), capacity as f64).max(MIN_RATE) * probes;
         let settled =
             options.clone().capacity(capacity).headroom(1.0).rate(rate.min(1f64.next_down()));

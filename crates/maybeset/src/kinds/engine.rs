@@ -3,9 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use super::merge::{self, Combine};
+use super::texts;
 use crate::keys::{Digest, Hasher, Key};
 use crate::store::{Layer, Store};
-use crate::types::{Ability, Estimate, Info, Result, Stopped};
+use crate::types::{Ability, Change, Estimate, Info, Result, Stopped};
 
 /// Keys hashed and probed at a time: their digests stay in the second-level cache, and a lock is
 /// held for tens of microseconds.
@@ -17,6 +18,13 @@ pub(crate) const STRIP: usize = 4096;
 pub enum Mode {
     Always,
     IfAbsent,
+}
+
+impl Mode {
+    #[inline(always)]
+    pub(crate) fn of(insert: Change) -> Self {
+        if insert == Change::Insert { Self::Always } else { Self::IfAbsent }
+    }
 }
 
 /// A kind's operations. Those of an ability that the kind lacks keep their defaults, which refuse.
@@ -156,6 +164,14 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     #[inline(always)]
     fn put_key(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        self.hash_and_put(key, mode)
+    }
+
+    #[inline(always)]
+    fn hash_and_put(&self, key: impl Key, mode: Mode) -> Result<bool> {
+        if self.store().hasher().has_features() {
+            return texts::put_one(self, key.as_key(), mode);
+        }
         self.put_digest(self.store().prepare_key(key)?, mode)
     }
 

@@ -12,14 +12,14 @@ const STEPS: u64 = 512;
 /// The highest rate for one digest that a filter may reach before it refuses keys. It leaves room for
 /// a count of keys that was a little too low, and stays well under twice the promise.
 pub(crate) fn highest_rate(spec: &Spec) -> f64 {
-    (1.5 * spec.probe_rate()).min(f64::midpoint(spec.probe_rate(), 1.0))
+    spec.probe_rate_times(1.5).min(f64::midpoint(spec.probe_rate(), 1.0))
 }
 
 /// Refuses a filter that was overfilled to twice its rate. Further layers would not bring that down, so
 /// it would go on calling new keys seen.
 pub(super) fn expect_near_its_rate(filter: &impl Engine) -> Result<(), Error> {
     let store = filter.store();
-    if filter.estimate_from_fill()?.rate <= 2.0 * store.spec().probe_rate() {
+    if filter.estimate_from_fill()?.rate <= store.spec().probe_rate_times(2.0) {
         return Ok(());
     }
     let reason = "it is past its capacity, at over twice its rate; build a larger one, or set its \

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::options::overlap_text;
 use super::{classic, limit};
 use crate::blocks::{Geometry, model};
 use crate::store::header::HeaderWord;
@@ -30,6 +31,7 @@ pub(super) fn expect_same_keys(ours: &Store, theirs: &Store) -> Result<()> {
     }
     options.drop_params.get_or_insert_default();
     options.expect_rule(&a.info())?;
+    Error::unless_equal("overlap", overlap_text(a.info().overlap), overlap_text(options.overlap))?;
     Error::unless_equal("seed", a.seed_text(), b.seed_text())?;
     if a.hasher.seed != b.hasher.seed {
         return Error::unless_equal(
@@ -43,7 +45,7 @@ pub(super) fn expect_same_keys(ours: &Store, theirs: &Store) -> Result<()> {
         return Error::unless_equal("set of exceptions", "its own", theirs);
     }
     if !a.definition.grows() {
-        Error::unless_equal("capacity", a.capacity, b.capacity)?;
+        Error::unless_equal("capacity", a.capacity_in_keys(), b.capacity_in_keys())?;
     }
     Error::unless_equal("rate", format!("{:?}", a.rate), format!("{:?}", b.rate))?;
     Error::unless_equal("hash", a.hasher.function.name(), b.hasher.function.name())
@@ -79,7 +81,7 @@ fn expect_room(ours: &Store, theirs: &Store) -> Result<()> {
         (geometry.keys_for(ones), model::rate(geometry, geometry.keys_for(ones)))
     };
     match keys > spec.capacity as f64 && rate > limit::highest_rate(spec) {
-        true => Err(Error::Full { capacity: spec.capacity }),
+        true => Err(Error::Full { capacity: spec.capacity_in_keys() }),
         false => Ok(()),
     }
 }

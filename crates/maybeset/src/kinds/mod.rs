@@ -8,6 +8,7 @@ mod cuckoo;
 mod elastic;
 pub(crate) mod fuse;
 pub(crate) mod scalable;
+pub(crate) mod texts;
 pub(crate) mod window;
 
 pub(crate) mod engine;

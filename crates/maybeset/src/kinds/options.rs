@@ -15,6 +15,10 @@ fn same<T: Display>(name: &'static str, found: impl Display, set: Option<T>) -> 
     set.map_or(Ok(()), |wanted| Error::unless_equal(name, found, wanted))
 }
 
+pub(super) fn overlap_text(overlap: Option<f64>) -> String {
+    overlap.map_or("any one n-gram".into(), |share| share.to_string())
+}
+
 impl Options {
     pub(crate) fn definition(&self) -> &'static Definition {
         definition(self.chosen_kind().unwrap_or_default())
@@ -44,6 +48,10 @@ impl Options {
     /// Fails with [`Error::Mismatch`] if an existing filter differs in any option that is set. One that a
     /// guard has [rebuilt](Info::rebuilt) may have a larger capacity, and a secret in place of a seed.
     pub fn expect(&self, info: &Info) -> Result<()> {
+        // An n-gram length belongs to two rules, and so implies neither.
+        if self.ngram.is_some() && self.chosen_rule().is_none() && info.match_rule.has_features() {
+            return self.clone().match_rule(info.match_rule).expect(info);
+        }
         self.validate()?;
         same("kind", info.kind, self.chosen_kind())?;
         same("key type", info.keys, self.keys)?;
@@ -78,6 +86,15 @@ impl Options {
         let yes = |flag: Option<bool>| if flag == Some(true) { "yes" } else { "no" };
         same("match version", info.match_version.unwrap_or(1), self.match_version)?;
         same("phrase length", info.phrase_length.unwrap_or(0), self.phrase_length)?;
+        same("n-gram length", info.ngram.unwrap_or(0), self.ngram)?;
+        let mut rounded = Info::default();
+        Rule::from_options(self)?.describe(&mut rounded);
+        same(
+            "similarity",
+            info.similarity.unwrap_or(0.0),
+            self.similarity.and(rounded.similarity),
+        )?;
+        same("overlap", overlap_text(info.overlap), rounded.overlap)?;
         same("loose matching", yes(info.loose), self.loose.map(|_| yes(self.loose)))?;
         same("hosts of URLs", yes(info.url_hosts), self.url_hosts.map(|_| yes(self.url_hosts)))?;
         if self.drop_params.is_some() {

@@ -16,12 +16,18 @@ pub(super) fn rule(options: &Options) -> Result<Rule> {
 }
 
 impl Definition {
+    /// The kind's own capacity, which takes the same room under every rule.
+    pub(crate) fn default_keys(&self, options: &Options) -> Option<u64> {
+        let per_key = Rule::from_options(options).map_or(1, Rule::digests_per_key);
+        self.default_capacity.map(|digests| digests.div_ceil(per_key))
+    }
+
     /// The capacity that was set, or else the kind's own, times the headroom.
     pub(crate) fn capacity_for(&self, options: &Options) -> Option<u64> {
         let is_counted = options.capacity.is_none() && options.counted.is_some();
         let needs_room = is_counted && self.abilities.insert && !self.grows();
         let factor = options.headroom.unwrap_or(if needs_room { DEFAULT_HEADROOM } else { 1.0 });
-        let keys = options.expected_keys().or(self.default_capacity)? as f64;
+        let keys = options.expected_keys().or(self.default_keys(options))? as f64;
         // 100 x 1.1 comes out a hair above 110, which must not round up.
         Some((keys * factor * (1.0 - 2.0 * f64::EPSILON)).ceil() as u64)
     }
@@ -33,6 +39,14 @@ impl Definition {
         if options.keys == Some(KeyType::Int) && rule.name != MatchRule::Exact {
             return Err(Error::invalid("match rule", rule.name, "exact, as the keys are integers"));
         }
+        if rule.name.has_features() && !self.takes_features() {
+            let expected =
+                format!("another under the {} rule, which cannot remove keys", rule.name);
+            return Err(Error::invalid("kind", self.kind, expected));
+        }
+        if options.allow.as_ref().is_some_and(|entries| !entries.is_empty()) {
+            rule.name.expect_whole_keys("have exceptions")?;
+        }
         let least = MIN_RATE * rule.shares();
         if let Some(rate) = options.rate.filter(|&rate| rate < least) {
             let expected = format!("at least {least:.1e} under the {} rule", rule.name);
@@ -40,7 +54,7 @@ impl Definition {
         }
         let (rate, least) =
             (options.rate_or(Options::DEFAULT_RATE), elastic::LEAST_RATE * rule.shares());
-        if self.kind == Kind::Elastic && rate < least {
+        if self.kind == Kind::Elastic && rate < least && rule.name != MatchRule::Near {
             let expected = format!(
                 "at least {least:.1e} for an elastic filter under the {} rule; a scalable one goes lower",
                 rule.name
@@ -50,8 +64,13 @@ impl Definition {
         if let Some(factor) = options.headroom.filter(|_| !self.abilities.insert) {
             return Err(Error::invalid("headroom", factor, self.fits_its_keys()));
         }
-        if let Some(capacity) = self.capacity_for(options).filter(|&keys| keys > MAX_CAPACITY) {
-            return Err(Error::invalid("capacity with headroom", capacity, "1 to 10^13 keys"));
+        let most = MAX_CAPACITY / rule.digests_per_key();
+        if let Some(capacity) = self.capacity_for(options).filter(|&keys| keys > most) {
+            let expected = match most {
+                MAX_CAPACITY => "1 to 10^13 keys".into(),
+                _ => format!("1 to {most} texts"),
+            };
+            return Err(Error::invalid("capacity with headroom", capacity, expected));
         }
         options.when_full.map_or(Ok(()), |choice| self.expect_choice(choice))?;
         if options.shards.is_some() && !self.has_shards {
@@ -93,8 +112,11 @@ impl Definition {
             Error::invalid("capacity", "(none)", format!("a key count for a {kind} filter"))
         })?;
         let rule = rule(options)?;
+        let capacity = capacity * rule.digests_per_key();
         let (function, seed) = if options.is_keyed() {
             (HashFunction::Keyed, options.secret.map_or_else(random, |secret| Ok(secret.0))?)
+        } else if rule.name.has_features() {
+            (HashFunction::Fast128, [options.seed.unwrap_or(0), 0])
         } else {
             let probe_rate = rate / rule.shares();
             let function = HashFunction::fast_for(self.most_keys.unwrap_or(capacity), probe_rate);

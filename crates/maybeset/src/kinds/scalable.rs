@@ -10,7 +10,7 @@ use super::series::{self, Growth, Series};
 use crate::blocks::{Blocks, Geometry};
 use crate::keys::Digest;
 use crate::store::{Definition, Layer, Shape, Spec, Store};
-use crate::types::{Abilities, Estimate, Kind, Options, Result, Stopped, WhenFull};
+use crate::types::{Abilities, Estimate, Kind, MatchRule, Options, Result, Stopped, WhenFull};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Scalable,
@@ -72,7 +72,15 @@ pub(crate) fn first_shape(spec: &Spec) -> Shape {
 
 /// The shape of the layer at `index`, given the one before.
 pub(crate) fn next_shape(spec: &Spec, index: usize, before: &Shape) -> Option<Shape> {
-    Some(shape(spec, index, series::MAX_KEYS.min(before.capacity * 2)))
+    // A text under `near` takes 70 to 90 bytes, and doubling would leave half of them unused. So once the filter
+    // is large, each layer adds half of what there is.
+    let grows_gently = spec.hasher.rule.name == MatchRule::Near;
+    let capacity = match before.capacity {
+        first @ series::DEFAULT_CAPACITY.. if grows_gently && index == 1 => first / 2,
+        keys if grows_gently && keys >= series::DEFAULT_CAPACITY / 2 => keys + keys / 2,
+        keys => 2 * keys,
+    };
+    Some(shape(spec, index, series::MAX_KEYS.min(capacity)))
 }
 
 impl Scalable {

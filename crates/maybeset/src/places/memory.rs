@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 use super::trust;
 use crate::backend::{AsBackend, Backend, Properties, Trust, from_bytes};
 use crate::backend::{Count, Expire, Insert, Load, Merge, Query, Remove};
-use crate::batch::flags::retain_where;
 use crate::keys::{Digest, Hasher, Key, KeyRef, Keys, Match, Repeats, with_slice};
 use crate::kinds::engine::{Mode, STRIP, in_strips};
 use crate::kinds::merge::Combine;
+use crate::kinds::texts;
 use crate::kinds::window::time;
 use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Elastic, Engine, Filter, Scalable, Window};
 use crate::store::{Store, snapshot};
@@ -24,6 +24,12 @@ static PROPERTIES: Properties = Properties {
     has_checksums: false,
 };
 
+/// A filter that cannot take keys must say so before anything is done about them.
+pub(super) fn expect_takes<K: Key>(engine: &impl Engine, keys: &[K]) -> Result<()> {
+    engine.store().prepare_keys(keys)?;
+    if engine.report()?.awaits_time() { Err(time::not_told()) } else { Ok(()) }
+}
+
 /// The keys' digests, and whether each is the first of a key that is absent.
 pub(super) fn find_new<K: Key>(
     engine: &impl Engine,
@@ -32,11 +38,7 @@ pub(super) fn find_new<K: Key>(
     if u32::try_from(keys.len()).is_err() {
         return Err(Error::invalid("batch size", keys.len(), "fewer than 2^32 keys"));
     }
-    // A filter that cannot take keys must say so before anything is done about them.
-    engine.store().prepare_keys(keys)?;
-    if engine.report()?.awaits_time() {
-        return Err(time::not_told());
-    }
+    expect_takes(engine, keys)?;
     let hasher = engine.store().hasher();
     let digests: Vec<Digest> = keys.iter().map(|key| hasher.digest(key.as_key())).collect();
     let mut new = vec![false; digests.len()];
@@ -48,9 +50,8 @@ pub(super) fn find_new<K: Key>(
     Ok((digests, new))
 }
 
-/// Stores the digests that are `new`.
-pub(super) fn put_new(engine: &impl Engine, mut digests: Vec<Digest>, new: &[bool]) -> Result<()> {
-    retain_where(&mut digests, new, true);
+/// Stores digests that were found to be new.
+pub(super) fn put_new(engine: &impl Engine, digests: &[Digest]) -> Result<()> {
     let mut answers = vec![false; digests.len()];
     for (digests, answers) in digests.chunks(STRIP).zip(answers.chunks_mut(STRIP)) {
         engine.put_digests(digests, answers, Mode::Always).map_err(|stopped| stopped.cause)?;
@@ -120,12 +121,11 @@ impl<E: Engine> AsBackend for E {
                 self.remove_digests(digests, removed)
             });
         }
+        if hasher.has_features() {
+            return texts::put(self, keys, (answers, Mode::of(how)), &mut |_, _| Ok(()));
+        }
         store.prepare_keys(keys)?;
-        self.put_keys(
-            keys,
-            answers,
-            if how == Change::Insert { Mode::Always } else { Mode::IfAbsent },
-        )
+        self.put_keys(keys, answers, Mode::of(how))
     }
 }
 
@@ -171,7 +171,8 @@ impl<E: Engine> Backend for E {
     }
 
     fn parts(&self) -> usize {
-        self.part_count()
+        // A text's features lie in all of them.
+        if self.store().hasher().has_features() { 1 } else { self.part_count() }
     }
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {

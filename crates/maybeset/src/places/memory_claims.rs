@@ -4,9 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::claim_table::{ClaimTable, Deadline, decide, generation};
-use super::memory::find_new;
 use crate::backend::{Backend, ClaimId, Claimed, Claims, Holder};
-use crate::keys::{Keys, with_slice};
+use crate::keys::Keys;
 use crate::kinds::Engine;
 use crate::types::{Change, Error, Result, Stopped};
 
@@ -37,15 +36,14 @@ impl Claims for MemoryClaims {
         let filter =
             self.filter.as_memory().ok_or_else(|| self.filter.unsupported("hold claims"))?;
         let mut table = self.table();
-        let (digests, absent) = with_slice!(keys, |keys| find_new(filter, keys))?;
         let now = generation(filter);
-        let new = decide(id.holder, (&digests, &absent), answers, |digests, found| {
+        let new = decide((filter, Some(id.holder)), keys, answers, |digests, found| {
             table.find(digests, (Some(id.holder), now), found)
         })?;
-        if new.is_empty() {
+        if !answers.contains(&Claimed::New) {
             return Ok(());
         }
-        table.add(id, new, (now, Deadline::MAX), filter.store().spec().rate)
+        table.add(id, new, (now, Deadline::MAX), filter.store().spec().probe_rate())
     }
 
     fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {

@@ -9,6 +9,7 @@ mod memory;
 #[cfg(feature = "os")]
 mod memory_claims;
 pub mod sharded;
+mod texts;
 pub(crate) mod trust;
 
 #[cfg(feature = "os")]

@@ -84,12 +84,12 @@ impl Plan {
             _ => {}
         }
         let spec = definition.spec(&options)?;
-        let Spec { capacity, rate, .. } = spec;
-        let full = (definition.forecast)(&spec, capacity).ok_or(Error::Full { capacity })?;
+        let (digests, capacity, rate) = (spec.capacity, spec.capacity_in_keys(), spec.rate);
+        let full = (definition.forecast)(&spec, digests).ok_or(Error::Full { capacity })?;
         let expected_keys =
-            options.expected_keys().or(definition.default_capacity).unwrap_or(capacity);
+            options.expected_keys().or(definition.default_keys(&options)).unwrap_or(capacity);
         let hashes =
-            (kind == Kind::Classic).then(|| classic::size(capacity, spec.probe_rate()).1 as u32);
+            (kind == Kind::Classic).then(|| classic::size(digests, spec.probe_rate()).1 as u32);
         Ok(Self {
             kind,
             expected_keys,
@@ -120,6 +120,7 @@ impl Plan {
     ///
     /// Under the `domain` and `phrase` rules it is the worst case, with entries of every length.
     pub fn forecast(&self, keys: u64) -> Option<Forecast> {
+        let keys = keys.saturating_mul(self.spec.hasher.rule.digests_per_key());
         let forecast = (self.spec.definition.forecast)(&self.spec, keys)?;
         let Forecast { bytes, rate } = match self.when_full {
             Some(WhenFull::Grow) if self.kind == Kind::Bloom => {
@@ -137,7 +138,7 @@ impl Plan {
     /// The textbook's answer for this capacity and rate, or under the `domain` and `phrase` rules for
     /// one probe's share of the rate.
     pub fn textbook(&self) -> Textbook {
-        let keys = self.capacity as f64;
+        let keys = self.spec.capacity as f64;
         let bits = textbook_bits(keys, self.spec.probe_rate()).ceil() as u64;
         let hashes = (bits as f64 / keys * LN_2).round().max(1.0) as u32;
         Textbook { bits, hashes, rate: classic::rate_at(bits, hashes.into(), keys) }

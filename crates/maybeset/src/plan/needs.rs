@@ -70,6 +70,9 @@ impl Needs {
     /// Chooses a kind, in place of any in `options`. It fails if no kind meets all the needs.
     pub fn recommend(&self, options: &Options) -> Result<Recommendation> {
         self.refuse_conflicts()?;
+        if self.deletes {
+            options.chosen_rule().unwrap_or_default().expect_whole_keys("remove keys")?;
+        }
         let too_long = options.expected_keys().is_some_and(|keys| keys > fuse::layout::MAX_KEYS);
         let (kind, reason) = match self {
             Self { expiry: Some(_), .. } => {

@@ -164,6 +164,7 @@ pub(crate) struct Locks {
     contended_batches: AtomicU64,
     /// The pending fill of inserts that took no lock.
     alone: AtomicU64,
+    text: Box<Stripe>,
 }
 
 impl Locks {
@@ -176,6 +177,12 @@ impl Locks {
     pub(crate) fn all(&self) -> HeldLocks<'_> {
         self.stripes.iter().for_each(Stripe::acquire);
         HeldLocks(&self.stripes)
+    }
+
+    /// Keeps out the other writers of texts, from the vote on one until its features are stored. Take it before
+    /// any stripe. In a file it does nothing.
+    pub(crate) fn text(&self) -> Option<HeldLocks<'_>> {
+        (!self.stripes.is_empty()).then(|| self.text.lock())
     }
 
     /// Keeps other writers out of a run of stripes. In a file it does nothing.

@@ -156,7 +156,7 @@ impl Store {
     pub(crate) fn set_spec(&mut self, spec: Spec) {
         self.header.set_settings(&spec);
         match spec.hasher.rule {
-            rule if rule.name.covers() => {}
+            rule if rule.name.covers() || rule.name.has_features() => {}
             rule if rule.needs_text() => self.header.set_checked(HeaderWord::Lengths, 0),
             _ => self.header.set(HeaderWord::Lengths, 0),
         }
@@ -183,6 +183,7 @@ impl Store {
     /// Fails unless its kind has this ability, and can safely use it.
     #[inline]
     pub(crate) fn require(&self, ability: Ability) -> Result<()> {
+        ability.expect_under(self.hasher().rule.name)?;
         self.spec.definition.abilities.require(ability, self.spec.kind())?;
         if ability == Ability::Remove { self.expect_whole_keys() } else { Ok(()) }
     }

@@ -67,6 +67,11 @@ impl Definition {
         self.when_full == [WhenFull::Grow]
     }
 
+    /// Whether it suits a rule with features. The kinds that are there only to remove keys do not.
+    pub(crate) fn takes_features(&self) -> bool {
+        self.grows() || !self.abilities.remove
+    }
+
     /// Refuses a choice that it does not have.
     pub(crate) fn expect_choice(&self, choice: WhenFull) -> Result<()> {
         if self.when_full.contains(&choice) {
@@ -89,6 +94,7 @@ pub(crate) struct Spec {
     pub(crate) definition: &'static Definition,
     pub(crate) hasher: Hasher,
     pub(crate) exceptions: Exceptions,
+    /// It counts digests. See [`Self::capacity_in_keys`].
     pub(crate) capacity: u64,
     pub(crate) rate: f64,
     /// What the first two mean is up to the kind. The third gives [`Self::shard_bits`], and the fourth
@@ -104,7 +110,17 @@ impl Spec {
 
     /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
     pub(crate) fn probe_rate(&self) -> f64 {
-        self.rate / self.hasher.rule.shares()
+        self.hasher.rule.probe_rate(self.rate)
+    }
+
+    /// The rate for one digest at which a key has `factor` times its own.
+    pub(crate) fn probe_rate_times(&self, factor: f64) -> f64 {
+        self.probe_rate() * self.hasher.rule.probe_factor(factor)
+    }
+
+    /// The capacity as users count it.
+    pub(crate) fn capacity_in_keys(&self) -> u64 {
+        self.capacity.div_ceil(self.hasher.rule.digests_per_key())
     }
 
     /// With these exceptions in place of its own.
@@ -131,6 +147,10 @@ impl Spec {
     pub(crate) fn for_a_key(&self, estimate: Estimate, held: Lengths) -> Estimate {
         let Hasher { function, rule, .. } = self.hasher;
         let one = estimate.plus(Estimate { keys: 0.0, rate: function.floor(estimate.keys) });
+        if rule.name.has_features() {
+            let keys = one.keys / rule.digests_per_key() as f64;
+            return Estimate { keys, rate: rule.text_rate(one.rate, held) };
+        }
         (1..rule.probes(held)).fold(one, |sum, _| sum.plus(Estimate { keys: 0.0, ..one }))
     }
 
@@ -163,13 +183,13 @@ impl Spec {
 
     /// What the settings alone say of a filter.
     pub(crate) fn info(&self) -> Info {
-        let Self { hasher, capacity, rate, .. } = *self;
+        let Self { hasher, rate, .. } = *self;
         let mut info = Info {
             kind: self.kind(),
             keys: hasher.keys,
             exceptions_id: hasher.rule.has_exceptions.then_some(self.exceptions.id),
             exceptions: hasher.rule.has_exceptions.then_some(self.exceptions.len() as u64),
-            capacity,
+            capacity: self.capacity_in_keys(),
             rate,
             shards: self.shard_bits().map(|bits| 1 << bits),
             hash: hasher.function.name(),
@@ -229,6 +249,9 @@ impl Spec {
         let rule = rule.expect_built_in()?.with_exceptions(!exceptions.is_empty());
         if keys == KeyType::Int && rule.name != MatchRule::Exact {
             return Err(unknown("match rule for integers", rule.name as u64));
+        }
+        if rule.name.has_features() && (rule.has_exceptions || !definition.takes_features()) {
+            return Err(unknown("match rule for such a filter", rule.name as u64));
         }
         if layout != LAYOUT {
             return Err(unknown("layout", layout));

@@ -1,7 +1,7 @@
 //! What a filter can do, as data.
 
 use super::error::{Error, Result};
-use super::ids::Kind;
+use super::ids::{Kind, MatchRule};
 
 /// Something that not every filter can do. See [`Handle::require`](crate::Handle::require).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,15 @@ impl Ability {
             Self::Clear => "be cleared",
             Self::Merge => "be merged",
             Self::SetTime => "be told the time",
+        }
+    }
+
+    /// Fails if no filter has it under this rule.
+    #[inline(always)]
+    pub(crate) fn expect_under(self, rule: MatchRule) -> Result<()> {
+        match self {
+            Self::Remove | Self::Count => rule.expect_whole_keys(self.action()),
+            _ => Ok(()),
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::code::Code;
-use super::ids::Kind;
+use super::ids::{Kind, MatchRule};
 
 /// The result of any call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,6 +30,8 @@ pub enum Error {
     Mismatch { name: &'static str, found: String, wanted: String },
     /// This kind of filter cannot do that.
     Unsupported { kind: Kind, action: &'static str, advice: &'static str },
+    /// No filter can do that under this match rule.
+    UnsupportedByRule { rule: MatchRule, action: &'static str },
     /// The filter has no room for the key. Every key that it accepted is still there.
     Full { capacity: u64 },
     /// A cuckoo filter below its capacity has no room for the key, as keys were inserted many times.
@@ -122,7 +124,7 @@ impl Error {
             Self::Invalid { .. } | Self::TimeJump { .. } => Code::Invalid,
             Self::NotAnInteger { .. } | Self::NotAnEntry { .. } | Self::OtherHasher => Code::BadKey,
             Self::Mismatch { .. } => Code::Mismatch,
-            Self::Unsupported { .. } => Code::Unsupported,
+            Self::Unsupported { .. } | Self::UnsupportedByRule { .. } => Code::Unsupported,
             Self::Full { .. } | Self::Repeated => Code::Full,
             Self::OutOfMemory { .. } => Code::TooLarge,
             Self::NotAFilter { .. }
@@ -237,6 +239,11 @@ impl Display for Error {
             Self::Unsupported { kind, action, advice } => {
                 write!(f, "{} filter cannot {action}; {advice}", kind.with_article())
             }
+            Self::UnsupportedByRule { rule, action } => write!(
+                f,
+                "a filter under the {rule} rule cannot {action}, as it stores each text in many parts, \
+                 which other texts share"
+            ),
             Self::Full { capacity } => {
                 write!(f, "the filter is full (capacity {capacity}); build a larger one")
             }

@@ -5,10 +5,11 @@
 #[non_exhaustive]
 pub struct Estimate {
     /// About how many distinct keys it holds. A `cuckoo` counts a key once for each insert, and a
-    /// `window` once for each generation that it was stored in.
+    /// `window` once for each generation that it was stored in. Under the `ngram` rule they are n-grams.
     pub keys: f64,
     /// The chance that it reports an absent key, as it is now. Under the `domain` rule that is for a
-    /// host with many labels, and under `phrase` for each starting position.
+    /// host with many labels, under `phrase` for each starting position, and under `ngram` for a text of
+    /// 10,000 words.
     pub rate: f64,
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::error::{Error, Result};
+
 macro_rules! named_ids {
     ($(
         $(#[$attribute:meta])*
@@ -102,6 +104,10 @@ named_ids! {
         Crawl = 6, "crawl";
         /// An entry covers its host, the subdomains and the paths below it, under any scheme.
         UrlPrefix = 7, "url-prefix";
+        /// A text matches if it is about as [alike](crate::Options::similarity()) to a stored one as was asked.
+        Near = 8, "near";
+        /// A text matches if it has a run of [words](crate::Options::ngram()) that an entry has.
+        Ngram = 9, "ngram";
     }
 
     /// What a filter does with a new key once it holds its capacity. See [`Options::when_full`](crate::Options::when_full()).
@@ -137,5 +143,22 @@ impl MatchRule {
     #[inline(always)]
     pub fn covers(self) -> bool {
         matches!(self, Self::Domain | Self::Phrase | Self::UrlPrefix)
+    }
+
+    /// Whether a key is stored as many digests, its *features*, which vote on whether a text matches. Such keys
+    /// cannot be removed or counted, and are hashed in advance by [`HashedTexts`](crate::HashedTexts).
+    #[inline(always)]
+    pub fn has_features(self) -> bool {
+        matches!(self, Self::Near | Self::Ngram)
+    }
+
+    /// Fails under a rule that [has features](Self::has_features). `action` follows "cannot".
+    #[inline]
+    pub(crate) fn expect_whole_keys(self, action: &'static str) -> Result<()> {
+        if self.has_features() {
+            Err(Error::UnsupportedByRule { rule: self, action })
+        } else {
+            Ok(())
+        }
     }
 }

@@ -100,6 +100,12 @@ info! {
     longest_phrase: Option<u32> = "longest_phrase", WHOLE, optional: true;
     /// For the `phrase` rule, the most words that an entry may have.
     phrase_length: Option<u32> = "phrase_length", WHOLE, optional: true;
+    /// For the `near` and `ngram` rules, the words in an n-gram.
+    ngram: Option<u32> = "ngram", WHOLE, optional: true;
+    /// For the `near` rule, the similarity at which two texts match half of the time.
+    similarity: Option<f64> = "similarity", ValueType::Number, optional: true;
+    /// For the `ngram` rule, the share of a text's n-grams that must be held, unless one is enough.
+    overlap: Option<f64> = "overlap", ValueType::Number, optional: true;
     /// For `bloom` and `classic`, the number of its bits.
     bits: Option<u64> = "bits", WHOLE, optional: true;
     /// For `bloom` and `classic`, the bits that a key sets. In one that has grown, that is in the first layer.
@@ -173,6 +179,9 @@ impl Info {
             url_hosts: self.url_hosts,
             drop_params: self.drop_params.clone(),
             phrase_length: self.phrase_length,
+            ngram: self.ngram,
+            similarity: self.similarity,
+            overlap: self.overlap,
             seed: self.seed,
             keyed: Some(self.seed.is_none()),
             shards: self.shards,
@@ -184,9 +193,10 @@ impl Info {
     }
 
     /// Whether lookups need the keys themselves, and refuse a [`HashedKey`](crate::HashedKey). That is so
-    /// under a rule that [covers](MatchRule::covers), and where there are exceptions.
+    /// under a rule that [covers](MatchRule::covers) or [has features](MatchRule::has_features), and where
+    /// there are exceptions.
     pub fn needs_text(&self) -> bool {
-        self.match_rule.covers() || self.exceptions.is_some()
+        self.match_rule.covers() || self.match_rule.has_features() || self.exceptions.is_some()
     }
 
     /// Whether it is a window that takes no keys until its caller has told it the time.

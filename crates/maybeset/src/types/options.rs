@@ -86,7 +86,8 @@ options! {
 
     /// The distinct keys to make room for, from 1 to 10^13. For `elastic` and `scalable` it is the room before
     /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
-    /// `static` filter takes none, and the other kinds need it.
+    /// `static` filter takes none, and the other kinds need it. Under the `ngram` rule it counts n-grams.
+    /// Under `near` it counts texts, and its default is 31,250.
     capacity(capacity): u64 = "capacity", Whole("1 to 10^13 keys"),
         "The distinct keys to make room for";
 
@@ -103,7 +104,8 @@ options! {
          for bloom, refuse for classic and counting]";
 
     /// The chance that an absent key is reported: at least 1e-18 and below 1. Default: 1e-6.
-    /// Under the `phrase` rule it holds for each word of a text, and the default is 1e-12.
+    /// Under the `phrase` rule it holds for each word of a text, and the default is 1e-12. Under `ngram`
+    /// it holds for a text of up to 10,000 words, and under `near` for any text that is unlike the stored ones.
     rate(rate): f64 = "rate", Rate, "The chance that an absent key is taken for a stored one";
 
     /// For `window`, how long a key is reported: from 10 ms to 3,650 days, rounded up to a millisecond.
@@ -128,7 +130,8 @@ options! {
         "How keys are compared. text ignores case, width and spacing. url joins the spellings of a URL, \
          and crawl also ignores the order of its query and its tracking parameters. Under domain an \
          entry covers a host and its subdomains, under url-prefix also only the paths below its own, and \
-         under phrase any text that contains it [default: exact]";
+         under phrase any text that contains it. near matches texts that are much alike, and ngram those \
+         that share a run of words [default: exact]";
 
     /// The version of the match rule, for a filter that is to be merged with an older one. Default: the
     /// latest.
@@ -158,6 +161,22 @@ options! {
     /// without spaces each character is a word. Default: 16.
     phrase_length(words): u32 = "phrase_length", Whole("1 to 48 words"),
         "The most words in a phrase, up to 48. A Han character is a word [default: 16]";
+
+    /// For the `near` and `ngram` rules, the words in an n-gram, from 1 to 48. In a script without spaces each
+    /// character is a word. Default: 5 for `near`, and 13 for `ngram`.
+    ngram(words): u32 = "ngram", Whole("1 to 48 words"),
+        "The words in an n-gram. A Han character is a word [default: 5 for near, 13 for ngram]";
+
+    /// For the `near` rule, the Jaccard similarity of two texts' n-grams at which they match half of the time.
+    /// It is from 0.5 to 0.99, and is rounded to three places. Default: 0.8.
+    similarity(share): f64 = "similarity", Number,
+        "Under the near rule, how alike two texts must be, from 0.5 to 0.99 [default: 0.8]";
+
+    /// For the `ngram` rule, the share of a text's n-grams that must be held for it to match. It is from 0.001 to
+    /// 1, and is rounded to three places. By default, one n-gram is enough.
+    overlap(share): f64 = "overlap", Number,
+        "Under the ngram rule, the share of a text's n-grams that must be held, up to 1 [default: any one \
+         n-gram]";
 
     /// The seed of the fast hash. Default: 0, so that builds are reproducible and can be merged.
     seed(seed): u64 = "seed", Whole("0 to 2^64 - 1"), "The seed of the fast hash [default: 0]";
@@ -211,9 +230,15 @@ impl Options {
         Self { capacity: None, counted: Some(count.max(1)), ..self }
     }
 
-    /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9, or 1e-12 for phrases.
+    /// Fills in the defaults for de-duplication: a `scalable` filter at rate 1e-9, or 1e-12 for phrases. Under the
+    /// `near` rule a capacity makes it a `bloom`, which is a third smaller and grows too.
     pub fn or_growing(self) -> Self {
-        let kind = self.chosen_kind().or(Some(Kind::Scalable));
+        let is_sized = self.chosen_rule() == Some(MatchRule::Near) && self.capacity.is_some();
+        let Some(kind) = self.chosen_kind().or((!is_sized).then_some(Kind::Scalable)) else {
+            let when_full = self.when_full.or(Some(WhenFull::Grow));
+            return Self { when_full, ..self }.kind(Kind::Bloom).or_growing();
+        };
+        let kind = Some(kind);
         Self { kind, rate: Some(self.rate_or(1e-9)), ..self }
     }
 
@@ -234,6 +259,9 @@ impl Options {
             match_rule: self.chosen_rule(),
             match_version: self.match_version,
             phrase_length: self.phrase_length,
+            ngram: self.ngram,
+            similarity: self.similarity,
+            overlap: self.overlap,
             loose: self.loose,
             url_hosts: self.url_hosts,
             drop_params: self.drop_params.clone(),
@@ -249,6 +277,8 @@ impl Options {
             (self.loose == Some(true), "loose matching", MatchRule::Phrase),
             (self.url_hosts == Some(true), "the hosts of URLs", MatchRule::Domain),
             (drops, "parameters to drop", MatchRule::Crawl),
+            (self.similarity.is_some(), "a similarity", MatchRule::Near),
+            (self.overlap.is_some(), "an overlap", MatchRule::Ngram),
         ];
         all.into_iter().filter(|&(set, ..)| set).map(|(_, name, rule)| (name, rule))
     }

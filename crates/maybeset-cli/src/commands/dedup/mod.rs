@@ -219,7 +219,11 @@ fn with_url_hosts(given: &Options) -> Options {
 fn new_filter(args: &Args, given: &Options) -> Result<New> {
     let (model, mut options) = (args.creating.model(given)?, with_url_hosts(given).or_growing());
     // A state stays scalable, as that can be copied to Valkey.
-    if args.state.is_none() && given.chosen_kind().is_none() && options.suit_elastic() {
+    if args.state.is_none()
+        && given.chosen_kind().is_none()
+        && options.kind == Some(Kind::Scalable)
+        && options.suit_elastic()
+    {
         options = options.kind(Kind::Elastic);
     }
     let kind = match &model {

@@ -43,14 +43,22 @@ pub struct Args {
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     headroom: Option<f64>,
 
-    /// How keys are compared: exact, text, url, crawl, domain, url-prefix or phrase. The last three take
-    /// more bits
+    /// How keys are compared: exact, text, url, crawl, domain, url-prefix, phrase, near or ngram. The last
+    /// five take more bits. Under near the keys are texts, and under ngram they are n-grams
     #[arg(long = "match", value_name = "RULE")]
     match_rule: Option<MatchRule>,
 
     /// Phrases are matched loosely, which takes a bit more
     #[arg(long)]
     loose: bool,
+
+    /// The words in an n-gram, under near or ngram
+    #[arg(long, value_name = "N")]
+    ngram: Option<u32>,
+
+    /// Under ngram, the share of a text's n-grams that must be held, which takes fewer bits
+    #[arg(long, value_name = "SHARE")]
+    overlap: Option<f64>,
 
     /// Print one JSON object
     #[arg(long)]
@@ -100,6 +108,7 @@ pub fn run(args: &Args) -> Result<()> {
     (options.capacity, options.headroom) = (args.capacity, args.headroom);
     (options.rate, options.match_rule) = (args.rate, args.match_rule);
     options.loose = args.loose.then_some(true);
+    (options.ngram, options.overlap) = (args.ngram, args.overlap);
     options.validate()?;
     let advice = args.needs.needs().recommend(&options)?;
     ensure!(
@@ -138,6 +147,8 @@ fn command(args: &Args, plan: &Plan) -> String {
     words.push(format!("--rate {:?}", plan.rate));
     words.extend(args.match_rule.map(|rule| format!("--match {rule}")));
     words.extend(args.loose.then(|| "--loose".into()));
+    words.extend(args.ngram.map(|words| format!("--ngram {words}")));
+    words.extend(args.overlap.map(|share| format!("--overlap {share}")));
     words.extend(args.needs.untrusted_keys.then(|| "--keyed".into()));
     format!("maybeset {} keys.txt", words.join(" "))
 }

@@ -1,7 +1,8 @@
 //! Match rules: which spellings are one key, and which keys an entry covers.
 //!
 //! A rule turns an *entry* into the one text that is stored, and a key that is looked up into its
-//! *candidates*, the texts that would match it. Under a rule that covers, a key has many.
+//! *candidates*, the texts that would match it. Under a rule that covers, a key has many. Under `near`
+//! and `ngram` an entry is stored as many [features](Feature), and no text is kept of it.
 //!
 //! Saved filters depend on these texts. `tests/api/rules` pins them; to change one, add a version.
 #![cfg_attr(not(feature = "matching"), allow(unused))]
@@ -10,8 +11,10 @@
 mod built_in;
 mod lengths;
 mod place;
+mod votes;
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
 #[cfg(feature = "matching")]
@@ -20,6 +23,8 @@ pub(crate) use built_in::Scratch;
 pub use built_in::refanged;
 pub(crate) use lengths::Lengths;
 pub(crate) use place::Place;
+pub use votes::BANDS;
+use votes::THOUSAND;
 
 use crate::types::{Error, Info, MatchRule, Options, Result};
 
@@ -43,18 +48,28 @@ pub const DEFAULT_PHRASE_LENGTH: u32 = 16;
 pub const MAX_PHRASE_LENGTH: u32 = 48;
 const MAX_DROPPED_BYTES: usize = 4096;
 
+/// A band or an n-gram, before the filter's hash is applied.
+#[derive(Clone, Copy)]
+pub(crate) struct Feature {
+    pub(crate) sum: [u64; 2],
+    /// The number of a band, or the words in an n-gram.
+    pub(crate) salt: u64,
+}
+
 /// A match rule with its parameters.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Rule {
     pub(crate) name: MatchRule,
     version: u8,
-    /// For `phrase`, the length of the longest entry; otherwise zero.
+    /// For `phrase`, the length of the longest entry, and for `near` and `ngram` that of an n-gram. Otherwise zero.
     longest: u8,
+    /// The similarity of `near`, or any overlap of `ngram`. Otherwise zero.
+    thousandths: u16,
     loose: bool,
     url_hosts: bool,
     /// The filter has [exceptions](super::Exceptions).
     pub(crate) has_exceptions: bool,
-    /// The rule's name [covers](MatchRule::covers), or the filter has exceptions.
+    /// The rule's name [covers](MatchRule::covers) or has features, or the filter has exceptions.
     needs_text: bool,
     /// It is looking for exceptions, and so passes over the readings of a text that are only guesses.
     is_excusing: bool,
@@ -86,6 +101,26 @@ impl Rule {
             Some(length @ 1..=MAX_PHRASE_LENGTH) => length,
             Some(length) => return Err(Error::invalid("phrase length", length, "1 to 48 words")),
         };
+        let longest = match (name, options.ngram) {
+            (MatchRule::Near, None) => 5,
+            (MatchRule::Ngram, None) => 13,
+            (_, None) => longest,
+            (_, Some(_)) if !name.has_features() => {
+                let expected = "near or ngram, the only ones that take an n-gram length";
+                return Err(Error::invalid("match rule", name, expected));
+            }
+            (_, Some(length @ 1..=MAX_PHRASE_LENGTH)) => length,
+            (_, Some(length)) => {
+                return Err(Error::invalid("n-gram length", length, "1 to 48 words"));
+            }
+        };
+        let thousandths = match (name, options.similarity, options.overlap) {
+            (MatchRule::Near, share, _) => {
+                thousandths("similarity", share.unwrap_or(0.8), 0.5..=0.99)?
+            }
+            (_, _, Some(share)) => thousandths("overlap", share, 0.001..=1.0)?,
+            _ => 0,
+        };
         let loose = options.loose == Some(true);
         if loose && version == 1 {
             return Err(Error::invalid("match version", version, "2, for loose matching"));
@@ -94,11 +129,12 @@ impl Rule {
             name,
             version: version as u8,
             longest: longest as u8,
+            thousandths,
             loose,
             // Version 1 has no other way.
             url_hosts: options.url_hosts == Some(true) || (name, version) == (MatchRule::Domain, 1),
             has_exceptions: false,
-            needs_text: name.covers(),
+            needs_text: name.covers() || name.has_features(),
             is_excusing: false,
             dropped: dropped(options.drop_params.as_deref().unwrap_or_default())?,
         })
@@ -114,7 +150,8 @@ impl Rule {
     }
 
     pub(crate) fn with_exceptions(self, has_exceptions: bool) -> Self {
-        Self { has_exceptions, needs_text: has_exceptions || self.name.covers(), ..self }
+        let needs_text = has_exceptions || self.name.covers() || self.name.has_features();
+        Self { has_exceptions, needs_text, ..self }
     }
 
     /// The rule by which exceptions are read and found. They take no share of the rate, and so may be longer.
@@ -152,6 +189,9 @@ impl Rule {
         info.match_rule = self.name;
         info.match_version = (self.name != MatchRule::Exact).then_some(self.version.into());
         info.phrase_length = (self.name == MatchRule::Phrase).then_some(self.longest.into());
+        info.ngram = self.name.has_features().then_some(self.longest.into());
+        info.similarity = self.share().filter(|_| self.name == MatchRule::Near);
+        info.overlap = self.share().filter(|_| self.name == MatchRule::Ngram);
         info.loose = self.loose.then_some(true);
         info.url_hosts = self.url_hosts.then_some(true);
         info.drop_params =
@@ -161,7 +201,9 @@ impl Rule {
     /// Its id, version and parameters, as a header holds them.
     pub(crate) fn encode(self) -> [u64; 3] {
         let url_hosts = self.url_hosts && self.version > 1;
-        let flags = u64::from(self.loose) << 8 | u64::from(url_hosts) << 9;
+        let flags = u64::from(self.loose) << 8
+            | u64::from(url_hosts) << 9
+            | u64::from(self.thousandths) << 16;
         [self.name as u64, self.version.into(), u64::from(self.longest) | flags]
     }
 
@@ -178,6 +220,10 @@ impl Rule {
         options.match_version = Some(version.try_into().unwrap_or(0));
         Self::from_options(&options).map_err(|_| ("match rule version", version))?;
         options.phrase_length = (name == MatchRule::Phrase).then_some(parameters as u32 & 0xff);
+        options.ngram = name.has_features().then_some(parameters as u32 & 0xff);
+        let share = f64::from((parameters >> 16) as u16) / f64::from(THOUSAND);
+        options.similarity = (name == MatchRule::Near).then_some(share);
+        options.overlap = (name == MatchRule::Ngram && share > 0.0).then_some(share);
         options.loose = Some(parameters & 1 << 8 != 0);
         options.url_hosts = Some(parameters & 1 << 9 != 0);
         options.drop_params = (!dropped.is_empty()).then(|| vec![dropped.into()]);
@@ -190,12 +236,13 @@ impl Rule {
         let hosts = || held.count(1..=MAX_LABELS).max(1);
         match self.name {
             MatchRule::Exact | MatchRule::Text | MatchRule::Url | MatchRule::Crawl => 1,
+            MatchRule::Near => BANDS as u32,
             MatchRule::Domain => hosts(),
             // A URL is tried with its route and without.
             MatchRule::UrlPrefix => {
                 hosts() * (held.count(ROOT..=TAIL) + u32::from(held.has(TAIL))).max(1)
             }
-            MatchRule::Phrase => held.count(1..=self.longest).max(1),
+            MatchRule::Phrase | MatchRule::Ngram => held.count(1..=self.longest).max(1),
         }
     }
 
@@ -203,11 +250,28 @@ impl Rule {
     /// symbols, and each both with its escapes and without.
     pub(crate) fn shares(self) -> f64 {
         let readings = match (self.name, self.version) {
+            (MatchRule::Ngram, _) => return self.ngram_shares(Lengths::ALL),
+            // Several of its bands must be false at once.
+            (MatchRule::Near, _) => return 1.0,
             (MatchRule::Phrase, 2..) => 4 << u32::from(self.loose),
             _ => 1,
         };
         f64::from(self.probes(Lengths::ALL) * readings)
     }
+
+    /// The length that a filter records for one of its features, or 0.
+    #[inline(always)]
+    pub(crate) fn length_of(self, feature: Feature) -> u8 {
+        if self.name == MatchRule::Ngram { feature.salt as u8 } else { 0 }
+    }
+}
+
+fn thousandths(name: &'static str, share: f64, range: RangeInclusive<f64>) -> Result<u16> {
+    if !range.contains(&share) {
+        let expected = format!("a share from {} to {}", range.start(), range.end());
+        return Err(Error::invalid(name, share, expected));
+    }
+    Ok(libm::round(share * f64::from(THOUSAND)) as u16)
 }
 
 /// The words in an entry of a `phrase` filter with these options, whatever its phrase length.
@@ -262,6 +326,16 @@ impl Rule {
         visit: impl FnOnce(&[u8], Place),
     ) {
         visit(key, Place::words(0..key.len()));
+    }
+
+    pub(crate) fn features(
+        self,
+        _: &[u8],
+        _: (u64, Option<Lengths>),
+        _: bool,
+        _: &mut Scratch,
+        _: impl FnMut(Feature, std::ops::Range<usize>),
+    ) {
     }
 
     pub(crate) fn settled(self, _: &str, _: usize, _: &mut Scratch) -> usize {

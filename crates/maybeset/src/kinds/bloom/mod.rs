@@ -133,7 +133,7 @@ impl Bloom {
     pub fn insert_mut(&mut self, key: impl Key) -> Result<bool> {
         let new = match self.fast_path(key.as_key()) {
             Some((vector, digest)) => self.blocks().insert_first(vector, digest),
-            None if !self.store.overfills() => {
+            None if !self.store.overfills() || self.store.hasher().has_features() => {
                 return slow_path(|| self.put_key(key, Mode::Always));
             }
             None => slow_path(|| Ok(self.blocks().insert(self.store.prepare_key(key)?)))?,
@@ -385,7 +385,7 @@ impl Engine for Bloom {
                 return Ok(new);
             }
         }
-        slow_path(move || self.put_digest(self.store.prepare_key(key)?, mode))
+        slow_path(move || self.hash_and_put(key, mode))
     }
 
     fn put_keys<K: Key>(&self, keys: &[K], new: &mut [bool], mode: Mode) -> Result<(), Stopped> {

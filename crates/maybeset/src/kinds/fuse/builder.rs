@@ -5,8 +5,8 @@ use super::layout::{Layout, MAX_KEYS};
 use super::solver::solve;
 use crate::batch::flags::retain_where;
 use crate::keys::Digest;
-use crate::keys::rules::Lengths;
-use crate::keys::{Key, Repeats};
+use crate::keys::rules::{Lengths, Scratch};
+use crate::keys::{Key, KeyRef, Repeats};
 use crate::kinds::engine::Engine;
 use crate::store::{Packed, Spec, Store};
 use crate::types::allocation::{filled, reserve};
@@ -39,15 +39,27 @@ impl StaticBuilder {
         let keys = keys.into_iter();
         let share = keys.size_hint().0.min(self.dedup_at - self.held) / GROUPS;
         self.groups.iter_mut().try_for_each(|group| reserve(group, share + share / 16))?;
+        let mut scratch = Scratch::default();
         for (index, key) in keys.enumerate() {
-            let entry = self.spec.hasher.hash(key).map_err(|error| error.at(index))?;
-            self.lengths = self.lengths.with(entry.lengths());
-            self.push(entry.digest())?;
-            if self.held == self.dedup_at {
+            if self.spec.hasher.has_features() {
+                self.push_text(key.as_key(), &mut scratch)?;
+            } else {
+                let entry = self.spec.hasher.hash(key).map_err(|error| error.at(index))?;
+                self.lengths = self.lengths.with(entry.lengths());
+                self.push(entry.digest())?;
+            }
+            if self.held >= self.dedup_at {
                 self.drop_repeats()?;
             }
         }
         Ok(())
+    }
+
+    fn push_text(&mut self, text: KeyRef<'_>, scratch: &mut Scratch) -> Result<()> {
+        let mut digests = Vec::new();
+        let lengths = self.spec.hasher.feature_digests(text, scratch, &mut digests)?;
+        self.lengths = self.lengths.with(lengths);
+        digests.into_iter().try_for_each(|digest| self.push(digest))
     }
 
     #[inline(always)]

@@ -8,10 +8,12 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use queue::ClaimQueue;
 
+use super::memory;
+use super::texts::{Presence, Texts};
 use crate::backend::{ClaimId, Claimed, Holder};
 use crate::batch::flags::positions;
-use crate::keys::Digest;
-use crate::kinds::Filter;
+use crate::keys::{Keys, with_slice};
+use crate::kinds::{Engine, Filter, texts};
 use crate::types::{Error, Result};
 
 /// A later claim of more keys than this goes into a queue of its holder's own, which is faster and smaller
@@ -47,17 +49,21 @@ pub(super) fn generation(filter: &Filter) -> u64 {
     if let Filter::Window(window) = filter { window.generation() } else { 0 }
 }
 
-/// Sets the answer for each key, and gives the digests of the new ones. `absent` flags the first of each
-/// key that the filter lacks, and `find` does what [`ClaimTable::find`] does for all claims on it.
+/// Sets the answer for each key, and gives the digests that the new ones need. `find` does what
+/// [`ClaimTable::find`] does for all claims on the filter.
 pub(super) fn decide(
-    holder: Holder,
-    (digests, absent): (&[Digest], &[bool]),
+    (filter, holder): (&Filter, Option<Holder>),
+    keys: Keys<'_>,
     answers: &mut [Claimed],
     find: impl FnOnce(&[u128], &mut dyn FnMut(usize, Holder)) -> Result<()>,
 ) -> Result<Vec<u128>> {
-    if answers.len() != absent.len() {
+    if answers.len() != keys.len() {
         return Err(Error::invalid("number of answers", answers.len(), "one for each key"));
     }
+    if filter.store().hasher().has_features() {
+        return decide_texts((filter, holder), keys, answers, find);
+    }
+    let (digests, absent) = &with_slice!(keys, |keys| memory::find_new(filter, keys))?;
     for (answer, &absent) in answers.iter_mut().zip(absent) {
         *answer = if absent { Claimed::New } else { Claimed::Seen };
     }
@@ -66,7 +72,7 @@ pub(super) fn decide(
     let mut any_claimed = false;
     find(&new, &mut |index, other| {
         answers[indices[index] as usize] =
-            if other == holder { Claimed::Seen } else { Claimed::Held };
+            if Some(other) == holder { Claimed::Seen } else { Claimed::Held };
         any_claimed = true;
     })?;
     if any_claimed {
@@ -74,6 +80,31 @@ pub(super) fn decide(
         new.retain(|_| are_new.next() == Some(true));
     }
     Ok(new)
+}
+
+fn decide_texts(
+    (filter, holder): (&Filter, Option<Holder>),
+    keys: Keys<'_>,
+    answers: &mut [Claimed],
+    find: impl FnOnce(&[u128], &mut dyn FnMut(usize, Holder)) -> Result<()>,
+) -> Result<Vec<u128>> {
+    with_slice!(keys, |keys| memory::expect_takes(filter, keys))?;
+    let batch = Texts::new(filter.store().hasher(), keys)?;
+    filter.store().header().add_lengths(batch.lengths);
+    let digests = Vec::from_iter(batch.digests().iter().map(|digest| digest.to_u128()));
+    let (mut is_stored, mut claims) =
+        (vec![false; digests.len()], vec![Presence::Absent; digests.len()]);
+    texts::find(filter, batch.digests(), &mut is_stored)?;
+    find(&digests, &mut |index, other| {
+        claims[index] = if Some(other) == holder { Presence::Own } else { Presence::Held };
+    })?;
+    let presence = |(&claim, &is_stored)| if is_stored { Presence::Stored } else { claim };
+    let mut taken =
+        batch.decide(&Vec::from_iter(claims.iter().zip(&is_stored).map(presence)), false, answers);
+    // A window stores them again, so that all of a text lasts equally long.
+    let is_window = matches!(filter, Filter::Window(_));
+    taken.retain(|&index| claims[index] == Presence::Absent && (is_window || !is_stored[index]));
+    Ok(taken.into_iter().map(|index| digests[index]).collect())
 }
 
 impl ClaimTable {

@@ -11,6 +11,7 @@ use crate::backend::{AsBackend, Backend, Claims, Guarding, Properties, Trust};
 use crate::backend::{Count, Expire, Insert, Merge, Query, Remove};
 use crate::files::{self, Access, Replace};
 use crate::keys::{Hasher, Key, KeyRef, Keys, Match, with_slice};
+use crate::kinds::engine::Mode;
 use crate::kinds::merge::Combine;
 use crate::kinds::{Engine, Filter};
 use crate::places::trust;
@@ -49,7 +50,11 @@ impl AsBackend for FilterFile {
                 self.end_rebuild(mapped);
             }
             let filter = &mapped.filter;
+            let has_features = filter.store().hasher().has_features();
             let result = match how {
+                Change::Insert | Change::InsertIfAbsent if has_features => {
+                    self.insert_texts(mapped, keys, (answers, Mode::of(how)))
+                }
                 Change::InsertIfAbsent => self.insert_unclaimed(mapped, keys, answers),
                 _ => filter.change_slice(how, keys, answers),
             };
@@ -57,10 +62,10 @@ impl AsBackend for FilterFile {
                 return Ok((result, false));
             }
             let spec = filter.store().spec();
-            let stores_repeats = how == Change::Insert && spec.definition.forgets;
+            let stores_repeats = how == Change::Insert && (spec.definition.forgets || has_features);
             let changed =
                 result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
-            if how == Change::Insert {
+            if how == Change::Insert && !has_features {
                 let digest = |index: usize| spec.hasher.digest(keys[index].as_key());
                 self.unflag_claimed(mapped, answers, digest)?;
             }

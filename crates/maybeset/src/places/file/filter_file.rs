@@ -11,7 +11,7 @@ use super::mapped::{Mapped, check_at_rest};
 use super::snapshot::Snapshot;
 use crate::backend::{Insert, Query};
 use crate::files::{Access, FileLock};
-use crate::keys::{Key, digest};
+use crate::keys::{Key, Keys, digest};
 use crate::kinds::{Engine, Filter, definition};
 use crate::places::memory;
 use crate::store::Store;
@@ -169,8 +169,7 @@ impl FilterFile {
         let mut act = Some(act);
         self.take_turn_to_insert(|mapped| {
             mapped.check_for_change(keys)?;
-            let (digests, mut new) = memory::find_new(&mapped.filter, keys)?;
-            self.unflag_claimed(mapped, &mut new, |index| digests[index])?;
+            let (new, digests) = Keys::with(keys, |keys| self.find_unclaimed(mapped, keys))?;
             mapped.expect_same_filter()?;
             if let Some(Err(error)) = act.take().map(|act| act(&new)) {
                 return Ok((Err(error), false));
@@ -178,7 +177,7 @@ impl FilterFile {
             if !self.record_for_rebuild(mapped, keys)? {
                 self.end_rebuild(mapped);
             }
-            let stored = memory::put_new(&mapped.filter, digests, &new);
+            let stored = memory::put_new(&mapped.filter, &digests);
             Ok((stored.map_err(E::from), new.contains(&true)))
         })?
     }

@@ -9,6 +9,7 @@ use super::overlay::Overlay;
 use super::overwrite::{KnownHeader, Meanwhile, Stamp, VERIFY_AT_ONCE};
 use crate::backend::{AsBackend, Backend, Properties, Trust};
 use crate::files::{Access, FileLock};
+use crate::keys::rules::Scratch;
 use crate::keys::{Digest, Key, Keys, Match, with_slice};
 use crate::kinds::engine::in_strips;
 use crate::kinds::{Engine, Filter, definition};
@@ -230,6 +231,14 @@ impl Mapped {
         // A batch with a bad key is about to be refused.
         if self.unchecked.is_empty() || hasher.check_all(keys).is_err() {
             return Ok(());
+        }
+        if hasher.has_features() {
+            let (mut scratch, mut digests) = (Scratch::default(), Vec::new());
+            return keys.iter().try_for_each(|key| {
+                digests.clear();
+                hasher.feature_digests(key.as_key(), &mut scratch, &mut digests)?;
+                self.check_digests(&digests)
+            });
         }
         in_strips(hasher, keys, &mut vec![(); keys.len()], |digests, _| {
             Ok(self.check_digests(digests)?)

@@ -30,7 +30,8 @@ impl Snapshot {
         self.0.may_be_rebuilding()
     }
 
-    /// The [size](Info::bytes) that the filter would grow to with this many more new keys, or `None`
+    /// The [size](Info::bytes) that the filter would grow to with this many more new
+    /// [digests](Hasher::most_digests), or `None`
     /// if it would not grow.
     pub fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         self.0.filter.grown_bytes(keys)

@@ -15,6 +15,7 @@ use std::time::{Duration, UNIX_EPOCH};
 pub use probes::{PROBE_BYTES, Probe, Probes, STRING_BYTES, put, test};
 pub use stream::{Contents, StreamReader, StreamWriter};
 
+pub use super::texts::{Presence, Texts};
 use crate::blocks::{BLOCK_BYTES, Geometry, model};
 pub use crate::keys::Digest;
 use crate::keys::digest::scale;
@@ -26,7 +27,7 @@ use crate::store::header::{FIXED_BYTES, Header, KEY_VERSION};
 use crate::store::words::{checksum, copy_out};
 use crate::store::{IN_USE, Shape, Spec, Store};
 use crate::types::options::MAX_SHARD_BITS;
-use crate::types::{Error, Estimate, Info, Kind, Options, Result, WhenFull};
+use crate::types::{Error, Estimate, Info, Kind, MatchRule, Options, Result, WhenFull};
 
 /// The most shards that a filter can have.
 pub const MAX_SHARDS: u64 = 1 << MAX_SHARD_BITS;
@@ -194,12 +195,13 @@ impl ShardedSpec {
 
     /// Whether a lookup needs the lengths of the entries.
     pub fn covers(&self) -> bool {
-        self.spec.hasher.rule.name.covers()
+        self.spec.hasher.rule.name.covers() || self.spec.hasher.rule.name == MatchRule::Ngram
     }
 
     /// The digests of keys that are to be stored, and the lengths of their entries.
     pub fn digests(&self, keys: Keys<'_>) -> Result<(Vec<Digest>, u64)> {
         let hasher = self.hasher();
+        hasher.rule.name.expect_whole_keys("hash a text into one key")?;
         with_slice!(keys, |keys| {
             let lengths = hasher.check_all(keys)?;
             Ok((keys.iter().map(|key| hasher.digest(key.as_key())).collect(), lengths.0))
@@ -294,7 +296,9 @@ impl ShardedSpec {
                 (_, Some(last)) => bloom::growth::next_shape(&spec, before.len(), &last.shape),
             },
         };
-        shape.map(|shape| Layer { role, shape }).ok_or(Error::Full { capacity: spec.capacity })
+        shape
+            .map(|shape| Layer { role, shape })
+            .ok_or(Error::Full { capacity: spec.capacity_in_keys() })
     }
 
     /// Whether a shard may have these layers, in this order.

@@ -158,7 +158,7 @@ fn confirming_against_the_list_leaves_only_true_matches() {
 
 fn every_rule() -> Vec<Options> {
     let first = [MatchRule::Url, MatchRule::Domain, MatchRule::Phrase];
-    (MatchRule::ALL.iter().map(|&rule| options(rule)))
+    (MatchRule::ALL.iter().filter(|rule| !rule.has_features()).map(|&rule| options(rule)))
         .chain(first.map(|rule| options(rule).match_version(1)))
         .chain([options(MatchRule::Domain).url_hosts(), options(MatchRule::Phrase).loose()])
         .collect()

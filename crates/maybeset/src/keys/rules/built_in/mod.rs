@@ -1,7 +1,7 @@
 //! The rules themselves, which need Unicode's tables.
 //!
 //! `text` and `phrase` are built on `fold` and `words`, `crawl` on `url`, and `domain` and `prefix` on
-//! `host` and `search`.
+//! `host` and `search`. `near` and `ngram` are built on `tokens`.
 
 mod crawl;
 mod defang;
@@ -10,19 +10,24 @@ mod escapes;
 mod fold;
 mod host;
 mod loose;
+mod near;
+mod ngram;
 mod phrase;
 mod prefix;
 mod search;
 mod text;
+mod tokens;
 mod unspaced;
 mod url;
 mod words;
+
+use std::ops::Range;
 
 pub use defang::refanged;
 
 use escapes::{Escapes, Unescaped};
 
-use super::{Lengths, Place, Rule};
+use super::{Feature, Lengths, Place, Rule};
 use crate::types::MatchRule;
 
 /// A URL in the query of another is escaped once more, and a mail gateway or a log may add a further level.
@@ -34,6 +39,9 @@ pub(crate) struct Scratch {
     text: Vec<u8>,
     path: prefix::Path,
     words: [words::Words; 2],
+    tokens: tokens::Tokens,
+    sums: ngram::Sums,
+    signature: near::Signature,
 }
 
 impl Rule {
@@ -139,6 +147,36 @@ impl Rule {
             _ => Escapes::All,
         };
         Unescaped::of(key, escapes)
+    }
+
+    /// Visits the features that are stored for a text. Given the lengths that are `held`, it visits those that a
+    /// lookup tries. Their spans are valid only `with_spans`.
+    #[inline(always)]
+    pub(crate) fn features(
+        self,
+        text: &[u8],
+        (seed, held): (u64, Option<Lengths>),
+        with_spans: bool,
+        Scratch { tokens, sums, signature, .. }: &mut Scratch,
+        mut visit: impl FnMut(Feature, Range<usize>),
+    ) {
+        match with_spans && self.name == MatchRule::Ngram {
+            true => tokens.cut::<true>(text, seed),
+            false => tokens.cut::<false>(text, seed),
+        }
+        if self.name == MatchRule::Near {
+            let sizes = (self.longest.into(), self.minima());
+            let visit = |band| visit(band, 0..text.len());
+            return signature.each_band(&tokens.hashes, sizes, sums, visit);
+        }
+        let own = Lengths::of(tokens.hashes.len().min(self.longest.into()) as u8);
+        // An overlap is a share of the text's own n-grams.
+        ngram::each_run(
+            tokens,
+            held.filter(|_| self.share().is_none()).unwrap_or(own),
+            sums,
+            visit,
+        );
     }
 
     /// The offset before which no text that may follow can start or undo a match. `longest` is the

@@ -24,10 +24,9 @@ use crate::backend::{AsBackend, Backend, ClaimId, Claimed, Claims, Holder};
 use crate::batch::flags::positions;
 use crate::files::Access;
 use crate::keys::{Digest, Key, Keys, with_slice};
-use crate::kinds::Engine;
-use crate::kinds::engine::STRIP;
+use crate::kinds::engine::{Mode, STRIP};
+use crate::kinds::{Engine, texts};
 use crate::places::claim_table::{Deadline, decide, generation};
-use crate::places::memory;
 use crate::store::header::HeaderWord;
 use crate::sys::{PerProcess, uptime};
 use crate::types::{Change, Code, Error, Result, Stopped};
@@ -109,7 +108,7 @@ impl FilterFile {
     fn follow(&self, book: &mut Book, mapped: &Mapped) -> Result<bool> {
         let store = mapped.filter.store();
         self.claims.is_following.store(true, Relaxed);
-        let has_all = book.follow(&self.absolute, mapped.id, store.spec().rate);
+        let has_all = book.follow(&self.absolute, mapped.id, store.spec().probe_rate());
         let has_all = has_all.map_err(Error::io(READ, &self.absolute))?;
         store.header().set(HeaderWord::Claimed, (!has_all || !book.is_empty()).into());
         Ok(has_all)
@@ -162,11 +161,43 @@ impl FilterFile {
         })
     }
 
+    /// Inserts texts under a rule with features. Those that are claimed vote as if they were stored.
+    pub(super) fn insert_texts<K: Key>(
+        &self,
+        mapped: &Mapped,
+        keys: &[K],
+        (new, mode): (&mut [bool], Mode),
+    ) -> Result<(), Stopped> {
+        texts::put(&mapped.filter, keys, (new, mode), &mut |digests, are_held| {
+            let mut are_free = Vec::from_iter(are_held.iter().map(|is_held| !is_held));
+            self.unflag_claimed(mapped, &mut are_free, |index| digests[index])?;
+            are_held.iter_mut().zip(are_free).for_each(|(is_held, is_free)| *is_held = !is_free);
+            Ok(())
+        })
+    }
+
+    /// Whether each key is neither stored nor claimed, and the digests that those need. It stores nothing.
+    pub(super) fn find_unclaimed(
+        &self,
+        mapped: &Mapped,
+        keys: Keys<'_>,
+    ) -> Result<(Vec<bool>, Vec<Digest>)> {
+        let (mut answers, now) = (vec![Claimed::Seen; keys.len()], generation(&mapped.filter));
+        let digests = decide((&mapped.filter, None), keys, &mut answers, |digests, found| {
+            match may_have_claims(mapped) {
+                true => self.claims.with_book(|book| book.find(digests, (None, now), found)),
+                false => Ok(()),
+            }
+        })?;
+        let new = answers.iter().map(|&answer| answer == Claimed::New).collect();
+        Ok((new, digests.into_iter().map(Digest::from_u128).collect()))
+    }
+
     fn claim_absent(
         &self,
         (book, mapped): (&mut Book, &Mapped),
         (id, deadline): (ClaimId, Deadline),
-        absent: (&[Digest], &[bool]),
+        keys: Keys<'_>,
         answers: &mut [Claimed],
     ) -> Result<()> {
         let (store, failed) = (mapped.filter.store(), Error::io(KEEP, &self.absolute));
@@ -183,18 +214,20 @@ impl FilterFile {
         let find = |digests: &[u128], found: &mut dyn FnMut(_, _)| {
             book.find(digests, (Some(id.holder), generation), found)
         };
-        let new = decide(id.holder, absent, answers, find)?;
+        let new = decide((&mapped.filter, Some(id.holder)), keys, answers, find)?;
+        // A blank text is new, and has no digest.
+        let is_any_new = answers.contains(&Claimed::New);
         mapped.expect_same_filter()?;
         // A file that has just taken the place of another does not know of this handle's claims.
-        if !new.is_empty() || book.has_own_claims() {
+        if is_any_new || book.has_own_claims() {
             store.header().set(HeaderWord::Claimed, 1);
         }
-        if new.is_empty() {
+        if !is_any_new {
             return Ok(());
         }
         let made = Made { generation, hasher: *store.hasher(), lengths: store.header().lengths() };
         let own = book.own_to_add(&self.absolute, mapped.id).map_err(&failed)?;
-        own.add((id, deadline), new, made, store.spec().rate).map_err(&failed)
+        own.add((id, deadline), new, made, store.spec().probe_rate()).map_err(&failed)
     }
 
     /// Ends a claim, and gives its digests unless it had ended already.
@@ -257,12 +290,9 @@ impl Claims for FilterFile {
         act: &mut dyn FnMut(&[Claimed]),
     ) -> Result<()> {
         self.take_turn_to_insert(|mapped| {
-            let (digests, absent) = with_slice!(keys, |keys| {
-                mapped.check_for_change(keys)?;
-                memory::find_new(&mapped.filter, keys)?
-            });
-            let (id, absent) = ((id, deadline_after(lease)), (&digests[..], &absent[..]));
-            self.claims.with_book(|book| self.claim_absent((book, mapped), id, absent, answers))?;
+            with_slice!(keys, |keys| mapped.check_for_change(keys))?;
+            let id = (id, deadline_after(lease));
+            self.claims.with_book(|book| self.claim_absent((book, mapped), id, keys, answers))?;
             act(answers);
             Ok(((), false))
         })
