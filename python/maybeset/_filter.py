@@ -23,6 +23,9 @@ class Info:
     exceptions_id: int | None
     phrase_length: int | None
     longest_phrase: int | None
+    ngram: int | None
+    similarity: float | None
+    overlap: float | None
     loose: bool | None
     url_hosts: bool | None
     drop_params: list[str] | None
@@ -83,12 +86,15 @@ class Filter(_native.Container):
 
     keys: "bytes" (the default), or "int" for integers of 64 bits, which is faster for those.
     match: how keys are compared: "exact" (the default), "text", "url", "crawl", "domain",
-        "url-prefix" or "phrase". Under "phrase" the rate holds for each word of a text, and the
-        default rate is 1e-12.
+        "url-prefix", "phrase", "near" or "ngram". Under "phrase" the rate holds for each word of a
+        text, and the default rate is 1e-12. Under "ngram" the capacity counts n-grams.
     match_version: the version of that rule, to merge with an older filter.
     allow: the exceptions, whose matches are never reported.
     phrase_length: for "phrase", the most words in an entry. The default is 16.
     loose: for "phrase", also ignore symbols, accents, look-alikes and the form of Chinese.
+    ngram: for "near" and "ngram", the words in an n-gram. The defaults are 5 and 13.
+    similarity: for "near", how alike two texts must be, from 0.5 to 0.99. The default is 0.8.
+    overlap: for "ngram", the share of a text's n-grams that must be held. By default one is enough.
     url_hosts: for "domain", take a URL or a mail address as an entry for its whole host.
     drop_params: for "crawl", further parameters to drop from queries.
     seed: the seed of the fast hash. The default is 0.
@@ -123,7 +129,9 @@ class Filter(_native.Container):
                 break
             classes.extend(candidate.__subclasses__())
         else:
-            raise ValueError(f"{name}: holds a filter of the kind {opened.kind}, which is no {cls.__name__}")
+            raise ValueError(
+                f"{name}: holds a filter of the kind {opened.kind}, which is no {cls.__name__}"
+            )
         if opened.may_have_lost_writes:
             warn_of_lost_writes(name, 3)
         result = candidate._wrap(opened)

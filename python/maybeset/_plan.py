@@ -48,6 +48,8 @@ def plan(
     match: MatchRule | None = None,
     phrase_length: int | None = None,
     loose: bool = False,
+    ngram: int | None = None,
+    overlap: float | None = None,
     counter_bits: Literal[4, 8] | None = None,
     deletes: bool = False,
     unknown_count: bool = False,
@@ -79,6 +81,8 @@ def plan(
         match=match,
         phrase_length=phrase_length,
         loose=loose or None,
+        ngram=ngram,
+        overlap=overlap,
         counter_bits=counter_bits,
     )
     return Plan(**_planned(**request).fields(), _request=request)

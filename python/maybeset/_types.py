@@ -32,7 +32,9 @@ Format: TypeAlias = Literal[
     "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"
 ]
 KeyType: TypeAlias = Literal["bytes", "int"]
-MatchRule: TypeAlias = Literal["exact", "text", "url", "crawl", "domain", "url-prefix", "phrase"]
+MatchRule: TypeAlias = Literal[
+    "exact", "text", "url", "crawl", "domain", "url-prefix", "phrase", "near", "ngram"
+]
 WhenFull: TypeAlias = Literal["grow", "refuse", "overfill"]
 
 
@@ -44,6 +46,9 @@ class Options(TypedDict, total=False):
     match_version: int
     allow: Keys
     phrase_length: int
+    ngram: int
+    similarity: float
+    overlap: float
     loose: bool
     url_hosts: bool
     drop_params: Iterable[str]
