@@ -11,6 +11,8 @@ CRATES = sorted((Path(__file__).parents[2] / "crates").glob("*/src"))
 
 def code(path):
     """A file without its comments and its unit tests."""
+    if path.name == "tests.rs":
+        return ""
     return re.sub(r"//.*", "", path.read_text().split("#[cfg(test)]\nmod tests")[0])
 
 

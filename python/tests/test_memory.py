@@ -6,7 +6,7 @@ BATCHES = {
     "integers": "f.add_many(itertools.count())",
     "strings": "f.add_many(map(str, itertools.count()))",
     "long strings": "f.add_many(itertools.repeat('x' * 10**6))",
-    "one huge key": "f.update([huge])",
+    "one huge key": "f.update(iter([huge]))",
     "lookups": "f.contains_many(itertools.repeat(1))",
     "a list of answers": "f.contains_many(itertools.repeat(1, 20_000_000))",
     "counts": "maybeset.CountingFilter(10).count_many(itertools.repeat(1))",

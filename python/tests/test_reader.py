@@ -146,7 +146,8 @@ def test_a_pipe_gives_keys_as_they_come_and_a_signal_ends_the_wait(python):
 def test_a_refused_blocklist_stores_nothing(tmp_path: Path) -> None:
     (tmp_path / "page").write_text("a.example\n<html>\n<p>Not found</p>\n</html>\n")
     hosts = maybeset.BloomFilter(100, match="domain")
-    with pytest.raises(ValueError, match=r"most of the list.*no key was taken"):
+    refusal = pytest.raises(ValueError, match=r"most of the list.*no key was taken")
+    with pytest.warns(InputWarning, match="HTML"), refusal:
         hosts.update(maybeset.read_keys(tmp_path / "page", match="domain"))
     assert "a.example" not in hosts
 

@@ -57,10 +57,11 @@ impl Planned {
     ) -> PyResult<Self> {
         let advice = needs.map(|wanted| wanted.needs()?.recommend(&settings.0).or_raise());
         let advice = advice.transpose()?;
-        let options = advice.as_ref().map_or(&settings.0, |advice| &advice.options);
-        let plan = match memory {
-            Some(bytes) => Plan::within(whole("memory", &bytes, "in bytes")?, options),
-            None => Plan::new(options),
+        let memory = memory.map(|bytes| whole("memory", &bytes, "in bytes")).transpose()?;
+        let plan = match (&advice, memory) {
+            (Some(advice), _) => advice.plan(memory),
+            (None, Some(bytes)) => Plan::within(bytes, &settings.0),
+            (None, None) => Plan::new(&settings.0),
         };
         Ok(Self { plan: plan.or_raise()?, reason: advice.map(|advice| advice.reason) })
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Plan;
 use crate::kinds::fuse;
 use crate::types::{Error, Kind, Options, Result};
 
@@ -34,6 +35,22 @@ pub struct Recommendation {
     pub reason: &'static str,
     /// The options that were given, with the kind, window and hash that the needs call for.
     pub options: Options,
+}
+
+/// The count at which a kind that grows is planned, if there is nothing else to go by.
+const GUESSED_KEYS: u64 = 1_000_000;
+
+impl Recommendation {
+    /// Plans the filter, in at most `memory` bytes if that is given.
+    pub fn plan(&self, memory: Option<u64>) -> Result<Plan> {
+        match memory {
+            Some(bytes) => Plan::within(bytes, &self.options),
+            None if self.options.capacity.is_none() && self.kind == Kind::Elastic => {
+                Plan::new(&self.options.clone().capacity(GUESSED_KEYS))
+            }
+            None => Plan::new(&self.options),
+        }
+    }
 }
 
 impl Needs {

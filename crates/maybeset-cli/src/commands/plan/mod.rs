@@ -12,9 +12,6 @@ use crate::output::Output;
 use crate::values;
 use report::Report;
 
-/// The count at which the kinds are compared, if none is given.
-const GUESSED_KEYS: u64 = 1_000_000;
-
 const EXAMPLES: &str = "\
 Give two of --capacity, --rate and --memory to get the third. One is enough if the rate may be 1e-6.
 
@@ -116,20 +113,18 @@ pub fn run(args: &Args) -> Result<()> {
         "give --capacity (a rough one will do) or --memory, or ask for a filter that grows with \
          --unknown-count"
     );
-    let plan = |options: &Options| {
+    let plan = |options: &Options, kind: Kind| {
         // The forecasts are for a filter in a file.
-        let options = options.clone().when_full(options.kind.unwrap_or_default().when_full());
-        match args.memory {
-            Some(bytes) => Plan::within(bytes, &options),
-            None => Plan::new(&options),
-        }
+        let mut advice = advice.clone();
+        (advice.kind, advice.options) =
+            (kind, options.clone().kind(kind).when_full(kind.when_full()));
+        advice.plan(args.memory)
     };
-    let sized = |options: Options| match (args.capacity, args.memory) {
-        (None, None) => options.capacity(GUESSED_KEYS),
-        _ => options,
-    };
-    let (chosen, options) = (plan(&sized(advice.options))?, sized(options));
-    let kinds = Kind::ALL.iter().map(|&kind| (kind, plan(&options.clone().kind(kind)))).collect();
+    let chosen = plan(&advice.options, advice.kind)?;
+    // The other kinds are compared at the count that a growing one starts with.
+    let options =
+        if args.memory.is_none() { options.capacity(chosen.expected_keys) } else { options };
+    let kinds = Kind::ALL.iter().map(|&kind| (kind, plan(&options, kind))).collect();
     let report = Report { command: command(args, &chosen), reason: advice.reason, chosen, kinds };
     Output::standard()?.text(if args.json { format!("{}\n", report.json()) } else { report.text() })
 }
