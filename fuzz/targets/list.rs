@@ -8,7 +8,7 @@ use maybeset::prelude::*;
 use tempfile::TempDir;
 
 /// The filter, and the flags. `build` reads lists in a way of its own.
-const CALLS: [&str; 21] = [
+const CALLS: [&str; 23] = [
     "check exact",
     "check exact -z --encoding latin1",
     "check int --bad-records pass",

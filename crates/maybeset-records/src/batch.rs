@@ -14,7 +14,6 @@ use crate::message::{Message, Note, Result, Tally};
 use crate::options::BadRecords;
 use crate::parquet::Projection;
 use crate::parquet::reference::{self, Change};
-use crate::reader::Unparsed;
 use crate::text::Contents;
 use crate::units::{Unit, Whole};
 use crate::value::{Origin, Value};
@@ -40,7 +39,8 @@ pub struct Batch {
     pub(crate) block: Contents,
     /// Room for the search for endings.
     pub(crate) ends: Vec<u32>,
-    pub(crate) unparsed: Unparsed,
+    /// What is left of its reading, for any thread to do.
+    pub(crate) unparsed: Vec<Step>,
     /// The bytes in the buffer of each record that has a key, with its ending.
     pub(crate) records: Vec<Range<u32>>,
     /// One for each record, unless the records are plain lines and so their own keys.
@@ -87,6 +87,8 @@ pub struct Batch {
     /// What the user should be told if no key of the whole input is found.
     pub hint: Option<Message>,
 }
+
+type Step = Box<dyn FnOnce(&mut Batch) + Send + Sync>;
 
 /// What was extracted from a record.
 pub(crate) struct Extract {

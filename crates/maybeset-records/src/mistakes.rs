@@ -1,12 +1,10 @@
 //! Sources that are not the lines they are taken for. Any bytes can be cut into lines, so each of these
 //! would give keys that match nothing.
 
-use maybeset::MatchRule;
-
 use crate::advice;
 use crate::json_constants::standard_json;
 use crate::marks::{Mark, UNMARKED};
-use crate::message::Message;
+use crate::message::{Message, Result};
 
 pub const ONE_OBJECT: &str = "it is one JSON object, not a list; pick out its array with `jq`";
 
@@ -27,28 +25,52 @@ pub fn unmarked(name: &str, text: &[u8]) -> Option<Message> {
     str::from_utf8(text).is_err().then(|| unreadable(*mark))
 }
 
-/// A complaint, if a source starts as UTF-16 without a mark does.
+/// A complaint, if a source starts as UTF-16 without a mark does: with ASCII between NULs, or with line feeds
+/// that all have a NUL for their other half. UTF-32 has those too.
 pub fn unnamed_utf_16(text: &[u8]) -> Option<Message> {
-    let is_wide = |pair: &[u8]| (pair[0] == 0) != (pair[1] == 0);
-    (text.get(..6)?.chunks(2).all(is_wide))
+    let pairs = text[..text.len().min(2048)].as_chunks::<2>().0;
+    let is_wide = |pair: &[u8; 2]| (pair[0] == 0) != (pair[1] == 0);
+    // A letter may have the byte of a line feed too, as 上 has.
+    let has_wide_endings = |ending: &[u8; 2]| {
+        let wide = pairs.iter().filter(|&pair| pair == ending).count();
+        let narrow = pairs.iter().filter(|&pair| pair != ending && pair.contains(&b'\n')).count();
+        wide >= 2 && wide > narrow
+    };
+    (pairs.get(..3)?.iter().all(is_wide) || [b"\n\0", b"\0\n"].into_iter().any(has_wide_endings))
         .then(|| Message::new("it looks like UTF-16").advise(advice::UTF_16).advise(advice::BYTES))
 }
 
-/// A warning, if the first lines of a source are not the UTF-8 that the rule reads.
-pub fn unnamed_encoding(text: &[u8], rule: MatchRule) -> Option<Message> {
-    let missed = if rule == MatchRule::Phrase { "phrases" } else { "matches" };
-    ((rule == MatchRule::Phrase || rule.has_features()) && str::from_utf8(text).is_err()).then(
-        || {
-            Message::new(format!("it is not UTF-8, so {missed} may be missed"))
-                .advise(advice::ENCODING)
-        },
-    )
+/// How a source spells what is not ASCII, for a rule that reads UTF-8.
+#[derive(Default)]
+pub struct Spellings {
+    valid: usize,
+    invalid: usize,
 }
 
-/// Whether a text is in another encoding than UTF-8, and does not merely have some stray bytes.
-pub fn is_in_other_encoding(text: &[u8]) -> bool {
-    let invalid: usize = text.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
-    invalid >= (text.len() / 16).max(4)
+impl Spellings {
+    /// The characters beyond ASCII, or the attempts at one, that decide a source's encoding.
+    const SAMPLE: usize = 64;
+
+    /// Takes the next whole lines. It fails once most of the sample is not UTF-8, unless `takes_any_bytes`, and
+    /// gives a warning for the first stray byte.
+    pub fn check(&mut self, text: &[u8], takes_any_bytes: bool) -> Result<Option<Message>> {
+        let has_warned = self.invalid > 0;
+        let is_open = |this: &Self| !takes_any_bytes && this.valid + this.invalid < Self::SAMPLE;
+        if text.is_ascii() || !is_open(self) && (has_warned || str::from_utf8(text).is_ok()) {
+            return Ok(None);
+        }
+        let message =
+            || Message::new("it is not UTF-8, so matches may be missed").advise(advice::ENCODING);
+        for chunk in text.utf8_chunks() {
+            self.valid += chunk.valid().chars().filter(|char| !char.is_ascii()).count();
+            let decides = is_open(self);
+            self.invalid += usize::from(!chunk.invalid().is_empty());
+            if decides && self.invalid >= 4 && self.invalid > self.valid {
+                return Err(message().advise(advice::BYTES));
+            }
+        }
+        Ok((!has_warned && self.invalid > 0).then(message))
+    }
 }
 
 /// A complaint, if a list that is named as JSON, and is no array, is not JSON Lines either.

@@ -16,7 +16,6 @@ use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::shape::{self, Shape};
 use crate::summary::Summary;
 use crate::text::{HEADROOM, Layout, Text};
-use crate::units::Units;
 use crate::{advice, binary, marks, mistakes};
 
 /// The stages that one source goes through.
@@ -25,39 +24,23 @@ struct Source {
     has_ended: bool,
     start: binary::Start,
     lines: Lines,
+    spellings: Option<mistakes::Spellings>,
     fields: Option<Fields>,
     shape: Option<Shape>,
     list: Option<List>,
-}
-
-/// The part of a batch's reading that does not depend on the batches around it.
-#[derive(Default)]
-pub(crate) struct Unparsed {
-    fields: Option<Fields>,
-    /// If the empty keys are to be dropped, whether the spaces at the ends of the others are counted.
-    drops_empty_keys: Option<bool>,
-    units: Option<Units>,
-    /// The source ends too soon after this batch.
-    error: Option<Message>,
 }
 
 impl Batch {
     /// Finds the records and keys of a batch that has been [admitted](Reader::admit). Batches may be parsed in any
     /// order. After using the records, call [`take_error`](Self::take_error).
     pub fn parse(&mut self) {
-        let Unparsed { fields, drops_empty_keys, units, error } =
-            std::mem::take(&mut self.unparsed);
-        if let Some(mut fields) = fields {
-            fields.read(self, &mut None);
-        }
-        if let Some(minds_spaces) = drops_empty_keys {
-            self.drop_empty_keys(minds_spaces);
-        }
-        if let Some(units) = units {
-            self.cut_into(units);
-        }
-        self.error = self.error.take().or(error);
+        std::mem::take(&mut self.unparsed).into_iter().for_each(|step| step(self));
         self.set_view(0..self.record_count());
+    }
+
+    /// Leaves a step to [`Self::parse`], as it does not depend on the batches around this one.
+    fn defer(&mut self, step: impl FnOnce(&mut Self) + Send + Sync + 'static) {
+        self.unparsed.push(Box::new(step));
     }
 }
 
@@ -139,7 +122,9 @@ impl Reader {
         let is_unknown = is_list && texts == Texts::Lines && !options.wants_fields();
         let shape = Shape::for_filter(&self.filter).filter(|_| is_unknown);
         let (start, lines) = (binary::Start::default(), Lines::new());
-        Ok(Source { layout, has_ended: false, start, lines, fields, shape, list })
+        let reads_letters = self.rule() == MatchRule::Phrase || self.rule().has_features();
+        let spellings = (reads_letters && layout.projection.is_none()).then(Default::default);
+        Ok(Source { layout, has_ended: false, start, lines, spellings, fields, shape, list })
     }
 
     /// Keeps the next batches to about this size, unless a line is longer. The most is 256 KiB.
@@ -194,7 +179,8 @@ impl Reader {
         let fields = source.fields.as_ref().filter(|_| batch.block.is_last);
         match fields.and_then(|fields| fields.finish(&batch.source).err()) {
             Some(error) if !has_lines => return Err(error),
-            error => batch.unparsed.error = error,
+            Some(error) => batch.defer(|batch| batch.error = batch.error.take().or(Some(error))),
+            None => {}
         }
         Ok(has_lines)
     }
@@ -203,7 +189,6 @@ impl Reader {
         batch.is_array = source.layout.format == Some(Format::Json);
         batch.projection.clone_from(&source.layout.projection);
         batch.marking.clone_from(&self.marking);
-        batch.unparsed.units = self.options.units;
         batch.is_blocklist = matches!(source.list, Some(List::Hosts(_)));
         // Few blocklists are free of lines that name no host.
         batch.bad_records =
@@ -216,11 +201,18 @@ impl Reader {
         {
             self.check_start(source, batch).map_err(|error| error.within(&batch.source))?;
         }
+        if let Some(spellings) = &mut source.spellings {
+            let takes_any_bytes = self.options.format == Some(Format::Lines);
+            let warning = spellings.check(batch.whole_text(), takes_any_bytes);
+            let within = |message: Message| message.within(&batch.source);
+            let warning = warning.map_err(within)?.map(within);
+            batch.notes.extend(warning.map(Note::Warning));
+        }
         if let Some(fields) = &mut source.fields {
             let needs_keys = is_first || source.shape.is_some() || source.list.is_some();
             match if needs_keys { None } else { fields.fork(batch) } {
                 None => fields.read(batch, &mut self.printed_header),
-                fork => batch.unparsed.fields = fork,
+                Some(mut fork) => batch.defer(move |batch| fork.read(batch, &mut None)),
             }
         }
         batch.set_view(0..batch.record_count());
@@ -232,9 +224,15 @@ impl Reader {
         }
         match (&mut source.list, self.purpose) {
             (Some(list), _) => list.read(batch),
-            (None, Purpose::List) => batch.unparsed.drops_empty_keys = Some(self.minds_spaces()),
+            (None, Purpose::List) => {
+                let minds_spaces = self.minds_spaces();
+                batch.defer(move |batch| batch.drop_empty_keys(minds_spaces));
+            }
             (None, Purpose::Lookup { .. }) if is_first => batch.hint = self.hint(source, batch),
             (None, _) => {}
+        }
+        if let Some(units) = self.options.units {
+            batch.defer(move |batch| batch.cut_into(units));
         }
         Ok(())
     }
@@ -269,12 +267,6 @@ impl Reader {
             && let Some(message) = mistakes::not_json_lines(text)
         {
             return Err(message);
-        }
-        if let Some(message) = mistakes::unnamed_encoding(text, self.rule()) {
-            if self.options.format != Some(Format::Lines) && mistakes::is_in_other_encoding(text) {
-                return Err(message.advise(advice::BYTES));
-            }
-            batch.notes.push(Note::Warning(message.within(&batch.source)));
         }
         if self.options.format != Some(Format::Lines)
             && source.lines.lacks_last_ending()

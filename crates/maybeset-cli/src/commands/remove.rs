@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use maybeset::{Ability, Change, Code, Keys, Query, Removal};
+use maybeset::{Ability, Change, Code, Keys, Kind, Query, Removal};
 
 use crate::flushing::Flusher;
 use crate::input::{Batch, Outcome, Purpose, Reading, with_keys};
@@ -43,6 +43,7 @@ pub fn run(args: &Args) -> Result<()> {
     naming(&args.filter, filter.require(Ability::Remove))?;
     let (mut absent, mut first_absent, mut reached) = (0, None, Reached::default());
     let (mut removal, covers) = (Removal::new(&filter)?, filter.info()?.needs_text());
+    let (counts_copies, mut left) = (filter.info()?.kind == Kind::Elastic, 0);
     let mut remove = |batch: &Batch| -> Result<()> {
         if batch.is_empty() {
             return Ok(());
@@ -62,6 +63,11 @@ pub fn run(args: &Args) -> Result<()> {
             false => error,
         })?;
         absent += removed.iter().filter(|&&removed| !removed).count();
+        if counts_copies {
+            let found = with_lookup_keys(batch, covers, |keys| filter.find(keys))?;
+            left +=
+                found.iter().zip(&removed).filter(|&(&found, &removed)| found && removed).count();
+        }
         if first_absent.is_none() {
             first_absent = removed.iter().position(|removed| !removed).map(|at| batch.place(at));
         }
@@ -81,6 +87,12 @@ pub fn run(args: &Args) -> Result<()> {
              is still reported"
         ));
     }
+    if left > 0 {
+        say(format_args!(
+            "warning: {left} of the keys were still reported after their removal; a key that was \
+             added several times must be removed as often"
+        ));
+    }
     if let Some(place) = first_absent {
         say(format_args!(
             "warning: {absent} of the keys were not in the filter, the first at {place}"
@@ -91,11 +103,14 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn remove_with_care(removal: &mut Removal, batch: &Batch, covers: bool) -> Outcome {
     let mut answers = vec![false; batch.len()];
-    let remove = |keys: Keys<'_>| removal.remove(keys, &mut answers);
-    // A lookup under a rule that covers needs the text.
-    let result = match covers {
-        true => Keys::with(&batch.texts().collect::<Vec<_>>(), remove),
-        false => with_keys(batch, remove),
-    };
+    let result = with_lookup_keys(batch, covers, |keys| removal.remove(keys, &mut answers));
     Outcome { answers, stopped: result.err() }
+}
+
+/// A lookup under a rule that `covers` needs the text.
+fn with_lookup_keys<T>(batch: &Batch, covers: bool, use_keys: impl FnOnce(Keys<'_>) -> T) -> T {
+    match covers {
+        true => Keys::with(&batch.texts().collect::<Vec<_>>(), use_keys),
+        false => with_keys(batch, use_keys),
+    }
 }

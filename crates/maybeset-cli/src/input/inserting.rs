@@ -193,6 +193,8 @@ impl Input<'_> {
         let runs = match self.threads {
             _ if self.leaves_work => 0,
             1 => 1,
+            // The answers of this kind do not depend on the order among its parts, but its bytes do.
+            _ if info.kind == Kind::Elastic && how == Change::Insert => 1,
             threads => {
                 (RUNS_PER_THREAD * threads).next_power_of_two().min(MAX_RUNS).min(backend.parts())
             }

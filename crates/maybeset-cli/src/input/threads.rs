@@ -3,6 +3,11 @@
 use std::num::NonZero;
 
 use super::flags::HEADING;
+use crate::sys;
+
+/// The allocator reserves 64 MiB of addresses for each thread, and twice that at first. Where a scheduler limits
+/// the addresses, most of them must be left for the filter.
+const ADDRESSES_PER_THREAD: u64 = 256 << 20;
 
 #[derive(clap::Args, Default)]
 pub struct Threads {
@@ -16,6 +21,7 @@ pub struct Threads {
 impl Threads {
     pub fn count(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        self.threads.map_or_else(cores, usize::from)
+        let room = sys::address_space() / ADDRESSES_PER_THREAD;
+        self.threads.map_or_else(cores, usize::from).min(room.max(1) as usize)
     }
 }

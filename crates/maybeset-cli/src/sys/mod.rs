@@ -10,8 +10,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::process::{Resource, getrlimit};
 
 pub const NULL_DEVICE: &str = "/dev/null";
+
+/// The bytes that the process may map, which `ulimit -v` limits.
+pub fn address_space() -> u64 {
+    getrlimit(Resource::As).current.unwrap_or(u64::MAX)
+}
 
 /// Standard input or output as a file, without the standard library's buffer.
 pub fn unbuffered(stream: impl AsFd) -> io::Result<File> {

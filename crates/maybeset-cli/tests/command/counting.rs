@@ -37,3 +37,14 @@ fn counts_are_refused_where_there_are_none_to_print() {
         sandbox.run(&format!("check --counts {flag} f.mbs")).fails(&["cannot be used with"]);
     }
 }
+
+#[test]
+fn remove_says_that_a_key_has_further_copies() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .feed("build f.mbs --kind elastic --match domain", "a.test\nA.test\nb.test\n")
+        .succeeds();
+    sandbox.feed("remove f.mbs", "a.test\nb.test\n").exits(0).says(&["1 of the keys were still"]);
+    sandbox.feed("remove f.mbs", "a.test\n").exits(0).is_quiet();
+    sandbox.feed("check f.mbs", "a.test\nb.test\n").exits(1);
+}

@@ -25,6 +25,19 @@ fn text_in_an_encoding_that_was_not_named() {
     for command in ["dedup", "build new.mbs", "check f.mbs"] {
         sandbox.feed(command, "a\0n\0n\0\n\0").fails(&["UTF-16", "--encoding"]).prints("");
     }
+    let (french, ascii) =
+        (b"un caf\xe9 noir, ce matin, avant de partir\n".repeat(9), "a\n".repeat(200_000));
+    for text in [french, [ascii.as_bytes(), gbk].concat()] {
+        sandbox.feed("check f.mbs", text).fails(&["--encoding"]);
+    }
+    let late = [("张".repeat(99) + &ascii).as_bytes(), gbk].concat();
+    sandbox.feed("check f.mbs", late).exits(1).says(&["warning", "--encoding"]);
+    for text in ["Иван 1\nИван 2\n", "上海\n张三\n李四\n"] {
+        for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let wide = Vec::from_iter(text.encode_utf16().flat_map(bytes));
+            sandbox.feed("build new.mbs", wide).fails(&["UTF-16", "--encoding"]);
+        }
+    }
     sandbox.feed("dedup --input lines", "a\0n\0n\0\n").succeeds().prints("a\0n\0n\0\n");
 }
 

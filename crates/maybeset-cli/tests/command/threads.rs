@@ -150,7 +150,7 @@ fn compressed_files_come_out_in_order_up_to_a_damaged_one() {
 fn build_writes_the_same_bytes() {
     let sandbox = Sandbox::new();
     sandbox.bash("(seq 400000; seq 1 7 400000) > list").succeeds();
-    for kind in ["bloom", "classic", "scalable", "counting", "cuckoo", "static"] {
+    for kind in ["bloom", "classic", "scalable", "counting", "cuckoo", "static", "elastic"] {
         on_any_threads(&sandbox, &format!("build made --kind {kind} list")).succeeds();
         sandbox.run("check -vc made list").prints("0\n");
     }
@@ -195,6 +195,12 @@ fn standard_input_from_a_file_is_read_from_its_position_to_its_end() {
     let sandbox = Sandbox::new();
     sandbox.write("list", format!("title\n{}", urls(0..30_000)));
     sandbox.bash("(read title; maybeset dedup - -; cat) < list").succeeds().prints(urls(0..30_000));
+}
+
+#[test]
+fn fewer_threads_are_used_where_the_addresses_are_limited() {
+    let script = "seq 1500000 > list; ulimit -v 500000; maybeset dedup --threads 200 list | wc -l";
+    Sandbox::new().bash(script).succeeds().prints("1500000\n");
 }
 
 #[test]

@@ -149,6 +149,12 @@ impl Folder {
         Ok((Quota { limits, others }, own.unwrap_or(0)))
     }
 
+    /// The size that this filter may reach, as the others are now.
+    pub(super) fn most_bytes(&self, name: &Name) -> Result<u64> {
+        let (Quota { limits, others }, _) = self.quota(name, *lock(&self.reserved))?;
+        Ok(limits.filter_bytes.min(limits.total_bytes.saturating_sub(others)))
+    }
+
     /// Sets aside what this filter needs in order to have `bytes` in all, if the limits allow it.
     pub(super) fn reserve(&self, name: &Name, bytes: u64) -> Result<Reservation<'_>> {
         let mut reserved = lock(&self.reserved);

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use maybeset::integration::{GuardStatus, Guarding};
 use maybeset::prelude::*;
 use maybeset::{
-    Ability, Change, Code, Handle, Hasher, Key, Keys, Matches, Removal, Snapshot, Stopped,
+    Ability, Change, Code, Handle, Hasher, Key, Keys, Kind, Matches, Removal, Snapshot, Stopped,
 };
 use serde_json::json;
 
@@ -148,9 +148,12 @@ impl Writer<'_> {
         if keys == 0 {
             return Ok(None);
         }
-        let bytes = self.file().snapshot()?.grown_bytes(keys)?;
-        let reserve = |bytes| self.folder.reserve(&self.guard.filter.name, bytes).map_err(no_room);
-        bytes.map(reserve).transpose()
+        let (snapshot, name) = (self.file().snapshot()?, &self.guard.filter.name);
+        if snapshot.info()?.kind == Kind::Elastic {
+            snapshot.limit_growth(self.folder.most_bytes(name)?);
+        }
+        let reserve = |bytes| self.folder.reserve(name, bytes).map_err(no_room);
+        snapshot.grown_bytes(keys)?.map(reserve).transpose()
     }
 
     /// Adds or removes keys. A batch that could make the filter outgrow a limit, were all its keys

@@ -24,6 +24,7 @@ pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 
 use chunks::Chunks;
 use header::{Header, HeaderWord};
@@ -58,6 +59,8 @@ pub struct Store {
     keeps_rate: bool,
     /// It is in memory and [overfills](Self::overfills), which can then change only through `&mut self`.
     is_fixed: bool,
+    /// The largest table that an `elastic` filter may move to.
+    pub(crate) most_bytes: AtomicU64,
     /// What messages call it.
     path: PathBuf,
     #[cfg(feature = "os")]
@@ -128,6 +131,7 @@ impl Store {
             header,
             layers,
             locks: Locks::new(0),
+            most_bytes: u64::MAX.into(),
             keeps_rate: backing.is_some(),
             is_fixed: false,
             backing,

@@ -85,7 +85,8 @@ options! {
          cannot change";
 
     /// The distinct keys to make room for, from 1 to 10^13. For `elastic` and `scalable` it is the room before
-    /// the first growth, and for `window` the keys in one window, both by default 1,000,000. A
+    /// the first growth, and for `window` the keys in one window, by default 5,000 for
+    /// the first and 1,000,000 for the others. A
     /// `static` filter takes none, and the other kinds need it. Under the `ngram` rule it counts n-grams.
     /// Under `near` it counts texts, and its default is 31,250.
     capacity(capacity): u64 = "capacity", Whole("1 to 10^13 keys"),

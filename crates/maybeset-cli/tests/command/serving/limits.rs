@@ -104,6 +104,23 @@ fn a_growing_filter_stops_at_the_limit_and_keeps_its_keys() {
 }
 
 #[test]
+fn repeated_keys_do_not_take_an_elastic_filter_past_the_limit() {
+    for limit in ["--max-filter-size", "--max-total-size"] {
+        let sandbox = Sandbox::new();
+        let server = Server::start(&sandbox, &format!("d {limit} 1MB"));
+        server.put("/filters/f", r#"{"kind": "elastic", "capacity": 100000}"#).is(201);
+        let add = || server.post("/filters/f/add", urls(0..40_000));
+        (0..5)
+            .map(|_| add())
+            .find(|reply| reply.status != 200)
+            .unwrap()
+            .refuses(409, "full", "limit");
+        assert!(sandbox.info("d/f.mbs")["bytes"].as_u64().unwrap() <= 1_000_000);
+        sandbox.assert_holds("d/f.mbs", &urls(0..40_000));
+    }
+}
+
+#[test]
 fn the_limit_counts_the_room_that_each_layer_gives_each_shard() {
     for (limit, kind) in [(5_000_000, r#""kind": "scalable""#), (12_000_000, r#""window": 86400"#)]
     {

@@ -4,6 +4,8 @@
 //! Every writer that arrives meanwhile helps. In a file they all move, the new layer is synced, and only
 //! then does it take them over. The old layer is not written to, so a kill or a power loss leaves it whole.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Elastic;
 use super::copy::copy_part;
 use super::layers::{self, ALL_PARTS, Home};
@@ -39,6 +41,11 @@ fn add_layer(store: &Store, demand: Demand, role: u64) -> Result<&Layer> {
         }
     }
     let layout = layout.ok_or(Error::Full { capacity: demand.capacity })?;
+    let (bytes, most) = (layout.shape().bytes, store.most_bytes.load(Relaxed));
+    if bytes > most {
+        let reason = format!("it would grow to {bytes} bytes, and its limit is {most}");
+        return Err(Error::refused(&store.path().to_string_lossy(), Code::Full, reason, None));
+    }
     let layer = store.add_layer(layout.shape(), role)?;
     store.advance_epoch();
     Ok(layer)

@@ -36,6 +36,12 @@ impl Snapshot {
     pub fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
         self.0.filter.grown_bytes(keys)
     }
+
+    /// Has this handle refuse keys that would take an `elastic` filter past a size. That kind also grows
+    /// for repeated keys, which [`grown_bytes`](Self::grown_bytes) cannot foresee.
+    pub fn limit_growth(&self, bytes: u64) {
+        self.0.filter.store().most_bytes.store(bytes, std::sync::atomic::Ordering::Relaxed);
+    }
 }
 
 impl Backend for Snapshot {
