@@ -1,7 +1,7 @@
 //! The answers that adding a batch would give, without adding it.
 
 use maybeset::prelude::*;
-use maybeset::{Error, Handle, Info, Keys};
+use maybeset::{Error, Handle, HashedTexts, Info, Keys};
 
 pub struct DryRun<'a> {
     filter: &'a Handle,
@@ -38,7 +38,11 @@ impl<'a> DryRun<'a> {
     }
 
     fn are_absent(&self, keys: Keys<'_>) -> Result<Vec<bool>, Error> {
-        let found = if self.info.needs_text() {
+        let found = if self.info.match_rule == MatchRule::Ngram {
+            let mut texts = HashedTexts::default();
+            texts.extend(&self.filter.hasher()?, keys.iter())?;
+            self.filter.find(Keys::Any(&Vec::from_iter(texts.keys())))?
+        } else if self.info.needs_text() && self.info.match_rule != MatchRule::Near {
             let mut entries = Vec::new();
             self.filter.hasher()?.hash_into(keys.iter(), &mut entries)?;
             for entry in &mut entries {
@@ -55,7 +59,8 @@ impl<'a> DryRun<'a> {
     fn options(&self) -> Options {
         let (mut options, rate) = (self.info.options().comparison(), self.info.rate);
         options.keyed = Some(self.info.seed.is_none());
-        options.capacity(self.expected_keys.max(1) as u64).rate((rate * 1e-3).clamp(1e-15, 1e-9))
+        let least = if self.info.match_rule == MatchRule::Ngram { 1e-12 } else { 1e-15 };
+        options.capacity(self.expected_keys.max(1) as u64).rate((rate * 1e-3).clamp(least, 1e-9))
     }
 }
 

@@ -41,6 +41,7 @@ on_every_backend! {
     one_of_the_callers_that_race_to_claim_wins,
     texts_vote_on_inserts_lookups_and_claims,
     one_of_the_near_copies_that_race_wins,
+    a_handle_follows_a_replacement_between_keys_and_texts,
     a_full_filter_says_how_far_the_batch_got,
     a_saved_copy_holds_every_key,
     a_guard_works_or_is_refused_by_name,
@@ -272,6 +273,17 @@ fn one_of_the_near_copies_that_race_wins(site: &Site) {
                 .map(|racer| racer.join().unwrap())
         });
         assert_eq!(wins.iter().sum::<usize>(), 60, "{filter:?}");
+    }
+}
+
+fn a_handle_follows_a_replacement_between_keys_and_texts(site: &Site) {
+    let Some(place) = site.place("swapped").filter(|_| site.format.is_none()) else { return };
+    let filter = place.open_or_create(&Options::new().capacity(100)).unwrap();
+    for rule in [MatchRule::Exact, MatchRule::Near, MatchRule::Exact] {
+        let empty = Filter::from_options(&Options::new().capacity(100).match_rule(rule));
+        place.put(&Handle::new(empty.unwrap()), true).unwrap();
+        let new = filter.insert_many(&["one two", "One, two"]).unwrap();
+        assert_eq!(new, [true, rule == MatchRule::Exact]);
     }
 }
 

@@ -9,7 +9,7 @@ use libm::{ceil, exp, log, sqrt};
 use super::model::{Budget, PART_BITS, PARTS};
 use crate::store::words::{LINE_WORDS, Line};
 use crate::store::{Shape, Spec};
-use crate::types::Forecast;
+use crate::types::{Forecast, MatchRule};
 
 /// The most bits of an address within its group, and of a remainder. With a count they fill one word.
 pub(super) const GROUP_BITS: u32 = 18;
@@ -70,6 +70,8 @@ impl Demand {
 /// would otherwise average more space than `scalable`.
 pub(super) fn next_capacity(spec: &Spec, capacity: u64) -> u64 {
     match capacity {
+        // A text takes 32 entries, so even a small filter of them must not be half empty.
+        250_000.. if spec.hasher.rule.name == MatchRule::Near => capacity + capacity / 5,
         ..1_000_000 => capacity * 4,
         1_000_000..4_000_000 => capacity * 2,
         _ if spec.probe_rate() > 1e-4 => capacity + capacity / 5,

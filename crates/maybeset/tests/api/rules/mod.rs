@@ -7,6 +7,7 @@ mod pins;
 mod rates;
 mod spans;
 mod spellings;
+mod texts;
 
 use std::time::Duration;
 
