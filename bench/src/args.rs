@@ -30,6 +30,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
 
+    /// Draw the near group's curves in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub curve: Option<PathBuf>,
+
     /// Runs of each command, and of each static build
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
     pub rounds: u64,
@@ -73,6 +77,8 @@ pub enum Group {
     Logs,
     /// The spans of phrases against aho-corasick and pyahocorasick
     Phrases,
+    /// The near and ngram rules against datasketch, rensa, dolma and exact similarities
+    Near,
     /// check on a DCSO filter against DCSO's own bloom check
     Foreign,
     /// The dedup groups on 100M short lines, and the memory for each distinct line

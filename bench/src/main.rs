@@ -59,6 +59,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Phrases) {
         groups::phrases::run(&args)?;
     }
+    if args.selects(Group::Near) {
+        groups::near::run(&args)?;
+    }
     if args.selects(Group::Foreign) {
         groups::foreign::run(&args)?;
     }

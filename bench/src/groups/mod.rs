@@ -9,6 +9,7 @@ pub mod filters;
 pub mod foreign;
 pub mod inputs;
 pub mod kinds;
+pub mod near;
 pub mod open;
 pub mod phrases;
 pub mod python;
