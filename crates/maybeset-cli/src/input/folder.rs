@@ -9,7 +9,7 @@ use maybeset_records::{Compression, Format};
 
 use crate::magic::{self, Contents};
 use crate::messages::say;
-use crate::sys;
+use crate::{shards, sys};
 
 /// What tools leave behind, by the start or the end of its name. It is left out without a word.
 const LITTER_STARTS: [&str; 11] = [
@@ -100,6 +100,10 @@ impl Walk<'_> {
             folder.display()
         );
         expect_plain_folder(&folder)?;
+        if shards::is_unfinished(&folder) {
+            let name = folder.display();
+            say(format_args!("warning: {name}: the run that writes this folder has not finished"));
+        }
         let names = folder
             .read_dir()
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());

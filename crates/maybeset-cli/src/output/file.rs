@@ -12,6 +12,7 @@ use maybeset_records::{
 
 use super::array::{self, Array};
 use super::earlier::{Comparison, Earlier};
+use super::receipt::Receipt;
 use crate::input::{Batch, Gathered};
 use crate::magic::{self, Contents};
 use crate::messages::say;
@@ -20,6 +21,9 @@ use crate::{interrupt, sys};
 
 /// Plain text under one of these extensions would mislead whoever opens it.
 const OTHER_FORMATS: [&str; 8] = ["7z", "br", "lz4", "lzma", "tar", "tgz", "xlsx", "zip"];
+
+/// After each run of this many batches, a thread syncs what there is, so that little is left to wait for at the end.
+const BATCHES_A_SYNC: u64 = 64;
 
 /// How a file is written.
 #[derive(Clone, Copy)]
@@ -58,6 +62,8 @@ pub struct OutputFile {
     /// It takes the writer's place, once a source has shown the schema.
     parquet: Option<ParquetWriter>,
     form: Form,
+    batches: u64,
+    syncing: Option<Receipt>,
     written: u64,
     force: bool,
     resumes: bool,
@@ -128,6 +134,8 @@ impl OutputFile {
             array,
             parquet,
             form,
+            batches: 0,
+            syncing: None,
             written: 0,
             force,
             resumes,
@@ -168,6 +176,16 @@ impl OutputFile {
 
     /// Writes records, and gives the number of bytes of text so far, before compression.
     pub fn gathered(&mut self, records: &Gathered) -> Result<u64> {
+        self.batches += 1;
+        if self.batches == BATCHES_A_SYNC {
+            self.syncing =
+                Some(Receipt::of(self.staged.file()).with_context(|| unwritable(&self.path))?);
+        }
+        if let Some(syncing) =
+            self.syncing.as_ref().filter(|_| self.batches.is_multiple_of(BATCHES_A_SYNC))
+        {
+            syncing.request(self.batches);
+        }
         match &mut self.parquet {
             Some(writer) => Ok(writer.write(records).map(|()| 0)?),
             None => self.records(records.bytes()),
@@ -199,6 +217,8 @@ impl OutputFile {
         }
         let last = self.array.take().map(Array::end).unwrap_or_default();
         let ended = self.writer.write_all(last).and_then(|()| self.writer.end());
+        // The system tells only one sync of a failure.
+        let ended = ended.and_then(|()| self.syncing.take().map_or(Ok(()), Receipt::close));
         let ended = ended.and_then(|()| sys::sync_data(self.staged.file()));
         ended.with_context(|| unwritable(&self.path))?;
         if interrupt::requested() {

@@ -86,6 +86,13 @@ impl Receipt {
         }
     }
 
+    /// Waits for the syncs that were asked for, and fails if any did.
+    pub fn close(self) -> io::Result<()> {
+        let Self::Disk(disk, _) = self else { return Ok(()) };
+        disk.sync();
+        disk.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+    }
+
     /// Waits for a sync, or gives a reader up to `pause`. No event says that a pipe has been emptied.
     pub fn wait(&self, pause: Duration) -> io::Result<()> {
         match self {

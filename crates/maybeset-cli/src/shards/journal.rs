@@ -58,6 +58,15 @@ impl Flags {
 /// By the name of each output. One without an entry is unfinished, and its file may be replaced.
 pub type Entries = BTreeMap<String, Option<Entry>>;
 
+/// It is in an output folder from the start of a run until every shard is finished.
+const UNFINISHED: &str = "unfinished";
+const OWN_FOLDER: &str = ".maybeset";
+
+/// Whether a run has begun to write this folder and has not finished.
+pub fn is_unfinished(folder: &Path) -> bool {
+    folder.join(OWN_FOLDER).join(UNFINISHED).exists()
+}
+
 pub struct Journal {
     path: PathBuf,
     /// It is open once the journal has been rewritten.
@@ -68,7 +77,7 @@ pub struct Journal {
 impl Journal {
     /// Makes the folder if it is missing, and keeps other runs out of it.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (own, name) = (folder.join(".maybeset"), folder.display());
+        let (own, name) = (folder.join(OWN_FOLDER), folder.display());
         let lock = create_folders(&own).and_then(|()| File::create(own.join("lock")));
         let lock = lock.with_context(|| format!("{name}: cannot create"))?;
         match lock.try_lock() {
@@ -110,8 +119,15 @@ impl Journal {
         Ok(entries)
     }
 
-    /// Replaces the whole journal in one step.
-    pub fn rewrite(&mut self, entries: &Entries) -> Result<()> {
+    /// Replaces the whole journal in one step, and says whether the folder `is_finished`.
+    pub fn rewrite(&mut self, entries: &Entries, is_finished: bool) -> Result<()> {
+        let sign = self.path.with_file_name(UNFINISHED);
+        let signed = match is_finished {
+            true if sign.exists() => fs::remove_file(sign),
+            true => Ok(()),
+            false => File::create(sign).map(drop),
+        };
+        signed.with_context(|| self.unwritable())?;
         let staged = Staged::beside(&self.path, false)?;
         let mut file = BufWriter::new(staged.file());
         let mut lines = entries.iter().map(|(name, entry)| line(name, entry.as_ref()));
@@ -143,6 +159,16 @@ impl Journal {
 
     fn unwritable(&self) -> String {
         format!("{}: cannot write", self.path.display())
+    }
+}
+
+/// Removes the files that a killed run had not yet renamed. They are hidden, and do no harm if they stay.
+pub fn remove_staged_files(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let is_staged = |name: &str| name.starts_with(".maybeset-") && name.ends_with(".tmp");
+        if entry.file_name().to_str().is_some_and(is_staged) {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

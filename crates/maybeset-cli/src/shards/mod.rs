@@ -22,8 +22,8 @@ use crate::output::{Background, Form, Sink};
 use crate::progress::Progress;
 pub use fingerprint::hash as hash_of_file;
 use fingerprint::{Fingerprint, chain, stamp};
-pub use journal::Flags;
 use journal::{Entries, Entry, Journal};
+pub use journal::{Flags, is_unfinished};
 pub use plan::Dependency;
 use plan::{Shard, Terms};
 
@@ -65,6 +65,11 @@ impl Shards {
     pub fn open(model: Input<'static>, folder: &Path, wants_all_keys: bool) -> Result<Self> {
         let shards = Shard::all(&model, folder)?;
         let journal = Journal::open(folder)?;
+        if is_unfinished(folder) {
+            let folders: HashSet<_> =
+                shards.iter().filter_map(|shard| shard.output.parent()).collect();
+            folders.into_iter().for_each(journal::remove_staged_files);
+        }
         let bad_records = format!("{:?}", model.options().bad_records).to_lowercase();
         Ok(Self {
             entries: journal.read(wants_all_keys)?,
@@ -104,7 +109,7 @@ impl Shards {
 
     /// Accepts the plan. The progress bar is for the unfinished shards, and for those that are `read_again`.
     pub fn start(&mut self, read_again: &[usize]) -> Result<()> {
-        self.journal.rewrite(&self.entries)?;
+        self.journal.rewrite(&self.entries, !self.finished.contains(&false))?;
         let read = self.unfinished().into_iter().chain(read_again.iter().copied());
         let bytes = read.map(|index| self.shards[index].metadata.len()).sum();
         self.report = Report::new(Progress::new("reading", Some(bytes))).into();
@@ -266,7 +271,7 @@ impl Shards {
             return Ok(None);
         }
         self.count_up_to(self.shards.len());
-        self.journal.rewrite(&self.entries)?;
+        self.journal.rewrite(&self.entries, true)?;
         self.report.conclude();
         self.warn_of_leftovers();
         Ok(Some(self.counts))

@@ -120,6 +120,12 @@ pub fn finished(shards: &[Shard], entries: &mut Entries, terms: &Terms) -> Resul
         finished.push(is_finished);
         after = after.zip(hash).map(|(after, hash)| chain(after, hash));
     }
+    // What an earlier state recorded must not pass for finished once this one has keys.
+    if terms.dependency == (Dependency::State { is_empty: true }) {
+        for entry in entries.values_mut().flatten() {
+            (entry.has_state, entry.settings) = (false, Value::Null);
+        }
+    }
     Ok(finished)
 }
 

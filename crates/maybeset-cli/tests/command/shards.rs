@@ -68,8 +68,8 @@ fn each_input_has_an_output_of_its_name_format_and_compression() {
 
 #[test]
 fn the_output_is_that_of_one_stream_for_any_number_of_threads() {
-    let sandbox = corpus(1500);
-    for flags in ["", "--by paragraph", "--mark dup"] {
+    let sandbox = corpus(800);
+    for flags in ["", "--by paragraph", "--mark dup", "--match near"] {
         let expected = sandbox.run(&format!("dedup raw --field text {flags}")).succeeds().text();
         for more in ["--threads 1", "--threads 7", "--threads 3 --state s.mbs"] {
             let dedup = format!("maybeset dedup raw --field text {flags} {more} --out-dir out");
@@ -110,6 +110,7 @@ fn survives_every_kill(sandbox: &Sandbox, command: &str) {
                 "after {call} {nth}"
             );
             assert!(contents(sandbox, "out") == expected, "after {call} {nth}");
+            sandbox.bash("find out -name '*.tmp' -not -path '*/.maybeset/*'").prints("");
         }
     }
     assert!(kills >= 8, "{kills}");
@@ -123,6 +124,28 @@ fn after_a_kill_dedup_gives_the_output_of_an_undisturbed_run() {
 #[test]
 fn after_a_kill_dedup_with_a_state_gives_the_output_of_an_undisturbed_run() {
     survives_every_kill(&corpus(40), "dedup raw --by paragraph --state s.mbs --capacity 1000");
+}
+
+/// The kill may come in the middle of the commit, which makes no system call. So this one is staged: the state has
+/// the first of a shard's texts, and the journal has not heard that it has any.
+#[test]
+fn a_state_that_has_some_of_a_finished_shard_is_given_the_rest_and_no_more() {
+    for rule in ["exact --by paragraph", "near"] {
+        let sandbox = corpus(200);
+        let dedup = format!("maybeset dedup --field text --match {rule} --capacity 100");
+        sandbox.bash(&format!("{dedup} raw --out-dir good --state good.mbs")).succeeds();
+        sandbox
+            .bash(&format!("echo bad >raw/b/c.jsonl; {dedup} raw --out-dir out --state s.mbs"))
+            .exits(2);
+        let partly = format!("head -n 50 raw/a.jsonl | {dedup} --state s.mbs >/dev/null");
+        sandbox.bash(&format!("sed -i '$d' out/.maybeset/journal; rm s.mbs; {partly}")).succeeds();
+        sandbox.write("raw/b/c.jsonl", documents(1, 200));
+        sandbox
+            .bash(&format!("{dedup} raw --out-dir out --state s.mbs"))
+            .exits(0)
+            .says(&["1 of 3"]);
+        assert!(contents(&sandbox, "out") == contents(&sandbox, "good"));
+    }
 }
 
 #[test]
@@ -213,11 +236,13 @@ fn after_a_bad_record_the_run_goes_on_with_leave_to_skip_it() {
         sandbox.write("raw/b/c.jsonl", "{\"text\":\"new\"}\nbad\n");
         sandbox.run(&dedup).fails(&["c.jsonl:2"]);
         assert_eq!(Vec::from_iter(contents(&sandbox, "out").keys()), ["./a.jsonl"]);
+        sandbox.run("dedup out").exits(0).says(&["has not finished"]);
         sandbox
             .run(&format!("{dedup} --bad-records skip"))
             .exits(0)
             .says(&["1 of 3", "skipped 1 bad"]);
         assert_eq!(sandbox.text("out/b/c.jsonl"), "{\"text\":\"new\"}\n");
+        sandbox.run("dedup out").succeeds();
     }
 }
 

@@ -138,16 +138,18 @@ fn container(json: &[u8], mut at: usize) -> Option<usize> {
             })?,
             first => scalar(json, at, first)?,
         };
-        while is_complete {
-            if open == 1 {
-                return Some(at);
+        if is_complete {
+            loop {
+                if open == 1 {
+                    return Some(at);
+                }
+                if let Some(next) = after(b',', json, at) {
+                    at = next;
+                    break;
+                }
+                at = after(if open & 1 == 1 { b'}' } else { b']' }, json, at)?;
+                open >>= 1;
             }
-            if let Some(next) = after(b',', json, at) {
-                at = next;
-                break;
-            }
-            at = after(if open & 1 == 1 { b'}' } else { b']' }, json, at)?;
-            open >>= 1;
         }
         if open & 1 == 1 {
             at = after(b':', json, rest_of_string(json, after(b'"', json, at)?)?)?;

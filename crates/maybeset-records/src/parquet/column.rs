@@ -7,8 +7,10 @@ use parquet::data_type::{
     Int64Type, Int96Type,
 };
 use parquet::errors::Result;
+use parquet::schema::types::ColumnDescPtr;
 
-use super::file::{ParquetFile, damage};
+use super::file::damage;
+use super::pages::Pages;
 use super::scalar::{Meaning, Stored};
 
 /// The levels of some rows. Each list is empty if its greatest level is zero.
@@ -26,9 +28,8 @@ pub struct Typed<T: DataType> {
 }
 
 impl<T: DataType> Typed<T> {
-    pub fn open(file: &ParquetFile, group: usize, leaf: usize) -> Result<Self> {
-        let reader = ColumnReaderImpl::new(file.schema().column(leaf), file.pages(group, leaf)?);
-        Ok(Self { reader, values: Vec::new() })
+    pub fn new(column: ColumnDescPtr, pages: Pages) -> Self {
+        Self { reader: ColumnReaderImpl::new(column, Box::new(pages)), values: Vec::new() }
     }
 
     pub fn read(&mut self, rows: usize, levels: &mut Levels) -> Result<()> {
@@ -85,22 +86,21 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn open(file: &ParquetFile, group: usize, leaf: usize) -> Result<Self> {
-        let column = file.schema().column(leaf);
+    pub fn new(column: ColumnDescPtr, pages: Pages) -> Self {
+        let (defined, meaning) = (column.max_def_level(), Meaning::of(&column));
         let values: Box<dyn Values> = match column.physical_type() {
-            Type::BOOLEAN => Box::new(Typed::<BoolType>::open(file, group, leaf)?),
-            Type::INT32 => Box::new(Typed::<Int32Type>::open(file, group, leaf)?),
-            Type::INT64 => Box::new(Typed::<Int64Type>::open(file, group, leaf)?),
-            Type::INT96 => Box::new(Typed::<Int96Type>::open(file, group, leaf)?),
-            Type::FLOAT => Box::new(Typed::<FloatType>::open(file, group, leaf)?),
-            Type::DOUBLE => Box::new(Typed::<DoubleType>::open(file, group, leaf)?),
-            Type::BYTE_ARRAY => Box::new(Typed::<ByteArrayType>::open(file, group, leaf)?),
+            Type::BOOLEAN => Box::new(Typed::<BoolType>::new(column, pages)),
+            Type::INT32 => Box::new(Typed::<Int32Type>::new(column, pages)),
+            Type::INT64 => Box::new(Typed::<Int64Type>::new(column, pages)),
+            Type::INT96 => Box::new(Typed::<Int96Type>::new(column, pages)),
+            Type::FLOAT => Box::new(Typed::<FloatType>::new(column, pages)),
+            Type::DOUBLE => Box::new(Typed::<DoubleType>::new(column, pages)),
+            Type::BYTE_ARRAY => Box::new(Typed::<ByteArrayType>::new(column, pages)),
             Type::FIXED_LEN_BYTE_ARRAY => {
-                Box::new(Typed::<FixedLenByteArrayType>::open(file, group, leaf)?)
+                Box::new(Typed::<FixedLenByteArrayType>::new(column, pages))
             }
         };
-        let (defined, meaning) = (column.max_def_level(), Meaning::of(&column));
-        Ok(Self { values, levels: Levels::default(), level: 0, value: 0, defined, meaning })
+        Self { values, levels: Levels::default(), level: 0, value: 0, defined, meaning }
     }
 
     /// Goes to the first of the next rows.

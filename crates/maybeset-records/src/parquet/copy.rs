@@ -19,6 +19,7 @@ use tempfile::{SpooledData, SpooledTempFile};
 
 use super::column::{Levels, Typed};
 use super::file::rows_in;
+use super::pages::{Pages, Start};
 use super::projection::Projection;
 use super::rows::MAX_DECODED;
 
@@ -36,6 +37,7 @@ pub struct Selection {
     /// One for each row, in whichever list suits the marks' column.
     pub flags: Vec<bool>,
     pub marks: Vec<ByteArray>,
+    pub unpacked: Vec<Start>,
 }
 
 /// The pages of a row group, and the account of each of its columns.
@@ -44,7 +46,7 @@ pub struct Encoded {
     pub columns: Vec<ColumnCloseResult>,
 }
 
-type Pages = TrackedWrite<SpooledTempFile>;
+type Spool = TrackedWrite<SpooledTempFile>;
 
 impl Selection {
     /// `schema` is that of the source, and may have the marks' column after that.
@@ -80,7 +82,7 @@ impl Selection {
     fn writer_like<'a, T: DataType>(
         &self,
         leaf: usize,
-        (column, pages): (ColumnDescPtr, &'a mut Pages),
+        (column, pages): (ColumnDescPtr, &'a mut Spool),
     ) -> Result<ColumnWriterImpl<'a, T>> {
         let model = self.source.file.metadata.row_group(self.group).column(leaf);
         Ok(ColumnWriterImpl::new(column, like(model)?, Box::new(SerializedPageWriter::new(pages))))
@@ -89,7 +91,7 @@ impl Selection {
     fn add<T: DataType>(
         &self,
         values: &[T::T],
-        to: (ColumnDescPtr, &mut Pages),
+        to: (ColumnDescPtr, &mut Spool),
     ) -> Result<ColumnCloseResult> {
         let mut writer = self.writer_like::<T>(self.source.text_leaf().unwrap_or(0), to)?;
         writer.write_batch(values, None, None)?;
@@ -100,12 +102,14 @@ impl Selection {
         &self,
         leaf: usize,
         mut replacements: &[(u32, T::T)],
-        to: (ColumnDescPtr, &mut Pages),
+        to: (ColumnDescPtr, &mut Spool),
     ) -> Result<ColumnCloseResult> {
         let (file, defined, repeats) =
             (&self.source.file, to.0.max_def_level(), to.0.max_rep_level() > 0);
         let mut writer = self.writer_like::<T>(leaf, to)?;
-        let mut column = Typed::<T>::open(file, self.group, leaf)?;
+        let start = self.unpacked.iter().find(|start| start.leaf == leaf);
+        let pages = Pages::after(start, file.pages(self.group, leaf)?);
+        let mut column = Typed::<T>::new(file.schema().column(leaf), pages);
         let group = file.metadata.row_group(self.group);
         let step = rows_in(256 << 10, group, [leaf].into_iter()).min(MAX_DECODED) as u32;
         let (mut levels, mut rows, mut next) = (Levels::default(), &self.rows[..], 0);

@@ -31,8 +31,8 @@ impl ParquetFile {
     pub(crate) fn open(name: &str, file: File) -> Result<Arc<Self>> {
         static OPENED: AtomicU32 = AtomicU32::new(0);
         guarded(name, || {
-            let bytes =
-                Arc::new(Shared { len: file.metadata()?.len(), file: Arc::new(file.into()) });
+            // Only the headers of pages are read through the buffer.
+            let bytes = Arc::new(Shared::new(file, 1024)?);
             let metadata = ParquetMetaDataReader::new().parse_and_finish(&*bytes)?;
             let mut starts = vec![0_u64];
             for group in metadata.row_groups() {
@@ -118,6 +118,14 @@ pub fn system_error(error: &ParquetError) -> Option<&io::Error> {
 pub struct Shared {
     file: Arc<Mutex<File>>,
     len: u64,
+    buffer: usize,
+}
+
+impl Shared {
+    /// Each reader has a `buffer` of this size.
+    pub fn new(file: File, buffer: usize) -> io::Result<Self> {
+        Ok(Self { len: file.metadata()?.len(), file: Arc::new(file.into()), buffer })
+    }
 }
 
 pub struct At(Arc<Mutex<File>>, u64);
@@ -132,7 +140,7 @@ impl ChunkReader for Shared {
     type T = BufReader<At>;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(BufReader::with_capacity(1024, At(self.file.clone(), start)))
+        Ok(BufReader::with_capacity(self.buffer, At(self.file.clone(), start)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

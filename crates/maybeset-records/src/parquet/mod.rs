@@ -8,6 +8,7 @@ mod copy;
 mod embedded;
 mod file;
 mod json;
+mod pages;
 mod projection;
 pub mod reference;
 mod rows;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parquet::basic::Type;
 
 use super::file::ParquetFile;
+use super::pages::Kept;
 use super::scalar::Meaning;
 use crate::advice;
 use crate::fields::dotted;
@@ -28,6 +29,8 @@ pub struct Projection {
     pub wanted: Vec<Wanted>,
     /// Whether each record is its row as JSON, and not a [reference](super::reference).
     pub prints_json: bool,
+    /// The pages that have been unpacked, if a writer is to want them too.
+    pub(super) kept: Option<Kept>,
 }
 
 impl Projection {
@@ -48,12 +51,13 @@ impl Projection {
         if let Some(mark) = options.mark.as_deref().filter(|mark| names.contains(mark)) {
             return Err(crate::marking::is_taken(mark));
         }
-        Ok(Self { wanted, prints_json: purpose.prints() && !options.writes_parquet, file })
+        let kept = (purpose.prints() && options.writes_parquet).then(Kept::default);
+        Ok(Self { wanted, kept, prints_json: purpose.prints() && !options.writes_parquet, file })
     }
 
     /// The projection of every column, as JSON.
     pub fn whole(file: Arc<ParquetFile>) -> Self {
-        Self { file, wanted: Vec::new(), prints_json: true }
+        Self { file, wanted: Vec::new(), prints_json: true, kept: None }
     }
 
     /// Whether the JSON of a row has this column of the root.

@@ -2,9 +2,6 @@
 //!
 //! It has the file's id, the row's number, any changes, and a line feed, as every record ends with one.
 
-/// The bytes before the changes.
-const HEAD: usize = 12;
-
 /// What a change replaces or adds.
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -15,10 +12,9 @@ pub enum Change {
 
 #[inline]
 pub fn write(file: u32, row: u64, record: &mut Vec<u8>) {
-    let mut bytes = [b'\n'; HEAD + 1];
-    bytes[..4].copy_from_slice(&file.to_le_bytes());
-    bytes[4..HEAD].copy_from_slice(&row.to_le_bytes());
-    record.extend_from_slice(&bytes);
+    record.extend_from_slice(&file.to_le_bytes());
+    record.extend_from_slice(&row.to_le_bytes());
+    record.push(b'\n');
 }
 
 /// Appends a reference with one more change.

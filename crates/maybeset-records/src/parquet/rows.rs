@@ -12,6 +12,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use super::column::Cursor;
 use super::file::{ParquetFile, guarded, rows_in};
 use super::json::Node;
+use super::pages::Pages;
 use super::projection::{Projection, Wanted};
 use super::reference;
 use crate::lines::MAX_LINE;
@@ -100,7 +101,12 @@ impl Rows {
         while self.next_row == file.starts[self.next_group] {
             self.next_group += 1;
             for leaf in leaves().filter(|_| self.next_row < file.starts[self.next_group]) {
-                self.cursors[leaf] = Some(Cursor::open(file, self.next_group - 1, leaf)?);
+                let group = self.next_group - 1;
+                let mut pages = Pages::after(None, file.pages(group, leaf)?);
+                if let Some(kept) = &self.projection.kept {
+                    pages = pages.keeping_in(kept, (group, leaf));
+                }
+                self.cursors[leaf] = Some(Cursor::new(file.schema().column(leaf), pages));
             }
         }
         let group = file.metadata.row_group(self.next_group - 1);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -15,7 +16,7 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use tempfile::SpooledData;
 
 use super::copy::{Encoded, Selection};
-use super::file::{guarded, rows_in, system_error};
+use super::file::{Shared, guarded, rows_in, system_error};
 use super::projection::Projection;
 use super::{embedded, reference};
 use crate::batch::Batch;
@@ -45,7 +46,7 @@ impl Batch {
 /// the same for any number of threads.
 pub struct ParquetWriter {
     path: PathBuf,
-    file: SerializedFileWriter<File>,
+    file: SerializedFileWriter<BufWriter<File>>,
     schema: Arc<SchemaDescriptor>,
     has_text_marks: Option<bool>,
     source: Arc<Projection>,
@@ -67,6 +68,7 @@ impl ParquetWriter {
             pairs.iter_mut().for_each(|pairs| embedded::add_column(pairs, marking));
         }
         let properties = WriterProperties::builder().set_key_value_metadata(pairs).build();
+        let file = BufWriter::with_capacity(256 << 10, file);
         let file = SerializedFileWriter::new(file, root.clone(), properties.into());
         Ok(Self {
             file: file.map_err(|error| unwritable(path, &error))?,
@@ -132,11 +134,16 @@ impl ParquetWriter {
     pub fn finish(&mut self) -> Result<()> {
         self.end_group()?;
         self.append_all_but(0)?;
-        self.file.finish().map(drop).map_err(|error| unwritable(&self.path, &error))
+        let ended = self.file.finish().and_then(|_| Ok(self.file.inner_mut().flush()?));
+        ended.map_err(|error| unwritable(&self.path, &error))
     }
 
     fn end_group(&mut self) -> Result<()> {
-        let Some((selection, _)) = self.selection.take() else { return Ok(()) };
+        let Some((mut selection, end)) = self.selection.take() else { return Ok(()) };
+        let (Projection { kept, file, .. }, group) = (&*selection.source, selection.group);
+        if let Some(kept) = kept {
+            selection.unpacked = kept.take(group, end == file.starts[group + 1]);
+        }
         self.append_all_but(self.threads.saturating_sub(1))?;
         let folder = self.path.parent().filter(|folder| *folder != Path::new(""));
         let (schema, folder) = (self.schema.clone(), folder.unwrap_or(".".as_ref()).to_owned());
@@ -166,6 +173,7 @@ impl ParquetWriter {
                 columns.try_for_each(|column| group.append_column(&pages, column))?;
             }
             SpooledData::OnDisk(pages) => {
+                let pages = Shared::new(pages, 256 << 10)?;
                 columns.try_for_each(|column| group.append_column(&pages, column))?;
             }
         }
@@ -186,8 +194,8 @@ fn select(source: &Arc<Projection>, row: u64) -> (Selection, u64) {
     };
     let each = rows.div_ceil(rows.div_ceil(most));
     let end = start + rows.min(((row - start) / each + 1) * each);
-    let (rows, texts, flags, marks) = Default::default();
-    (Selection { source: source.clone(), group, rows, texts, flags, marks }, end)
+    let (rows, texts, flags, marks, unpacked) = Default::default();
+    (Selection { source: source.clone(), group, rows, texts, flags, marks, unpacked }, end)
 }
 
 fn with_marks(root: &Type, marking: &Marking) -> ParquetResult<Type> {

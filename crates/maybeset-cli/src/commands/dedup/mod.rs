@@ -397,7 +397,7 @@ fn pass(
         })
     } else {
         // A second lookup of each new key pays only if another thread makes it.
-        let looks_ahead = args.threads.count() > 1 && !filter.properties().is_remote;
+        let looks_ahead = input.thread_count() > 1 && !filter.properties().is_remote;
         let look =
             |batch: &Batch, unseen: &mut Unseen| unseen.find(batch, looks_ahead.then_some(filter));
         let mut lines = Lines::default();

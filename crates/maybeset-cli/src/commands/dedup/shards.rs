@@ -149,9 +149,8 @@ fn has_keys_of(state: &Handle, input: Input) -> Result<bool> {
 /// Gives the state the keys of an input that were `new`. It may have some of them already.
 fn record(state: &Handle, input: Input, new: &Flags) -> Result<()> {
     // A text that has some of its features stored is reported, and must still get the others.
-    let info = state.info()?;
-    let stores_copies = info.kind.removes() && !info.match_rule.has_features();
-    let how = if stores_copies { Change::InsertIfAbsent } else { Change::Insert };
+    let has_features = state.info()?.match_rule.has_features();
+    let how = if has_features { Change::Insert } else { Change::InsertIfAbsent };
     let mut done = 0;
     input.again_for(Purpose::Stream).for_each(state, |batch| {
         let keys = batch.texts().zip(done..).filter(|&(_, index)| new.get(index));
