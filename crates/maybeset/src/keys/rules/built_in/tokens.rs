@@ -10,6 +10,8 @@ use crate::keys::digest::{self, GOLDEN, ROOT_3};
 
 const ONES: u64 = u64::MAX / 0xff;
 const HIGH_BITS: u64 = 0x80 * ONES;
+/// The bit that puts an ASCII letter in lower case. Digits have it already.
+const LOWER_CASE: u64 = 0x20 * ONES;
 
 /// Hashes words that have been folded.
 #[derive(Clone, Copy)]
@@ -118,8 +120,7 @@ impl Tokens {
                     && let [low, high] = halves(u128::from_le_bytes(*bytes))
                     && (low & kept[0] | high & kept[1]) & HIGH_BITS == 0
                 {
-                    // Digits have this bit already.
-                    let lower = [(low | 0x20 * ONES) & kept[0], (high | 0x20 * ONES) & kept[1]];
+                    let lower = [(low | LOWER_CASE) & kept[0], (high | LOWER_CASE) & kept[1]];
                     self.push::<WITH_SPANS>(hasher.step(hasher.0[0], lower), run);
                 } else {
                     self.cut_slowly::<WITH_SPANS>(text, run, hasher, false);
