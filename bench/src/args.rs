@@ -71,6 +71,10 @@ pub enum Group {
     Json,
     /// The command on a gzip file against zcat piped to it
     Gzip,
+    /// dedup from Parquet to Parquet against Polars and DuckDB
+    Parquet,
+    /// dedup --out-dir on a corpus and on ten times that, and on many small shards; runs no peer
+    Shards,
     /// check on a domain filter against grep -Ff
     Domains,
     /// The same on the lines of an access log, which it searches for hosts

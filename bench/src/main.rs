@@ -56,6 +56,12 @@ fn main() -> Result<()> {
     {
         groups::inputs::run(&args)?;
     }
+    if args.selects(Group::Parquet) {
+        groups::corpus::parquet(&args)?;
+    }
+    if args.selects(Group::Shards) {
+        groups::corpus::shards(&args)?;
+    }
     if args.selects(Group::Phrases) {
         groups::phrases::run(&args)?;
     }

@@ -1,4 +1,4 @@
-//! Data files under `bench/target/data`, which are made afresh and deleted after use.
+//! Data files and folders under `bench/target/data`, which are made afresh and deleted after use.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -22,7 +22,8 @@ impl ScratchFile {
     }
 
     pub fn remove(&self) -> Result<()> {
-        match fs::remove_file(&self.path) {
+        let remove = if self.path.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+        match remove(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             result => result.with_context(|| format!("cannot remove {}", self.path.display())),
         }

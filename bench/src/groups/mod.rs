@@ -3,6 +3,7 @@
 mod adder;
 pub mod billion;
 pub mod claims;
+pub mod corpus;
 pub mod dedup;
 pub mod elastic;
 pub mod filters;
