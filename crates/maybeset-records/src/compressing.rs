@@ -37,7 +37,8 @@ pub fn compress(
     Ok(match compression {
         None => Box::new(io::BufWriter::new(out)),
         Some(Compression::Gzip) => {
-            Box::new(flate2::write::GzEncoder::new(out, flate2::Compression::default()))
+            let encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+            Box::new(EvenGzip { encoder, piece: Vec::new() })
         }
         Some(Compression::Zstd) => {
             let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
@@ -57,9 +58,34 @@ impl<W: Write> Compressor for io::BufWriter<W> {
     }
 }
 
-impl<W: Write> Compressor for flate2::write::GzEncoder<W> {
+/// The encoder's bytes depend on where its writes end, so it is given pieces of one length.
+struct EvenGzip<W: Write> {
+    encoder: flate2::write::GzEncoder<W>,
+    piece: Vec<u8>,
+}
+
+impl<W: Write> Write for EvenGzip<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const PIECE: usize = 128 << 10;
+        if self.piece.len() == PIECE {
+            self.encoder.write_all(&self.piece)?;
+            self.piece.clear();
+        }
+        let len = bytes.len().min(PIECE - self.piece.len());
+        self.piece.extend_from_slice(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.write_all(&std::mem::take(&mut self.piece))?;
+        self.encoder.flush()
+    }
+}
+
+impl<W: Write> Compressor for EvenGzip<W> {
     fn end(&mut self) -> io::Result<()> {
-        self.try_finish()
+        self.encoder.write_all(&std::mem::take(&mut self.piece))?;
+        self.encoder.try_finish()
     }
 }
 
