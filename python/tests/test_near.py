@@ -25,7 +25,7 @@ def test_a_column_of_texts_loses_its_near_copies(column):
 
 
 def test_single_texts_are_compared_in_a_file_and_after_pickling():
-    with maybeset.open("seen.mbs", "c", similarity=0.9, ngram=3) as seen:
+    with maybeset.open("seen.mbs", create=True, similarity=0.9, ngram=3) as seen:
         assert seen.add(text(0)) and not seen.add_if_absent(text(0, 1))
         assert text(0, 1) in seen and text(0, 20) not in seen
         assert seen.add("") and seen.add("")
