@@ -38,6 +38,7 @@ pub struct KeyList {
 }
 
 /// A sequence of distinct keys.
+#[allow(clippy::large_enum_variant)] // A measurement has two.
 pub enum Keys {
     /// Endless. No key that is `stored` equals or covers one that is not.
     Generated {
