@@ -10,7 +10,7 @@ use crate::fields::TableForm;
 use crate::findings::Findings;
 use crate::gathered::Gathered;
 use crate::marking::Marking;
-use crate::message::{Message, Note, Result, Tally};
+use crate::message::{Message, Note, Result, Tally, excerpt};
 use crate::options::BadRecords;
 use crate::parquet::Projection;
 use crate::parquet::reference::{self, Change};
@@ -72,6 +72,8 @@ pub struct Batch {
     pub(crate) empty_keys: Tally,
     /// The keys of a list that end with a space.
     pub(crate) spaced: Tally,
+    /// The entries of a list of n-grams that are only a word or two.
+    pub(crate) short: Tally,
     pub(crate) findings: Findings,
     pub(crate) is_blocklist: bool,
     pub(crate) source: Arc<str>,
@@ -147,7 +149,8 @@ impl Batch {
         self.notes.clear();
         (self.unit, self.table, self.header, self.projection) = Default::default();
         self.hashed_texts.clear();
-        (self.tally, self.empty_keys, self.spaced, self.findings, self.hint) = Default::default();
+        (self.tally, self.empty_keys, self.spaced, self.short) = Default::default();
+        (self.findings, self.hint) = Default::default();
         (self.is_hashed, self.error) = (false, None);
     }
 
@@ -320,6 +323,21 @@ impl Batch {
             }
             self.spaced = spaced;
         }
+    }
+
+    /// Counts the keys of one or two words. Three letters of a script without spaces count as more.
+    pub(crate) fn count_short_keys(&mut self) {
+        let mut short = Tally::default();
+        for index in 0..self.records.len() {
+            let text = self.text(index);
+            let words = text.split(|byte| !byte.is_ascii_alphanumeric() && byte.is_ascii());
+            let wide = text.iter().filter(|&&byte| byte >= 0xe0).count();
+            if matches!(words.filter(|word| !word.is_empty()).take(3).count(), 1 | 2) && wide < 3 {
+                let place = || format!("{} at {}:{}", excerpt(text), self.source, self.line(index));
+                short.record(|| Message::new(place()));
+            }
+        }
+        self.short = short;
     }
 
     /// Gives `replace` each key and its line. The keys that it passes on take that one's place.

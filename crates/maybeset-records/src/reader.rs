@@ -227,6 +227,9 @@ impl Reader {
             (None, Purpose::List) => {
                 let minds_spaces = self.minds_spaces();
                 batch.defer(move |batch| batch.drop_empty_keys(minds_spaces));
+                if self.rule() == MatchRule::Ngram {
+                    batch.defer(Batch::count_short_keys);
+                }
             }
             (None, Purpose::Lookup { .. }) if is_first => batch.hint = self.hint(source, batch),
             (None, _) => {}

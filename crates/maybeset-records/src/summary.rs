@@ -20,6 +20,7 @@ pub struct Summary {
     unused: Tally,
     empty_keys: Tally,
     spaced: Tally,
+    short: Tally,
     findings: Findings,
     verdict: Verdict,
 }
@@ -58,6 +59,7 @@ impl Summary {
             unused: Tally::default(),
             empty_keys: Tally::default(),
             spaced: Tally::default(),
+            short: Tally::default(),
             findings: Findings::default(),
             verdict: Verdict::default(),
         }
@@ -70,6 +72,7 @@ impl Summary {
         self.unused.add(std::mem::take(&mut batch.tally));
         self.empty_keys.add(std::mem::take(&mut batch.empty_keys));
         self.spaced.add(std::mem::take(&mut batch.spaced));
+        self.short.add(std::mem::take(&mut batch.short));
         self.findings.add(std::mem::take(&mut batch.findings));
         self.keys += batch.record_count() as u64;
     }
@@ -122,7 +125,14 @@ impl Summary {
             let text = format!("spaces count at the end of {keys}, such as {first}");
             Note::Warning(Message::new(text).advise(advice::SPACES))
         });
-        [self.unused(), shortened, top_level, spaced].into_iter().flatten().collect()
+        let short = self.short.example.as_ref().map(|first| {
+            Note::Warning(Message::new(format!(
+                "the list has {} of only a word or two, such as {first}; every text that has those \
+                 words matches",
+                counted(self.short.count, "key")
+            )))
+        });
+        [self.unused(), shortened, top_level, spaced, short].into_iter().flatten().collect()
     }
 
     fn unused(&self) -> Option<Note> {

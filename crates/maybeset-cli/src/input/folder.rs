@@ -11,13 +11,11 @@ use crate::magic::{self, Contents};
 use crate::messages::say;
 use crate::{shards, sys};
 
-/// What tools leave behind, by the start or the end of its name. It is left out without a word.
-const LITTER_STARTS: [&str; 11] = [
-    ".git",
+/// What tools leave behind, by the start of its name or by all of it. It is left out without a word.
+const LITTER_STARTS: [&str; 3] = [".git", ".maybeset", "._"];
+const LITTER: [&str; 8] = [
     ".cache",
-    ".maybeset",
     ".ds_store",
-    "._",
     ".ipynb_checkpoints",
     "_success",
     "__macosx",
@@ -25,7 +23,6 @@ const LITTER_STARTS: [&str; 11] = [
     "thumbs.db",
     "desktop.ini",
 ];
-const LITTER_ENDS: [&str; 2] = [".crc", ".claims"];
 
 /// The files that describe a data set: by their whole name, by their name without `.txt`, and by extension.
 const DESCRIPTIONS: [&str; 9] = [
@@ -119,7 +116,9 @@ impl Walk<'_> {
     fn visit(&mut self, within: PathBuf, name: &str) -> Result<()> {
         let (path, name) = (self.root.join(&within), name.to_ascii_lowercase());
         if LITTER_STARTS.iter().any(|start| name.starts_with(start))
-            || LITTER_ENDS.iter().any(|end| name.ends_with(end))
+            || LITTER.contains(&&*name)
+            || name.ends_with(".crc") && !path.is_dir()
+            || name.ends_with(".claims") && is_filter(&path.with_extension(""))
         {
             return Ok(());
         }
@@ -142,6 +141,10 @@ impl Walk<'_> {
         if is_data(&path, &name)? { &mut self.data } else { &mut self.others }.push(within);
         Ok(())
     }
+}
+
+fn is_filter(path: &Path) -> bool {
+    magic::contents(path).is_ok_and(|contents| contents == Contents::Filter)
 }
 
 /// Refuses a folder that holds several versions of its data.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use maybeset_records::Format;
 
 use super::background::Background;
 use super::file::{Form, Framing, OutputFile};
@@ -60,6 +61,7 @@ impl Writing {
     pub fn open(&self, input: &Input, resumes: bool) -> Result<Sink> {
         Ok(match &self.output {
             Some(path) => {
+                expect_one_format(input)?;
                 let form = Form::of_name(path, input.thread_count());
                 Sink::File(OutputFile::create(path, form, self.force, resumes)?.into())
             }
@@ -152,5 +154,21 @@ impl Sink {
             Self::File(file) => file.finish(),
             _ => Ok(true),
         }
+    }
+}
+
+/// Refuses inputs whose records would make a file that is neither a table nor JSON.
+fn expect_one_format(input: &Input) -> Result<()> {
+    let named = |formats: &[Format]| {
+        let mut names = input.sources().iter().map(|source| source.name());
+        names.find(|name| Format::of_file(name).is_some_and(|format| formats.contains(&format)))
+    };
+    match (named(&[Format::Csv, Format::Tsv]), named(&[Format::Jsonl, Format::Parquet])) {
+        (Some(table), Some(other)) if input.options().format.is_none() => {
+            anyhow::bail!(
+                "{table} and {other} have different formats, which one file cannot hold; use --out-dir"
+            )
+        }
+        _ => Ok(()),
     }
 }

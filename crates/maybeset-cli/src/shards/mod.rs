@@ -274,6 +274,9 @@ impl Shards {
         self.journal.rewrite(&self.entries, true)?;
         self.report.conclude();
         self.warn_of_leftovers();
+        if self.terms.has_state() && self.counts.keys > 0 && self.counts.chosen == 0 {
+            say("warning: no record is new, as the --state had every key already");
+        }
         Ok(Some(self.counts))
     }
 

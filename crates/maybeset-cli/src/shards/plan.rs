@@ -116,7 +116,7 @@ pub fn finished(shards: &[Shard], entries: &mut Entries, terms: &Terms) -> Resul
             }
         };
         let entry = entries.entry(shard.name.clone()).or_default();
-        entry.take_if(|entry| !is_finished && entry.has_state && terms.has_state());
+        entry.take_if(|_| !is_finished && terms.has_state());
         finished.push(is_finished);
         after = after.zip(hash).map(|(after, hash)| chain(after, hash));
     }
@@ -165,6 +165,17 @@ impl Terms {
                 "{output}: is missing or has changed; {WHY}: put it back, leave {input} out, or {ANEW}"
             );
             return Ok(true);
+        }
+        if entry.has_state && !self.has_state() {
+            self.expect_replaceable(
+                shard,
+                "that a run with a --state wrote, and could not write again",
+            )?;
+        } else if self.dependency == (Dependency::State { is_empty: false }) {
+            self.expect_replaceable(
+                shard,
+                "that was written without this --state, which may have its keys",
+            )?;
         }
         if !is_same_input && (entry.has_state || entry.input.path != whole_path(&shard.input)) {
             self.expect_replaceable(

@@ -74,3 +74,19 @@ fn the_commands_own_files_in_it_are_never_input() {
     sandbox.run("dedup in --out-dir in/.").fails(&["same folder"]);
     sandbox.run("dedup in/a.txt --out-dir in --force").fails(&["same file"]);
 }
+
+#[test]
+fn a_name_that_is_only_like_litter_is_read_or_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/medical.claims/a.txt", "a\n");
+    sandbox.write("in/_success_stories.txt", "b\n");
+    sandbox.run("dedup in").exits(0).prints("a\n").says(&["left out", "_success_stories.txt"]);
+}
+
+#[test]
+fn a_table_and_json_do_not_go_into_one_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.jsonl", "{\"t\":1}\n");
+    sandbox.write("in/b.csv", "t\n2\n");
+    sandbox.run("dedup in --field t --output out.jsonl").fails(&["a.jsonl", "b.csv", "--out-dir"]);
+}

@@ -63,8 +63,19 @@ fn a_record_that_cannot_take_the_mark_is_refused() {
         ("--field 0 --input jsonl", "[1]\n", "cannot take a mark"),
         ("--field 1 --input blanks", "a b\n", "a log cannot take a mark"),
         ("--field t", "# t,n\n1,2\n", "header is a comment"),
-        ("--field t --state s.mbs --output out", "t\n1\n", "use --out-dir"),
     ] {
         Sandbox::new().feed(&format!("dedup --mark dup {flags}"), input).fails(&[message]);
     }
+}
+
+#[test]
+fn a_state_is_consulted_and_left_as_it_is() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("dedup --state s.mbs", "a\n").exits(0);
+    sandbox.write("in/a.csv", "t\na\nb\nb\n");
+    sandbox.run("dedup in --field t --state s.mbs --mark dup --out-dir look").succeeds();
+    assert_eq!(sandbox.text("look/a.csv"), "t,dup\na,true\nb,false\nb,true\n");
+    sandbox.run("dedup in --field t --state s.mbs").succeeds().prints("t\nb\n");
+    sandbox.run("dedup in --field t --state s.mbs --mark dup --out-dir look").succeeds();
+    assert_eq!(sandbox.text("look/a.csv"), "t,dup\na,true\nb,true\nb,true\n");
 }

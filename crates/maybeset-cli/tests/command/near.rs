@@ -130,3 +130,22 @@ fn near_can_be_planned_and_measured() {
     let report: serde_json::Value = serde_json::from_str(&sandbox.run(measure).text()).unwrap();
     assert_eq!((&report["verdict"], &report["false_negatives"]), (&"kept".into(), &0.into()));
 }
+
+#[test]
+fn n_grams_are_found_in_the_strings_of_a_chat() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("build f.mbs --match ngram", "what is 2 \\times 3\n天空为什么\n").succeeds();
+    let chat = |text: &str| format!("{{\"turns\":[{{\"content\":\"{text}\"}}]}}\n");
+    let (sum, sky) = (r"What is 2 \\times 3", r"\u5929\u7a7a\u4e3a\u4ec0\u4e48");
+    sandbox.write("a.jsonl", chat(&format!(r"Question:\n{sum}?")) + &chat(sky) + &chat("Hello"));
+    for field in ["--field turns", ""] {
+        sandbox.run(&format!("check -c f.mbs a.jsonl {field}")).succeeds().prints("2\n");
+    }
+    sandbox.run("check -o f.mbs a.jsonl").succeeds().prints(format!("{sum}\n{sky}\n"));
+}
+
+#[test]
+fn an_entry_that_would_match_most_texts_is_named() {
+    let list = "What is the capital of France?\nA\n天空为什么\n";
+    Sandbox::new().feed("build f.mbs --match ngram", list).exits(0).says(&["1 key of only", ":2"]);
+}

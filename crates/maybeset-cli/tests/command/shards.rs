@@ -288,16 +288,41 @@ fn a_shard_waits_for_keys_that_another_run_holds_and_keeps_its_order() {
 }
 
 #[test]
-fn a_marked_stream_waits_for_keys_that_another_run_holds() {
+fn a_stream_of_units_waits_for_keys_that_another_run_holds() {
     let sandbox = Sandbox::new();
     let mut other = sandbox.start("dedup --state s.mbs --output other --duplicates dropped");
     other.send("b\nb\n");
     wait_until("the claims", || sandbox.size("dropped") > 0);
-    let mut run = sandbox.start("dedup --state s.mbs --field t --mark dup");
+    let mut run = sandbox.start("dedup --state s.mbs --field t --by line");
     run.send("t\na\nb\nc\n");
     run.stderr.wait_for("waiting for another run");
     assert_eq!(sandbox.members("s.mbs", "a\nc\n"), "");
     other.finish().succeeds();
-    run.finish().exits(0).prints("t,dup\na,false\nb,true\nc,false\n");
+    run.finish().exits(0).prints("t\na\nc\n");
     sandbox.assert_holds("s.mbs", "a\nb\nc\n");
+}
+
+#[test]
+fn runs_with_and_without_a_state_do_not_empty_each_others_outputs() {
+    let (sandbox, dedup) = (Sandbox::new(), "dedup in --out-dir out");
+    sandbox.write("in/a.txt", "a\n");
+    sandbox.run(dedup).succeeds();
+    sandbox.run(&format!("{dedup} --state s.mbs")).exits(0);
+    for other in [dedup, "check -v s.mbs in --out-dir out"] {
+        sandbox.run(other).fails(&["a run with a --state", "--force"]);
+    }
+    sandbox.run(&format!("{dedup} --force")).succeeds();
+    sandbox.run(&format!("{dedup} --state s.mbs")).fails(&["without this --state"]);
+    assert_eq!(sandbox.text("out/a.txt"), "a\n");
+    sandbox.run("dedup in --out-dir more --state s.mbs").exits(0).says(&["no record is new"]);
+}
+
+#[test]
+fn blank_texts_are_not_taken_for_keys_that_the_state_has_lost() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.txt", " \n\t\na b\n");
+    for _ in 0..2 {
+        sandbox.run("dedup in --match near --out-dir out --state s.mbs").exits(0);
+    }
+    assert_eq!(sandbox.text("out/a.txt"), " \n\t\na b\n");
 }

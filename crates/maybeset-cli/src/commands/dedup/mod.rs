@@ -75,7 +75,8 @@ pub struct Args {
     #[command(flatten)]
     cutting: Cutting,
 
-    /// Keep every record, and add this field to it: true for a repeat, or with --by the text that repeats
+    /// Keep every record, and add this field to it: true for a repeat, or with --by the text that repeats.
+    /// A --state is left as it is
     #[arg(long, value_name = "FIELD", requires = "fields", conflicts_with = "duplicates")]
     mark: Option<String>,
 
@@ -121,13 +122,10 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let given = args.creating.timed_options(&args.timing)?;
-    let output = args.writing.open(&input, args.state.is_some())?;
-    let Some(path) = &args.state else {
-        let filter = match new_filter(args, &given)? {
-            New::Like(filter) => filter,
-            New::With(options) => Filter::from_options(&options)?,
-        };
-        let filter = Handle::new(filter.keeping_its_rate(given.when_full)?);
+    let output = args.writing.open(&input, args.lasting_state().is_some())?;
+    let Some(path) = args.lasting_state() else {
+        let filter = Handle::new(in_memory(args, &given)?.keeping_its_rate(given.when_full)?);
+        args.state.iter().try_for_each(|path| expect_usable(args, path, &filter, &given))?;
         let mut watch = Watch::new(args, &filter, started)?;
         if let Some(folder) = &args.writing.out_dir {
             let counts = shards::without_state(args, (input, folder), &filter, &mut watch)?;
@@ -137,13 +135,10 @@ pub fn run(args: &Args) -> Result<()> {
         return dedup(args, input, &filter, &printer(args, output)?, None, watch);
     };
     let state = open_state(args, path, &given)?;
-    naming(path, state.require(Ability::Insert))?;
     if let Some(choice) = given.when_full {
         naming(path, state.set_when_full(choice))?;
     }
-    let info = state.info()?;
-    naming(path, expect_its_rate(&state, &info))?;
-    naming(path, args.creating.expect(&state, &given))?;
+    expect_usable(args, path, &state, &given)?;
     // The state may exist only now.
     overlap::refuse(&outputs(args))?;
     let mut watch = Watch::new(args, &state, started)?;
@@ -168,6 +163,12 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 impl Args {
+    /// The state that gets the keys. If `--mark` gave it any, the run that follows a look at the marks would
+    /// drop every record.
+    fn lasting_state(&self) -> Option<&PathBuf> {
+        self.state.as_ref().filter(|_| self.mark.is_none())
+    }
+
     fn changes_records(&self) -> bool {
         self.mark.is_some() || self.cutting.units().is_some()
     }
@@ -175,7 +176,7 @@ impl Args {
 
 /// Refuses the flags that could not keep a promise together.
 fn expect_consistent(args: &Args) -> Result<()> {
-    let (has_state, has_file) = (args.state.is_some(), args.writing.output.is_some());
+    let (has_state, has_file) = (args.lasting_state().is_some(), args.writing.output.is_some());
     ensure!(
         !(has_state && args.timing.time.is_some() && (has_file || args.writing.out_dir.is_some())),
         "--time moves the state on as the records are read, so {} could not leave it untouched \
@@ -184,7 +185,7 @@ fn expect_consistent(args: &Args) -> Result<()> {
     );
     ensure!(
         !(has_state && has_file && args.changes_records()),
-        "with --by or --mark, a run could not tell after a crash whether the --output is its own, or \
+        "with --by, a run could not tell after a crash whether the --output is its own, or \
          which keys the --state lacks; use --out-dir"
     );
     ensure!(
@@ -243,6 +244,25 @@ fn new_filter(args: &Args, given: &Options) -> Result<New> {
     );
     creating::expect_complete(&options)?;
     Ok(New::With(options))
+}
+
+/// The filter of a run whose keys do not last: a copy of the state, if there is one.
+fn in_memory(args: &Args, given: &Options) -> Result<Filter> {
+    if let Some(path) = &args.state
+        && stored::locate(path)?.exists()?
+    {
+        return stored::load(path);
+    }
+    Ok(match new_filter(args, given)? {
+        New::Like(filter) => filter,
+        New::With(options) => Filter::from_options(&options)?,
+    })
+}
+
+fn expect_usable(args: &Args, path: &Path, state: &Handle, given: &Options) -> Result<()> {
+    naming(path, state.require(Ability::Insert))?;
+    naming(path, expect_its_rate(state, &state.info()?))?;
+    naming(path, args.creating.expect(state, given))
 }
 
 /// Opens the state, after making it if there is none. Nothing is made that this run would refuse.
@@ -389,7 +409,7 @@ fn pass(
     let gather = |batch: &Batch, outcome: &Outcome, lines: &mut Lines| {
         lines.gather(batch, outcome.answered(), writes_repeats.then_some(&|_| false));
     };
-    let printed = if args.state.is_none() {
+    let printed = if args.lasting_state().is_none() {
         input.insert_each((filter, Change::InsertIfAbsent), gather, |batch, inserted| {
             let Inserted { outcome, prepared, is_checkpoint } = inserted;
             print_recorded(batch, outcome, prepared, &mut printer.borrow_mut())?;

@@ -32,7 +32,8 @@ pub fn without_state(
     let mut shards = Shards::open(input, folder, false)?;
     let info = filter.info()?;
     let follows_clock = info.window.is_some() && args.timing.time.is_none();
-    let dependency = if follows_clock { Dependency::Unknown } else { Dependency::EarlierShards };
+    let is_known = !follows_clock && args.state.is_none();
+    let dependency = if is_known { Dependency::EarlierShards } else { Dependency::Unknown };
     let options = xxh3_64(format!("{:?}", info.options()).as_bytes());
     let command = json!({"dedup": options, "time": args.timing.time});
     shards.plan(dependency, command, args.writing.force)?;
@@ -71,8 +72,7 @@ pub fn with_state(
     let info = state.info()?;
     let mut shards = Shards::open(input, folder, info.may_have_lost_writes)?;
     let forgets = info.window.is_some();
-    let is_empty = shards.has_recorded_any()
-        && !forgets
+    let is_empty = !(forgets && shards.has_recorded_any())
         && state.quick_estimate()?.keys < 0.5
         && state.estimate()?.keys < 0.5;
     shards.plan(Dependency::State { is_empty }, "dedup".into(), false)?;
@@ -136,11 +136,13 @@ fn patience() -> Duration {
     Duration::from_millis(1000 + RandomState::new().hash_one(()) % 1000)
 }
 
-/// Whether a state has most of the first keys of an input. A rule may find nothing in some, such as a blank text.
+/// Whether a state has most of the first keys of an input. A rule may find nothing in some, and never does in a
+/// blank text.
 fn has_keys_of(state: &Handle, input: Input) -> Result<bool> {
     let mut found = Vec::new();
     input.again_for(Purpose::Lookup { prints: false }).for_each(state, |batch| {
-        found = crate::input::with_keys(batch, |keys| state.find(keys))?;
+        let texts = batch.texts().filter(|text| !text.trim_ascii().is_empty());
+        found = Keys::with(&texts.collect::<Vec<_>>(), |keys| state.find(keys))?;
         Ok(if found.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     })?;
     Ok(2 * found.iter().filter(|&&found| found).count() >= found.len())

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::escapes::{Escapes, Unescaped};
 use super::fold::{Class, Folding, fold};
 use crate::keys::digest::{self, GOLDEN, ROOT_3};
 
@@ -95,6 +96,12 @@ fn each_run(text: &[u8], mut visit: impl FnMut(Range<usize>)) {
     }
 }
 
+/// Whether a text is in brackets, and starts with a string.
+fn is_json(text: &[u8]) -> bool {
+    let [b'[' | b'{', inside @ .., b']' | b'}'] = text.trim_ascii() else { return false };
+    inside.iter().find(|byte| !b"[{".contains(byte) && !byte.is_ascii_whitespace()) == Some(&b'"')
+}
+
 /// The words of one text.
 #[derive(Default)]
 pub(super) struct Tokens {
@@ -106,8 +113,19 @@ pub(super) struct Tokens {
 }
 
 impl Tokens {
-    /// A text that has no words has its symbols in their place, so that only a blank one has nothing.
+    /// A JSON array or object, such as the turns of a chat, is read without the escapes of its strings. Other
+    /// text keeps its backslashes, as in `\times`.
     pub(super) fn cut<const WITH_SPANS: bool>(&mut self, text: &[u8], seed: u64) {
+        let Some(plain) = is_json(text).then(|| Unescaped::of(text, Escapes::Text)).flatten()
+        else {
+            return self.cut_as_written::<WITH_SPANS>(text, seed);
+        };
+        self.cut_as_written::<WITH_SPANS>(&plain.text, seed);
+        self.spans.iter_mut().for_each(|span| *span = plain.start(span.start)..plain.end(span.end));
+    }
+
+    /// A text that has no words has its symbols in their place, so that only a blank one has nothing.
+    fn cut_as_written<const WITH_SPANS: bool>(&mut self, text: &[u8], seed: u64) {
         self.hashes.clear();
         self.spans.clear();
         let hasher = WordHasher::new(seed);
