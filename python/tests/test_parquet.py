@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import maybeset
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -231,3 +232,11 @@ def test_damage_is_an_error_and_never_a_panic(script, fails):
         output = ["--field", "id", "--output", "out.parquet", "--force"] * (attempt % 2)
         done = subprocess.run([script, "dedup", "bad.parquet", *output], capture_output=True)
         assert done.returncode in (0, 2) and b"panicked" not in done.stderr, done.stderr
+
+
+def test_an_ordered_categorical_is_refused_rather_than_put_in_another_order(fails):
+    sizes = pd.Categorical(["large", "small"], ["small", "large"], ordered=True)
+    pd.DataFrame({"text": ["a", "b"], "size": sizes}).to_parquet("in.parquet")
+    message = fails("dedup", "--field", "text", "in.parquet", "--output", "out.parquet")
+    assert '"size" is an ordered' in message
+    assert not Path("out.parquet").exists()

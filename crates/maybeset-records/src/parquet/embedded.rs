@@ -1,5 +1,5 @@
-//! Adding the marks' column to the schemas that Arrow and Spark keep in a file's metadata. Their readers go by
-//! those, for time zones among other things, and would miss the column or refuse the file.
+//! The schemas that Arrow, Spark and pandas keep in a file's metadata. Their readers go by those, for time zones
+//! among other things, and would miss the marks' column or refuse the file if it were not added.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -19,6 +19,16 @@ pub fn add_column(pairs: &mut Vec<KeyValue>, marking: &Marking) {
         *value = value.as_deref().and_then(|schema| add(schema, marking));
         value.is_some()
     });
+}
+
+/// The name of a column that pandas reads as an ordered categorical. Only its dictionary has that order.
+pub fn ordered_categorical(pairs: &[KeyValue]) -> Option<String> {
+    let pandas = pairs.iter().find(|pair| pair.key == "pandas")?.value.as_deref()?;
+    let pandas: Value = serde_json::from_str(pandas).ok()?;
+    let mut columns = pandas["columns"].as_array()?.iter();
+    columns
+        .find(|column| column["metadata"]["ordered"] == true)
+        .map(|column| column["name"].to_string())
 }
 
 fn for_spark(schema: &str, Marking { name, is_text }: &Marking) -> Option<String> {

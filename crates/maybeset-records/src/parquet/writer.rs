@@ -63,6 +63,13 @@ impl ParquetWriter {
         let metadata = projection.file.metadata.file_metadata();
         let (mut root, mut pairs) =
             (metadata.schema_descr().root_schema_ptr(), metadata.key_value_metadata().cloned());
+        if let Some(name) = pairs.as_deref().and_then(embedded::ordered_categorical) {
+            let text = format!(
+                "the column {name} is an ordered categorical, whose order would be lost; save it as text or \
+                 as numbers"
+            );
+            return Err(Message::new(text).within(&projection.file.name));
+        }
         if let Some(marking) = &marking {
             root = guarded(&projection.file.name, || with_marks(&root, marking))?.into();
             pairs.iter_mut().for_each(|pairs| embedded::add_column(pairs, marking));
