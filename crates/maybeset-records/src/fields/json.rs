@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAcce
 use serde_json::value::RawValue;
 
 use super::header::Parsed;
-use super::json_scan;
+use super::{json_scan, json_text};
 use crate::advice;
 use crate::json_constants::{CONSTANTS, standard_json};
 use crate::message::Message;
@@ -268,7 +268,8 @@ fn copy(json: &[u8], record: &[u8], value: &mut Value) -> serde_json::Result<()>
     match json {
         b"null" => {}
         [b'"', text @ .., b'"'] if memchr::memchr(b'\\', text).is_none() => value.extend(text),
-        [b'"', ..] => value.extend(&*serde_json::from_slice::<Text>(json)?.0),
+        [b'"', text @ .., b'"'] if json_text::unescape(text, value).is_some() => {}
+        [b'"', ..] => *value = serde_json::from_slice::<Text>(json)?.0.into(),
         _ => value.extend(json),
     }
     Ok(())

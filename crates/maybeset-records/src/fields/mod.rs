@@ -4,6 +4,7 @@ mod cells;
 mod header;
 mod json;
 mod json_scan;
+mod json_text;
 mod log;
 mod row;
 mod table;
