@@ -17,6 +17,7 @@ mod reached;
 mod shards;
 mod stored;
 mod sys;
+mod unfinished;
 mod values;
 
 use std::ffi::OsString;

@@ -5,12 +5,10 @@ use std::ops::Range;
 
 use crate::batch::{Batch, slice, without_ending};
 use crate::endings;
+use crate::limits::MAX_LINE;
 use crate::marks::{UTF_8_MARK, without_marks};
 use crate::message::{Message, Result};
 use crate::text::{Block, HEADROOM, Layout};
-
-/// The longest line, without its ending.
-pub const MAX_LINE: usize = 256 << 20;
 
 impl Batch {
     /// Empties the batch, and gives its memory as a block to read into.

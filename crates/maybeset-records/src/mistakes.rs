@@ -100,3 +100,11 @@ pub fn unnamed_zeros(line: &[u8]) -> Option<Message> {
         Message::new("its records end with NUL").advise(advice::ZEROS).advise(advice::BYTES)
     })
 }
+
+pub fn mark_is_taken(name: &str) -> Message {
+    Message::new(format!("there is a field {name:?} already; give the mark another name"))
+}
+
+pub fn unmarkable(what: &str) -> Message {
+    Message::new(format!("{what} cannot take a mark, as JSON objects, tables and Parquet can"))
+}

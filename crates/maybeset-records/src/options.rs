@@ -8,7 +8,6 @@ use maybeset::{KeyType, MatchRule};
 
 use crate::marks::Compression;
 use crate::message::Result;
-use crate::units::Units;
 
 /// How to find the keys. By default each line is one.
 #[derive(Clone, Debug, Default)]
@@ -185,4 +184,56 @@ pub fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
         "expected a label of the WHATWG Encoding Standard, such as gbk, shift_jis, windows-1252 or \
          utf-16le",
     )
+}
+
+/// The parts of a field that are its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// A line that is not blank.
+    Line,
+    /// The lines between two blank ones.
+    Paragraph,
+}
+
+/// How a field is cut into keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Units {
+    /// What they are.
+    pub unit: Unit,
+    /// One with fewer characters than this, apart from the spaces around it, is no key and always stays.
+    pub min_length: usize,
+}
+
+impl FromStr for Unit {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "line" => Ok(Self::Line),
+            "paragraph" => Ok(Self::Paragraph),
+            _ => Err("expected line or paragraph"),
+        }
+    }
+}
+
+/// The field that is added.
+pub struct Marking {
+    pub name: String,
+    /// Whether its values are strings, and not true or false.
+    pub is_text: bool,
+}
+
+/// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.
+pub fn dotted(path: &str) -> String {
+    let mut parts = path.split('[');
+    let mut path = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        path = match part.split_once(']') {
+            Some((index, rest)) if index.parse::<u32>().is_ok() => {
+                format!("{}.{index}{rest}", path.trim_end_matches('.'))
+            }
+            _ => format!("{path}[{part}"),
+        };
+    }
+    format!(".{}", path.strip_prefix('.').unwrap_or(&path))
 }

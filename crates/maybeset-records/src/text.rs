@@ -52,7 +52,7 @@ pub(crate) struct Contents {
 impl Block {
     /// The most that a block holds. This is about 4,000 URLs: enough for prefetching, and few enough to be in
     /// the cache when printed.
-    pub const MAX_LEN: usize = 256 << 10;
+    pub const MAX_LEN: usize = crate::limits::MAX_BLOCK;
 
     /// Its bytes.
     pub fn text(&self) -> &[u8] {

@@ -9,7 +9,8 @@ use maybeset_records::{Compression, Format};
 
 use crate::magic::{self, Contents};
 use crate::messages::say;
-use crate::{shards, sys};
+use crate::sys;
+use crate::unfinished::is_unfinished;
 
 /// What tools leave behind, by the start of its name or by all of it. It is left out without a word.
 const LITTER_STARTS: [&str; 3] = [".git", ".maybeset", "._"];
@@ -97,7 +98,7 @@ impl Walk<'_> {
             folder.display()
         );
         expect_plain_folder(&folder)?;
-        if shards::is_unfinished(&folder) {
+        if is_unfinished(&folder) {
             let name = folder.display();
             say(format_args!("warning: {name}: the run that writes this folder has not finished"));
         }

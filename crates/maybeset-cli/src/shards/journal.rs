@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use super::fingerprint::Fingerprint;
 use crate::counts::Counts;
 use crate::sys;
+use crate::unfinished::{OWN_FOLDER, UNFINISHED};
 
 /// A shard whose output is in place.
 #[derive(Clone)]
@@ -57,15 +58,6 @@ impl Flags {
 
 /// By the name of each output. One without an entry is unfinished, and its file may be replaced.
 pub type Entries = BTreeMap<String, Option<Entry>>;
-
-/// It is in an output folder from the start of a run until every shard is finished.
-const UNFINISHED: &str = "unfinished";
-const OWN_FOLDER: &str = ".maybeset";
-
-/// Whether a run has begun to write this folder and has not finished.
-pub fn is_unfinished(folder: &Path) -> bool {
-    folder.join(OWN_FOLDER).join(UNFINISHED).exists()
-}
 
 pub struct Journal {
     path: PathBuf,

@@ -20,10 +20,11 @@ use crate::input::{Input, Report};
 use crate::messages::say;
 use crate::output::{Background, Form, Sink};
 use crate::progress::Progress;
+use crate::unfinished::is_unfinished;
 pub use fingerprint::hash as hash_of_file;
 use fingerprint::{Fingerprint, chain, stamp};
+pub use journal::Flags;
 use journal::{Entries, Entry, Journal};
-pub use journal::{Flags, is_unfinished};
 pub use plan::Dependency;
 use plan::{Shard, Terms};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cells::{Cell, Dialect};
+use crate::cells::{Cell, Dialect};
 use crate::message::{Message, excerpt};
 
 /// What a parser makes of one row.

@@ -12,6 +12,7 @@ use super::{json_scan, json_text};
 use crate::advice;
 use crate::json_constants::{CONSTANTS, standard_json};
 use crate::message::Message;
+use crate::options::dotted;
 use crate::value::{Origin, Spelling, Value};
 
 /// An object that has more wanted members than this is left to the full parser.
@@ -159,21 +160,6 @@ pub fn paths_in(record: &[u8]) -> Vec<String> {
         }
     }
     paths
-}
-
-/// `tags[0].name`, `.tags[0].name` and `tags.0.name` all become `.tags.0.name`.
-pub fn dotted(path: &str) -> String {
-    let mut parts = path.split('[');
-    let mut path = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        path = match part.split_once(']') {
-            Some((index, rest)) if index.parse::<u32>().is_ok() => {
-                format!("{}.{index}{rest}", path.trim_end_matches('.'))
-            }
-            _ => format!("{path}[{part}"),
-        };
-    }
-    format!(".{}", path.strip_prefix('.').unwrap_or(&path))
 }
 
 /// A visit to an object or an array, which the first `depth` bytes of the paths have led to.

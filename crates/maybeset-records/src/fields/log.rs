@@ -1,9 +1,9 @@
 //! A log: fields between runs of blanks as awk finds them, or those that a `#fields` line declares.
 
-use super::cells::{Cell, Dialect, split_at_blanks};
 use super::header::{Columns, Parsed, is_comment, is_directive, is_number};
 use crate::advice;
 use crate::batch::Batch;
+use crate::cells::{Cell, Dialect, split_at_blanks};
 use crate::message::{Message, Result, excerpt};
 use crate::options::ReadOptions;
 use crate::value::Value;

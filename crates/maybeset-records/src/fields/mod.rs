@@ -1,6 +1,5 @@
 //! Picking the key and the time out of tables, logs, JSON and Parquet.
 
-mod cells;
 mod header;
 mod json;
 mod json_scan;
@@ -16,18 +15,18 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use header::Columns;
 use header::{Parsed, is_number};
 use json::Paths;
-pub use json::{dotted, paths_in};
+pub use json::paths_in;
 use log::Log;
 use row::ParquetRow;
+pub use table::DELIMITERS;
 use table::Table;
-pub use table::{DELIMITERS, TableForm};
 
 use crate::batch::{Batch, Row, slice, without_ending};
 use crate::message::{Message, Result, excerpt};
 use crate::options::{BadRecords, Format, Purpose, ReadOptions};
 use crate::text::Layout;
 use crate::value::{Origin, Spelling, Value};
-use crate::{advice, marking, repeats, time};
+use crate::{advice, mistakes, repeats, time};
 
 /// The most that is written around an element when it is printed in an array.
 const ARRAY_PUNCTUATION: usize = 4;
@@ -170,14 +169,14 @@ impl Fields {
     fn expect_room_for(&self, mark: &str, record: &[u8]) -> Result<()> {
         let record = without_ending(record).trim_ascii();
         match self.parser {
-            Parser::Log(_) => Err(marking::unmarkable("a log")),
+            Parser::Log(_) => Err(mistakes::unmarkable("a log")),
             Parser::Json(_) | Parser::Array(..)
                 if !record.starts_with(b"{") || record.len() == 2 =>
             {
-                Err(marking::unmarkable("this record"))
+                Err(mistakes::unmarkable("this record"))
             }
             Parser::Json(_) | Parser::Array(..) if json::has_member(record, mark) => {
-                Err(marking::is_taken(mark))
+                Err(mistakes::mark_is_taken(mark))
             }
             _ => Ok(()),
         }

@@ -6,14 +6,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cells::{Cell, Dialect, ends_in_quotes};
 use super::header::{Columns, Parsed, is_comment, is_number};
 use crate::batch::{Batch, slice};
-use crate::lines::MAX_LINE;
+use crate::cells::TableForm;
+use crate::cells::{Cell, Dialect, ends_in_quotes};
+use crate::limits::MAX_LINE;
 use crate::message::{Message, Note, Result, excerpt};
 use crate::options::{Format, ReadOptions};
 use crate::value::Value;
-use crate::{advice, marking, mistakes};
+use crate::{advice, mistakes};
 
 /// The rows that may stand above a header.
 const MAX_TITLES: usize = 10;
@@ -73,28 +74,6 @@ struct Schema {
     wanted: Vec<usize>,
     header: Option<Vec<u8>>,
     width: usize,
-}
-
-/// What it takes to add a cell to a row.
-pub struct TableForm {
-    dialect: Dialect,
-    pub width: usize,
-    pub has_header: bool,
-}
-
-impl TableForm {
-    pub fn delimiter(&self) -> u8 {
-        self.dialect.delimiter
-    }
-
-    pub fn has_quotes(&self) -> bool {
-        self.dialect.quotes
-    }
-
-    pub fn count_cells(&self, row: &[u8]) -> usize {
-        let mut cells = Vec::new();
-        self.dialect.split(row, &mut cells).map_or(self.width, |()| cells.len())
-    }
 }
 
 impl Table {
@@ -272,7 +251,7 @@ impl Table {
             }
             self.set_schema(&columns, Some(header)).map_err(here)?;
             if self.options.mark.is_some() {
-                return Err(here(marking::unmarkable("a table whose header is a comment")));
+                return Err(here(mistakes::unmarkable("a table whose header is a comment")));
             }
             self.commented_header = Some(columns);
             batch.notes.extend(self.titles.take().map(|titles| Note::Choice(titles.note)));
@@ -331,7 +310,7 @@ impl Table {
             && !is_number(mark)
             && !columns.matching(mark, true).is_empty()
         {
-            return Err(marking::is_taken(mark));
+            return Err(mistakes::mark_is_taken(mark));
         }
         let wanted = self.options.wanted().map(|field| columns.find(field, header.is_some()));
         let wanted = wanted.collect::<Result<_>>()?;

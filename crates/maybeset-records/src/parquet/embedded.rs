@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
 
-use crate::marking::Marking;
+use crate::options::Marking;
 
 /// A schema that cannot be understood is left out, as the file is whole without it.
 pub fn add_column(pairs: &mut Vec<KeyValue>, marking: &Marking) {

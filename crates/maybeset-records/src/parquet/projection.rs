@@ -8,8 +8,8 @@ use super::file::ParquetFile;
 use super::pages::Kept;
 use super::scalar::Meaning;
 use crate::advice;
-use crate::fields::dotted;
 use crate::message::{Message, Result};
+use crate::options::dotted;
 use crate::options::{Purpose, ReadOptions};
 
 /// Where a wanted field is.
@@ -49,7 +49,7 @@ impl Projection {
             wanted.push(find(&file, field)?);
         }
         if let Some(mark) = options.mark.as_deref().filter(|mark| names.contains(mark)) {
-            return Err(crate::marking::is_taken(mark));
+            return Err(crate::mistakes::mark_is_taken(mark));
         }
         let kept = (purpose.prints() && options.writes_parquet).then(Kept::default);
         Ok(Self { wanted, kept, prints_json: purpose.prints() && !options.writes_parquet, file })

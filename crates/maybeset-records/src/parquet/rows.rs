@@ -15,9 +15,9 @@ use super::json::Node;
 use super::pages::Pages;
 use super::projection::{Projection, Wanted};
 use super::reference;
-use crate::lines::MAX_LINE;
+use crate::limits::MAX_BLOCK;
+use crate::limits::MAX_LINE;
 use crate::message::Result;
-use crate::text::Block;
 
 /// The most rows that are decoded at once.
 pub const MAX_DECODED: usize = 2048;
@@ -110,7 +110,7 @@ impl Rows {
             }
         }
         let group = file.metadata.row_group(self.next_group - 1);
-        let rows = rows_in(Block::MAX_LEN as u64, group, leaves()).min(MAX_DECODED) as u64;
+        let rows = rows_in(MAX_BLOCK as u64, group, leaves()).min(MAX_DECODED) as u64;
         self.decoded = (self.next_row + rows).min(file.starts[self.next_group]);
         let rows = (self.decoded - self.next_row) as usize;
         self.cursors.iter_mut().flatten().try_for_each(|cursor| cursor.read(rows))
@@ -205,8 +205,9 @@ impl Read for JsonLines {
         let Self(rows, lines) = self;
         if lines.position() == lines.get_ref().len() as u64 {
             let mut block = Vec::new();
-            rows.read(&mut block, Block::MAX_LEN).map_err(io::Error::other)?;
-            let records = frames(&block, 0).map(|record| crate::batch::slice(&block, &record));
+            rows.read(&mut block, MAX_BLOCK).map_err(io::Error::other)?;
+            let records =
+                frames(&block, 0).map(|record| &block[record.start as usize..record.end as usize]);
             *lines = io::Cursor::new(records.collect::<Vec<_>>().concat());
         }
         lines.read(buffer)

@@ -19,27 +19,18 @@ use super::copy::{Encoded, Selection};
 use super::file::{Shared, guarded, rows_in, system_error};
 use super::projection::Projection;
 use super::{embedded, reference};
-use crate::batch::Batch;
 use crate::gathered::Gathered;
-use crate::marking::Marking;
 use crate::message::{Message, Result};
+use crate::options::Marking;
 
 /// A row group that takes more than this before compression is cut into several, which threads can share.
 const MAX_GROUP: u64 = 128 << 20;
 
-/// The Parquet file that a [`Batch`] comes from.
+/// The Parquet file that a [`Batch`](crate::Batch) comes from.
 #[derive(Clone)]
 pub struct ParquetSource {
-    projection: Arc<Projection>,
-    marking: Option<Arc<Marking>>,
-}
-
-impl Batch {
-    /// The file that its records refer to, if they are [to be written as Parquet](crate::ReadOptions::writes_parquet).
-    pub fn parquet_source(&self) -> Option<ParquetSource> {
-        let projection = self.projection.clone().filter(|source| !source.prints_json)?;
-        Some(ParquetSource { projection, marking: self.marking.clone() })
-    }
+    pub(crate) projection: Arc<Projection>,
+    pub(crate) marking: Option<Arc<Marking>>,
 }
 
 /// Writes rows of Parquet files with the schema, the metadata and the compression that they had. The bytes are

@@ -1,25 +1,9 @@
 //! Adding a field to each record, in the record's own syntax.
 
 use crate::batch::{Batch, Row, slice, without_ending};
-use crate::fields::TableForm;
+use crate::cells::TableForm;
 use crate::gathered::Gathered;
-use crate::message::Message;
 use crate::parquet::reference::{self, Change};
-
-/// The field that is added.
-pub struct Marking {
-    pub name: String,
-    /// Whether its values are strings, and not true or false.
-    pub is_text: bool,
-}
-
-pub fn is_taken(name: &str) -> Message {
-    Message::new(format!("there is a field {name:?} already; give the mark another name"))
-}
-
-pub fn unmarkable(what: &str) -> Message {
-    Message::new(format!("{what} cannot take a mark, as JSON objects, tables and Parquet can"))
-}
 
 impl Batch {
     /// Whether its records are to get a [mark](crate::ReadOptions::mark).

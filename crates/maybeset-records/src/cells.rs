@@ -187,3 +187,25 @@ impl Dialect {
         Ok(())
     }
 }
+
+/// What it takes to add a cell to a row.
+pub struct TableForm {
+    pub dialect: Dialect,
+    pub width: usize,
+    pub has_header: bool,
+}
+
+impl TableForm {
+    pub fn delimiter(&self) -> u8 {
+        self.dialect.delimiter
+    }
+
+    pub fn has_quotes(&self) -> bool {
+        self.dialect.quotes
+    }
+
+    pub fn count_cells(&self, row: &[u8]) -> usize {
+        let mut cells = Vec::new();
+        self.dialect.split(row, &mut cells).map_or(self.width, |()| cells.len())
+    }
+}

@@ -1,30 +1,12 @@
 //! Taking each line or paragraph of a field for a key, and cutting the repeats out of their records.
 
 use std::ops::Range;
-use std::str::FromStr;
 
 use crate::batch::{Batch, Extract, Row, slice};
 use crate::gathered::Gathered;
+use crate::options::{Unit, Units};
 use crate::parquet::reference::{self, Change};
 use crate::value::{Origin, Spelling};
-
-/// The parts of a field that are its keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    /// A line that is not blank.
-    Line,
-    /// The lines between two blank ones.
-    Paragraph,
-}
-
-/// How a field is cut into keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Units {
-    /// What they are.
-    pub unit: Unit,
-    /// One with fewer characters than this, apart from the spaces around it, is no key and always stays.
-    pub min_length: usize,
-}
 
 /// What became of the records that have a text, when their repeats were cut out.
 #[derive(Clone, Copy, Default)]
@@ -44,18 +26,6 @@ pub(crate) struct Whole {
     /// The field's text in the batch's `key_text`.
     text: Range<usize>,
     origin: Origin,
-}
-
-impl FromStr for Unit {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "line" => Ok(Self::Line),
-            "paragraph" => Ok(Self::Paragraph),
-            _ => Err("expected line or paragraph"),
-        }
-    }
 }
 
 /// The lines that are not blank, without their endings.

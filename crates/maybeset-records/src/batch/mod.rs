@@ -1,22 +1,27 @@
 //! Some records of the input, as they were read, with their keys.
 
+mod marking;
+mod units;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use maybeset::{HashedKey, HashedTexts, Hasher, KeyRef};
 
 use crate::advice;
-use crate::fields::TableForm;
+use crate::cells::TableForm;
 use crate::findings::Findings;
 use crate::gathered::Gathered;
-use crate::marking::Marking;
 use crate::message::{Message, Note, Result, Tally, excerpt};
 use crate::options::BadRecords;
-use crate::parquet::Projection;
+use crate::options::Marking;
+use crate::options::Unit;
 use crate::parquet::reference::{self, Change};
+use crate::parquet::{ParquetSource, Projection};
 use crate::text::Contents;
-use crate::units::{Unit, Whole};
 use crate::value::{Origin, Value};
+pub use units::Trimmed;
+use units::Whole;
 
 /// What is done to keys before a filter is asked about them.
 #[derive(Clone, Copy, Debug)]
@@ -566,4 +571,12 @@ impl Batch {
 fn retain<T>(items: &mut Vec<T>, flags: &[bool]) {
     let mut flags = flags.iter();
     items.retain(|_| flags.next() == Some(&true));
+}
+
+impl Batch {
+    /// The file that its records refer to, if they are [to be written as Parquet](crate::ReadOptions::writes_parquet).
+    pub fn parquet_source(&self) -> Option<ParquetSource> {
+        let projection = self.projection.clone().filter(|source| !source.prints_json)?;
+        Some(ParquetSource { projection, marking: self.marking.clone() })
+    }
 }
