@@ -5,7 +5,6 @@
 //! number of equal *segments*, and all of a key's probes fall in one. A segment is therefore the
 //! unit of locking, and of sharding.
 
-mod by_stripe;
 mod geometry;
 mod kernel;
 pub(crate) mod model;
@@ -21,7 +20,7 @@ use crate::batch::flags::{positions, retain_where};
 use crate::batch::pipeline::prefetch;
 use crate::keys::Digest;
 use crate::store::words::{LINE_WORDS, Line, Lines, copy_out};
-use crate::store::{Layer, Locks, Store};
+use crate::store::{Layer, Locks, Store, Stripes};
 use crate::types::{Estimate, Result};
 
 /// A block as it stands in a file, at any alignment.
@@ -233,14 +232,8 @@ impl<'a> Blocks<'a> {
         new: &mut [bool],
     ) {
         if let Some(locks) = locks.filter(|locks| locks.suit_single_keys(digests.len())) {
-            let stripes = locks.stripes();
             return self.layer.counted(new, |new| {
-                Kernel::current().many_locked::<Insert, _, PROBES, _>(
-                    digests,
-                    new,
-                    #[inline(always)]
-                    move |&digest| (self.spots(digest), stripes.of(digest)),
-                );
+                self.put_by_key::<_, PROBES>(locks.stripes(), digests, new, |&digest| digest);
             });
         }
         let part = locks.and_then(|locks| locks.part_of(digests));
@@ -261,7 +254,7 @@ impl<'a> Blocks<'a> {
         let batch = locks.map(Locks::start_batch);
         self.layer.counted(new, |new| match locks.zip(batch.as_ref()) {
             Some((locks, batch)) if batch.is_contended => {
-                self.put_by_stripe::<_, PROBES>(locks.stripes(), inputs, new, digest);
+                self.put_by_key::<_, PROBES>(locks.stripes(), inputs, new, digest);
             }
             _ => {
                 let _held = locks.map(Locks::all);
@@ -273,6 +266,26 @@ impl<'a> Blocks<'a> {
                 );
             }
         });
+    }
+
+    /// Holds the stripe of one key at a time.
+    #[inline(always)]
+    fn put_by_key<I, const PROBES: usize>(
+        self,
+        stripes: Stripes<'_>,
+        inputs: &[I],
+        new: &mut [bool],
+        digest: impl Fn(&I) -> Digest,
+    ) {
+        Kernel::current().many_locked::<Insert, _, PROBES, _>(
+            inputs,
+            new,
+            #[inline(always)]
+            move |input| {
+                let digest = digest(input);
+                (self.spots(digest), stripes.of(digest))
+            },
+        );
     }
 
     #[inline(always)]

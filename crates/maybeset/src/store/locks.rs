@@ -4,9 +4,9 @@
 //! key could each set a different bit of it, and both would answer "new". The lock also allows plain
 //! vector stores, which are three times as fast as eight atomic ORs.
 //!
-//! A writer that is alone locks every stripe once for thousands of keys. Under contention it sorts its keys
-//! by stripe, and holds one stripe at a time. A lock for each key would move a cache line between cores for
-//! each, which makes two threads slower than one.
+//! A writer that is alone locks every stripe once for thousands of keys. Under contention it locks one
+//! stripe for each key, and the lock's cost overlaps the key's cache miss. Sorting a batch by stripe, or
+//! taking the misses first and then one lock, each cost as much as a second thread gained, or more.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -18,10 +18,10 @@ use crate::keys::digest::{Digest, scale};
 use crate::sys;
 
 /// More stripes mean fewer collisions, and more for a lone writer to take.
-pub(crate) const MAX_STRIPES: u64 = 64;
+pub(crate) const MAX_STRIPES: u64 = 256;
 
 /// With fewer stripes than this, contending writers do better to take turns by batch.
-const FEW_STRIPES: usize = 16;
+const FEW_STRIPES: usize = 64;
 
 /// The batches that still hold one stripe at a time after contention was last seen.
 const CONTENDED_BATCHES: u64 = 4;
