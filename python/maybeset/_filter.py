@@ -42,6 +42,7 @@ class Info:
     format: int
     key_version: int | None
     rebuilt: bool | None
+    redisbloom_keys: int | None
     foreign_format: Format | None
     version: str | None
     may_have_lost_writes: bool

@@ -29,7 +29,7 @@ Kind: TypeAlias = Literal[
     "bloom", "classic", "scalable", "counting", "cuckoo", "window", "static", "elastic"
 ]
 Format: TypeAlias = Literal[
-    "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3"
+    "guava", "guava-int32", "spark", "spark-v1", "dcso", "pybloom", "pybloom3", "mmh3", "redisbloom"
 ]
 KeyType: TypeAlias = Literal["bytes", "int"]
 MatchRule: TypeAlias = Literal[

@@ -20,6 +20,7 @@ pub use crate::files::{Replace, Staged, changed_meanwhile, on_wait, open, rewrit
 pub use crate::keys::rules::refanged;
 pub use crate::keys::rules::{BANDS, DEFAULT_PHRASE_LENGTH, MAX_PHRASE_LENGTH};
 pub use crate::keys::{DigestSet, HashedKeyBytes, Match, parse_integer, phrase_length};
+pub use crate::kinds::carried::{Array, Import, MAX_ARRAYS};
 pub use crate::kinds::merge::Combine;
 #[cfg(feature = "os")]
 pub use crate::places::file::delete;

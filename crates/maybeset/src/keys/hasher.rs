@@ -10,8 +10,8 @@ use super::batch::{Keys, with_slice};
 use super::digest::{Digest, GOLDEN, ROOT_3, fold, multiply};
 use super::key::{HashedKey, Key, KeyRef, excerpt, not_an_integer, parse_int};
 use super::rules::{Lengths, Place, Rule, Scratch};
-use super::siphash;
 use super::xxh3::Xxh3;
+use super::{murmur, siphash};
 use crate::types::{Error, HashFunction, KeyType, MatchRule, Result};
 
 /// The two cases that are cheap enough to hash inside the batch loop, and the rest.
@@ -329,6 +329,7 @@ impl Hasher {
             HashFunction::Fast64 => self.bytes64(bytes),
             HashFunction::Fast128 => Digest::from_u128(self.xxh3.hash128(bytes)),
             HashFunction::Keyed => siphash::hash(self.seed, bytes),
+            HashFunction::RedisBloom => murmur::hash(bytes),
         }
     }
 

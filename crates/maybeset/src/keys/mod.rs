@@ -7,6 +7,7 @@ mod features;
 mod hasher;
 mod key;
 mod matcher;
+mod murmur;
 mod repeats;
 pub(crate) mod rules;
 mod set;

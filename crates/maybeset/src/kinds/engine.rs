@@ -41,8 +41,13 @@ pub trait Engine: Sized + Send + Sync + 'static {
 
     /// An empty store in memory with the same settings.
     fn empty_store(&self) -> Result<Store> {
+        self.empty_store_from(0)
+    }
+
+    /// An empty store in memory with the same settings, which starts with a layer like the one at this index.
+    fn empty_store_from(&self, first: usize) -> Result<Store> {
         let mut store =
-            Store::new(self.store().spec().clone(), Some(self.store().layer(0)?.shape))?;
+            Store::new(self.store().spec().clone(), Some(self.store().layer(first)?.shape))?;
         store.limit(self.store().header().when_full(), false)?;
         Ok(store)
     }

@@ -2,6 +2,7 @@
 //! model and its [`Engine`], and a line in [`Filter`].
 
 pub(crate) mod bloom;
+pub(crate) mod carried;
 pub(crate) mod classic;
 mod counting;
 mod cuckoo;

@@ -2,15 +2,21 @@
 //!
 //! A lookup asks every layer, so their rates add up. Layer i gets p (1 - r) r^i of the rate p, which
 //! sums to less than p however many there are. Keys go into the last layer; the others never change.
+//!
+//! One that was made from a RedisBloom filter [carries](super::carried) that as a further layer. Its first
+//! parameter is then the part of the rate that is left for its own layers, which stands for p.
 
 use libm::pow;
 
+use super::carried::{Carried, is_carried};
 use super::engine::{Engine, Mode};
 use super::series::{self, Growth, Series};
 use crate::blocks::{Blocks, Geometry};
 use crate::keys::Digest;
 use crate::store::{Definition, Layer, Shape, Spec, Store};
-use crate::types::{Abilities, Estimate, Kind, MatchRule, Options, Result, Stopped, WhenFull};
+use crate::types::{
+    Abilities, Estimate, Info, Kind, MatchRule, Options, Result, Stopped, WhenFull,
+};
 
 pub(super) static DEFINITION: Definition = Definition {
     kind: Kind::Scalable,
@@ -31,11 +37,18 @@ pub(super) static DEFINITION: Definition = Definition {
     default_capacity: Some(series::DEFAULT_CAPACITY),
     most_keys: Some(u64::MAX),
     parameters: |_| Ok([0; 2]),
-    accepts_parameters: |parameters| parameters == [0; 2],
+    accepts_parameters: |[own_rate, second]| {
+        second == 0 && (own_rate == 0 || (1e-300..1.0).contains(&f64::from_bits(own_rate)))
+    },
     first_shape: |spec| Some(first_shape(spec)),
-    accepts_shape: |_, shape| Geometry::accepts(shape),
+    accepts_shape: |spec, shape| {
+        Geometry::accepts(shape) || spec.has_redisbloom_hash() && is_carried(shape)
+    },
     stripes: |_| 1,
-    fill_from_bits: series::fill_from_bits,
+    fill_from_bits: |spec, layer| match is_carried(&layer.shape) {
+        true => layer.fill(),
+        false => series::fill_from_bits(spec, layer),
+    },
     forecast: |spec, keys| series::forecast(spec, first_shape(spec), next_shape, keys),
 };
 
@@ -59,10 +72,15 @@ const TIGHTENING: f64 = 0.9;
 #[derive(Debug)]
 pub struct Scalable {
     store: Store,
+    carried: Option<Box<Carried>>,
 }
 
 fn shape(spec: &Spec, index: usize, capacity: u64) -> Shape {
-    let rate = spec.probe_rate() * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
+    let whole = match spec.parameters[0] {
+        0 => spec.probe_rate(),
+        own_rate => f64::from_bits(own_rate),
+    };
+    let rate = whole * (1.0 - TIGHTENING) * pow(TIGHTENING, index as f64);
     series::shape(spec, capacity, rate)
 }
 
@@ -94,6 +112,11 @@ impl Scalable {
         Self::from_store(DEFINITION.empty_store(options)?)
     }
 
+    #[inline(always)]
+    fn series(&self) -> Series<'_> {
+        Series { store: &self.store, carried: self.carried.as_deref() }
+    }
+
     #[inline]
     fn growth(&self) -> Growth {
         Growth { first_limit: self.store.spec().capacity, next_shape }
@@ -103,7 +126,7 @@ impl Scalable {
 impl Engine for Scalable {
     fn from_store(store: Store) -> Result<Self> {
         store.expect_kind(Kind::Scalable)?;
-        Ok(Self { store })
+        Ok(Self { carried: Carried::of(&store)?.map(Box::new), store })
     }
 
     fn store(&self) -> &Store {
@@ -114,46 +137,62 @@ impl Engine for Scalable {
         self.store
     }
 
+    fn empty_store(&self) -> Result<Store> {
+        self.empty_store_from(self.series().first())
+    }
+
+    fn describe(&self, info: &mut Info) -> Result<()> {
+        if let Some(carried) = &self.carried {
+            info.redisbloom_keys = carried.keys();
+        }
+        self.describe_fill(info)
+    }
+
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
-        Series(&self.store).find(digests, found)
+        self.series().find(digests, found)
     }
 
     fn find_digest(&self, digest: Digest) -> Result<bool> {
-        Series(&self.store).contains(digest)
+        self.series().contains(digest)
     }
 
     fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
-        Blocks::of(layer).words(digests).for_each(visit);
+        match &self.carried {
+            Some(carried) if is_carried(&layer.shape) => {
+                carried.words_read(&self.store, digests, visit);
+            }
+            _ => Blocks::of(layer).words(digests).for_each(visit),
+        }
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {
-        Series(&self.store).sum(series::estimate_from_bits)
+        self.series().sum(series::estimate_from_bits)
     }
 
     fn estimate_from_fill(&self) -> Result<Estimate> {
-        Series(&self.store).sum(series::estimate_from_fill)
+        self.series().sum(series::estimate_from_fill)
     }
 
     fn put_digests(&self, digests: &[Digest], new: &mut [bool], _: Mode) -> Result<(), Stopped> {
-        Series(&self.store).put(self.growth(), digests, new)
+        self.series().put(self.growth(), digests, new)
     }
 
     fn put_absent(&self, digests: &[Digest]) -> Result<()> {
-        Series(&self.store).put_absent(self.growth(), digests)
+        self.series().put_absent(self.growth(), digests)
     }
 
     fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
-        match Series(&self.store).try_put_one(self.growth(), digest)? {
+        match self.series().try_put_one(self.growth(), digest)? {
             Some(new) => Ok(new),
             None => self.put_as_batch(digest, mode),
         }
     }
 
     fn grown_bytes(&self, keys: u64) -> Result<Option<u64>> {
-        Series(&self.store).grown_bytes(self.growth(), keys)
+        self.series().grown_bytes(self.growth(), keys)
     }
 
     fn clear_layers(&self) -> Result<()> {
-        Series(&self.store).clear()
+        self.series().clear()
     }
 }

@@ -1,6 +1,7 @@
 //! What the kinds that grow have in common: layers of blocks that are each filled to their capacity,
 //! and no further.
 
+use super::carried::{Carried, is_carried};
 use crate::blocks::{Blocks, model};
 use crate::keys::Digest;
 use crate::store::header::HeaderWord;
@@ -91,7 +92,11 @@ pub(super) fn forecast(spec: &Spec, first: Shape, next: NextShape, keys: u64) ->
 
 /// Layers in a row. Keys go into the last, the others never change, and a lookup asks them all.
 #[derive(Clone, Copy)]
-pub(super) struct Series<'a>(pub(super) &'a Store);
+pub(super) struct Series<'a> {
+    pub(super) store: &'a Store,
+    /// The layer at index 0, if that is not one of blocks.
+    pub(super) carried: Option<&'a Carried>,
+}
 
 /// How a [`Series`] takes keys.
 #[derive(Clone, Copy)]
@@ -102,11 +107,23 @@ pub(super) struct Growth {
 }
 
 impl<'a> Series<'a> {
+    /// A series that has only layers of blocks.
+    #[inline(always)]
+    pub(super) fn of(store: &'a Store) -> Self {
+        Self { store, carried: None }
+    }
+
+    /// The index of the first layer of blocks.
+    #[inline(always)]
+    pub(super) fn first(self) -> usize {
+        self.carried.is_some().into()
+    }
+
     /// The index of the layer that takes keys. Only a cleared filter has free layers after it.
     #[inline]
     pub(super) fn last(self) -> Result<usize> {
-        let mut last = self.0.layer_count().saturating_sub(1);
-        while last > 0 && self.0.layer(last)?.role() == FREE {
+        let mut last = self.store.layer_count().saturating_sub(1);
+        while last > 0 && self.store.layer(last)?.role() == FREE {
             last -= 1;
         }
         Ok(last)
@@ -115,8 +132,8 @@ impl<'a> Series<'a> {
     /// A layer, and the fill at which it is full.
     #[inline]
     fn with_limit(self, index: usize, growth: Growth) -> Result<(&'a Layer, u64)> {
-        let layer = self.0.layer(index)?;
-        Ok((layer, if index == 0 { growth.first_limit } else { layer.shape.capacity }))
+        let layer = self.store.layer(index)?;
+        Ok((layer, if index == self.first() { growth.first_limit } else { layer.shape.capacity }))
     }
 
     /// Takes the keys that are in the given layers off `pending`. The latest is asked first.
@@ -128,7 +145,12 @@ impl<'a> Series<'a> {
         found: &mut [bool],
     ) -> Result<()> {
         for index in layers.rev() {
-            Blocks::of(self.0.layer(index)?).find_pending(digests, pending, found);
+            match self.carried {
+                Some(carried) if index == 0 => {
+                    carried.find_pending(self.store, digests, pending, found)?;
+                }
+                _ => Blocks::of(self.store.layer(index)?).find_pending(digests, pending, found),
+            }
         }
         Ok(())
     }
@@ -141,27 +163,28 @@ impl<'a> Series<'a> {
 
     #[inline]
     pub(super) fn contains(self, digest: Digest) -> Result<bool> {
-        for index in (0..=self.last()?).rev() {
-            if Blocks::of(self.0.layer(index)?).contains(digest) {
+        for index in (self.first()..=self.last()?).rev() {
+            if Blocks::of(self.store.layer(index)?).contains(digest) {
                 return Ok(true);
             }
         }
-        Ok(false)
+        self.carried.map_or(Ok(false), |carried| carried.contains(self.store, digest))
     }
 
     fn next_shape(self, index: usize, before: &Shape, growth: Growth) -> Result<Shape> {
-        let spec = self.0.spec();
-        let shape = (growth.next_shape)(spec, index, before);
+        let spec = self.store.spec();
+        let shape = (growth.next_shape)(spec, index - self.first(), before);
         shape
             .filter(|_| index < spec.definition.max_layers)
             .ok_or(Error::Full { capacity: spec.capacity })
     }
 
     fn grow(self, index: usize, growth: Growth) -> Result<()> {
-        let next = self.next_shape(index, &self.0.layer(index - 1)?.shape, growth)?;
+        let next = self.next_shape(index, &self.store.layer(index - 1)?.shape, growth)?;
         // A layer that was freed is used again, whatever shape it was given.
-        let shape = if index < self.0.layer_count() { self.0.layer(index)?.shape } else { next };
-        self.0.add_layer(shape, IN_USE).map(drop)
+        let shape =
+            if index < self.store.layer_count() { self.store.layer(index)?.shape } else { next };
+        self.store.add_layer(shape, IN_USE).map(drop)
     }
 
     pub(super) fn put(
@@ -187,11 +210,11 @@ impl<'a> Series<'a> {
         // Full layers never change, so they are asked before the lock is taken, unless the filter
         // is cleared meanwhile.
         let mut found = vec![false; digests.len()];
-        let epoch = self.0.header().get(HeaderWord::Epoch);
+        let epoch = self.store.header().get(HeaderWord::Epoch);
         let mut asked = self.last()?;
         self.find_pending(0..asked, digests, pending, &mut found)?;
-        let _held = self.0.locks.all();
-        if self.0.header().get(HeaderWord::Epoch) != epoch {
+        let _held = self.store.locks.all();
+        if self.store.header().get(HeaderWord::Epoch) != epoch {
             asked = 0;
         }
         let last = self.last()?;
@@ -203,7 +226,7 @@ impl<'a> Series<'a> {
     pub(super) fn put_absent(self, growth: Growth, digests: &[Digest]) -> Result<()> {
         let (mut pending, mut new) =
             ((0..digests.len() as u32).collect(), vec![false; digests.len()]);
-        let _held = self.0.locks.all();
+        let _held = self.store.locks.all();
         self.put_from(self.last()?, growth, digests, &mut pending, &mut new)
     }
 
@@ -217,7 +240,7 @@ impl<'a> Series<'a> {
         new: &mut [bool],
     ) -> Result<()> {
         loop {
-            put_what_fits(self.0, self.with_limit(last, growth)?, digests, pending, new)?;
+            put_what_fits(self.store, self.with_limit(last, growth)?, digests, pending, new)?;
             if pending.is_empty() {
                 return Ok(());
             }
@@ -229,10 +252,10 @@ impl<'a> Series<'a> {
     /// Stores one key without allocating, if the filter is in memory and need not grow for it.
     #[inline]
     pub(super) fn try_put_one(self, growth: Growth, digest: Digest) -> Result<Option<bool>> {
-        if self.0.file().is_some() {
+        if self.store.file().is_some() {
             return Ok(None);
         }
-        let _held = self.0.locks.all();
+        let _held = self.store.locks.all();
         if self.contains(digest)? {
             return Ok(Some(false));
         }
@@ -255,20 +278,22 @@ impl<'a> Series<'a> {
             let Ok(next) = self.next_shape(index, &shape, growth) else { break };
             (shape, room, bytes) = (next, room + next.capacity, bytes + next.bytes);
         }
-        Ok((bytes > 0).then_some(self.0.info()?.bytes + bytes))
+        Ok((bytes > 0).then_some(self.store.info()?.bytes + bytes))
     }
 
     pub(super) fn sum(self, estimate: fn(&Layer) -> Estimate) -> Result<Estimate> {
-        let layers = self.0.layers_in_use()?;
-        Ok(layers.into_iter().map(estimate).fold(Estimate::default(), Estimate::plus))
+        let layers = self.store.layers_in_use()?;
+        let own = layers.into_iter().filter(|layer| !is_carried(&layer.shape)).map(estimate);
+        let carried = self.carried.map_or(Ok(None), |carried| carried.estimate(self.store))?;
+        Ok(own.fold(carried.unwrap_or_default(), Estimate::plus))
     }
 
     pub(super) fn clear(self) -> Result<()> {
-        let _held = self.0.exclusive()?;
-        for index in (1..=self.last()?).rev() {
-            self.0.free_layer(self.0.layer(index)?)?;
+        let _held = self.store.exclusive()?;
+        for index in (self.first() + 1..=self.last()?).rev() {
+            self.store.free_layer(self.store.layer(index)?)?;
         }
-        self.0.clear_layer(self.0.layer(0)?);
-        Ok(())
+        self.store.clear_layer(self.store.layer(self.first())?);
+        self.carried.map_or(Ok(()), |carried| carried.free(self.store))
     }
 }

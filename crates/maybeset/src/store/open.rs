@@ -101,7 +101,8 @@ impl Store {
             }
             end += shape.extent() as u64;
         }
-        if self.spec.definition.keeps_a_layer && role_in(&self.header.entry(0)) == FREE {
+        let keeps_first = self.spec.definition.keeps_a_layer && !self.spec.has_redisbloom_hash();
+        if keeps_first && role_in(&self.header.entry(0)) == FREE {
             return Err(Error::damaged(&self.path, "its first layer is not in use"));
         }
         // A writer may have been stopped between making room for a layer and entering it.

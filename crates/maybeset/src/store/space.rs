@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::chunks::Chunks;
 use super::header::HeaderWord;
-use super::{FREE, Layer, Shape, Store, words, write_state};
+use super::{FREE, IN_USE, Layer, Shape, Store, words, write_state};
 use crate::sys::Storage;
 use crate::types::{Error, Result};
 
@@ -34,6 +34,16 @@ impl Store {
             }
         }
         self.append(shape, role, self.end()?)
+    }
+
+    /// Gives a store in memory that has no layer yet its first, whose [extent](Shape::extent) is filled already.
+    pub(crate) fn adopt_layer(&self, shape: Shape, extent: words::Words) -> Result<&Layer> {
+        let offset = self.end()?;
+        let layer = Layer::new(shape, offset, extent, self.header.entry(0));
+        shape.write_entry(&layer.entry, offset);
+        write_state(&layer.entry, IN_USE, 0, 0);
+        self.header.set_checked(HeaderWord::Layers, 1);
+        Ok(self.layers[0].get_or_init(|| layer))
     }
 
     fn reuse(&self, layer: &Layer, role: u64) -> Result<()> {

@@ -108,6 +108,11 @@ impl Spec {
         self.definition.kind
     }
 
+    /// Whether its first layer may be one that was carried over from RedisBloom, which a clear frees.
+    pub(crate) fn has_redisbloom_hash(&self) -> bool {
+        self.hasher.function == HashFunction::RedisBloom
+    }
+
     /// The rate that the bits are sized for: one candidate's share of the rate that is promised.
     pub(crate) fn probe_rate(&self) -> f64 {
         self.hasher.rule.probe_rate(self.rate)
@@ -265,6 +270,16 @@ impl Spec {
         }
         let most_shards = if definition.has_shards { MAX_SHARD_BITS + 1 } else { 0 };
         if !(definition.accepts_parameters)([a, b]) || c > most_shards || d > 1 {
+            return Err(unknown("parameters, starting with", a));
+        }
+        let is_plain = (keys, rule.name) == (KeyType::Bytes, MatchRule::Exact);
+        let is_scalable = definition.kind == Kind::Scalable;
+        // Only under that hash does a `scalable` filter have a parameter.
+        if function == HashFunction::RedisBloom {
+            if !(is_scalable && is_plain && a != 0 && [seed, more, c, d] == [0; 4]) {
+                return Err(unknown("hash for such a filter", function as u64));
+            }
+        } else if is_scalable && a != 0 {
             return Err(unknown("parameters, starting with", a));
         }
         let hasher = Hasher::new(keys, rule, function, [seed, more]);

@@ -264,7 +264,7 @@ impl Display for Error {
                     true => ", but an empty file; remove it to start a new one",
                     false => {
                         "; to check, describe or add to another tool's file, give its format: guava, \
-                         spark, dcso, pybloom, pybloom3 or mmh3"
+                         spark, dcso, pybloom, pybloom3, mmh3 or redisbloom"
                     }
                 };
                 write!(f, "{}: not a maybeset filter{hint}", path.display())

@@ -126,6 +126,8 @@ named_ids! {
         Fast64 = 1, "fast64";
         Fast128 = 2, "fast128";
         Keyed = 3, "keyed";
+        /// Only a filter that was made from one of RedisBloom's has it.
+        RedisBloom = 4, "redisbloom";
     }
 }
 

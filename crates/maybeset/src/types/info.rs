@@ -61,7 +61,7 @@ info! {
     bytes: u64 = "bytes", WHOLE, optional: false;
     /// The arrays that make it up: one, unless it grows or is a window.
     layers: usize = "layers", WHOLE, optional: false;
-    /// The hash function: `fast64`, `fast128` or `keyed`, or another tool's own.
+    /// The hash function: `fast64`, `fast128`, `keyed` or `redisbloom`, or another tool's own.
     hash: &'static str = "hash", Text, optional: false;
     /// The seed, unless the filter is keyed.
     seed: Option<u64> = "seed", WHOLE, optional: false;
@@ -78,6 +78,8 @@ info! {
     key_version: Option<u32> = "key_version", WHOLE, optional: true;
     /// It is true if a guard's rebuild made it, and so chose its secret and perhaps a larger capacity.
     rebuilt: Option<bool> = "rebuilt", Flag, optional: true;
+    /// If it carries a RedisBloom filter, the keys that RedisBloom had counted in that.
+    redisbloom_keys: Option<u64> = "redisbloom_keys", WHOLE, optional: true;
     /// For another tool's file, the name of its format.
     foreign_format: Option<&'static str> = "foreign_format", Text, optional: true;
     /// What it does once it holds its capacity, if that was chosen.

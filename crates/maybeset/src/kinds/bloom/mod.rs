@@ -264,7 +264,7 @@ impl Engine for Bloom {
 
     fn find_digests(&self, digests: &[Digest], found: &mut [bool]) -> Result<()> {
         if self.has_grown() {
-            return Series(&self.store).find(digests, found);
+            return Series::of(&self.store).find(digests, found);
         }
         self.blocks().find(digests, found);
         Ok(())
@@ -275,12 +275,12 @@ impl Engine for Bloom {
     }
 
     fn estimate_from_bits(&self) -> Result<Estimate> {
-        Series(&self.store).sum(series::estimate_from_bits)
+        Series::of(&self.store).sum(series::estimate_from_bits)
     }
 
     fn estimate_from_fill(&self) -> Result<Estimate> {
         match self.has_grown() {
-            true => Series(&self.store).sum(series::estimate_from_fill),
+            true => Series::of(&self.store).sum(series::estimate_from_fill),
             false => Ok(model::estimate(self.blocks().geometry, self.store.fill()?)),
         }
     }
@@ -289,7 +289,7 @@ impl Engine for Bloom {
         if self.store.overfills() {
             return Ok(None);
         }
-        Series(&self.store).grown_bytes(self.growth(), keys)
+        Series::of(&self.store).grown_bytes(self.growth(), keys)
     }
 
     /// One that may grow or refuse has a single stripe, as the order of all its keys decides when it does.
@@ -298,13 +298,13 @@ impl Engine for Bloom {
     }
 
     fn clear_layers(&self) -> Result<()> {
-        Series(&self.store).clear()
+        Series::of(&self.store).clear()
     }
 
     #[inline(always)]
     fn find_digest(&self, digest: Digest) -> Result<bool> {
         match self.has_grown() {
-            true => Series(&self.store).contains(digest),
+            true => Series::of(&self.store).contains(digest),
             false => Ok(self.blocks().contains(digest)),
         }
     }
@@ -354,13 +354,13 @@ impl Engine for Bloom {
             limit::expect_near_its_rate(self)?;
         }
         drop(held);
-        Series(&self.store).put(self.growth(), digests, new)
+        Series::of(&self.store).put(self.growth(), digests, new)
     }
 
     #[inline(always)]
     fn put_digest(&self, digest: Digest, mode: Mode) -> Result<bool> {
         if !self.store.overfills() {
-            let new = Series(&self.store).try_put_one(self.growth(), digest)?;
+            let new = Series::of(&self.store).try_put_one(self.growth(), digest)?;
             return new.map_or_else(|| self.put_as_batch(digest, mode), Ok);
         }
         match self.store.locks.one(

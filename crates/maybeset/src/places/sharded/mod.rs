@@ -123,6 +123,10 @@ impl ShardedSpec {
         if !spec.definition.has_shards {
             return refuse("be kept on Valkey or Redis", "use bloom, scalable or window");
         }
+        if spec.has_redisbloom_hash() {
+            let action = "be kept on Valkey or Redis if it was made from a RedisBloom filter";
+            return refuse(action, "keep it in a file, or under `maybeset serve`");
+        }
         if spec.kind() == Kind::Window && time::settings(&spec).1 {
             let action = "take its time from the caller on Valkey or Redis";
             return refuse(action, "there it follows the server's clock");
