@@ -5,11 +5,12 @@ use std::path::Path;
 
 use maybeset::integration::{Abilities, AsBackend, Backend, Properties, Replace};
 use maybeset::{
-    Ability, Change, Count, Estimate, Expire, Filter, Info, Insert, Keys, Kind, Query, Remove,
-    Result, Stopped,
+    Ability, Change, Code, Count, Error, Estimate, Expire, Filter, Info, Insert, Keys, Kind, Query,
+    Remove, Result, Stopped,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::Format;
 use crate::filter::{ForeignFilter, write};
 use crate::fullness::{estimate, is_overfull};
 use crate::keys::with_key_bytes;
@@ -48,17 +49,20 @@ impl Backend for ForeignFilter {
         if let [first, ..] = stages[..] {
             (info.capacity, info.rate) = (first.capacity, first.rate);
         }
-        state.layout.describe(&mut info);
         info.bytes = stages.iter().map(|stage| stage.bits.bytes().len() as u64).sum();
         info.layers = stages.len();
-        info.overfull = !info.kind.grows() && stages.iter().any(|stage| is_overfull(stage));
         let contents = stages.iter().flat_map(|stage| [stage.bits.checksum, stage.bits.ones]);
         info.version = Some(xxh3_64(&contents.flat_map(u64::to_le_bytes).collect::<Vec<_>>()));
+        state.layout.describe(&mut info);
+        info.overfull = !info.kind.grows() && stages.iter().any(|stage| is_overfull(stage));
         Ok(info)
     }
 
     fn fullness(&self, _scan: bool) -> Result<Estimate> {
         let state = self.state();
+        if let Some(filter) = state.layout.imported() {
+            return filter.quick_estimate();
+        }
         let estimates = state.layout.stages().into_iter().map(estimate);
         Ok(estimates.fold(Estimate::default(), Estimate::plus))
     }
@@ -75,20 +79,37 @@ impl Backend for ForeignFilter {
         if how == Change::Remove {
             return Err(self.unsupported(Ability::Remove.action()).into());
         }
+        self.expect_writable()?;
         with_key_bytes(self.format, self.settings.keys, keys, |keys| self.put(keys, answers))
     }
 
     fn to_memory(&self) -> Result<Filter> {
-        Err(self.unsupported("become a maybeset filter, or the model for one"))
+        match self.state().layout.imported() {
+            Some(filter) => filter.to_memory(),
+            None => Err(self.unsupported("become a maybeset filter, or the model for one")),
+        }
     }
 
     fn write_file(&self, writer: &mut dyn Write) -> Result<()> {
         write(&*self.state().layout, writer, false, "(stream)".as_ref())
     }
 
-    /// It is written in its own format, and for DCSO in gzip if the name ends in `.gz`.
+    /// It is written in its own format, and for DCSO in gzip if the name ends in `.gz`. A RedisBloom dump
+    /// is written as a maybeset filter.
     fn save_as(&self, path: &Path, replace: Replace) -> Result<()> {
+        if let Some(filter) = self.state().layout.imported() {
+            return filter.save_as(path, replace);
+        }
         self.save_file(path, replace)
+    }
+
+    fn expect_writable(&self) -> Result<()> {
+        if self.format != Format::RedisBloom {
+            return Ok(());
+        }
+        let reason = "a RedisBloom dump takes no keys; turn it into a filter that does with \
+                      `maybeset copy --format redisbloom DUMP FILTER`";
+        Err(Error::refused(&self.name.to_string_lossy(), Code::Unsupported, reason, None))
     }
 
     fn flush(&self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use maybeset::{Info, Result};
+use maybeset::{Filter, Info, Result};
 
 use crate::bits::Bits;
 
@@ -55,6 +55,12 @@ pub(crate) trait Layout: Send + Sync {
     fn write(&self, out: &mut dyn Write) -> io::Result<()>;
 
     fn describe(&self, info: &mut Info);
+
+    /// The filter of maybeset's own that holds its bits, if it is in a format that is only read. It then has
+    /// no stages.
+    fn imported(&self) -> Option<&Filter> {
+        None
+    }
 }
 
 /// A filter of one stage.

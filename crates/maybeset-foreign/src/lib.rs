@@ -18,6 +18,7 @@ mod formats;
 mod fullness;
 mod keys;
 mod layout;
+pub mod redisbloom;
 mod settings;
 mod sys;
 

@@ -145,9 +145,13 @@ fn the_key_type_of_a_guava_or_spark_file_is_never_guessed() {
     ForeignFilter::open(file("made/guava-int32"), Format::GuavaInt32, &Options::new()).unwrap();
 }
 
+fn writable_formats() -> impl Iterator<Item = Format> {
+    Format::ALL.iter().copied().filter(|&format| format != Format::RedisBloom)
+}
+
 #[test]
 fn an_integer_and_its_text_are_one_key() {
-    for &format in Format::ALL.iter().filter(|&&format| format != Format::GuavaInt32) {
+    for format in writable_formats().filter(|&format| format != Format::GuavaInt32) {
         let options = Options::new().capacity(100).rate(1e-9);
         let (ints, bytes) = [KeyType::Int, KeyType::Bytes]
             .map(|keys| ForeignFilter::new(format, &options.clone().keys(keys)).unwrap())
@@ -173,7 +177,7 @@ fn an_integer_and_its_text_are_one_key() {
 fn a_filter_reports_its_keys_and_says_when_it_is_overfull() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("filter");
-    for &format in Format::ALL {
+    for format in writable_formats() {
         for (rate, count) in [(0.01, 5000), (0.045, 5000), (0.01, 20_000)] {
             let options = Options::new().capacity(5000).rate(rate).keys(KeyType::Bytes);
             let made = ForeignFilter::new(format, &options).unwrap();
@@ -253,7 +257,7 @@ fn a_file_in_another_format_is_refused() {
             Filter::load(file(name))
                 .unwrap_err()
                 .to_string()
-                .contains("guava, spark, dcso, pybloom, pybloom3 or mmh3")
+                .contains("guava, spark, dcso, pybloom, pybloom3, mmh3 or redisbloom")
         );
     }
     let refusal = |name, format, options| {
@@ -285,7 +289,7 @@ fn sizes_that_a_tool_cannot_have_are_refused() {
         assert!(refusal(format, 1, 0.9).contains("from 1 bit"));
         assert!(refusal(format, 100_000_000_000, 0.01).contains("16 GiB"));
     }
-    for &format in Format::ALL {
+    for format in writable_formats() {
         assert!(refusal(format, 10u64.pow(13), 1e-9).contains("1 TiB"));
         for capacity in [0, 10u64.pow(18)] {
             assert!(refusal(format, capacity, 0.1).contains("1 to 10^13"));

@@ -88,7 +88,7 @@ fn mistakes_are_explained_and_nothing_is_guessed() {
     sandbox.write("list", "a\n");
     sandbox.run("build own.mbs list").succeeds();
     for (arguments, phrase) in [
-        ("check guava/string.bin", "guava, spark, dcso, pybloom, pybloom3 or mmh3"),
+        ("check guava/string.bin", "guava, spark, dcso, pybloom, pybloom3, mmh3 or redisbloom"),
         ("add dcso/string.bloom", "guava, spark, dcso"),
         ("check --format spark guava/string.bin", "not a whole spark file"),
         ("check --format guava own.mbs", "it is a maybeset filter"),

@@ -6,6 +6,7 @@ mod java;
 mod mmh3;
 mod pybloom;
 mod pybloom_scalable;
+mod redisbloom;
 pub(crate) mod source;
 mod spark;
 
@@ -46,6 +47,9 @@ pub enum Format {
     /// The bare bits of the Python class that is built on mmh3 and bitarray. It needs the capacity and
     /// the rate that the filter was made with.
     Mmh3,
+    /// What RedisBloom's `BF.SCANDUMP` returned, as [`redisbloom::read`](crate::redisbloom::read) takes it. It
+    /// takes no keys, and is saved as a maybeset filter that does.
+    RedisBloom,
 }
 
 type Boxed = Box<dyn Layout>;
@@ -61,6 +65,7 @@ impl Format {
         Self::Pybloom,
         Self::Pybloom3,
         Self::Mmh3,
+        Self::RedisBloom,
     ];
 
     /// Its name, as the command takes it.
@@ -74,6 +79,7 @@ impl Format {
             Self::Pybloom => "pybloom",
             Self::Pybloom3 => "pybloom3",
             Self::Mmh3 => "mmh3",
+            Self::RedisBloom => crate::redisbloom::FORMAT,
         }
     }
 
@@ -108,6 +114,7 @@ impl Format {
             Self::Dcso => Box::new(dcso::read(source)?),
             Self::Pybloom | Self::Pybloom3 => pybloom_scalable::read_either(source)?,
             Self::Mmh3 => Box::new(mmh3::read(source, mmh3::settings(settings)?)?),
+            Self::RedisBloom => Box::new(redisbloom::read(source)?),
         })
     }
 
@@ -115,19 +122,22 @@ impl Format {
         if self == Self::Mmh3 {
             mmh3::settings(settings)?;
         }
-        let (capacity, rate) = (settings.capacity()?, settings.rate());
+        let (capacity, rate) = (|| settings.capacity(), settings.rate());
         Ok(match (self, settings.kind) {
+            (Self::RedisBloom, _) => return Err(redisbloom::never_written()),
             (Self::Pybloom | Self::Pybloom3, Some(Kind::Scalable)) => {
-                Box::new(pybloom_scalable::Scalable::new(self, capacity, rate))
+                Box::new(pybloom_scalable::Scalable::new(self, capacity()?, rate))
             }
             (_, Some(Kind::Scalable)) => {
                 return Err(self.invalid("kind", Kind::Scalable, "one that does not grow"));
             }
-            (Self::Guava | Self::GuavaInt32, _) => Box::new(guava::create(capacity, rate)?),
-            (Self::Spark | Self::SparkV1, _) => Box::new(spark::create(self, capacity, rate)?),
-            (Self::Dcso, _) => Box::new(dcso::create(capacity, rate)?),
-            (Self::Pybloom | Self::Pybloom3, _) => Box::new(pybloom::create(self, capacity, rate)?),
-            (Self::Mmh3, _) => Box::new(mmh3::create(capacity, rate)?),
+            (Self::Guava | Self::GuavaInt32, _) => Box::new(guava::create(capacity()?, rate)?),
+            (Self::Spark | Self::SparkV1, _) => Box::new(spark::create(self, capacity()?, rate)?),
+            (Self::Dcso, _) => Box::new(dcso::create(capacity()?, rate)?),
+            (Self::Pybloom | Self::Pybloom3, _) => {
+                Box::new(pybloom::create(self, capacity()?, rate)?)
+            }
+            (Self::Mmh3, _) => Box::new(mmh3::create(capacity()?, rate)?),
         })
     }
 
