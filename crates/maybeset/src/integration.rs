@@ -32,3 +32,10 @@ pub use crate::store::provenance::{Known, Provenance};
 pub use crate::sys::PerProcess;
 pub use crate::types::allocation::{filled, reserve};
 pub use crate::types::{Abilities, Field, INFO_FIELDS, OPTIONS, Value, ValueType, by_name};
+
+/// Keeping a copy of a file that is in use equal to it, by sending only what differs.
+#[cfg(feature = "os")]
+pub mod copying {
+    pub use crate::places::file::{Update, capture, read_version, summarize};
+    pub use crate::store::delta::{Capture, Summary};
+}

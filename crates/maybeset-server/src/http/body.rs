@@ -1,8 +1,7 @@
 //! Bodies in and out, within limits of size, time and memory.
 
 use std::convert::Infallible;
-use std::fs::File;
-use std::io::Read;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -191,21 +190,37 @@ pub fn pieces(
     })
 }
 
-/// A body of the rest of `file`. It keeps `space` until that is sent or the client stalls. One
-/// blocking thread reads the file and closes it, which takes time for a large temporary one.
-pub fn from_file(mut file: File, space: Share) -> Body {
-    let (mut sender, pieces) = mpsc::channel(2);
+/// A body of what `write` writes, on a thread that may block. It keeps `space` until that is sent or the
+/// client stalls. `write` is dropped there too, as closing a large temporary file takes time.
+pub fn from_writer(
+    space: Share,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Body {
+    let (sender, pieces) = mpsc::channel(2);
     spawn_blocking(move || {
-        let (mut piece, _space) = (vec![0; PIECE], space);
-        // After a failure the body ends short of its Content-Length, which cuts the connection.
-        while let Ok(len @ 1..) = file.read(&mut piece) {
-            let piece = Bytes::copy_from_slice(&piece[..len]);
-            let sent = wait(async move { (timeout(TIMEOUT, sender.send(piece)).await, sender) });
-            let Some((Ok(Ok(())), returned)) = sent else { return };
-            sender = returned;
-        }
+        let (mut out, _space) = (BufWriter::with_capacity(PIECE, PieceSender(Some(sender))), space);
+        // After a failure the body ends short of its Content-Length, or inside its compressed frame.
+        let _ = write(&mut out).and_then(|()| out.flush());
     });
     Body::new(Pieces(pieces))
+}
+
+/// It is `None` once a piece could not be sent.
+struct PieceSender(Option<mpsc::Sender<Bytes>>);
+
+impl Write for PieceSender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = Bytes::copy_from_slice(&bytes[..bytes.len().min(PIECE)]);
+        let (sender, len) = (self.0.take().ok_or(ErrorKind::BrokenPipe)?, piece.len());
+        let sent = wait(async move { (timeout(TIMEOUT, sender.send(piece)).await, sender) });
+        let Some((Ok(Ok(())), sender)) = sent else { return Err(ErrorKind::BrokenPipe.into()) };
+        self.0 = Some(sender);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The `Channel` of http-body-util drops a last piece that arrives in the middle of a poll.
@@ -249,10 +264,9 @@ mod tests {
     fn the_last_piece_of_a_file_is_sent_whenever_it_arrives() {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let (_entered, mut context) = (runtime.enter(), Context::from_waker(Waker::noop()));
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "piece").unwrap();
         for _ in 0..1000 {
-            let mut whole = pin!(from_file(file.reopen().unwrap(), Share::default()).collect());
+            let mut whole =
+                pin!(from_writer(Share::default(), |out| out.write_all(b"piece")).collect());
             let sent = loop {
                 if let Poll::Ready(sent) = whole.as_mut().poll(&mut context) {
                     break sent.unwrap().to_bytes();

@@ -1,23 +1,28 @@
 //! The thread that keeps an edge copy equal to its origin.
 
-use std::io::{self, Read};
+use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use axum::http::header::{AUTHORIZATION, DATE, ETAG, IF_NONE_MATCH};
-use axum::http::{Request, Response, StatusCode, Uri};
+use axum::http::Uri;
 use maybeset::Code;
-use maybeset::integration::Replace;
-use maybeset_client::http::{Client, Transfer, explained};
-use serde_json::{Value, json};
-use ureq::Body;
+use maybeset::integration::copying::Summary;
+use maybeset_client::http::Client;
+use serde_json::json;
 
-use super::response::{AGE, DEGRADED};
+use super::origin::{Origin, Report, failure};
 use crate::config::Follow;
 use crate::log;
-use crate::model::{Edge, Error, Folder, LastSync, Listing, Name, Result, Service, is_printable};
+use crate::model::{Edge, Error, Folder, LastSync, Name, Result, Service};
+
+/// A copy of up to this many chunks sends all their checksums, in 8 KiB, without asking which are needed.
+const FEW_CHUNKS: usize = 1024;
+
+/// Each sync opens this many of the copy's files afresh, in turn, to find damage that leaves the version as it is.
+const CHECKED_EACH_SYNC: usize = 16;
 
 /// A `Date` header is in whole seconds, and a server may reuse it for one more second.
 const DATE_ERROR: Duration = Duration::from_secs(2);
@@ -46,9 +51,9 @@ pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
     let client = Client::new(&edge.follow.origin).map_err(io::Error::other)?;
     std::thread::Builder::new().name("sync".into()).spawn(move || {
         let Some(edge) = &service.edge else { return };
-        let follower = Follower { edge, folder: &service.folder, client };
-        loop {
-            follower.sync();
+        let follower = Follower { edge, folder: &service.folder, origin: Origin { edge, client } };
+        for round in 0.. {
+            follower.sync(round);
             if dropped.recv_timeout(edge.follow.sync_every) != Err(RecvTimeoutError::Timeout) {
                 return;
             }
@@ -60,21 +65,32 @@ pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
 struct Follower<'a> {
     edge: &'a Edge,
     folder: &'a Folder,
-    client: Client,
-}
-
-fn failure(why: impl std::fmt::Display) -> Error {
-    Error::new(Code::Internal, why)
+    origin: Origin<'a>,
 }
 
 impl Follower<'_> {
-    fn sync(&self) {
-        let names = self.list().unwrap_or_else(|error| {
+    fn sync(&self, round: usize) {
+        let (names, mut reports) = self.list().unwrap_or_else(|error| {
             self.report(None, &error);
-            Vec::new()
+            Default::default()
         });
-        for name in names {
-            self.copy(&name).unwrap_or_else(|error| self.report(Some(&name), &error));
+        // Those that are up to date go first, so that they do not age behind a long download.
+        let mut changed = Vec::new();
+        for name in &names {
+            match self.confirm(name, reports.remove(name)) {
+                Ok(true) => {}
+                Ok(false) => changed.push(name),
+                Err(error) => self.report(Some(name), &error),
+            }
+        }
+        for name in changed {
+            self.copy(name).unwrap_or_else(|error| self.report(Some(name), &error));
+        }
+        let turns = names.len().div_ceil(CHECKED_EACH_SYNC).max(1);
+        let checked = names.iter().skip(round % turns).step_by(turns);
+        for name in checked.filter(|name| self.folder.is_damaged(name)) {
+            let whole = self.fetch(name, &Summary::default());
+            whole.unwrap_or_else(|error| self.report(Some(name), &error));
         }
         self.edge.save().unwrap_or_else(|error| self.report(None, &error));
     }
@@ -84,55 +100,73 @@ impl Follower<'_> {
         log::warn("sync_failed", json!({"filter": name, "error": error.message}));
     }
 
-    /// Learns which filters to copy.
-    fn list(&self) -> Result<Vec<Name>> {
-        let listing = json_in(self.get("/filters?names=true", None, Transfer::Small)?)?;
-        let read = |filter: &Value| {
-            Some((Name::new(filter["name"].as_str()?).ok()?, filter["new"] == true))
-        };
-        let filters = listing["filters"].as_array().and_then(|all| all.iter().map(read).collect());
-        let listing = Listing {
-            epoch: listing["epoch"].as_str().map(Into::into),
-            filters: filters.ok_or_else(|| failure("the origin sent no list of filters"))?,
-        };
+    /// Learns which filters to copy, and what the origin says of them.
+    fn list(&self) -> Result<(Vec<Name>, HashMap<Name, Report>)> {
+        let (listing, reports) = self.origin.list()?;
         let names = self.edge.take_listing(listing, self.folder)?;
-        let is_missing = |wanted: &&String| names.iter().all(|name| **name != **wanted);
+        let is_missing = |wanted: &&String| {
+            Name::new(wanted).is_ok_and(|name| names.binary_search(&name).is_err())
+        };
         for name in self.edge.follow.only.iter().filter(is_missing) {
             self.report(Some(name), &failure("the origin has no such filter"));
         }
-        Ok(names)
+        Ok((names, reports))
+    }
+
+    /// Records a sync, if the listing shows that the copy is equal to the origin's, and says whether it does.
+    fn confirm(&self, name: &Name, report: Option<Report>) -> Result<bool> {
+        let Ok(last) = self.edge.last_sync(name) else { return Ok(false) };
+        let version = self.folder.version_of(name);
+        if !self.edge.vouches_for(&last, version) {
+            self.edge.set_sync(name, None);
+        }
+        match report {
+            // The origin looks at a breaker afresh only when it is asked for the filter.
+            Some(report)
+                if is_same(&last, version, &report) && report.degraded == last.degraded =>
+            {
+                self.record(name, report, last.local).map(|()| true)
+            }
+            _ => Ok(false),
+        }
     }
 
     fn copy(&self, name: &Name) -> Result<()> {
-        let held =
-            self.edge.last_sync(name).ok().filter(|held| held.matches_file(self.folder, name));
-        if held.is_none() {
-            self.edge.set_sync(name, None);
-        }
-        let asked = SystemTime::now();
-        let response =
-            self.get(&format!("/filters/{name}/snapshot"), held.as_deref(), Transfer::Snapshot)?;
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let version = header(ETAG)
-            .map(|tag| tag.trim_start_matches("W/").trim_matches('"').to_owned())
-            .filter(|version| is_printable(version))
-            .ok_or_else(|| failure("the origin sent a snapshot without an ETag"))?;
-        let degraded = header(DEGRADED) == Some("true");
-        // The origin may be an edge copy itself.
-        let age = header(AGE).unwrap_or("0").parse().ok();
-        let at = age
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .and_then(|age| asked.checked_sub(age))
-            .ok_or_else(|| failure("the origin sent an invalid age"))?;
-        let date = header(DATE).and_then(|date| httpdate::parse_http_date(date).ok());
-        let ahead = date.and_then(|date| asked.duration_since(date).ok()).unwrap_or_default();
-        // The file is not asked for its version, as something else may have just replaced it.
-        let local = match held {
-            Some(held) if response.status() == StatusCode::NOT_MODIFIED => held.local,
-            _ => self.download(name, response.into_body())?,
+        // A file that something else has changed may still have most of the chunks.
+        let Ok(mut held) = self.folder.summarize(name) else {
+            return self.fetch(name, &Summary::default());
         };
-        let info = self.folder.info(name)?;
-        if let Some(window) = info.window.filter(|_| info.max_jump.is_none())
+        if held.chunks() > FEW_CHUNKS {
+            held.narrow(&self.origin.digests(name)?);
+        }
+        match self.fetch(name, &held) {
+            // The file is damaged or has changed meanwhile, or the summary is over the origin's --max-body.
+            Err(error) if matches!(error.code, Code::Damaged | Code::TooLarge) => {
+                self.fetch(name, &Summary::default())
+            }
+            fetched => fetched,
+        }
+    }
+
+    fn fetch(&self, name: &Name, held: &Summary) -> Result<()> {
+        let (report, mut delta) = self.origin.changes(name, held)?;
+        let last = self.edge.last_sync(name).ok();
+        if let Some(last) = last.as_deref().filter(|_| held.chunks() > 0)
+            && is_same(last, self.folder.version_of(name), &report)
+        {
+            return self.record(name, report, last.local);
+        }
+        // The file is not asked for its version afterwards, as something else may have replaced it by then.
+        let local = self.edge.next_version(last.as_deref());
+        self.folder.update(name, &mut delta, local)?;
+        self.record(name, report, local)
+    }
+
+    fn record(&self, name: &Name, report: Report, local: u64) -> Result<()> {
+        let Report { version, degraded, at, ahead } = report;
+        if ahead > DATE_ERROR
+            && let info = self.folder.info(name)?
+            && let Some(window) = info.window.filter(|_| info.max_jump.is_none())
             && ahead > DATE_ERROR + window / 20
         {
             self.edge.set_sync(name, None);
@@ -145,47 +179,9 @@ impl Follower<'_> {
         self.edge.set_sync(name, Some(LastSync { version, degraded, local, at }));
         Ok(())
     }
-
-    /// Gives the version of the file that it has put in place.
-    fn download(&self, name: &Name, body: Body) -> Result<Option<u64>> {
-        let (len, mut reader) = (body.content_length().unwrap_or(0), body.into_reader());
-        let pieces = std::iter::from_fn(|| {
-            let mut piece = Vec::new();
-            match reader.by_ref().take(1 << 20).read_to_end(&mut piece) {
-                Ok(0) => None,
-                read => Some(read.map(|_| piece).map_err(Error::io("download the snapshot"))),
-            }
-        });
-        let file = self.folder.receive(name, true, len, pieces)?;
-        Ok(self.folder.install(name, &file, Replace::Anything)?.version)
-    }
-
-    /// Gives a response of 200, or 304 if the origin still has the version that is `held`.
-    fn get(&self, path: &str, held: Option<&LastSync>, size: Transfer) -> Result<Response<Body>> {
-        let mut request = Request::get(format!("{}{path}", self.edge.origin));
-        if let Some(token) = &self.edge.follow.token {
-            request = request.header(AUTHORIZATION, format!("Bearer {token}"));
-        }
-        if let Some(LastSync { version, .. }) = held {
-            request = request.header(IF_NONE_MATCH, format!("\"{version}\""));
-        }
-        let response = self
-            .client
-            .send(request, (), size)
-            .map_err(|error| failure(format!("cannot reach the origin: {}", explained(error))))?;
-        match response.status() {
-            StatusCode::OK | StatusCode::NOT_MODIFIED => Ok(response),
-            status => {
-                let error = json_in(response).unwrap_or_default();
-                let why = error["error"].as_str().unwrap_or("is it a maybeset server?");
-                Err(failure(format!("the origin answered {status}: {why}")))
-            }
-        }
-    }
 }
 
-fn json_in(response: Response<Body>) -> Result<Value> {
-    let bytes = response.into_body().read_to_vec().map_err(failure)?;
-    serde_json::from_slice(&bytes)
-        .map_err(|_| failure("the origin's answer is not JSON; is it a maybeset server?"))
+/// Whether both the copy's file, which has the `local` version, and the origin's are as they were at that sync.
+fn is_same(last: &LastSync, local: Option<u64>, report: &Report) -> bool {
+    local == Some(last.local) && report.version == last.version
 }

@@ -3,12 +3,14 @@
 mod access;
 mod body;
 mod call;
+mod compression;
 mod conditions;
 mod connection;
 pub mod follower;
 mod keys;
 mod media;
 mod metrics;
+mod origin;
 mod query;
 mod response;
 mod router;

@@ -14,7 +14,7 @@ pub const JSON: &str = "application/json";
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const BINARY: &str = "application/octet-stream";
 
-const VERSION: HeaderName = HeaderName::from_static("maybeset-version");
+pub const VERSION: HeaderName = HeaderName::from_static("maybeset-version");
 const RATE: HeaderName = HeaderName::from_static("maybeset-estimated-rate");
 const IDENTITY: HeaderName = HeaderName::from_static("maybeset-identity");
 const TRUST: HeaderName = HeaderName::from_static("maybeset-trust");

@@ -4,15 +4,16 @@
 //! also marks the folder as one whose filters may be replaced and deleted.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use maybeset::{Code, Query};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::epoch::Listing;
 use super::error::{Error, Result};
@@ -33,7 +34,7 @@ pub struct LastSync {
     pub version: String,
     pub degraded: bool,
     /// The version in the copy's own file, which shows whether something else has changed that.
-    pub local: Option<u64>,
+    pub local: u64,
     pub at: SystemTime,
 }
 
@@ -45,11 +46,6 @@ impl LastSync {
         Duration::from_millis(age.as_millis() as u64)
     }
 
-    /// Whether the file is as this sync left it.
-    pub fn matches_file(&self, folder: &Folder, name: &Name) -> bool {
-        folder.info(name).is_ok_and(|info| info.version == self.local)
-    }
-
     fn to_json(&self) -> Value {
         let at = self.at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         json!({"version": self.version, "degraded": self.degraded, "local": self.local, "at": at})
@@ -59,7 +55,7 @@ impl LastSync {
         Some(Self {
             version: fields["version"].as_str().filter(|text| is_printable(text))?.into(),
             degraded: fields["degraded"].as_bool()?,
-            local: fields["local"].as_u64(),
+            local: fields["local"].as_u64()?,
             at: UNIX_EPOCH.checked_add(Duration::from_millis(fields["at"].as_u64()?))?,
         })
     }
@@ -67,14 +63,15 @@ impl LastSync {
 
 #[derive(Clone, Default)]
 struct Followed {
-    sync: Option<Arc<LastSync>>,
+    /// It changes by itself, so that recording a sync does not copy the whole state.
+    sync: Arc<ArcSwapOption<LastSync>>,
     /// The origin's epoch when it last listed the filter.
     epoch: Option<String>,
     /// The origin no longer lists it, and is not known to have deleted it.
     is_missing: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct SyncState {
     /// Each filter that should be here.
     filters: BTreeMap<Name, Followed>,
@@ -89,7 +86,12 @@ pub struct Edge {
     record: PathBuf,
     /// Only the thread that syncs changes it.
     state: ArcSwap<SyncState>,
+    /// What a sync adds to the version in a file. It is random, and stays with the folder.
+    step: u64,
     pub failures: AtomicU64,
+    /// The bytes in the bodies of its requests, and of their answers.
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
 }
 
 /// Stops the folder from being an edge copy's. Once it is served as an origin it may gain filters
@@ -102,12 +104,15 @@ pub fn remove_record(folder: &Folder) {
 impl Edge {
     pub fn new(follow: &Follow, folder: &Folder) -> Result<Self> {
         let origin = follow.origin.split('?').next().unwrap_or_default().trim_end_matches('/');
-        let edge = Self {
+        let mut edge = Self {
             origin: origin.into(),
             follow: follow.clone(),
             record: folder.path.join(RECORD),
             state: ArcSwap::default(),
+            step: random(),
             failures: AtomicU64::new(0),
+            sent: AtomicU64::new(0),
+            received: AtomicU64::new(0),
         };
         let record: Value = match std::fs::read(&edge.record) {
             // After a power loss it may be empty, and the copies then wait for a sync.
@@ -125,15 +130,16 @@ impl Edge {
         };
         let mut state = SyncState::default();
         if record["origin"] == edge.origin {
+            edge.step = record["step"].as_u64().unwrap_or(edge.step);
             state.listed = record["listed"] == true && record["only"] == json!(follow.only);
             for (name, fields) in record["filters"].as_object().into_iter().flatten() {
                 let Some(name) = Name::new(name).ok().filter(|name| edge.wants(name)) else {
                     continue;
                 };
-                let synced =
-                    LastSync::from_json(fields).filter(|synced| synced.matches_file(folder, &name));
+                let synced = LastSync::from_json(fields)
+                    .filter(|synced| edge.vouches_for(synced, folder.version_of(&name)));
                 let followed = Followed {
-                    sync: synced.map(Arc::new),
+                    sync: Arc::new(ArcSwapOption::from_pointee(synced)),
                     epoch: fields["epoch"].as_str().map(Into::into),
                     is_missing: fields["missing"] == true,
                 };
@@ -147,6 +153,17 @@ impl Edge {
 
     fn wants(&self, name: &Name) -> bool {
         self.follow.only.is_empty() || self.follow.only.iter().any(|wanted| *wanted == **name)
+    }
+
+    /// The version that the sync after this one gives the file.
+    pub fn next_version(&self, last: Option<&LastSync>) -> u64 {
+        last.map_or_else(random, |last| last.local.wrapping_add(self.step))
+    }
+
+    /// Whether a file of this version is no older than that sync. It may be of the next one, which a kill
+    /// kept from being recorded.
+    pub fn vouches_for(&self, sync: &LastSync, version: Option<u64>) -> bool {
+        [Some(sync.local), Some(self.next_version(Some(sync)))].contains(&version)
     }
 
     /// The filters that should be here, whether or not they have been copied yet.
@@ -163,8 +180,8 @@ impl Edge {
     /// A filter's last sync, however long ago.
     pub fn last_sync(&self, name: &Name) -> Result<Arc<LastSync>> {
         let state = self.state.load();
-        match state.filters.get(name) {
-            Some(Followed { sync: Some(synced), .. }) => Ok(synced.clone()),
+        match state.filters.get(name).map(|followed| followed.sync.load_full()) {
+            Some(Some(synced)) => Ok(synced),
             None if state.listed || !self.wants(name) => Err(Error::no_filter(name)),
             _ => Err(never_synced()),
         }
@@ -202,7 +219,7 @@ impl Edge {
             filters.insert(name, Followed { epoch: epoch.clone(), is_missing: false, ..followed });
         }
         let (names, mut unwanted) = (Vec::from_iter(filters.keys().cloned()), Vec::new());
-        for name in folder.list()?.into_keys().filter(|name| !names.contains(name)) {
+        for name in folder.list()?.into_keys().filter(|name| names.binary_search(name).is_err()) {
             let followed = known(&name);
             if !self.wants(&name) || epoch.is_some() && followed.epoch == epoch {
                 unwanted.push(name);
@@ -221,28 +238,35 @@ impl Edge {
 
     /// Records a sync. With `None`, the filter is not answered for until its next one.
     pub fn set_sync(&self, name: &Name, sync: Option<LastSync>) {
-        let mut state = SyncState::clone(&self.state.load());
-        state.filters.entry(name.clone()).or_default().sync = sync.map(Arc::new);
-        self.state.store(Arc::new(state));
+        if let Some(followed) = self.state.load().filters.get(name) {
+            followed.sync.store(sync.map(Arc::new));
+        }
     }
 
     pub fn save(&self) -> Result<()> {
         let state = self.state.load();
-        let mut filters = Map::new();
-        for (name, followed) in &state.filters {
-            let mut fields = followed.sync.as_deref().map_or(json!({}), LastSync::to_json);
+        // Each entry becomes text at once, as a tree of them all would take many times the memory.
+        let entry = |(name, followed): (&Name, &Followed)| {
+            let mut fields = followed.sync.load().as_deref().map_or(json!({}), LastSync::to_json);
             fields["epoch"] = followed.epoch.as_deref().into();
             fields["missing"] = followed.is_missing.into();
-            filters.insert(name.to_string(), fields);
-        }
-        let (origin, only) = (&self.origin, &self.follow.only);
-        let record =
-            json!({"origin": origin, "only": only, "listed": state.listed, "filters": filters});
+            format!("{}:{fields}", json!(**name))
+        };
+        let filters = Vec::from_iter(state.filters.iter().map(entry)).join(",");
+        let (origin, only) = (json!(self.origin), json!(self.follow.only));
+        let (listed, step) = (state.listed, self.step);
+        let record = format!(
+            r#"{{"origin":{origin},"only":{only},"listed":{listed},"step":{step},"filters":{{{filters}}}}}"#
+        );
         let next = self.record.with_extension("next");
         std::fs::write(&next, format!("{record}\n"))
             .and_then(|()| std::fs::rename(&next, &self.record))
             .map_err(Error::io("write the record of syncs"))
     }
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 /// Saves a copy that is about to be replaced. One that was saved before stays, as it has more to lose.

@@ -56,8 +56,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Installed {
     /// Whether no filter had the name before.
     pub new: bool,
-    /// The version of its file, until something changes that.
-    pub version: Option<u64>,
 }
 
 impl Folder {
@@ -236,7 +234,7 @@ impl Folder {
             guard.refresh(false)?;
         }
         log::info(if new { "created" } else { "replaced" }, json!({"filter": **name}));
-        Ok(Installed { new, version: info.version })
+        Ok(Installed { new })
     }
 
     /// Verifies the filter that a guard has built, and ends its rebuild as

@@ -6,6 +6,7 @@
 
 mod budget;
 mod claims;
+mod copying;
 mod create;
 mod edge;
 mod epoch;
@@ -23,6 +24,7 @@ mod tokens;
 mod view;
 
 pub use budget::{Budget, Share};
+pub use copying::ListedState;
 pub use create::create;
 pub use edge::{Edge, LastSync, kept_copies};
 pub use epoch::Listing;

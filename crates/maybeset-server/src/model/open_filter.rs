@@ -127,6 +127,11 @@ impl OpenFilter {
         }
     }
 
+    /// Whether the breaker of the cached state is open. This never blocks.
+    pub(super) fn is_degraded(&self) -> bool {
+        self.state.load().breaker.is_open()
+    }
+
     pub(super) fn blocking_lock(self: Arc<Self>) -> WriteGuard {
         WriteGuard { _turn: self.write_queue.clone().blocking_lock_owned(), filter: self }
     }

@@ -1,8 +1,6 @@
 //! What a request can do with a filter: look keys up through a [`Reader`], or change it through a
 //! [`Writer`].
 
-use std::fs::File;
-use std::io::Seek;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
@@ -239,19 +237,6 @@ impl Writer<'_> {
     /// version is provisional, even if nothing comes to change.
     pub fn settled_metadata(&self) -> Result<Metadata> {
         self.guard.filter.file.while_unchanged(|| self.metadata())?
-    }
-
-    /// Copies the filter to a temporary file, and gives that with its length and its metadata.
-    pub fn export(&self) -> Result<(File, u64, Metadata)> {
-        let (file, mut copy) = (&self.guard.filter.file, self.folder.temporary_file()?);
-        let metadata = file.while_unchanged(|| {
-            file.write_to(&mut copy)?;
-            self.metadata()
-        })??;
-        let failed = Error::io("read the snapshot");
-        let len = copy.stream_position().map_err(&failed)?;
-        copy.rewind().map_err(&failed)?;
-        Ok((copy, len, metadata))
     }
 }
 

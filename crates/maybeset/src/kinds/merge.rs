@@ -110,7 +110,10 @@ pub(super) fn combine_words(
     expect_same_words(ours, theirs)?;
     match how {
         Combine::Union => expect_room(ours, theirs)?,
-        Combine::Intersection => before_loss(),
+        Combine::Intersection => {
+            before_loss();
+            ours.advance_epoch();
+        }
     }
     let layer = ours.layer(0)?;
     ours.mark_dirty(layer, (0..layer.data.len()).step_by(CHUNK / 8))?;

@@ -3,14 +3,16 @@
 //! A writer checks a chunk and marks it dirty before its first change, and a flush gives it a new checksum.
 //! Without that check the flush would put a good checksum on bits that were already damaged.
 
+use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::Store;
-use super::layer::{CHUNK, FREE, Layer};
+use super::layer::{CHUNK, FREE, Layer, Shape};
 use super::words::{acquire, copy_out};
 use crate::types::{Error, Result};
 
@@ -23,6 +25,19 @@ pub(crate) fn chunk_checksum(hash: u64, index: usize) -> u64 {
         DIRTY => !DIRTY,
         checksum => checksum,
     }
+}
+
+/// The bytes of a chunk, counted from the start of its layer.
+pub(super) fn chunk_range(shape: &Shape, index: usize) -> Range<usize> {
+    index * CHUNK..(shape.bytes as usize).min((index + 1) * CHUNK)
+}
+
+/// The checksum of a chunk that is all zeros.
+pub(super) fn zero_checksum(shape: &Shape, index: usize) -> u64 {
+    static ZEROS: [u8; CHUNK] = [0; CHUNK];
+    static WHOLE: LazyLock<u64> = LazyLock::new(|| xxh3_64(&ZEROS));
+    let len = chunk_range(shape, index).len();
+    chunk_checksum(if len == CHUNK { *WHOLE } else { xxh3_64(&ZEROS[..len]) }, index)
 }
 
 /// The checksum of the stored checksums of these layers.
@@ -52,7 +67,7 @@ impl<'a> Chunks<'a> {
         &self.layer.extent[self.layer.data.len()..][..self.layer.shape.chunks()]
     }
 
-    fn words(&self, index: usize) -> &'a [AtomicU64] {
+    pub(super) fn words(&self, index: usize) -> &'a [AtomicU64] {
         let rest = &self.layer.data[index * CHUNK / 8..];
         &rest[..rest.len().min(CHUNK / 8)]
     }
@@ -175,14 +190,43 @@ impl<'a> Chunks<'a> {
 
     /// Gives checksums to a layer that is known to be all zeros, without reading it.
     pub(crate) fn checksum_zeros(&mut self) {
-        let whole = xxh3_64(&[0; CHUNK]);
-        let checksums = self.checksums();
-        for (index, checksum) in checksums.iter().enumerate() {
-            let last = index + 1 == checksums.len();
-            checksum.store(
-                if last { self.compute(index) } else { chunk_checksum(whole, index) },
-                Relaxed,
-            );
+        for (index, checksum) in self.checksums().iter().enumerate() {
+            checksum.store(zero_checksum(&self.layer.shape, index), Relaxed);
         }
+    }
+}
+
+/// For copies, which take no lock.
+#[cfg(feature = "os")]
+impl Chunks<'_> {
+    /// The stored checksum, or where that says nothing, the one that the chunk should have.
+    pub(super) fn present_checksum(&mut self, index: usize, store: &Store) -> u64 {
+        match acquire(&self.checksums()[index]) {
+            stored if stored == DIRTY || store.was_open_at_reboot() => self.compute(index),
+            stored => stored,
+        }
+    }
+
+    pub(super) fn present_checksums(&mut self, store: &Store) -> Vec<u64> {
+        (0..self.checksums().len()).map(|index| self.present_checksum(index, store)).collect()
+    }
+
+    /// The chunks that are dirty or have other checksums than these.
+    pub(super) fn count_other_than(&self, checksums: &[u64]) -> usize {
+        let pairs = self.checksums().iter().zip(checksums);
+        pairs.filter(|&(stored, &other)| stored.load(Relaxed) != other || other == DIRTY).count()
+    }
+
+    /// A chunk's bytes with their checksum. It is checked, so that damage does not get a good one.
+    pub(super) fn read_beside_writers(
+        &mut self,
+        index: usize,
+        store: &Store,
+    ) -> Result<(&[u8], u64)> {
+        let computed = self.compute(index);
+        if computed != acquire(&self.checksums()[index]) && !store.was_open_at_reboot() {
+            Chunks::of(self.layer).check_beside_writers(index, store)?;
+        }
+        Ok((&self.buffer[..size_of_val(self.words(index))], computed))
     }
 }

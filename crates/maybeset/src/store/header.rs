@@ -42,8 +42,8 @@ pub(crate) enum HeaderWord {
     Layers = 36,
     /// Set to one if a writer found that the machine had stopped while the state was [`OPEN`].
     Lost = 37,
-    /// Counts the changes that those who probe without a lock must know of: a layer freed, or a
-    /// fingerprint moved.
+    /// Counts the changes that those who probe without a lock must know of: a layer freed, cleared
+    /// or intersected, or a fingerprint moved.
     Epoch = 38,
     /// A window's time and its limit on jumps. Each is a [`checked_word`].
     Time = 39,
@@ -238,6 +238,20 @@ impl Header {
     pub(crate) fn entry(&self, index: usize) -> Words {
         let start = (TABLE_START + index * ENTRY_WORDS) / LINE_WORDS;
         self.0.part(start..start + ENTRY_WORDS / LINE_WORDS)
+    }
+
+    /// Takes over the words of the state that a save keeps, from a header with the same settings. Call it
+    /// before the keys that they describe are stored.
+    #[cfg(feature = "os")]
+    pub(super) fn take_saved_state(&self, saved: &Self) {
+        use HeaderWord::{Anchor, Gap, KeyVersion, Lost, MaxJump, Skew, Time, WhenFull};
+        /// The words that are set aside for a server's notes.
+        const NOTE_WORDS: std::ops::RangeInclusive<usize> = 51..=54;
+        self.add_lengths(saved.lengths());
+        let words = [Lost, WhenFull, KeyVersion, MaxJump, Gap, Skew, Anchor, Time];
+        for index in words.into_iter().map(|word| word as usize).chain(NOTE_WORDS) {
+            self.0[index].store(saved.0[index].load(Relaxed), Release);
+        }
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -88,6 +88,11 @@ pub(crate) fn read_state(entry: &[AtomicU64]) -> (u64, u64) {
     (role_in(entry), entry[FILL].load(Relaxed))
 }
 
+#[cfg(feature = "os")]
+pub(super) fn extra_in(entry: &[AtomicU64]) -> u64 {
+    entry[EXTRA].load(Relaxed)
+}
+
 /// Sets the words of an entry that change.
 pub(crate) fn write_state(entry: &[AtomicU64], role: u64, fill: u64, extra: u64) {
     entry[FILL].store(fill, Relaxed);

@@ -6,6 +6,8 @@
 mod annex;
 mod checked_word;
 pub(crate) mod chunks;
+#[cfg(feature = "os")]
+pub(crate) mod delta;
 pub(crate) mod header;
 mod layer;
 mod locks;
@@ -273,6 +275,7 @@ impl Store {
     /// Empties a layer, for a caller that excludes other writers.
     pub(crate) fn clear_layer(&self, layer: &Layer) {
         if self.backing.is_some() {
+            self.advance_epoch();
             Chunks::of(layer).mark_all();
         }
         words::zero(&layer.data);

@@ -54,7 +54,12 @@ fn checksums(store: &Store, layer: &Layer) -> Result<Vec<u64>> {
         .collect()
 }
 
-fn header(store: &Store, layers: &[&Layer], contents: u64, trust: u64) -> Result<Header> {
+pub(super) fn header(
+    store: &Store,
+    layers: &[&Layer],
+    contents: u64,
+    trust: u64,
+) -> Result<Header> {
     let entry = |layer: &&Layer| {
         let fill = if store.was_open_at_reboot() { store.recount(layer) } else { layer.fill() };
         (layer.shape, [layer.role(), fill, layer.extra()])

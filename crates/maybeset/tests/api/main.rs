@@ -10,6 +10,7 @@ mod random;
 
 // What must hold.
 mod contract;
+mod copying;
 mod damage;
 mod durability;
 mod headroom;

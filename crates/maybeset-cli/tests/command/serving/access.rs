@@ -40,6 +40,7 @@ fn every_route_needs_its_grade_and_no_more() {
                 route if QUERY.contains(&route) => Some("query"),
                 route if ADD.contains(&route.trim_start_matches("POST /filters/f/")) => Some("add"),
                 "GET /filters/f/snapshot" => Some("snapshot"),
+                "GET /filters/f/digests" | "POST /filters/f/changes" => Some("snapshot"),
                 "GET /filters/f/guard/records" => Some("admin"),
                 route if route.contains("/start-") || route.contains("/finish-") => Some("admin"),
                 route if route.contains("/guard/") => Some("add"),
@@ -62,7 +63,7 @@ fn every_route_needs_its_grade_and_no_more() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 36);
+    assert_eq!(routes, 38);
     assert!(server.log().iter().all(|line| !line.to_string().contains("token-of")));
 }
 

@@ -51,14 +51,15 @@ fn an_answer_that_never_ends_is_given_up_on() {
 fn a_download_may_take_longer_than_the_timeout() {
     let sandbox = Sandbox::new();
     sandbox.feed("build f.mbs", "a\n").succeeds();
-    let (snapshot, origin) = (sandbox.read("f.mbs"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let delta = Server::start(&sandbox, ".").post("/filters/f/changes", "").body;
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}?timeout=2s", origin.local_addr().unwrap());
     let edge = Server::start(&sandbox, &format!("copy --follow {url}"));
     let head = "HTTP/1.1 200 OK\r\nETag: \"1\"\r\nConnection: close\r\n\r\n";
     write!(next_request(&origin).0, r#"{head}{{"filters": [{{"name": "f"}}]}}"#).unwrap();
     let (mut stream, _) = next_request(&origin);
     stream.write_all(head.as_bytes()).unwrap();
-    for piece in snapshot.chunks(snapshot.len() / 5) {
+    for piece in delta.chunks(delta.len().div_ceil(5)) {
         thread::sleep(Duration::from_millis(500));
         stream.write_all(piece).unwrap();
     }

@@ -117,7 +117,10 @@ fn a_flag_in_the_query_needs_no_value() {
     server.post("/filters/f/add", "a\nb").is(200);
     let scanned = server.get("/filters/f?scan").is(200).json();
     assert_eq!(scanned, server.get("/filters/f?scan=true").json());
-    assert_eq!(server.get("/filters?names").json()["filters"], json!([{"name": "f", "new": true}]));
+    let version = &scanned["version"];
+    let listed =
+        json!([{"name": "f", "new": true, "version": version, "degraded": false, "age": null}]);
+    assert_eq!(server.get("/filters?names").json()["filters"], listed);
     server.get("/filters/f?scan=maybe").refuses(400, "invalid", "true or false");
     server.get("/filters/f?scans").refuses(400, "invalid", "scan");
 }

@@ -1,6 +1,6 @@
 //! `--follow`: a read-only copy of another server.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use rustix::process::Signal;
@@ -9,21 +9,34 @@ use super::server::Server;
 use super::{MUTABLE, SMALL};
 use crate::sandbox::{Sandbox, urls, wait_until};
 
-fn follow(sandbox: &Sandbox, origin: &Server, arguments: &str) -> Server {
+pub fn follow(sandbox: &Sandbox, origin: &Server, arguments: &str) -> Server {
     Server::start(sandbox, &format!("{arguments} --follow {} --sync-every 20ms", origin.url()))
 }
 
 #[track_caller]
-fn wait_for_key(edge: &Server, name: &str, key: &str) {
+pub fn wait_for_key(edge: &Server, name: &str, key: &str) {
     wait_until(key, || edge.post(&format!("/filters/{name}/check"), key).text() == "1\n");
 }
 
-/// Takes a connection, and the head of its request.
+/// Waits until the origin's copies have begun so many more syncs.
+pub fn wait_for_syncs(origin: &Server, syncs: u32) {
+    let lists = || {
+        let is_counted = origin.get("/metrics").text().contains(r#"requests_total{route="list""#);
+        if is_counted { origin.metric(r#"requests_total{route="list""#) } else { 0.0 }
+    };
+    let before = lists();
+    wait_until("syncs", || lists() >= before + f64::from(syncs));
+}
+
+/// Takes a connection and its request, and gives the first line of that.
 fn accept(origin: &TcpListener) -> (TcpStream, String) {
     let stream = origin.accept().unwrap().0;
-    let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-    let head = lines.take_while(|line| !line.is_empty()).collect();
-    (stream, head)
+    let mut reader = BufReader::new(&stream);
+    let lines = reader.by_ref().lines().map(Result::unwrap);
+    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+    reader.read_exact(&mut vec![0; length.map_or(0, |length| length.parse().unwrap())]).unwrap();
+    (stream, head[0].clone())
 }
 
 fn age(edge: &Server) -> f64 {
@@ -35,7 +48,7 @@ fn a_copy_follows_filters_of_every_kind_as_they_come_change_and_go() {
     let sandbox = Sandbox::new();
     let origin = Server::start(&sandbox, "d");
     let edge = follow(&sandbox, &origin, "copy");
-    for options in MUTABLE {
+    for options in MUTABLE.into_iter().chain([r#"{"kind": "elastic", "rate": 1e-12}"#]) {
         origin.put("/filters/f", options).is(201);
         origin.post("/filters/f/add", urls(0..1000)).is(200);
         let version = origin.post("/filters/f/add", "a").header("Maybeset-Version");
@@ -73,16 +86,13 @@ fn an_unchanged_filter_is_not_sent_again_even_after_a_restart() {
     let sandbox = Sandbox::new();
     let origin = Server::with_filter(&sandbox, SMALL);
     origin.post("/filters/f/add", "a").is(200);
-    let downloads = |status| format!(r#"requests_total{{route="download",status="{status}"}}"#);
-    for syncs in [3.0, 8.0] {
+    for _ in 0..2 {
         let edge = follow(&sandbox, &origin, "copy");
         wait_for_key(&edge, "f", "a");
-        wait_until("a sync", || origin.get("/metrics").text().contains(&downloads(304)));
-        let before = origin.metric(&downloads(304));
-        wait_until("more syncs", || origin.metric(&downloads(304)) > before + syncs);
+        wait_for_syncs(&origin, 3);
         edge.stop();
     }
-    assert_eq!(origin.metric(&downloads(200)), 1.0);
+    assert_eq!(origin.metric(r#"requests_total{route="changes",status="200"}"#), 1.0);
 }
 
 #[test]
@@ -161,30 +171,26 @@ fn damage_at_the_origin_spares_the_copy_and_a_changed_copy_is_mended() {
 fn a_copy_that_is_replaced_while_the_origin_answers_is_mended() {
     let sandbox = Sandbox::new();
     sandbox.feed("build f.mbs", "a\n").succeeds();
-    let (snapshot, origin) = (sandbox.read("f.mbs"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let delta = Server::start(&sandbox, ".").post("/filters/f/changes", "").body;
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = origin.local_addr().unwrap();
     let edge =
         Server::start(&sandbox, &format!("copy --follow http://{address} --sync-every 20ms"));
-    // Serves one sync, and says whether the copy asked for the whole filter.
+    // Answers one request, and says whether that was for a delta. The list has no version, so each sync asks.
     let serve = |meanwhile: &dyn Fn()| {
-        let head = "ETag: \"1\"\r\nConnection: close\r\n\r\n";
-        let (mut listing, _) = accept(&origin);
-        let names = r#"{"filters": [{"name": "f"}]}"#;
-        write!(listing, "HTTP/1.1 200 OK\r\n{head}{names}").unwrap();
-        drop(listing);
         let (mut stream, request) = accept(&origin);
         meanwhile();
-        let whole = !request.to_lowercase().contains("if-none-match");
-        let (status, body) = if whole { ("200 OK", &snapshot[..]) } else { ("304 Same", &[][..]) };
-        write!(stream, "HTTP/1.1 {status}\r\n{head}").unwrap();
-        stream.write_all(body).unwrap();
-        whole
+        let is_delta = request.contains("/changes");
+        write!(stream, "HTTP/1.1 200 OK\r\nETag: \"1\"\r\nConnection: close\r\n\r\n").unwrap();
+        stream
+            .write_all(if is_delta { &delta } else { br#"{"filters": [{"name": "f"}]}"# })
+            .unwrap();
+        is_delta
     };
-    assert!(serve(&|| {}));
-    assert!(!serve(&|| {
+    assert_eq!([serve(&|| {}), serve(&|| {}), serve(&|| {})], [false, true, false]);
+    assert!(serve(&|| {
         sandbox.feed("build copy/f.mbs --force", "b\n").succeeds();
     }));
-    wait_until("a download", || serve(&|| {}));
     wait_for_key(&edge, "f", "a");
 }
 
@@ -228,10 +234,11 @@ fn a_copy_that_has_served_as_an_origin_keeps_its_filters() {
 fn a_window_is_not_answered_for_by_a_clock_that_is_ahead_of_the_origin_s() {
     let sandbox = Sandbox::new();
     sandbox.feed("build w.mbs --window 10m --capacity 100", "a\n").succeeds();
-    let (snapshot, origin) = (sandbox.read("w.mbs"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let delta = Server::start(&sandbox, ".").post("/filters/w/changes", "").body;
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
     let arguments = format!("copy --follow http://{}", origin.local_addr().unwrap());
     let edge = Server::start(&sandbox, &arguments);
-    for body in [br#"{"filters": [{"name": "w"}]}"#, &snapshot[..]] {
+    for body in [br#"{"filters": [{"name": "w"}]}"#, &delta[..]] {
         let (mut stream, _) = accept(&origin);
         let head = "Date: Mon, 01 Jan 2024 00:00:00 GMT\r\nETag: \"1\"\r\nConnection: close";
         write!(stream, "HTTP/1.1 200 OK\r\n{head}\r\n\r\n").unwrap();

@@ -18,8 +18,10 @@ mod lost_origin;
 mod mistakes;
 mod monitoring;
 mod prometheus;
+mod relay;
 mod snapshots;
 mod spans;
+mod syncing;
 mod users;
 
 /// Options for a small filter of each kind that takes keys. No test meets a false positive in them.

@@ -26,6 +26,7 @@ fn another_user_may_query_and_needs_a_token_for_more() {
     server.post("/filters/f/add", "a").answers("1");
     for route in [
         "GET /filters/f/snapshot",
+        "POST /filters/f/changes",
         "PUT /filters/f/snapshot",
         "DELETE /filters/f",
         "PUT /filters/g",

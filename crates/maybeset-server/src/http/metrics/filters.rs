@@ -136,6 +136,12 @@ impl Samples {
             out.add("max_age_seconds", help, "", edge.follow.max_age.as_secs_f64());
             let help = "Failures to list or copy the origin's filters.";
             out.add("sync_failures_total", help, "", edge.failures.load(Relaxed) as f64);
+            let help =
+                "The bytes in the bodies that syncs have sent to the origin and received from it.";
+            for (direction, bytes) in [("sent", &edge.sent), ("received", &edge.received)] {
+                let labels = format!(r#"{{direction="{direction}"}}"#);
+                out.add("sync_bytes_total", help, labels, bytes.load(Relaxed) as f64);
+            }
         }
         Ok(())
     }

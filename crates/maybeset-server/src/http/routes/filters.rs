@@ -20,17 +20,14 @@ use crate::model::{self, Error, Listing, Name, Result, Service, Writer, blocking
 const LONGEST_OPTION: usize = 100;
 
 pub async fn list(call: Call) -> Reply {
-    let names_only = call.query().flag("names")?;
+    if call.query().flag("names")? {
+        return super::changes::names(call).await;
+    }
     let (service, access) = (call.front.service.clone(), call.access);
     let filters = blocking(move || {
         let (Listing { epoch, filters: names }, mut filters) =
             (service.listing(&access)?, Vec::new());
-        for (name, is_new) in names {
-            if names_only {
-                // An edge copy has already kept whatever its own origin lost.
-                filters.push(json!({"name": *name, "new": is_new && service.edge.is_none()}));
-                continue;
-            }
+        for (name, _) in names {
             match service.describe(&name, access.grade, false) {
                 Ok((fields, _)) => filters.push(fields),
                 Err(error) if error.code == Code::NotFound => {}

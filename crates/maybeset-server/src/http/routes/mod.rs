@@ -1,6 +1,7 @@
 //! Every route. `openapi.json` describes each under its id.
 
 mod batch;
+mod changes;
 mod claims;
 mod filters;
 mod guard;
@@ -60,7 +61,7 @@ impl Route {
 }
 
 #[rustfmt::skip]
-pub static ROUTES: [Route; 36] = [
+pub static ROUTES: [Route; 38] = [
     route("status", Method::GET, "/", None, |_| Box::pin(pages::status())),
     route("health", Method::GET, "/healthz", None, |_| Box::pin(pages::health())),
     route("ready", Method::GET, "/readyz", None, |call| Box::pin(pages::ready(call))),
@@ -82,6 +83,10 @@ pub static ROUTES: [Route; 36] = [
         |call| Box::pin(batch::look_up(call, Lookup::Count))),
     route("download", Method::GET, "/filters/{name}/snapshot", Some(Snapshot),
         |call| Box::pin(snapshot::download(call))).conditional(),
+    route("digests", Method::GET, "/filters/{name}/digests", Some(Snapshot),
+        |call| Box::pin(changes::digests(call))),
+    route("changes", Method::POST, "/filters/{name}/changes", Some(Snapshot),
+        |call| Box::pin(changes::changes(call))),
     // A false report can mark a filter as degraded for everyone.
     route("false_positives", Method::POST, "/filters/{name}/false-positives", Some(Admin),
         |call| Box::pin(batch::look_up(call, Lookup::Report))),

@@ -9,18 +9,38 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_NONE_MATCH};
 use axum::response::Response;
 use maybeset::Code;
 use maybeset::integration::Replace;
+use maybeset::integration::copying::{Capture, Summary};
 
 use super::filters::description;
 use crate::http::body;
-use crate::http::call::{Call, Reply};
+use crate::http::call::{Call, Front, Reply};
 use crate::http::conditions::{has_version, replaceable};
-use crate::http::response::{self, BINARY, HttpError, with_header, with_metadata, with_status};
-use crate::model::{Metadata, Name, Result, Service, Share, blocking};
+use crate::http::response::{
+    self, BINARY, HttpError, VERSION, with_header, with_metadata, with_status,
+};
+use crate::model::{Metadata, Name, Reader, Result, Service, Share, blocking};
 
-fn with_etag(mut response: Response, metadata: &Metadata) -> Response {
-    let tag = response::header_value(&format!("\"{}\"", metadata.version()));
-    response.headers_mut().insert(ETAG, tag);
-    with_metadata(with_header(response, CACHE_CONTROL, "no-store"), metadata)
+pub fn with_etag(response: Response, version: &str, metadata: &Metadata) -> Response {
+    let mut response = with_metadata(with_header(response, CACHE_CONTROL, "no-store"), metadata);
+    response.headers_mut().insert(VERSION, response::header_value(version));
+    response.headers_mut().insert(ETAG, response::header_value(&format!("\"{version}\"")));
+    response
+}
+
+/// Waits for disk space, and copies aside what a receiver lacks. It gives that with its version.
+pub async fn capture(
+    front: &Front,
+    name: &Name,
+    held: Summary,
+) -> Result<(Capture, String, Metadata, Share)> {
+    let size = front.service.read(name, true, |reader| Ok(reader.metadata.state.info.bytes));
+    let space = front.downloads.grow(Share::default(), size.await?).await;
+    let service = front.service.clone();
+    let work = move |reader: &Reader| {
+        let (capture, version) = service.capture(reader, &held)?;
+        Ok((capture, version, reader.metadata.clone(), space))
+    };
+    front.service.read(name, false, work).await
 }
 
 pub async fn download(call: Call) -> Reply {
@@ -29,15 +49,15 @@ pub async fn download(call: Call) -> Reply {
         let metadata = front.service.write(&name, |writer| writer.settled_metadata()).await?;
         if has_version(&tags, metadata.version()) {
             let response = with_status(Response::default(), StatusCode::NOT_MODIFIED);
-            return Ok(with_etag(response, &metadata));
+            return Ok(with_etag(response, metadata.version(), &metadata));
         }
     }
-    let size = front.service.read(&name, true, |reader| Ok(reader.metadata.state.info.bytes));
-    let space = front.downloads.grow(Share::default(), size.await?).await;
-    let (file, len, metadata) = front.service.write(&name, |writer| writer.export()).await?;
-    let mut response = response::new(BINARY, body::from_file(file, space));
+    let (capture, version, metadata, space) = capture(&front, &name, Summary::default()).await?;
+    let len = capture.file_len();
+    let mut response =
+        response::new(BINARY, body::from_writer(space, move |out| capture.write_file(out)));
     response.headers_mut().insert(CONTENT_LENGTH, len.into());
-    Ok(with_etag(response, &metadata))
+    Ok(with_etag(response, &version, &metadata))
 }
 
 /// Copies the body to a temporary file, and has `install` use that on a thread that may block.

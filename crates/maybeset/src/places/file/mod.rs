@@ -2,6 +2,7 @@
 
 mod backend;
 mod claims;
+mod copying;
 mod filter_file;
 mod guarding;
 mod mapped;
@@ -12,5 +13,6 @@ mod power_loss;
 mod snapshot;
 
 pub use claims::delete;
+pub use copying::{Update, capture, read_version, summarize};
 pub use filter_file::FilterFile;
 pub use snapshot::Snapshot;
