@@ -26,8 +26,8 @@ const FEW_STRIPES: usize = 64;
 /// The batches that still hold one stripe at a time after contention was last seen.
 const CONTENDED_BATCHES: u64 = 4;
 
-/// A waiter spins this much longer than for one key, as a batch may hold a stripe for a few hundred. If it
-/// yielded to another program, it would lose a whole time slice.
+/// A waiter spins this many times more before it backs off, as a text or a run of keys in an `elastic` filter holds
+/// its lock for microseconds. If it yielded to another program, it would lose a whole time slice.
 const MORE_SPINS: u64 = 500;
 
 /// A spin lock, which takes one atomic operation where a `Mutex` takes two.
@@ -88,40 +88,27 @@ impl Drop for HeldLocks<'_> {
 
 /// What the batch loop holds for each key: its stripe, or nothing.
 pub(crate) trait KeyLock: Copy {
-    /// What is held from one key to the next.
-    type Held: Default;
-
     fn prefetch(self);
-
-    /// Takes this lock in place of the one that is held, unless they are the same.
-    fn hold(self, held: &mut Self::Held);
+    fn hold(self) -> impl Sized;
 }
 
 impl KeyLock for () {
-    type Held = ();
-
     #[inline(always)]
     fn prefetch(self) {}
 
     #[inline(always)]
-    fn hold(self, (): &mut ()) {}
+    fn hold(self) -> impl Sized {}
 }
 
-impl<'a> KeyLock for &'a Stripe {
-    type Held = Option<HeldLocks<'a>>;
-
+impl KeyLock for &Stripe {
     #[inline(always)]
     fn prefetch(self) {
         prefetch_to_write(self);
     }
 
     #[inline(always)]
-    fn hold(self, held: &mut Self::Held) {
-        if !held.as_ref().is_some_and(|held| std::ptr::eq(held.0.as_ptr(), self)) {
-            // Waiting for one stripe while holding another could deadlock.
-            *held = None;
-            *held = Some(self.lock());
-        }
+    fn hold(self) -> impl Sized {
+        self.lock()
     }
 }
 
@@ -131,7 +118,7 @@ pub(crate) struct Stripes<'a>(&'a [Stripe]);
 
 impl<'a> Stripes<'a> {
     #[inline(always)]
-    pub(crate) fn index_of(self, digest: Digest) -> usize {
+    fn index_of(self, digest: Digest) -> usize {
         scale(digest.place, self.0.len() as u64) as usize
     }
 

@@ -218,7 +218,6 @@ fn sweep<'a, I, T: Copy, const PROBES: usize, L: KeyLock>(
     apply: impl Fn(&[Spot<'a>; PROBES]) -> T,
     answer: impl Fn([T; 4]) -> [bool; 4],
 ) {
-    let mut held = L::Held::default();
     ahead_in_fours(
         inputs,
         answers,
@@ -231,7 +230,7 @@ fn sweep<'a, I, T: Copy, const PROBES: usize, L: KeyLock>(
         |(_, lock)| lock.prefetch(),
         #[inline(always)]
         |(spots, lock)| {
-            lock.hold(&mut held);
+            let _held = lock.hold();
             apply(spots)
         },
         answer,
