@@ -8,7 +8,7 @@ use maybeset::prelude::*;
 use tempfile::TempDir;
 
 /// The filter, and the flags. `build` reads lists in a way of its own.
-const CALLS: [&str; 23] = [
+const CALLS: [&str; 24] = [
     "check exact",
     "check exact -z --encoding latin1",
     "check int --bad-records pass",
@@ -32,6 +32,7 @@ const CALLS: [&str; 23] = [
     "check window --input blanks --field 1 --time 2 --bad-records skip",
     "check exact --input json --field user.id --bad-records pass",
     "check exact --input json",
+    "build built --force --kind elastic --capacity 1",
 ];
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {
