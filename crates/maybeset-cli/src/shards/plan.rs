@@ -1,6 +1,6 @@
 //! Deciding, before any work, which shards are finished and which files may be replaced.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
@@ -8,12 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use maybeset_records::{Compression, Format, Mark};
 use serde_json::Value;
 
-use super::fingerprint::{chain, whole_path};
+use super::fingerprint::{chain, stamp, whole_path};
 use super::journal::{Entries, Entry};
 use crate::input::Input;
 use crate::magic;
 use crate::output::Form;
 use crate::overlap::FileId;
+
+const WHY: &str = "as the state has its keys, it cannot be done again";
 
 /// One input, and the output that mirrors it.
 pub struct Shard {
@@ -101,6 +103,9 @@ pub struct Terms {
 /// Says which shards are finished. Each of the others is left with a file that may be replaced, and unless it
 /// could still be finished under other terms, without an entry.
 pub fn finished(shards: &[Shard], entries: &mut Entries, terms: &Terms) -> Result<Vec<bool>> {
+    if terms.dependency == (Dependency::State { is_empty: false }) {
+        expect_same_names(shards, entries)?;
+    }
     let (mut finished, mut after) = (Vec::new(), Some(0));
     for shard in shards {
         let (is_finished, hash) = match entries.get_mut(&shard.name) {
@@ -129,6 +134,32 @@ pub fn finished(shards: &[Shard], entries: &mut Entries, terms: &Terms) -> Resul
     Ok(finished)
 }
 
+/// Refuses an input whose keys the state has, if its output would now get another name and so be empty. The file
+/// is known by its path, or by its stamp if its folder has moved.
+fn expect_same_names(shards: &[Shard], entries: &Entries) -> Result<()> {
+    let ours: HashSet<_> = shards.iter().map(|shard| &shard.name).collect();
+    let mut others = HashMap::new();
+    for (name, entry) in entries.iter().filter(|(name, _)| !ours.contains(name)) {
+        if let Some(Entry { input, has_state: true, .. }) = entry {
+            others.extend([&input.path, &input.stamp].map(|sign| (sign, (name, input))));
+        }
+    }
+    let is_finished = |shard: &&Shard| entries.get(&shard.name).is_some_and(Option::is_some);
+    for Shard { input, metadata, name, .. } in shards.iter().filter(|shard| !is_finished(shard)) {
+        let other = others.get(&stamp(metadata)).or_else(|| others.get(&whole_path(input)));
+        if let Some(&(old_name, read)) = other {
+            ensure!(
+                !read.clone().matches(input, metadata)?,
+                "{}: was written to {old_name} in the --out-dir, and these arguments would write it to \
+                 {name} (with several, each folder's name is kept); {WHY}: leave it out, or give the \
+                 arguments of the earlier run",
+                input.display()
+            );
+        }
+    }
+    Ok(())
+}
+
 impl Terms {
     pub fn has_state(&self) -> bool {
         matches!(self.dependency, Dependency::State { .. })
@@ -149,7 +180,6 @@ impl Terms {
             && (entry.counts.bad == 0 || entry.bad_records == self.bad_records);
         if entry.has_state && self.dependency == (Dependency::State { is_empty: false }) {
             const ANEW: &str = "start again with a new state";
-            const WHY: &str = "as the state has its keys, it cannot be done again";
             ensure!(
                 is_same_input,
                 "{input}: is not the file that {output} was made from; {WHY}: give it another name or \

@@ -318,6 +318,27 @@ fn runs_with_and_without_a_state_do_not_empty_each_others_outputs() {
 }
 
 #[test]
+fn a_shard_that_a_state_has_is_not_written_again_under_another_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a/1.txt", "one\n");
+    sandbox.write("b/2.txt", "two\n");
+    let dedup = |inputs| sandbox.run(&format!("dedup {inputs} --out-dir out --state s.mbs"));
+    dedup("a").exits(0);
+    let before = contents(&sandbox, "out");
+    dedup("b a").fails(&["a/1.txt: was written to 1.txt", "write it to a/1.txt", "leave it out"]);
+    sandbox.bash("mv a c").succeeds();
+    dedup("b c").fails(&["c/1.txt: was written to 1.txt"]);
+    assert!(contents(&sandbox, "out") == before);
+    dedup("b").exits(0);
+    sandbox.bash("cat out/1.txt out/2.txt").prints("one\ntwo\n");
+
+    sandbox.bash("rm -r out s.mbs").succeeds();
+    dedup("b c").exits(0);
+    dedup("b").fails(&["b/2.txt: was written to b/2.txt", "write it to 2.txt"]);
+    dedup("c b").exits(0).says(&["2 of 2 shards are finished"]);
+}
+
+#[test]
 fn blank_texts_are_not_taken_for_keys_that_the_state_has_lost() {
     let sandbox = Sandbox::new();
     sandbox.write("in/a.txt", " \n\t\na b\n");
