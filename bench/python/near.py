@@ -7,14 +7,16 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from near_curve import Curve, svg
-from near_texts import Corpus, Score, read_words, unrelated, write_records
+from near_texts import Corpus, Score, jaccard, ngrams, read_words, unrelated, write_records
 
 TEXTS = 8000
 HEADER_WORDS = 355
+HEADERS = 20
 QUESTIONS = 10_000
 SCALES = (30_000, 300_000)
 
@@ -108,13 +110,29 @@ class Bench:
                 Curve("datasketch at 0.8", theirs, "#777", is_dashed=True),
             ]
             self.args.curve.write_text(svg(curves))
-        header = "".join(self.words[-HEADER_WORDS:])
-        texts = (header + "".join(passage) for passage in self.passages)
-        path = write_records(self.folder / "headed.jsonl", texts)
-        heading(f"With a header of {HEADER_WORDS} words", "Unrelated texts dropped")
-        row("`near`", f"{1 - len(kept(self.dedup(path))) / TEXTS:.2%}")
-        for name in ("datasketch", "rensa"):
-            row(name, f"{1 - len(kept(peer(name, path))) / TEXTS:.2%}")
+
+    def boilerplate(self) -> None:
+        heading(f"After {HEADER_WORDS} words of header", "Alike", "`near`", "datasketch", "rensa")
+
+        def judge(name: str, bodies: list[list[str]], count: int, at: float = 0.8) -> None:
+            """The bodies are shared out among `count` headers, in runs."""
+            starts = range(len(self.words) - count * HEADER_WORDS, len(self.words), HEADER_WORDS)
+            headers = [self.words[start : start + HEADER_WORDS] for start in starts]
+            texts = [
+                "".join(headers[number * count // len(bodies)] + body)
+                for number, body in enumerate(bodies)
+            ]
+            path = write_records(self.folder / "headed.jsonl", texts)
+            alike = median(jaccard(ngrams(a), ngrams(b)) for a, b in pairwise(texts[:100]))
+            commands = [self.dedup(path, f"--similarity {at}")]
+            commands += [peer(name, path) for name in ("datasketch", "rensa") if at == 0.8]
+            shares = [f"{1 - len(kept(command)) / len(texts):.2%}" for command in commands]
+            row(name, f"{alike:.2f}", *shares, *[""] * (3 - len(shares)))
+
+        judge("150 to 1,500 words", self.passages, 1)
+        for length in (100, 75, 20):
+            judge(f"{length} words", unrelated(self.words, TEXTS, length, length), HEADERS)
+        judge("355 words, at 0.5", unrelated(self.words, TEXTS, 355, 355), HEADERS, 0.5)
 
     def speed(self) -> None:
         path = self.corpus.path
@@ -176,11 +194,11 @@ if __name__ == "__main__":
         parser.add_argument(name, type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--curve", type=Path, help="draw the measured curves in this SVG file")
-    parser.add_argument("--only", choices=("accuracy", "speed", "scale"))
+    parser.add_argument("--only", choices=("accuracy", "boilerplate", "speed", "scale"))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
         bench = Bench(args, Path(folder))
-        for part in (bench.accuracy, bench.speed, bench.scale):
+        for part in (bench.accuracy, bench.boilerplate, bench.speed, bench.scale):
             if args.only in (None, part.__name__):
                 part()
     print()

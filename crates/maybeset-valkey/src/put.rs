@@ -93,12 +93,17 @@ impl Session {
         answers: &mut Vec<Option<Claimed>>,
     ) -> Result<bool, Abort> {
         let mut shards = by_shard(version, digests);
-        let renews_all = matches!(action, Action::Claim { renews_all: true, .. });
-        if renews_all {
+        let is_for_all = match action {
+            Action::Claim { renews_all, .. } => renews_all,
+            // Without keys it cannot tell which shards have a part of the claim.
+            Action::Commit(_) => digests.is_empty(),
+            _ => false,
+        };
+        if is_for_all {
             (0..version.states.len()).for_each(|shard| _ = shards.entry(shard).or_default());
         }
         // A key that is found may be another client's, which the replicas do not have yet.
-        let needs_request = renews_all || self.nodes.waits();
+        let needs_request = is_for_all || self.nodes.waits();
         let batch =
             |(shard, keys)| ShardBatch { shard, keys, needs_request, ..ShardBatch::default() };
         let mut work = Work {

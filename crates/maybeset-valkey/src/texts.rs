@@ -16,8 +16,8 @@ use crate::scripts;
 use crate::session::{Abort, Session};
 use crate::version::Version;
 
-/// The texts of one turn. Under `near` they have 4,096 features.
-const TURN: usize = 128;
+/// The texts of one turn. Under `near` they have 12,288 digests to look up.
+const TURN: usize = 64;
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 
@@ -39,7 +39,8 @@ impl Session {
                 let texts = Texts::new(version.spec.hasher(), keys)?;
                 let mut answers = vec![Claimed::Seen; keys.len()];
                 session.in_turn(|session| {
-                    let taken = session.decide(version, &texts, action, &mut answers)?;
+                    let presence = session.presence(version, texts.digests(), action)?;
+                    let taken = decide(version, &texts, (&presence, action), &mut answers);
                     in_doubt |= !taken.is_empty();
                     if !matches!(action, Action::Claim { .. }) {
                         session.add_lengths(version, texts.lengths())?;
@@ -82,24 +83,12 @@ impl Session {
         self.nodes.ask_one(Request { writes: false, ..request }.arg(&self.id).arg(millis))
     }
 
-    /// Sets the answers, and gives the features that are to be stored or claimed.
-    fn decide(
-        &mut self,
-        version: &Version,
-        texts: &Texts,
-        action: Action,
-        answers: &mut [Claimed],
-    ) -> Result<Vec<Digest>, Abort> {
-        let presence = self.presence(version, texts.digests(), action)?;
-        let is_needed = |&index: &usize| match (action, presence[index]) {
-            (_, Presence::Absent) => true,
-            (Action::Claim { .. }, _) => false,
-            // A window stores them again, so that all of a text lasts equally long.
-            (_, Presence::Stored) => version.spec.kind() == Kind::Window,
-            _ => true,
-        };
-        let taken = texts.decide(&presence, action == Action::Insert, answers);
-        Ok(taken.into_iter().filter(is_needed).map(|index| texts.digests()[index]).collect())
+    /// The presence of digests, apart from any claims.
+    fn stored(&mut self, version: &Version, digests: &[Digest]) -> Result<Vec<Presence>, Abort> {
+        let mut found = vec![false; digests.len()];
+        self.find(version, digests, &mut found)?;
+        let presence = |found| if found { Presence::Stored } else { Presence::Absent };
+        Ok(found.into_iter().map(presence).collect())
     }
 
     fn presence(
@@ -109,10 +98,7 @@ impl Session {
         action: Action,
     ) -> Result<Vec<Presence>, Abort> {
         if !self.has_claims(version)? {
-            let mut found = vec![false; digests.len()];
-            self.find(version, digests, &mut found)?;
-            let presence = |found| if found { Presence::Stored } else { Presence::Absent };
-            return Ok(found.into_iter().map(presence).collect());
+            return self.stored(version, digests);
         }
         // Only a claim can tell what is held, so one is made and released.
         let (id, mut answers) = (ClaimId { holder: Holder::random()?, number: 0 }, Vec::new());
@@ -156,10 +142,42 @@ impl Session {
         id: ClaimId,
         keys: Keys<'_>,
     ) -> Result<bool, Abort> {
-        let texts = Texts::new(version.spec.hasher(), keys)?;
+        let (hasher, mut has_features) = (version.spec.hasher(), false);
         let was_held = self.set_leases(version, &[id.holder], millis(LEASE))?[0];
-        self.add_lengths(version, texts.lengths())?;
-        self.put_digests(version, texts.digests(), Action::Commit(id), &mut Vec::new())?;
-        Ok(was_held || texts.digests().is_empty())
+        if !Texts::depend_on_order(hasher) {
+            let texts = Texts::new(hasher, keys)?;
+            self.add_lengths(version, texts.lengths())?;
+            self.put_digests(version, texts.digests(), Action::Commit(id), &mut Vec::new())?;
+            return Ok(was_held || texts.digests().is_empty());
+        }
+        // It needs no turn, as the claim speaks for the texts until they are all stored.
+        for start in (0..keys.len()).step_by(TURN) {
+            let keys = keys.slice(start..keys.len().min(start + TURN));
+            let (texts, mut answers) = (Texts::new(hasher, keys)?, vec![Claimed::New; keys.len()]);
+            let presence = self.stored(version, texts.digests())?;
+            let taken = decide(version, &texts, (&presence, Action::Insert), &mut answers);
+            self.put_digests(version, &taken, Action::Insert, &mut Vec::new())?;
+            has_features |= !presence.is_empty();
+        }
+        self.put_digests(version, &[], Action::Commit(id), &mut Vec::new())?;
+        Ok(was_held || !has_features)
     }
+}
+
+/// Sets the answers, and gives the digests that are to be stored or claimed.
+fn decide(
+    version: &Version,
+    texts: &Texts,
+    (presence, action): (&[Presence], Action),
+    answers: &mut [Claimed],
+) -> Vec<Digest> {
+    let is_needed = |&index: &usize| match (action, presence[index]) {
+        (_, Presence::Absent) => true,
+        (Action::Claim { .. }, _) => false,
+        // A window stores them again, so that all of a text lasts equally long.
+        (_, Presence::Stored) => version.spec.kind() == Kind::Window,
+        _ => true,
+    };
+    let taken = texts.decide(presence, action == Action::Insert, answers);
+    taken.into_iter().filter(is_needed).map(|index| texts.digests()[index]).collect()
 }

@@ -41,6 +41,7 @@ on_every_backend! {
     one_of_the_callers_that_race_to_claim_wins,
     texts_vote_on_inserts_lookups_and_claims,
     one_of_the_near_copies_that_race_wins,
+    texts_with_one_header_are_told_apart,
     a_handle_follows_a_replacement_between_keys_and_texts,
     a_full_filter_says_how_far_the_batch_got,
     a_saved_copy_holds_every_key,
@@ -273,6 +274,23 @@ fn one_of_the_near_copies_that_race_wins(site: &Site) {
                 .map(|racer| racer.join().unwrap())
         });
         assert_eq!(wins.iter().sum::<usize>(), 60, "{filter:?}");
+    }
+}
+
+fn texts_with_one_header_are_told_apart(site: &Site) {
+    // Any two are 0.6 alike, and the header is three quarters of each.
+    let header = [900, 901, 902].map(|number| text(number, 0)).join(" ");
+    let texts = |numbers: std::ops::Range<usize>, changed| {
+        Vec::from_iter(numbers.map(|number| format!("{header} {}", text(number, changed))))
+    };
+    for filter in site.text_filters(MatchRule::Near) {
+        let mut new = count(filter.insert_many_if_absent(&texts(0..30, 0)));
+        let claim = filter.claim_many(&texts(30..60, 0)).unwrap();
+        new += claim.answers().iter().filter(|&&answer| answer == Claimed::New).count();
+        claim.commit().unwrap();
+        let others = count(filter.contains_many(&texts(60..160, 0)));
+        assert!(new >= 58 && others <= 2, "{new} and {others} in {filter:?}");
+        assert!(count(filter.contains_many(&texts(0..60, 5))) >= new, "{filter:?}");
     }
 }
 

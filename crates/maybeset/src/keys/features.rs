@@ -124,7 +124,7 @@ impl Hasher {
         })
     }
 
-    /// Appends the digests that are stored for a key, and gives their lengths.
+    /// Appends the digests of a key's own features, before any tag, and gives their lengths.
     #[inline(never)]
     pub(crate) fn feature_digests(
         &self,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::rules::{Lengths, Place, Scratch};
+use super::rules::{Lengths, Place, Scratch, Tally};
 use super::{Digest, Exceptions, Hasher, Key, KeyRef};
 use crate::types::allocation::reserve;
 use crate::types::{Error, Result};
@@ -86,13 +86,11 @@ impl Matcher<'_> {
         answers.fill(A::default());
         let mut note = |key: usize, answer: A| answers[key] = answers[key].max(answer);
         if self.hasher.has_features() {
-            let mut votes = vec![0; keys.len()];
-            let needed = self.probe(keys, false, ask, |strip, index, answer| {
-                votes[strip.keys[index]] += 1;
+            let matched = self.probe(keys, false, ask, |strip, index, answer| {
                 note(strip.keys[index], answer);
                 Ok(())
             })?;
-            let outvoted = (0..keys.len()).filter(|&key| votes[key] < needed[key]);
+            let outvoted = (0..keys.len()).filter(|&key| !matched[key]);
             outvoted.for_each(|key| answers[key] = A::default());
             return Ok(());
         }
@@ -138,17 +136,14 @@ impl Matcher<'_> {
         ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
     ) -> Result<Vec<Hit<A>>, E> {
         let mut hits = Vec::new();
-        let needed = self.probe(keys, true, ask, |strip, index, answer| {
+        let matched = self.probe(keys, true, ask, |strip, index, answer| {
             reserve(&mut hits, 1)
                 .map(|()| hits.push((strip.keys[index], strip.places[index], answer)))
         })?;
         // It is stable, so that a host's first reading stays first.
         hits.sort_by_key(|(key, place, _)| (*key, place.bounds()));
         if self.hasher.has_features() {
-            let by_key = hits.chunk_by_mut(|a, b| a.0 == b.0);
-            let outvoted = by_key.filter(|hits| hits.len() < needed[hits[0].0]);
-            outvoted.flatten().for_each(|hit| hit.2 = A::default());
-            hits.retain(|hit| hit.2 != A::default());
+            hits.retain(|hit| matched[hit.0]);
         } else if !self.exceptions.is_empty() {
             let mut scratch = Scratch::default();
             for hits in hits.chunk_by_mut(|a, b| a.0 == b.0) {
@@ -189,36 +184,46 @@ impl Matcher<'_> {
     }
 
     /// Tells `hit` the strip, the index and the answer of each candidate that has an answer. Under a rule
-    /// with features, it gives the votes that each key needs.
+    /// with features, it says whether each key matches.
     fn probe<K: Key, A: Copy + Default + Ord, E: From<Error>>(
         &self,
         keys: &[K],
         with_places: bool,
         mut ask: impl FnMut(&[Digest], &mut [A]) -> Result<(), E>,
         mut hit: impl FnMut(&Strip, usize, A) -> Result<()>,
-    ) -> Result<Vec<usize>, E> {
-        let (mut answers, mut result) = (Vec::new(), Ok(()));
+    ) -> Result<Vec<bool>, E> {
+        let (mut answers, mut result, mut asked) = (Vec::new(), Ok(()), 0);
+        let mut tallies =
+            vec![Tally::default(); if self.hasher.has_features() { keys.len() } else { 0 }];
         let mut ask_strip = |strip: &Strip| -> Result<(), E> {
             answers.resize(strip.digests.len(), A::default());
             ask(&strip.digests, &mut answers)?;
             let mut hits =
                 answers.iter().enumerate().filter(|(_, answer)| **answer != A::default());
-            Ok(hits.try_for_each(|(index, &answer)| hit(strip, index, answer))?)
+            hits.try_for_each(|(index, &answer)| {
+                if let Some(tally) = tallies.get_mut(strip.keys[index]) {
+                    tally.note(asked + index);
+                }
+                hit(strip, index, answer)
+            })?;
+            asked += strip.digests.len();
+            Ok(())
         };
         let mut take = |strip: &Strip| {
             if result.is_ok() {
                 result = ask_strip(strip);
             }
         };
-        let (keys, mut needed) = (&mut keys.iter().map(Key::as_key), Vec::new());
+        let (keys, mut features) = (&mut keys.iter().map(Key::as_key), Vec::new());
         match self.hasher.has_features() {
-            true => needed = self.each_strip_of_features(keys, with_places, &mut take)?,
+            true => features = self.each_strip_of_features(keys, with_places, &mut take)?,
             false => self.each_strip(keys, with_places, &mut take)?,
         }
-        result.map(|()| needed)
+        let is_match = |(tally, features)| self.hasher.rule.is_match(tally, features);
+        result.map(|()| tallies.iter().zip(features).map(is_match).collect())
     }
 
-    /// Gives the votes that each key needs.
+    /// Gives the number of each key's features.
     #[inline(never)]
     fn each_strip_of_features(
         &self,
@@ -227,12 +232,16 @@ impl Matcher<'_> {
         take: &mut dyn FnMut(&Strip),
     ) -> Result<Vec<usize>> {
         let (hasher, mut strip) = (self.hasher, Strip::new(with_places));
-        let (seed, mut scratch, mut needed) = (hasher.word_seed(), Scratch::default(), Vec::new());
+        let (seed, mut scratch, mut counts) = (hasher.word_seed(), Scratch::default(), Vec::new());
         for (index, key) in keys.enumerate() {
             if let (KeyRef::Features(features), false) = (key, with_places) {
                 hasher.check_text(key)?;
-                features.iter().for_each(|one| strip.push((one.digest(), index, None), take));
-                needed.push(hasher.rule.votes_needed(features.len()));
+                for one in features {
+                    hasher
+                        .rule
+                        .each_tagged(one.digest(), |one| strip.push((one, index, None), take));
+                }
+                counts.push(features.len());
                 continue;
             }
             let mut count = 0;
@@ -245,15 +254,19 @@ impl Matcher<'_> {
                     #[inline(always)]
                     |feature, span| {
                         let place = with_places.then(|| Place::words(span));
-                        strip.push((hasher.feature_digest(feature), index, place), take);
+                        hasher.rule.each_tagged(
+                            hasher.feature_digest(feature),
+                            #[inline(always)]
+                            |digest| strip.push((digest, index, place), take),
+                        );
                         count += 1;
                     },
                 );
             })?;
-            needed.push(hasher.rule.votes_needed(count));
+            counts.push(count);
         }
         take(&strip);
-        Ok(needed)
+        Ok(counts)
     }
 
     /// All the rules are inlined here, so it must not be generic: it would be compiled anew for each type of

@@ -91,10 +91,11 @@ pub(crate) fn first_shape(spec: &Spec) -> Shape {
 /// The shape of the layer at `index`, given the one before.
 pub(crate) fn next_shape(spec: &Spec, index: usize, before: &Shape) -> Option<Shape> {
     // A text under `near` takes 70 to 90 bytes, and doubling would leave half of them unused. So once the filter
-    // is large, each layer adds half of what there is.
+    // is large, each layer adds half of what there is, and later about a third, as its texts take more.
     let grows_gently = spec.hasher.rule.name == MatchRule::Near;
     let capacity = match before.capacity {
         first @ series::DEFAULT_CAPACITY.. if grows_gently && index == 1 => first / 2,
+        keys @ 32_000_000.. if grows_gently => keys + keys / 3,
         keys if grows_gently && keys >= series::DEFAULT_CAPACITY / 2 => keys + keys / 2,
         keys => 2 * keys,
     };

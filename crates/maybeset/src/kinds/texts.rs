@@ -1,7 +1,7 @@
 //! Storing texts under the rules whose features vote, in a filter of any kind.
 
 use super::engine::{Engine, Mode, STRIP};
-use crate::keys::rules::Scratch;
+use crate::keys::rules::{Lengths, Scratch, Tally};
 use crate::keys::{Digest, Key, KeyRef};
 use crate::types::{Ability, Error, Kind, Result, Stopped};
 
@@ -35,25 +35,61 @@ fn put_checked(
     (new, mode): (&mut [bool], Mode),
     also_held: AlsoHeld<'_>,
 ) -> Result<(), Stopped> {
-    let (store, hasher) = (engine.store(), engine.store().hasher());
-    let (mut scratch, mut digests, mut flags) = (Scratch::default(), Vec::new(), Vec::new());
+    let (hasher, mut writer) = (engine.store().hasher(), Writer::default());
+    let (mut scratch, mut features) = (Scratch::default(), Vec::new());
     for (index, (key, new)) in keys.zip(new).enumerate() {
-        let stopped = |cause| Stopped::from(cause).after(index);
-        digests.clear();
-        let lengths = hasher.feature_digests(key, &mut scratch, &mut digests).map_err(stopped)?;
-        flags.resize(digests.len(), false);
-        let _turn = store.locks.text();
-        find(engine, &digests, &mut flags).map_err(stopped)?;
-        also_held(&digests, &mut flags).map_err(stopped)?;
-        let votes = flags.iter().filter(|&&is_held| is_held).count();
-        let is_new = votes < hasher.rule.votes_needed(digests.len());
-        if is_new || mode == Mode::Always {
-            store.header().add_lengths(lengths);
-            put_features(engine, &digests, &mut flags).map_err(|stopped| stopped.after(index))?;
-        }
-        *new = is_new;
+        features.clear();
+        let lengths = hasher.feature_digests(key, &mut scratch, &mut features);
+        let lengths = lengths.map_err(|cause| Stopped::from(cause).after(index))?;
+        let put = writer.put(engine, (&features, lengths), mode, also_held);
+        *new = put.map_err(|stopped| stopped.after(index))?;
     }
     Ok(())
+}
+
+/// Room for storing one text after another.
+#[derive(Default)]
+pub(crate) struct Writer {
+    digests: Vec<Digest>,
+    found: Vec<bool>,
+    held: Vec<bool>,
+    chosen: Vec<Digest>,
+}
+
+impl Writer {
+    /// Does what [`put`] does for the features of one text, and says whether it is new. What is `also_held` counts
+    /// only for that answer, since it may never be stored.
+    pub(crate) fn put(
+        &mut self,
+        engine: &impl Engine,
+        (features, lengths): (&[Digest], Lengths),
+        mode: Mode,
+        also_held: AlsoHeld<'_>,
+    ) -> Result<bool, Stopped> {
+        let (Self { digests, found, held, chosen }, store) = (self, engine.store());
+        let rule = store.hasher().rule;
+        digests.clear();
+        rule.tagged(features, digests);
+        found.resize(digests.len(), false);
+        let _turn = store.locks.text();
+        find(engine, digests, found)?;
+        held.clone_from(found);
+        also_held(digests, held)?;
+        let stored = Tally::of(found.iter().copied());
+        let tally = if held == found { stored } else { Tally::of(held.iter().copied()) };
+        let is_new = !rule.is_match(&tally, features.len());
+        if is_new || mode == Mode::Always {
+            // A window must keep all of a text for as long as its newest feature. Elsewhere a copy only takes room.
+            let is_window = store.spec().kind() == Kind::Window;
+            let needed = rule.chosen(stored, features).filter(|&index| is_window || !found[index]);
+            chosen.clear();
+            chosen.extend(needed.map(|index| digests[index]));
+            store.header().add_lengths(lengths);
+            let mode = if is_window { Mode::Always } else { Mode::IfAbsent };
+            put_features(engine, chosen, &mut held[..chosen.len()], mode)?;
+        }
+        Ok(is_new)
+    }
 }
 
 /// Looks up any number of digests.
@@ -64,15 +100,14 @@ pub(crate) fn find(engine: &impl Engine, digests: &[Digest], found: &mut [bool])
 
 /// Stores features, with `flags` as room for their answers. A failure is in doubt if some were stored, as their
 /// text may then match.
-pub(crate) fn put_features(
+fn put_features(
     engine: &impl Engine,
     digests: &[Digest],
     flags: &mut [bool],
+    mode: Mode,
 ) -> Result<(), Stopped> {
     engine.store().require(Ability::Insert)?;
     let spec = engine.store().spec();
-    // A window must keep all of a text for as long as its newest feature. Elsewhere a copy only takes room.
-    let mode = if spec.kind() == Kind::Window { Mode::Always } else { Mode::IfAbsent };
     let strips = digests.chunks(STRIP).zip(flags.chunks_mut(STRIP));
     for (index, (digests, flags)) in strips.enumerate() {
         engine.put_digests(digests, flags, mode).map_err(|Stopped { done, cause, .. }| {

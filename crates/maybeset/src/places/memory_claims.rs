@@ -43,7 +43,7 @@ impl Claims for MemoryClaims {
         if !answers.contains(&Claimed::New) {
             return Ok(());
         }
-        table.add(id, new, (now, Deadline::MAX), filter.store().spec().probe_rate())
+        table.add(id, new.digests, (now, Deadline::MAX), filter.store().spec().probe_rate())
     }
 
     fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {

@@ -11,6 +11,7 @@
 mod built_in;
 mod lengths;
 mod place;
+mod tally;
 mod votes;
 
 use std::collections::BTreeSet;
@@ -23,6 +24,7 @@ pub(crate) use built_in::Scratch;
 pub use built_in::refanged;
 pub(crate) use lengths::Lengths;
 pub(crate) use place::Place;
+pub(crate) use tally::Tally;
 pub use votes::BANDS;
 use votes::THOUSAND;
 
@@ -236,7 +238,7 @@ impl Rule {
         let hosts = || held.count(1..=MAX_LABELS).max(1);
         match self.name {
             MatchRule::Exact | MatchRule::Text | MatchRule::Url | MatchRule::Crawl => 1,
-            MatchRule::Near => BANDS as u32,
+            MatchRule::Near => (BANDS * self.tags()) as u32,
             MatchRule::Domain => hosts(),
             // A URL is tried with its route and without.
             MatchRule::UrlPrefix => {

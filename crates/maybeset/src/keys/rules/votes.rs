@@ -9,11 +9,16 @@ use crate::types::MatchRule;
 
 /// The bands of a text's signature under the `near` rule.
 ///
-/// The usual scheme takes any one band for a match, so each needs the whole rate. Under a vote a band takes 13 bits
+/// The usual scheme takes any one band for a match, so each needs the whole rate. Under a vote a band takes 14 bits
 /// at 1e-9 and not 52. That pays for 32 bands in the space of 8, and they make the curve steeper.
 pub const BANDS: usize = 32;
-/// How many of them must be held.
-const VOTES: usize = 6;
+/// The [tags](super::tally) that a band can be stored under. Of texts that share only a header and are 0.64 alike,
+/// a simulation matched 0.27% with four, 0.15% with six and 0.13% with eight. Each costs a text 32 lookups.
+pub(super) const TAGS: usize = 6;
+/// How many bands must be held under one tag.
+pub(super) const VOTES: usize = 6;
+/// How many suffice under any tags. A stored text has them all, whichever texts had them first.
+pub(super) const VOTES_OF_ALL_TAGS: usize = BANDS / 2;
 
 /// The chance that two texts at the similarity share a band, which is 0.8^8. They then match half of the time.
 const SHARED_BAND: f64 = 0.167_772_16;
@@ -32,6 +37,19 @@ fn combinations(votes: usize) -> f64 {
     (0..votes).fold(1.0, |ways, index| ways * (BANDS - index) as f64 / (index + 1) as f64)
 }
 
+/// The chance that at least `votes` of the bands are found, if each is with the chance `rate`.
+fn at_least(votes: usize, rate: f64) -> f64 {
+    let exactly = |votes: usize| {
+        combinations(votes) * pow(rate, votes as f64) * pow(1.0 - rate, (BANDS - votes) as f64)
+    };
+    (votes..=BANDS).map(exactly).sum::<f64>().min(1.0)
+}
+
+/// The chance of an event under any of the tags, given its chance under one.
+fn under_any_tag(chance: f64) -> f64 {
+    -expm1(TAGS as f64 * log1p(-chance))
+}
+
 impl Rule {
     /// The similarity under `near`, and under `ngram` any overlap.
     pub(super) fn share(self) -> Option<f64> {
@@ -41,14 +59,6 @@ impl Rule {
     /// The minima in a signature under `near`, over all its bands.
     pub(super) fn minima(self) -> usize {
         round(BANDS as f64 * log(SHARED_BAND) / log(self.share().unwrap_or(SHARED_BAND))) as usize
-    }
-
-    /// How many of a text's features must be held for it to match. One that has none never does.
-    pub(crate) fn votes_needed(self, features: usize) -> usize {
-        match self.name {
-            MatchRule::Near => VOTES,
-            _ => (features * usize::from(self.thousandths)).div_ceil(THOUSAND.into()).max(1),
-        }
     }
 
     /// The digests that one unit of capacity stands for. Users count texts under `near`, and n-grams under `ngram`.
@@ -67,7 +77,8 @@ impl Rule {
     pub(crate) fn probe_rate(self, rate: f64) -> f64 {
         match self.name {
             MatchRule::Near => {
-                pow(rate / combinations(VOTES), 1.0 / VOTES as f64).min(HIGHEST_BAND_RATE)
+                let ways = TAGS as f64 * combinations(VOTES);
+                pow(rate / ways, 1.0 / VOTES as f64).min(HIGHEST_BAND_RATE)
             }
             _ => rate / self.shares(),
         }
@@ -80,11 +91,12 @@ impl Rule {
 
     /// The chance that a text matches though none of its features is stored, if one digest has this rate.
     pub(crate) fn text_rate(self, rate: f64, held: Lengths) -> f64 {
-        let exactly = |votes: usize| {
-            combinations(votes) * pow(rate, votes as f64) * pow(1.0 - rate, (BANDS - votes) as f64)
-        };
         match (self.name, self.share()) {
-            (MatchRule::Near, _) => (VOTES..=BANDS).map(exactly).sum::<f64>().min(1.0),
+            (MatchRule::Near, _) => {
+                // The two ways to match go together, so taking them for independent errs on the safe side.
+                let by_one = under_any_tag(at_least(VOTES, rate));
+                by_one + (1.0 - by_one) * at_least(VOTES_OF_ALL_TAGS, under_any_tag(rate))
+            }
             (_, Some(overlap)) => (rate / overlap).min(1.0),
             (_, None) => -expm1(self.ngram_shares(held) * log1p(-rate)),
         }

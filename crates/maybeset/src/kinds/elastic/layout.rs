@@ -70,7 +70,9 @@ impl Demand {
 /// would otherwise average more space than `scalable`.
 pub(super) fn next_capacity(spec: &Spec, capacity: u64) -> u64 {
     match capacity {
-        // A text takes 32 entries, so even a small filter of them must not be half empty.
+        // A text takes 32 entries, so even a small filter of them must not be half empty. In a large one the
+        // entries are longer, and smaller steps keep a text under 128 bytes.
+        200_000_000.. if spec.hasher.rule.name == MatchRule::Near => capacity + capacity / 8,
         250_000.. if spec.hasher.rule.name == MatchRule::Near => capacity + capacity / 5,
         ..1_000_000 => capacity * 4,
         1_000_000..4_000_000 => capacity * 2,

@@ -1,11 +1,13 @@
 //! Collecting the distinct keys of a static filter.
 
+use std::collections::HashMap;
+
 use super::Static;
 use super::layout::{Layout, MAX_KEYS};
 use super::solver::solve;
 use crate::batch::flags::retain_where;
 use crate::keys::Digest;
-use crate::keys::rules::{Lengths, Scratch};
+use crate::keys::rules::{Lengths, Scratch, Tally};
 use crate::keys::{Key, KeyRef, Repeats};
 use crate::kinds::engine::Engine;
 use crate::store::{Packed, Spec, Store};
@@ -18,11 +20,14 @@ const GROUPS: usize = 256;
 
 /// Collects the keys of a [`Static`] filter, from [`Static::builder`].
 ///
-/// It holds 16 bytes for each distinct key, and about 30 while it finishes.
+/// It holds 16 bytes for each distinct key, and about 30 while it finishes. Under `near` it holds about 1.5 KB
+/// for each text.
 pub struct StaticBuilder {
     spec: Spec,
     groups: Vec<Vec<Digest>>,
     lengths: Lengths,
+    /// Under `near`, the tag of each band, by half of its digest.
+    tags: HashMap<u64, u8>,
     /// The digests held, and the number at which repeats are next dropped.
     held: usize,
     dedup_at: usize,
@@ -31,7 +36,7 @@ pub struct StaticBuilder {
 impl StaticBuilder {
     pub(super) fn new(spec: Spec) -> Self {
         let (groups, lengths) = (vec![Vec::new(); GROUPS], Lengths::default());
-        Self { spec, groups, lengths, held: 0, dedup_at: 1 << 24 }
+        Self { spec, groups, lengths, tags: HashMap::new(), held: 0, dedup_at: 1 << 24 }
     }
 
     /// Adds keys. Repeats are fine. After an error, the keys before the refused one have been added.
@@ -56,10 +61,26 @@ impl StaticBuilder {
     }
 
     fn push_text(&mut self, text: KeyRef<'_>, scratch: &mut Scratch) -> Result<()> {
-        let mut digests = Vec::new();
-        let lengths = self.spec.hasher.feature_digests(text, scratch, &mut digests)?;
+        let (rule, mut features, mut digests) = (self.spec.hasher.rule, Vec::new(), Vec::new());
+        let lengths = self.spec.hasher.feature_digests(text, scratch, &mut features)?;
         self.lengths = self.lengths.with(lengths);
-        digests.into_iter().try_for_each(|digest| self.push(digest))
+        rule.tagged(&features, &mut digests);
+        let mut tally = Tally::default();
+        for (index, feature) in features.iter().enumerate() {
+            if let Some(&tag) = self.tags.get(&feature.place) {
+                tally.note(index * rule.tags() + usize::from(tag));
+            }
+        }
+        let bytes = 16 * self.tags.len() as u64;
+        let room = if rule.has_tags() { features.len() } else { 0 };
+        self.tags.try_reserve(room).map_err(|_| Error::OutOfMemory { bytes })?;
+        for (feature, index) in features.iter().zip(rule.chosen(tally, &features)) {
+            if rule.has_tags() {
+                self.tags.insert(feature.place, (index % rule.tags()) as u8);
+            }
+            self.push(digests[index])?;
+        }
+        Ok(())
     }
 
     #[inline(always)]

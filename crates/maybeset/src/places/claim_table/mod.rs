@@ -12,7 +12,7 @@ use super::memory;
 use super::texts::{Presence, Texts};
 use crate::backend::{ClaimId, Claimed, Holder};
 use crate::batch::flags::positions;
-use crate::keys::{Keys, with_slice};
+use crate::keys::{Digest, Keys, with_slice};
 use crate::kinds::{Engine, Filter, texts};
 use crate::types::{Error, Result};
 
@@ -49,14 +49,24 @@ pub(super) fn generation(filter: &Filter) -> u64 {
     if let Filter::Window(window) = filter { window.generation() } else { 0 }
 }
 
-/// Sets the answer for each key, and gives the digests that the new ones need. `find` does what
+/// What the new keys of a batch need.
+#[derive(Default)]
+pub(super) struct Needs {
+    /// The digests that nobody holds yet.
+    pub(super) digests: Vec<u128>,
+    /// Under `near`, the bands of each new text. They are stored in place of the digests, as an insert would store
+    /// them. A filter's bits then depend only on its texts, and not on when they were claimed.
+    pub(super) bands: Vec<u128>,
+}
+
+/// Sets the answer for each key, and gives what the new ones need. `find` does what
 /// [`ClaimTable::find`] does for all claims on the filter.
 pub(super) fn decide(
     (filter, holder): (&Filter, Option<Holder>),
     keys: Keys<'_>,
     answers: &mut [Claimed],
     find: impl FnOnce(&[u128], &mut dyn FnMut(usize, Holder)) -> Result<()>,
-) -> Result<Vec<u128>> {
+) -> Result<Needs> {
     if answers.len() != keys.len() {
         return Err(Error::invalid("number of answers", answers.len(), "one for each key"));
     }
@@ -79,7 +89,7 @@ pub(super) fn decide(
         let mut are_new = indices.iter().map(|&index| answers[index as usize] == Claimed::New);
         new.retain(|_| are_new.next() == Some(true));
     }
-    Ok(new)
+    Ok(Needs { digests: new, bands: Vec::new() })
 }
 
 fn decide_texts(
@@ -87,7 +97,7 @@ fn decide_texts(
     keys: Keys<'_>,
     answers: &mut [Claimed],
     find: impl FnOnce(&[u128], &mut dyn FnMut(usize, Holder)) -> Result<()>,
-) -> Result<Vec<u128>> {
+) -> Result<Needs> {
     with_slice!(keys, |keys| memory::expect_takes(filter, keys))?;
     let batch = Texts::new(filter.store().hasher(), keys)?;
     filter.store().header().add_lengths(batch.lengths);
@@ -104,7 +114,12 @@ fn decide_texts(
     // A window stores them again, so that all of a text lasts equally long.
     let is_window = matches!(filter, Filter::Window(_));
     taken.retain(|&index| claims[index] == Presence::Absent && (is_window || !is_stored[index]));
-    Ok(taken.into_iter().map(|index| digests[index]).collect())
+    let mut needs = Needs::default();
+    needs.digests.extend(taken.into_iter().map(|index| digests[index]));
+    if Texts::depend_on_order(filter.store().hasher()) {
+        needs.bands.extend(batch.of_new(answers).map(Digest::to_u128));
+    }
+    Ok(needs)
 }
 
 impl ClaimTable {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arc_swap::{ArcSwap, Guard};
 
-use super::claims::OpenClaims;
+use super::claims::{self, OpenClaims};
 use super::mapped::{Mapped, check_at_rest};
 use super::snapshot::Snapshot;
 use crate::backend::{Insert, Query};
@@ -169,7 +169,7 @@ impl FilterFile {
         let mut act = Some(act);
         self.take_turn_to_insert(|mapped| {
             mapped.check_for_change(keys)?;
-            let (new, digests) = Keys::with(keys, |keys| self.find_unclaimed(mapped, keys))?;
+            let (new, needs) = Keys::with(keys, |keys| self.find_unclaimed(mapped, keys))?;
             mapped.expect_same_filter()?;
             if let Some(Err(error)) = act.take().map(|act| act(&new)) {
                 return Ok((Err(error), false));
@@ -177,7 +177,8 @@ impl FilterFile {
             if !self.record_for_rebuild(mapped, keys)? {
                 self.end_rebuild(mapped);
             }
-            let stored = memory::put_new(&mapped.filter, &digests);
+            let put = |digests: &[_]| memory::put_new(&mapped.filter, digests);
+            let stored = claims::store_needed(mapped, needs, put);
             Ok((stored.map_err(E::from), new.contains(&true)))
         })?
     }

@@ -233,10 +233,13 @@ impl Mapped {
             return Ok(());
         }
         if hasher.has_features() {
-            let (mut scratch, mut digests) = (Scratch::default(), Vec::new());
+            let (mut scratch, mut features, mut digests) =
+                (Scratch::default(), Vec::new(), Vec::new());
             return keys.iter().try_for_each(|key| {
+                features.clear();
                 digests.clear();
-                hasher.feature_digests(key.as_key(), &mut scratch, &mut digests)?;
+                hasher.feature_digests(key.as_key(), &mut scratch, &mut features)?;
+                hasher.rule.tagged(&features, &mut digests);
                 self.check_digests(&digests)
             });
         }

@@ -4,8 +4,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::{Duration, UNIX_EPOCH};
 
+use maybeset::integration::Claimant;
 use maybeset::prelude::*;
-use maybeset::{Code, Confirmation, Error, Guard, HashedTexts, Plan, WhenFull};
+use maybeset::{
+    Claimed, Code, Confirmation, Error, Guard, Handle, HashedTexts, Keys, Plan, WhenFull,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{expect, holding};
@@ -94,6 +97,99 @@ fn near_keeps_its_curve_in_a_filter_that_has_grown_and_at_a_high_rate() {
     expect_curve(&near().capacity(1500).rate(0.1), 95, &points);
 }
 
+/// A text of `body` words after one of many headers of 355. Its last words are changed.
+fn headed(header: usize, text: usize, (body, changed): (usize, usize)) -> String {
+    words(1_000_000 + header, 0..355) + &copy(text, body - 4, changed)
+}
+
+/// The share of 3,000 texts that are dropped, where every 250 have one header.
+fn share_of_headed_dropped(options: &Options, body: fn(usize) -> usize) -> f64 {
+    let texts = Vec::from_iter((0..3000).map(|text| headed(text / 250, text, (body(text), 0))));
+    let new = Filter::from_options(options).unwrap().insert_many_if_absent(&texts).unwrap();
+    new.iter().filter(|&&new| !new).count() as f64 / 3000.0
+}
+
+#[test]
+fn texts_that_share_only_a_header_follow_the_curve() {
+    let options = near().capacity(3000);
+    // The similarities are 0.64, from 0.15 to 0.64, 0.33, 0.8 and 0.9.
+    for (options, body, low, high) in [
+        (&options, (|_| 100) as fn(usize) -> usize, 0.0, 0.0025),
+        (&options, |text| 100 + text * 37 % 900, 0.0, 0.001),
+        (&options.clone().similarity(0.5), |_| 355, 0.0, 0.05),
+        (&options, |_| 44, 0.35, 0.7),
+        (&options, |_| 19, 0.99, 1.0),
+    ] {
+        let share = share_of_headed_dropped(options, body);
+        assert!((low..=high).contains(&share), "{share} with {} words", body(0));
+    }
+}
+
+#[test]
+fn every_kind_tells_a_copy_from_a_text_with_the_same_header() {
+    let texts = |numbers: Range<usize>, changed| {
+        numbers.map(move |text| headed(text % 4, text, (100, changed)))
+    };
+    for kind in KINDS {
+        let filter = holding(kind, near(), &Vec::from_iter(texts(0..400, 0)));
+        assert_eq!(share_found(&filter, texts(0..400, 0)), 1.0, "{kind}");
+        // They are 0.9 alike.
+        let copies = share_found(&filter, texts(0..400, 23));
+        let others = share_found(&filter, texts(400..800, 0));
+        assert!(copies >= 0.97 && others <= 0.01, "{kind}: {copies} and {others}");
+    }
+}
+
+#[test]
+fn a_window_keeps_the_bands_of_a_header_apart_for_as_long_as_they_are_renewed() {
+    let hour = Duration::from_secs(3600);
+    let recent = Window::from_options(&near().capacity(40).window(hour).caller_time()).unwrap();
+    let dropped = (0..3000).filter(|&text| {
+        recent.advance_to(UNIX_EPOCH + hour / 40 * text as u32).unwrap();
+        !recent.insert_if_absent(headed(0, text, (100, 0))).unwrap()
+    });
+    let dropped = dropped.count();
+    assert!(dropped <= 15, "{dropped}");
+}
+
+#[test]
+fn the_variants_of_a_text_do_not_hide_its_copies() {
+    let mut random = fastrand::Rng::with_seed(3);
+    // Each change takes five of the 400 n-grams, or a few less.
+    let mut variant = |number: usize, changes: usize| {
+        let mut all = Vec::from_iter((0..404).map(|at| words(0, at..at + 1)));
+        (0..changes).for_each(|at| all[random.usize(0..404)] = words(number, at..at + 1));
+        all.concat()
+    };
+    let filter = Filter::from_options(&near().capacity(600)).unwrap();
+    filter.insert(variant(0, 0)).unwrap();
+    let variants = Vec::from_iter((1..600).map(|number| variant(number, 10 + number % 20)));
+    let kept = filter.insert_many_if_absent(&variants).unwrap();
+    assert!(kept.iter().filter(|&&new| new).count() > 400);
+    assert!(share_found(&filter, (1000..1500).map(|number| variant(number, 4))) >= 0.995);
+}
+
+#[test]
+fn a_file_has_the_same_bits_whether_its_texts_were_inserted_or_claimed() {
+    let (folder, options) = (tempfile::tempdir().unwrap(), near().capacity(600));
+    let texts = Vec::from_iter((0..600).map(|text| headed(text % 3, text, (300, 0))));
+    let inserted = Filter::from_options(&options).unwrap();
+    inserted.insert_all(&texts).unwrap();
+    let path = folder.path().join("seen.mbs");
+    let file = Handle::new(FilterFile::open_or_create(&path, &options).unwrap());
+    let mut holder = Claimant::new(&file).unwrap();
+    for texts in texts.chunks(200) {
+        let answers = Keys::with(texts, |keys| holder.claim(keys, |_| {})).unwrap();
+        assert_eq!(answers, [Claimed::New; 200]);
+    }
+    assert!((0..3).all(|_| holder.commit_oldest(None).unwrap()));
+    file.flush().unwrap();
+    let claimed = Filter::load(&path).unwrap();
+    assert_eq!(claimed.estimate().unwrap(), inserted.estimate().unwrap());
+    claimed.union_with(&inserted).unwrap();
+    assert_eq!(claimed.estimate().unwrap(), inserted.estimate().unwrap());
+}
+
 /// No test can count to the default rate, so this one overfills a filter until its model gives a high one.
 #[test]
 fn unrelated_texts_match_under_near_at_the_rate_that_the_filter_reports() {
@@ -106,8 +202,9 @@ fn unrelated_texts_match_under_near_at_the_rate_that_the_filter_reports() {
     assert_eq!(measured(), 0.0);
     fill(2000..4400);
     let (modelled, measured) = (filter.estimate().unwrap().rate, measured());
+    // The model counts the two ways to match as independent, which shows only at such a rate.
     assert!(
-        modelled > 0.02 && (measured / modelled - 1.0).abs() < 0.1,
+        modelled > 0.02 && (0.85..1.0).contains(&(measured / modelled)),
         "{measured} for {modelled}"
     );
 }
@@ -450,14 +547,14 @@ fn the_features_of_each_rule_are_pinned() {
 }
 
 const PINS: [u64; 10] = [
-    13509145664086821952,
-    9463898394534887499,
-    2901380069598289327,
+    6335951950756410814,
+    7234244873359882195,
+    2171561856646704229,
     17891217710653610948,
     8981661403389520067,
     4135568404983744336,
-    7246352457838445044,
-    15863887331837429655,
-    16956142752933314002,
-    9832212443872651044,
+    9962937854718008071,
+    499602613183883425,
+    17736388330757609023,
+    3152690463197220647,
 ];

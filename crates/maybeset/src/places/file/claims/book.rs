@@ -49,6 +49,7 @@ impl Other {
                         .add(id, digests, (generation, deadline), rate)
                         .map_err(io::Error::other)?;
                 }
+                Event::Bands(_) => {}
                 Event::End(id) => table.end(id.holder, id.number, drop),
                 Event::Renew(holder, deadline) => _ = table.renew(holder, deadline),
             }

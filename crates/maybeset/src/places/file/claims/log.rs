@@ -27,6 +27,8 @@ pub(super) enum Event {
         generation: u64,
         deadline: Deadline,
     },
+    /// This many bands follow it, for the commit of the claim before it. Other writers have no use for them.
+    Bands(usize),
     /// This claim ended, and its holder's earlier ones.
     End(ClaimId),
     Renew(Holder, Deadline),
@@ -40,6 +42,7 @@ impl Event {
             }
             Self::End(id) => (2, id.holder, [id.number, 0, 0, 0]),
             Self::Renew(holder, deadline) => (3, holder, [0, 0, 0, deadline as u64]),
+            Self::Bands(count) => (4, Holder(0), [0, count as u64, 0, 0]),
         };
         let (low, high) = (holder.0 as u64, (holder.0 >> 64) as u64);
         [tag, low, high, number, keys, generation, deadline].map(u64::to_le_bytes)
@@ -54,6 +57,7 @@ impl Event {
             1 => Ok(Self::Claim { id, keys: keys as usize, generation, deadline }),
             2 => Ok(Self::End(id)),
             3 => Ok(Self::Renew(holder, deadline)),
+            4 => Ok(Self::Bands(keys as usize)),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }
@@ -134,7 +138,7 @@ impl ClaimLog {
         (self.epoch, self.len) = (self.epoch + 1, 0);
     }
 
-    /// The digests of the claim at a position.
+    /// The digests of the record at a position.
     pub(super) fn digests(&self, position: u64, keys: usize) -> io::Result<Vec<u128>> {
         let mut bytes = vec![0; 16 * keys];
         file::read_at(&self.file, &mut bytes, HEADER + position + HEAD as u64)?;
@@ -184,7 +188,10 @@ impl LogReader {
             let (mut head, mut bytes) = ([[0; 8]; HEAD / 8], Vec::new());
             records.read_exact(head.as_flattened_mut())?;
             let event = Event::from_bytes(head)?;
-            let len = record_len(if let Event::Claim { keys, .. } = event { keys } else { 0 });
+            let len = record_len(match event {
+                Event::Claim { keys, .. } | Event::Bands(keys) => keys,
+                _ => 0,
+            });
             let rest = len - HEAD as u64;
             if (&mut records).take(rest).read_to_end(&mut bytes)? as u64 != rest {
                 return Err(io::ErrorKind::InvalidData.into());

@@ -23,10 +23,11 @@ use super::mapped::Mapped;
 use crate::backend::{AsBackend, Backend, ClaimId, Claimed, Claims, Holder};
 use crate::batch::flags::positions;
 use crate::files::Access;
+use crate::keys::rules::{BANDS, Lengths};
 use crate::keys::{Digest, Key, Keys, with_slice};
 use crate::kinds::engine::{Mode, STRIP};
 use crate::kinds::{Engine, texts};
-use crate::places::claim_table::{Deadline, decide, generation};
+use crate::places::claim_table::{Deadline, Needs, decide, generation};
 use crate::store::header::HeaderWord;
 use crate::sys::{PerProcess, uptime};
 use crate::types::{Change, Code, Error, Result, Stopped};
@@ -176,21 +177,21 @@ impl FilterFile {
         })
     }
 
-    /// Whether each key is neither stored nor claimed, and the digests that those need. It stores nothing.
+    /// Whether each key is neither stored nor claimed, and what those need. It stores nothing.
     pub(super) fn find_unclaimed(
         &self,
         mapped: &Mapped,
         keys: Keys<'_>,
-    ) -> Result<(Vec<bool>, Vec<Digest>)> {
+    ) -> Result<(Vec<bool>, Needs)> {
         let (mut answers, now) = (vec![Claimed::Seen; keys.len()], generation(&mapped.filter));
-        let digests = decide((&mapped.filter, None), keys, &mut answers, |digests, found| {
+        let needs = decide((&mapped.filter, None), keys, &mut answers, |digests, found| {
             match may_have_claims(mapped) {
                 true => self.claims.with_book(|book| book.find(digests, (None, now), found)),
                 false => Ok(()),
             }
         })?;
         let new = answers.iter().map(|&answer| answer == Claimed::New).collect();
-        Ok((new, digests.into_iter().map(Digest::from_u128).collect()))
+        Ok((new, needs))
     }
 
     fn claim_absent(
@@ -230,8 +231,8 @@ impl FilterFile {
         own.add((id, deadline), new, made, store.spec().probe_rate()).map_err(&failed)
     }
 
-    /// Ends a claim, and gives its digests unless it had ended already.
-    fn take_claim(&self, mapped: &Mapped, id: ClaimId) -> Result<Option<(Made, Vec<u128>)>> {
+    /// Ends a claim, and gives what its keys need unless it had ended already.
+    fn take_claim(&self, mapped: &Mapped, id: ClaimId) -> Result<Option<(Made, Needs)>> {
         self.claims.with_book(|book| {
             let failed = Error::io(KEEP, &self.absolute);
             let oldest = book.change_own(|own| Ok(own.table.oldest(id.holder))).map_err(&failed)?;
@@ -259,15 +260,33 @@ impl FilterFile {
     }
 }
 
-fn store_claimed(mapped: &Mapped, made: Made, digests: Vec<u128>) -> Result<()> {
-    let (filter, store) = (&mapped.filter, mapped.filter.store());
-    let digests: Vec<_> = digests.into_iter().map(Digest::from_u128).collect();
-    store.header().add_lengths(made.lengths);
-    for digests in digests.chunks(STRIP) {
-        mapped.check_digests(digests)?;
-        filter.put_absent(digests)?;
+fn store_claimed(mapped: &Mapped, made: Made, needs: Needs) -> Result<()> {
+    mapped.filter.store().header().add_lengths(made.lengths);
+    store_needed(mapped, needs, |digests| {
+        digests.chunks(STRIP).try_for_each(|digests| {
+            mapped.check_digests(digests)?;
+            mapped.filter.put_absent(digests)
+        })
+    })
+}
+
+/// Stores the texts of any bands, and otherwise has `put` store the digests.
+pub(super) fn store_needed(
+    mapped: &Mapped,
+    Needs { digests, bands }: Needs,
+    put: impl FnOnce(&[Digest]) -> Result<()>,
+) -> Result<()> {
+    if bands.is_empty() {
+        return put(&Vec::from_iter(digests.into_iter().map(Digest::from_u128)));
     }
-    Ok(())
+    let mut writer = texts::Writer::default();
+    bands.as_chunks::<BANDS>().0.iter().try_for_each(|text| {
+        let text = text.map(Digest::from_u128);
+        // No bit has been changed yet when it is called.
+        let check = &mut |digests: &[Digest], _: &mut [bool]| mapped.check_digests(digests);
+        let stored = writer.put(&mapped.filter, (&text, Lengths::default()), Mode::Always, check);
+        stored.map(drop).map_err(|stopped| stopped.cause)
+    })
 }
 
 impl Claims for FilterFile {
@@ -300,13 +319,13 @@ impl Claims for FilterFile {
 
     fn commit(&self, id: ClaimId, keys: Option<Keys<'_>>) -> Result<bool, Stopped> {
         let was_stored = self.take_turn(|mapped| match self.take_claim(mapped, id)? {
-            Some((made, digests)) if made.hasher == *mapped.filter.store().hasher() => {
+            Some((made, needs)) if made.hasher == *mapped.filter.store().hasher() => {
                 // A rebuild needs the keys themselves, as it hashes them differently.
                 let record = |keys| with_slice!(keys, |keys| self.record_for_rebuild(mapped, keys));
                 if !keys.map_or(Ok(false), record)? {
                     self.end_rebuild(mapped);
                 }
-                store_claimed(mapped, made, digests).map(|()| (true, true))
+                store_claimed(mapped, made, needs).map(|()| (true, true))
             }
             // It has lapsed, or its filter has been replaced by one that hashes differently.
             _ => Ok((false, false)),

@@ -7,7 +7,7 @@ use super::log::{ClaimLog, Event, record_len};
 use crate::backend::{ClaimId, Holder};
 use crate::keys::Hasher;
 use crate::keys::rules::Lengths;
-use crate::places::claim_table::{ClaimTable, Deadline};
+use crate::places::claim_table::{ClaimTable, Deadline, Needs};
 
 /// The log is written anew once this many bytes of it, and three quarters of it, are of no more use.
 const MIN_WASTE: u64 = 1 << 20;
@@ -23,7 +23,38 @@ pub(super) struct Made {
 struct Logged {
     position: u64,
     keys: usize,
+    bands: usize,
     made: Made,
+}
+
+impl Logged {
+    fn write(
+        log: &mut ClaimLog,
+        (id, deadline): (ClaimId, Deadline),
+        needs: &Needs,
+        made: Made,
+    ) -> io::Result<Self> {
+        let (keys, bands) = (needs.digests.len(), needs.bands.len());
+        let event = Event::Claim { id, keys, generation: made.generation, deadline };
+        let position = log.append(event, &needs.digests)?;
+        if bands > 0 {
+            log.append(Event::Bands(bands), &needs.bands)?;
+        }
+        Ok(Self { position, keys, bands, made })
+    }
+
+    fn read(&self, log: &ClaimLog) -> io::Result<Needs> {
+        let bands = match self.bands {
+            0 => Vec::new(),
+            count => log.digests(self.position + record_len(self.keys), count)?,
+        };
+        Ok(Needs { digests: log.digests(self.position, self.keys)?, bands })
+    }
+
+    /// The bytes of its records.
+    fn len(&self) -> u64 {
+        record_len(self.keys) + if self.bands > 0 { record_len(self.bands) } else { 0 }
+    }
 }
 
 pub(super) struct OwnClaims {
@@ -47,30 +78,29 @@ impl OwnClaims {
     pub(super) fn add(
         &mut self,
         (id, deadline): (ClaimId, Deadline),
-        digests: Vec<u128>,
+        needs: Needs,
         made: Made,
         rate: f64,
     ) -> io::Result<()> {
-        let (keys, generation) = (digests.len(), made.generation);
-        let position =
-            self.log.append(Event::Claim { id, keys, generation, deadline }, &digests)?;
-        self.table.add(id, digests, (generation, deadline), rate).map_err(io::Error::other)?;
-        self.logged.insert(id, Logged { position, keys, made });
-        self.live_bytes += record_len(keys);
+        let logged = Logged::write(&mut self.log, (id, deadline), &needs, made)?;
+        let when = (made.generation, deadline);
+        self.table.add(id, needs.digests, when, rate).map_err(io::Error::other)?;
+        self.live_bytes += logged.len();
+        self.logged.insert(id, logged);
         self.log.publish()
     }
 
-    /// A claim's digests, if it has not ended.
-    pub(super) fn get(&self, id: ClaimId) -> io::Result<Option<(Made, Vec<u128>)>> {
+    /// What a claim's keys need, if it has not ended.
+    pub(super) fn get(&self, id: ClaimId) -> io::Result<Option<(Made, Needs)>> {
         let Some(claim) = self.logged.get(&id) else { return Ok(None) };
-        Ok(Some((claim.made, self.log.digests(claim.position, claim.keys)?)))
+        Ok(Some((claim.made, claim.read(&self.log)?)))
     }
 
     /// Ends a claim, and its holder's earlier ones.
     pub(super) fn end(&mut self, last: ClaimId) -> io::Result<()> {
         let before = self.live_bytes;
         self.table.end(last.holder, last.number, |id| {
-            self.live_bytes -= self.logged.remove(&id).map_or(0, |claim| record_len(claim.keys));
+            self.live_bytes -= self.logged.remove(&id).map_or(0, |claim| claim.len());
         });
         if self.live_bytes == before { Ok(()) } else { self.record(Event::End(last)) }
     }
@@ -105,11 +135,10 @@ impl OwnClaims {
         let mut claims: Vec<_> = self.logged.iter_mut().collect();
         claims.sort_unstable_by_key(|(_, claim)| claim.position);
         self.log.start_again();
-        for (&id, Logged { position, keys, made }) in claims {
+        for (&id, claim) in claims {
             let deadline = self.table.deadline(id.holder).unwrap_or_default();
-            let event = Event::Claim { id, keys: *keys, generation: made.generation, deadline };
-            let digests = self.log.digests(*position, *keys)?;
-            *position = self.log.append(event, &digests)?;
+            let needs = claim.read(&self.log)?;
+            *claim = Logged::write(&mut self.log, (id, deadline), &needs, claim.made)?;
         }
         Ok(())
     }
