@@ -59,6 +59,28 @@ fn texts_on_the_edge_get_the_same_answers_with_any_threads() {
     assert!(run(4) == kept);
 }
 
+/// The filter is small and its rate high, so that a false band decides many of these texts.
+#[test]
+fn texts_on_the_edge_get_the_same_answers_whenever_a_state_records_them() {
+    let sandbox = Sandbox::new();
+    let texts = (0..9000).map(|number| text(number / 2, 11 * (number % 2)));
+    sandbox.write("in.jsonl", records(texts));
+    let dedup =
+        "maybeset dedup --field text --match near --capacity 7000 --rate 0.01 --state s.mbs";
+    let [first, others @ ..] = [
+        format!("{dedup} in.jsonl --threads 1 >out"),
+        format!("{dedup} in.jsonl --threads 4 | cat >out"),
+        format!("dd if=in.jsonl bs=3000 status=none | {dedup} --threads 2 | gzip -1 | zcat >out"),
+    ]
+    .map(|script| {
+        sandbox.bash(&format!("rm -f s.mbs; {script}")).succeeds();
+        sandbox.text("out")
+    });
+    assert!((7000..7700).contains(&first.lines().count()));
+    assert!(others.iter().all(|other| *other == first));
+    sandbox.bash(&format!("{dedup} out")).succeeds().prints("");
+}
+
 #[test]
 fn build_sizes_a_filter_in_texts_or_in_ngrams() {
     let sandbox = Sandbox::new();

@@ -2,6 +2,7 @@
 
 mod committer;
 mod cutting;
+mod pace;
 mod printer;
 mod recorder;
 mod shards;
@@ -31,6 +32,7 @@ use crate::overlap::{self, FileId};
 use crate::stored::{self, naming};
 use crate::values::brief;
 use cutting::Cutting;
+use pace::Pace;
 use printer::{Lines, Printer};
 use recorder::Recorder;
 use sharing::Sharing;
@@ -155,11 +157,20 @@ pub fn run(args: &Args) -> Result<()> {
             return dedup(args, input.with_upkeep(flusher), &state, &printer, None, watch);
         }
         let recorder = Recorder::new(&state, flusher, printer.borrow().output.receipt()?)?;
-        let sharing = Sharing::new(&printer, flusher, recorder);
+        let sharing =
+            Sharing::new(&printer, flusher, recorder.at_pace(pace(args, &input, &state)?));
         let sharing = sharing.keeping_order_if(args.changes_records() || args.writing.is_parquet());
         let input = input.in_batches_of(sharing.batch_limit().unwrap_or(usize::MAX));
         dedup(args, input.with_upkeep(&sharing), &state, &printer, Some(&sharing), watch)
     })
+}
+
+/// A window that follows the clock gives answers that depend on timing anyway, and must record its keys in time.
+fn pace(args: &Args, input: &Input, state: &Handle) -> Result<Option<Pace>> {
+    let info = state.info()?;
+    let follows_clock = info.window.is_some() && args.timing.time.is_none();
+    let reads_files = input.sources().iter().all(|source| source.metadata().is_file());
+    Ok((info.match_rule == MatchRule::Near && !follows_clock).then(|| Pace::new(reads_files)))
 }
 
 impl Args {

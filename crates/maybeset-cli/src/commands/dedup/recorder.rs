@@ -8,6 +8,7 @@ use maybeset::integration::Claimant;
 use maybeset::{Claimed, Handle, Keys};
 
 use super::committer::{Committer, unrecorded};
+use super::pace::Pace;
 use crate::flushing::Flusher;
 use crate::interrupt;
 use crate::output::{ReaderGone, Receipt};
@@ -40,6 +41,8 @@ pub struct Recorder<'a> {
     written: u64,
     /// When the reader's time is up, after a signal.
     deadline: Option<Instant>,
+    /// Without it, a batch is recorded as soon as it has been delivered.
+    pace: Option<Pace>,
 }
 
 struct Pending {
@@ -49,6 +52,7 @@ struct Pending {
     /// The place of its first line.
     place: String,
     since: Instant,
+    stretch: u64,
 }
 
 impl<'a> Recorder<'a> {
@@ -62,7 +66,18 @@ impl<'a> Recorder<'a> {
             committer: state.properties().is_remote.then(Committer::start),
             written: 0,
             deadline: None,
+            pace: None,
         })
+    }
+
+    pub fn at_pace(self, pace: Option<Pace>) -> Self {
+        Self { pace: pace.filter(|_| !self.waits_for_the_end()), ..self }
+    }
+
+    /// Call it while there is no input, and when there is some again.
+    pub fn note_wait_for_input(&mut self) {
+        let has_claims = self.has_claims();
+        self.pace.iter_mut().for_each(|pace| pace.note_time(has_claims));
     }
 
     /// Whether lines are written under the state's lock, which keeps them from mixing with those of
@@ -90,6 +105,45 @@ impl<'a> Recorder<'a> {
     pub fn claim<'t>(
         &mut self,
         (keys, texts): (Keys<'_>, impl Iterator<Item = &'t [u8]>),
+        place: impl Fn() -> String,
+        mut write: impl FnMut(&[Claimed]) -> Result<u64>,
+    ) -> Result<Vec<Claimed>> {
+        if self.pace.is_none() {
+            return self.claim_at_once((keys, texts), place, write);
+        }
+        let (texts, mut answers) = (Vec::from_iter(texts), Vec::new());
+        while let Some(pace) = &mut self.pace {
+            let part = answers.len()..answers.len() + pace.take(&texts[answers.len()..]);
+            let is_last = part.end == texts.len();
+            if is_last || !part.is_empty() {
+                let keys = (keys.slice(part.clone()), texts[part].iter().copied());
+                answers.extend(self.claim_at_once(keys, &place, |later| match is_last {
+                    true => write(&[&answers, later].concat()),
+                    false => Ok(UNWRITTEN),
+                })?);
+            }
+            if is_last {
+                break;
+            }
+            self.pace.iter_mut().for_each(Pace::begin_stretch);
+            self.wait_for_stretches(self.held_back())?;
+        }
+        if let Some(pace) = &mut self.pace {
+            pace.note_time(false);
+            if answers.contains(&Claimed::Held) {
+                pace.note_contention();
+            }
+        }
+        Ok(answers)
+    }
+
+    fn held_back(&self) -> u64 {
+        self.pace.as_ref().map_or(u64::MAX, Pace::held_back)
+    }
+
+    fn claim_at_once<'t>(
+        &mut self,
+        (keys, texts): (Keys<'_>, impl Iterator<Item = &'t [u8]>),
         place: impl FnOnce() -> String,
         mut write: impl FnMut(&[Claimed]) -> Result<u64>,
     ) -> Result<Vec<Claimed>> {
@@ -113,8 +167,8 @@ impl<'a> Recorder<'a> {
             let new = texts.zip(&answers).filter(|&(_, &answer)| answer == Claimed::New);
             committer.keep(new.map(|(text, _)| text).collect())?;
         }
-        let since = Instant::now();
-        self.pending.push_back(Pending { keys: count, end, place: place(), since });
+        let (since, stretch) = (Instant::now(), self.pace.as_ref().map_or(0, |pace| pace.stretch));
+        self.pending.push_back(Pending { keys: count, end, place: place(), since, stretch });
         self.claimed += count;
         self.receipt.request(self.written);
         if matches!(self.receipt, Receipt::Disk(..)) && self.claimed > MAX_UNSYNCED {
@@ -127,7 +181,9 @@ impl<'a> Recorder<'a> {
     pub fn finish(&mut self, is_whole: bool) -> Result<()> {
         self.pending.retain(|batch| batch.end != UNWRITTEN);
         match self.waits_for_the_end() {
-            true if is_whole => self.record_up_to(u64::MAX).and(self.collect(true).map(drop)),
+            true if is_whole => {
+                self.record_up_to(u64::MAX, u64::MAX).and(self.collect(true).map(drop))
+            }
             true => Ok(()),
             false => self.wait_for_delivery(),
         }
@@ -135,12 +191,20 @@ impl<'a> Recorder<'a> {
 
     /// Returns once all that is written has been recorded, unless the reader has gone or a signal came.
     pub fn wait_for_delivery(&mut self) -> Result<()> {
-        let delivered = self.record_as_delivered();
+        self.wait_for_stretches(u64::MAX)
+    }
+
+    /// Does what [`Self::wait_for_delivery`] does, for the stretches before `held_back`.
+    fn wait_for_stretches(&mut self, held_back: u64) -> Result<()> {
+        let delivered = self.record_as_delivered(held_back);
         self.collect(true).and(delivered)
     }
 
-    fn record_as_delivered(&mut self) -> Result<()> {
-        while let Some(pause) = self.record_delivered()? {
+    fn record_as_delivered(&mut self, held_back: u64) -> Result<()> {
+        let is_due = |batch: &Pending| batch.stretch < held_back && batch.end != UNWRITTEN;
+        while let Some(pause) = self.record_delivered(held_back)?
+            && self.pending.front().is_some_and(is_due)
+        {
             if interrupt::requested()
                 && Instant::now() > *self.deadline.get_or_insert(Instant::now() + PATIENCE)
             {
@@ -154,7 +218,7 @@ impl<'a> Recorder<'a> {
 
     /// Records what has been delivered, and flushes if that is due. It gives the time until more may be.
     pub fn tend(&mut self) -> Result<Option<Duration>> {
-        let pause = self.record_delivered()?;
+        let pause = self.record_delivered(self.held_back())?;
         self.flusher.flush_if_due()?;
         let next_look = self.collect(false)?.then_some(COMMIT_PAUSE);
         Ok([pause, next_look, self.flusher.due_in()].into_iter().flatten().min())
@@ -167,13 +231,14 @@ impl<'a> Recorder<'a> {
     }
 
     /// If any batch is still on its way, it gives the time until that is worth another look.
-    fn record_delivered(&mut self) -> Result<Option<Duration>> {
+    fn record_delivered(&mut self, held_back: u64) -> Result<Option<Duration>> {
         if self.pending.is_empty() || self.waits_for_the_end() {
             return Ok(None);
         }
         // This is asked first, as a reader may take the rest just before it leaves.
         let is_abandoned = self.receipt.has_lost_its_reader().context(UNDELIVERED)?;
-        self.record_up_to(self.receipt.delivered(self.written).context(UNDELIVERED)?)?;
+        let delivered = self.receipt.delivered(self.written).context(UNDELIVERED)?;
+        self.record_up_to(delivered, if is_abandoned { u64::MAX } else { held_back })?;
         let Some(oldest) = self.pending.front() else { return Ok(None) };
         if is_abandoned {
             return Err(anyhow::Error::msg(ReaderGone));
@@ -181,8 +246,9 @@ impl<'a> Recorder<'a> {
         Ok(Some(self.receipt.pause(oldest.since.elapsed())))
     }
 
-    fn record_up_to(&mut self, delivered: u64) -> Result<()> {
-        while self.pending.front().is_some_and(|batch| batch.end <= delivered)
+    fn record_up_to(&mut self, delivered: u64, held_back: u64) -> Result<()> {
+        let is_due = |batch: &Pending| batch.end <= delivered && batch.stretch < held_back;
+        while self.pending.front().is_some_and(is_due)
             && let Some(batch) = self.pending.pop_front()
         {
             self.claimed -= batch.keys;

@@ -117,6 +117,7 @@ impl<'a> Sharing<'a> {
 
     /// Writes a batch's new lines. It answers `false` if a signal came first.
     pub fn pass(&self, batch: &Batch, unseen: &Unseen) -> Result<bool> {
+        self.recorder.borrow_mut().note_wait_for_input();
         if !self.wait_for_room(batch.bytes_read())? {
             return Ok(false);
         }
@@ -326,6 +327,7 @@ impl Upkeep for Sharing<'_> {
     }
 
     fn tend(&self) -> Result<Option<Duration>> {
+        self.recorder.borrow_mut().note_wait_for_input();
         let until_due = self.waiting.borrow().next_try.checked_duration_since(Instant::now());
         let until_retry = if until_due.is_some() { until_due } else { self.retry(false)? };
         Ok(self.recorder.borrow_mut().tend()?.into_iter().chain(until_retry).min())
