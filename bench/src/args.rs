@@ -93,6 +93,8 @@ pub enum Group {
     Python,
     /// The HTTP service under wrk: batches, and one key against /healthz
     Serve,
+    /// What Redis commands cost the server, beside SET on Valkey
+    Resp,
     /// Its memory over ten minutes of mixed requests
     ServeSoak,
     /// A filter on Valkey against BITFIELD, with the server module and without

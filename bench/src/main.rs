@@ -83,6 +83,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Serve) {
         groups::serve::run(&args)?;
     }
+    if args.selects(Group::Resp) {
+        groups::resp::run(&args)?;
+    }
     if args.selects(Group::Valkey) {
         groups::valkey::run()?;
     }

@@ -55,6 +55,7 @@ class Info:
     window: float | None
     time: float | None
     max_jump: float | None
+    expires: float | None
     age: float | None
 
 

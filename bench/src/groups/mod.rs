@@ -14,6 +14,7 @@ pub mod near;
 pub mod open;
 pub mod phrases;
 pub mod python;
+pub mod resp;
 pub mod scale;
 pub mod serve;
 pub mod shared;

@@ -23,7 +23,7 @@ use std::path::Path;
 
 pub use files::ForeignFile;
 use maybeset::{Handle, Result};
-pub use maybeset_valkey::{ValkeyFilter, without_password};
+pub use maybeset_valkey::{ValkeyDatabase, ValkeyFilter, without_password};
 pub use place::Place;
 pub use remote::Remote;
 

@@ -9,10 +9,13 @@ use std::time::Duration;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
-    /// The folder, which is made if there is none. The filter NAME is its file `NAME.mbs`.
+    /// The folder, which is made if there is none. The filter NAME is its file `NAME.mbs`. It may
+    /// instead be the locator of a Valkey or Redis database, as in `redis://127.0.0.1:6379`.
     pub folder: PathBuf,
     /// Any address but a loopback one needs a token.
     pub listen: SocketAddr,
+    /// The address for Redis clients, if they are to be served. The same rule holds for it.
+    pub resp: Option<SocketAddr>,
     /// Bearer tokens, each with what it allows. With no token and no file of them, the server's own
     /// user may do everything, and the machine's other users may query.
     pub tokens: Vec<(Grade, String)>,
@@ -25,7 +28,7 @@ pub struct Config {
     pub limits: Limits,
     /// The pause between flushes. With zero, each change is flushed before it is acknowledged.
     pub flush_every: Duration,
-    /// The threads that answer requests: by default, one for each core.
+    /// The threads that answer HTTP requests: by default, one for each core.
     pub threads: Option<NonZero<usize>>,
     /// Whether to log every request, and not just the changes to the folder and the failures.
     pub log_requests: bool,
@@ -39,6 +42,7 @@ impl Config {
         Self {
             folder: folder.into(),
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            resp: None,
             tokens: Vec::new(),
             tokens_file: None,
             hosts: Vec::new(),
@@ -90,7 +94,8 @@ impl Grade {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The bytes in a request's body, other than a snapshot. Default: 32 MiB.
+    /// The bytes in a request's body, other than a snapshot, and in a Redis command or transaction.
+    /// Default: 32 MiB.
     pub body_bytes: u64,
     /// The keys in a batch. Default: 1,000,000.
     pub batch_keys: usize,
@@ -98,7 +103,7 @@ pub struct Limits {
     pub filter_bytes: u64,
     /// The bytes of all filters. Default: 4 GiB.
     pub total_bytes: u64,
-    /// The number of filters. Default: 1,000.
+    /// The number of filters. Default: 1,000,000.
     pub filters: usize,
     /// The keys that are claimed on one filter at once. Default: 100,000,000.
     pub claimed_keys: u64,
@@ -111,7 +116,7 @@ impl Default for Limits {
             batch_keys: 1_000_000,
             filter_bytes: 1 << 30,
             total_bytes: 4 << 30,
-            filters: 1000,
+            filters: 1_000_000,
             claimed_keys: 100_000_000,
         }
     }

@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use maybeset_client::without_password;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::runtime::{self, Runtime};
@@ -13,23 +15,79 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::config::Config;
-use crate::model::{Service, flushing};
-use crate::{http, log, sys};
+use crate::model::{CommandCounts, Service, flushing};
+use crate::{http, log, resp, sys};
 
 /// How long the requests in hand may take, once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// How often the server looks for open filters whose files have been deleted.
-const CLOSE_DELETED_EVERY: Duration = Duration::from_secs(1);
+/// How often the server looks for filters that have expired, and for open ones whose files have been deleted.
+const TIDY_EVERY: Duration = Duration::from_secs(1);
 
 /// A server that is bound to its address.
 pub struct Server {
     runtime: Runtime,
     listener: TcpListener,
     address: SocketAddr,
+    resp: Option<RespListener>,
     service: Arc<Service>,
     config: Config,
     stopper: Stopper,
+}
+
+/// Redis clients are served by a runtime of one thread, which wakes no other and takes no work from one.
+struct RespListener {
+    runtime: Runtime,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+fn listen(runtime: &Runtime, address: SocketAddr) -> io::Result<TcpListener> {
+    let failed = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+    };
+    runtime.block_on(TcpListener::bind(address)).map_err(failed)
+}
+
+impl RespListener {
+    fn bind(address: SocketAddr) -> io::Result<Self> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = listen(&runtime, address)?;
+        Ok(Self { address: listener.local_addr()?, runtime, listener })
+    }
+
+    /// Serves on a thread of its own until `stop` changes.
+    fn start(
+        self,
+        front: Arc<resp::Front>,
+        mut stop: watch::Receiver<()>,
+    ) -> io::Result<JoinHandle<()>> {
+        let Self { runtime, listener, .. } = self;
+        thread::Builder::new().name("resp".into()).spawn(move || {
+            let accept = |shutdown| resp::accept(listener, front, shutdown);
+            serve_until(runtime, accept, async move { _ = stop.changed().await });
+        })
+    }
+}
+
+/// Accepts connections until it is time to `stop`, and then gives them [`GRACE`] to finish.
+fn serve_until<F: Future<Output = ()> + Send + 'static>(
+    runtime: Runtime,
+    accept: impl FnOnce(watch::Receiver<()>) -> F,
+    stop: impl Future<Output = ()>,
+) {
+    let (stopping, shutdown) = watch::channel(());
+    let accepting = runtime.spawn(accept(shutdown));
+    runtime.block_on(async {
+        stop.await;
+        accepting.abort();
+        let _ = accepting.await;
+        stopping.send_replace(());
+        if timeout(GRACE, stopping.closed()).await.is_err() {
+            log::warn("requests_abandoned", json!({"after_seconds": GRACE.as_secs()}));
+        }
+    });
+    runtime.shutdown_timeout(GRACE);
 }
 
 /// Stops a [`Server`] from another thread.
@@ -60,6 +118,7 @@ impl Server {
     /// Checks the settings and starts to listen. It also raises the process's limit on open files
     /// as far as it may, since each connection and each filter takes one.
     pub fn bind(config: Config) -> io::Result<Self> {
+        sys::raise_open_file_limit();
         let start = || {
             http::check_exposure(&config)?;
             if let Some(follow) = &config.follow {
@@ -69,19 +128,17 @@ impl Server {
         };
         let service =
             start().map_err(|error| io::Error::new(ErrorKind::InvalidInput, error.message))?;
-        sys::raise_open_file_limit();
         let mut builder = runtime::Builder::new_multi_thread();
         if let Some(threads) = config.threads {
             builder.worker_threads(threads.get());
         }
         let runtime = builder.enable_all().build()?;
-        let listener = runtime.block_on(TcpListener::bind(config.listen)).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot listen on {}: {error}", config.listen))
-        })?;
+        let listener = listen(&runtime, config.listen)?;
         Ok(Self {
             address: listener.local_addr()?,
             runtime,
             listener,
+            resp: config.resp.map(RespListener::bind).transpose()?,
             service: Arc::new(service),
             config,
             stopper: Stopper(Arc::default()),
@@ -91,6 +148,11 @@ impl Server {
     /// The address, with the port that the system chose if it was given as 0.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The address for Redis clients, if there is one.
+    pub fn resp_address(&self) -> Option<SocketAddr> {
+        self.resp.as_ref().map(|resp| resp.address)
     }
 
     /// A way to end [`run`](Self::run).
@@ -105,41 +167,47 @@ impl Server {
 
     /// Serves until it is stopped, and fails if a filter cannot then be flushed.
     pub fn run(self) -> io::Result<()> {
-        let Self { runtime, listener, address, service, config, stopper } = self;
-        let folder = service.folder.path.to_string_lossy();
-        log::info("listening", json!({"url": format!("http://{address}"), "folder": folder}));
+        let Self { runtime, listener, address, resp, service, config, stopper } = self;
+        let folder = without_password(&config.folder.to_string_lossy());
+        let mut fields = json!({"url": format!("http://{address}"), "folder": folder});
+        if let Some(resp) = &resp {
+            fields["resp"] = format!("redis://{}", resp.address).into();
+        }
+        log::info("listening", fields);
         let _following = http::follower::start(service.clone())?;
-        runtime.spawn(close_deleted_filters(service.clone()));
+        runtime.spawn(tidy(service.clone()));
         if !config.flush_every.is_zero() {
             runtime.spawn(flushing::every(config.flush_every, service.clone()));
         }
-        let (stopping, shutdown) = watch::channel(());
-        let router = http::router(service.clone(), &config);
-        let needs_peers = !service.tokens.are_required();
-        let accepting = runtime.spawn(http::accept(listener, router, needs_peers, shutdown));
-        runtime.block_on(async {
-            stopper.0.notified().await;
-            accepting.abort();
-            let _ = accepting.await;
-            log::info("stopping", json!({}));
-            stopping.send_replace(());
-            if timeout(GRACE, stopping.closed()).await.is_err() {
-                log::warn("requests_abandoned", json!({"after_seconds": GRACE.as_secs()}));
-            }
-        });
-        runtime.shutdown_timeout(GRACE);
-        if !flushing::all(&service.folder) {
-            return Err(io::Error::other("some filters could not be flushed"));
-        }
+        let (stop_resp, resp_stop) = watch::channel(());
+        let commands = resp.as_ref().map(|_| Arc::new(CommandCounts::new(resp::command_names())));
+        let start = |(resp, commands): (RespListener, _)| {
+            resp.start(resp::Front::new(service.clone(), commands, &config), resp_stop)
+        };
+        let resp = resp.zip(commands.clone()).map(start).transpose()?;
+        let (router, needs_peers) =
+            (http::router(service.clone(), commands, &config), !service.tokens.are_required());
+        serve_until(
+            runtime,
+            |shutdown| http::accept(listener, router, needs_peers, shutdown),
+            async {
+                stopper.0.notified().await;
+                log::info("stopping", json!({}));
+                stop_resp.send_replace(());
+            },
+        );
+        // A panic there has been printed, and the filters must be flushed all the same.
+        let _ = resp.map(JoinHandle::join);
+        service.flush().map_err(|error| io::Error::other(error.message))?;
         log::info("stopped", json!({}));
         Ok(())
     }
 }
 
-async fn close_deleted_filters(service: Arc<Service>) {
+async fn tidy(service: Arc<Service>) {
     loop {
-        sleep(CLOSE_DELETED_EVERY).await;
+        sleep(TIDY_EVERY).await;
         let service = service.clone();
-        let _ = spawn_blocking(move || service.folder.close_deleted()).await;
+        let _ = spawn_blocking(move || service.catalog.tidy()).await;
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use maybeset::integration::{Abilities, AsBackend, Backend, Claims, Guarding, Match, Properties};
-use maybeset::integration::{Replace, Trust, save_with};
+use maybeset::integration::{LayerFill, Notes, Replace, Trust, save_with, sharded::Layer};
 use maybeset::{
     Ability, Change, Claimed, Estimate, Filter, Hasher, Info, Insert, Keys, Load, Query, Result,
     Stopped,
@@ -46,7 +46,10 @@ impl ValkeyFilter {
             if expect_whole {
                 session.expect_whole(version, &layers)?;
             }
-            Ok(version.spec.report(&session.contents(version, &mut layers)?, &version.id)?)
+            let contents = session.contents(version, &mut layers)?;
+            let (mut info, estimate) = version.spec.report(&contents, &version.id)?;
+            info.expires = session.notes(version)?.expires();
+            Ok((info, estimate))
         })
     }
 
@@ -132,6 +135,26 @@ impl Backend for ValkeyFilter {
         self.on_current(Session::accept_lost_writes)?;
         self.known.was_lost_whole.store(false, Relaxed);
         Ok(())
+    }
+
+    fn notes(&self) -> Result<Notes> {
+        self.on_current(Session::notes)
+    }
+
+    fn set_notes(&self, notes: Notes) -> Result<()> {
+        self.on_current(|session, version| session.set_notes(version, notes))
+    }
+
+    fn layer_fills(&self) -> Result<Vec<LayerFill>> {
+        self.on_current(|session, version| {
+            let mut layers = session.survey(version)?;
+            let fill = |(layer, fill): (Layer, u64)| LayerFill {
+                bytes: layer.bytes(),
+                capacity: layer.capacity(),
+                fill,
+            };
+            Ok(session.contents(version, &mut layers)?.layers.into_iter().map(fill).collect())
+        })
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

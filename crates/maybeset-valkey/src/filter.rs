@@ -51,9 +51,12 @@ impl ValkeyFilter {
     ///
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
-        let locator = Arc::new(Locator::parse(locator)?);
+        Locator::parse(locator).map(Self::with_locator)
+    }
+
+    pub(crate) fn with_locator(locator: Locator) -> Self {
         let (known, claims_ended, idle) = Default::default();
-        Ok(Self { locator, known, claims_ended, idle })
+        Self { locator: Arc::new(locator), known, claims_ended, idle }
     }
 
     /// Uses this password.
@@ -99,7 +102,15 @@ impl ValkeyFilter {
     /// Makes the filter if there is none: by default a `scalable` one at rate 1e-9, with shards for
     /// every primary. It never wipes one, and refuses one that differs from an option that is set.
     pub fn create(&self, options: &Options) -> Result<()> {
-        let made = self.session(|session| {
+        match self.create_new(options) {
+            Err(Error::Exists { .. }) => self.expect(options),
+            made => made,
+        }
+    }
+
+    /// Does what [`create`](Self::create) does, but fails with [`Error::Exists`] if there is a filter.
+    pub fn create_new(&self, options: &Options) -> Result<()> {
+        self.session(|session| {
             if session.current()?.is_some() {
                 return Err(self.locator.exists());
             }
@@ -112,11 +123,7 @@ impl ValkeyFilter {
                 None,
                 Purpose::Create,
             )
-        });
-        match made {
-            Err(Error::Exists { .. }) => self.expect(options),
-            made => made,
-        }
+        })
     }
 
     /// The options for a filter that is to be built elsewhere and [uploaded](Self::upload) here: with

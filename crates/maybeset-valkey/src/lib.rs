@@ -13,6 +13,7 @@
 mod backend;
 mod batches;
 mod claims;
+mod database;
 mod download;
 mod ended_claims;
 mod filter;
@@ -24,6 +25,7 @@ mod locator;
 mod losses;
 mod memory;
 mod nodes;
+mod notes;
 mod publish;
 mod put;
 mod rebuild;
@@ -40,5 +42,6 @@ mod texts;
 mod tls;
 mod version;
 
+pub use database::ValkeyDatabase;
 pub use filter::ValkeyFilter;
 pub use locator::without_password;

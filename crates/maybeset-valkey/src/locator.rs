@@ -11,7 +11,13 @@ use url::{Host, Url};
 
 use crate::tls::Tls;
 
+/// The start of every key.
+pub(crate) const PREFIX: &str = "maybeset:";
+
 const FORM: &str = "one that ends in the filter's name, as in redis://127.0.0.1:6379/crawl";
+
+/// Stands for the filter's name in the locator of a database.
+const ANY_NAME: &str = "NAME";
 
 /// Long enough for a failover at the servers' default node timeout of 15 s.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -105,7 +111,7 @@ impl Locator {
         if name.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(invalid(FORM));
         }
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%+".contains(&byte);
         if name.len() > 128 || !name.bytes().all(allowed) {
             return Err(invalid(
                 "a name of up to 128 letters, digits, dots, hyphens and underscores",
@@ -133,6 +139,34 @@ impl Locator {
         };
         parsed.take_options(&url, tls, invalid)?;
         Ok(parsed)
+    }
+
+    /// Reads a locator that names no filter, and ends in the host or in the number of a database.
+    pub(crate) fn parse_database(locator: &str) -> Result<Self> {
+        let shown = without_password(locator);
+        let form = || {
+            Error::invalid(
+                "locator",
+                &shown,
+                "one that names no filter, as in redis://127.0.0.1:6379/0",
+            )
+        };
+        let rest = uses_tls(locator).and(parts(locator)).ok_or_else(form)?.2;
+        let (address, options) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        let start = locator[..locator.len() - rest.len() + address.len()].trim_end_matches('/');
+        let database = address.trim_end_matches('/').split_once('/').map_or("", |(_, path)| path);
+        if !database.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Err(form());
+        }
+        Self::parse(&format!("{start}/{ANY_NAME}{options}"))
+    }
+
+    /// The locator of another filter in the same database.
+    pub(crate) fn named(&self, name: &str) -> Self {
+        let (start, options) =
+            self.shown.split_at(self.shown.find('?').unwrap_or(self.shown.len()));
+        let folder = start.rsplit_once('/').map_or(start, |(folder, _)| folder);
+        Self { shown: format!("{folder}/{name}{options}"), name: name.into(), ..self.clone() }
     }
 
     fn take_options(
@@ -192,7 +226,7 @@ impl Locator {
 
     /// The metadata key, with which every other key of the filter starts.
     pub(crate) fn key(&self) -> String {
-        format!("maybeset:{}", self.name)
+        format!("{PREFIX}{}", self.name)
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -9,7 +9,7 @@ use crate::scripts;
 use crate::session::Session;
 use crate::shard::{LAYERS, Shard};
 use crate::staging::LEASE_MILLIS;
-use crate::version::{RETIRED, VERSION, Version};
+use crate::version::{NOTES, RETIRED, VERSION, Version};
 
 impl Session {
     /// Deletes the filter, and whatever an interrupted copy or an eviction has left of one.
@@ -61,7 +61,8 @@ impl Session {
                 keys.retain(|key| Version::id_in(&key.text) == Some(id));
                 self.unlink(&keys)?;
             }
-            self.nodes.ask_one::<()>(Request::write("HDEL", &self.meta).arg(field))?;
+            let forget = Request::write("HDEL", &self.meta).arg(format!("{NOTES}{id}")).arg(&field);
+            self.nodes.ask_one::<()>(forget)?;
         }
         Ok(())
     }
@@ -127,14 +128,19 @@ impl Session {
 
     /// Finds the keys of all versions by reading every key's name, which is slow on a large database.
     fn all_keys(&mut self) -> Result<Vec<KeyName>> {
+        self.scan(&format!("{}:{{*", self.meta.text))
+    }
+
+    /// The keys that match a pattern, on all primaries.
+    pub(crate) fn scan(&mut self, pattern: &str) -> Result<Vec<KeyName>> {
         let mut keys = Vec::new();
         for slots in self.nodes.primaries()? {
             let mut cursor = 0;
             loop {
                 let scan = Request::at(slots[0], "SCAN").arg(cursor).arg("COUNT").arg(10_000);
-                let (next, found): (u64, Vec<String>) =
-                    self.nodes.ask_one(scan.arg("MATCH").arg(format!("{}:{{*", self.meta.text)))?;
-                keys.extend(found);
+                let (next, found): (u64, Vec<Vec<u8>>) =
+                    self.nodes.ask_one(scan.arg("MATCH").arg(pattern))?;
+                keys.extend(found.into_iter().filter_map(|key| String::from_utf8(key).ok()));
                 cursor = next;
                 if cursor == 0 {
                     break;

@@ -17,6 +17,7 @@ pub(crate) const LENGTHS: &str = "lengths";
 pub(crate) const REBUILD: &str = "rebuild";
 pub(crate) const VERSION: &str = "version:";
 pub(crate) const RETIRED: &str = "retired:";
+pub(crate) const NOTES: &str = "notes:";
 
 /// A window's strings outlive their generation by this many milliseconds, so that one rarely expires
 /// under a call that began while it was live.

@@ -23,7 +23,7 @@ pub use crate::keys::{DigestSet, HashedKeyBytes, Match, parse_integer, phrase_le
 pub use crate::kinds::carried::{Array, Import, MAX_ARRAYS};
 pub use crate::kinds::merge::Combine;
 #[cfg(feature = "os")]
-pub use crate::places::file::delete;
+pub use crate::places::file::{delete, peek, rename};
 pub use crate::places::sharded;
 pub use crate::store::header::MAGIC;
 #[cfg(feature = "os")]
@@ -31,11 +31,13 @@ pub use crate::store::provenance::{Known, Provenance};
 #[cfg(feature = "os")]
 pub use crate::sys::PerProcess;
 pub use crate::types::allocation::{filled, reserve};
+pub use crate::types::options::with_secret;
 pub use crate::types::{Abilities, Field, INFO_FIELDS, OPTIONS, Value, ValueType, by_name};
+pub use crate::types::{LayerFill, Notes};
 
 /// Keeping a copy of a file that is in use equal to it, by sending only what differs.
 #[cfg(feature = "os")]
 pub mod copying {
-    pub use crate::places::file::{Update, capture, read_version, summarize};
+    pub use crate::places::file::{Update, capture, summarize};
     pub use crate::store::delta::{Capture, Summary};
 }

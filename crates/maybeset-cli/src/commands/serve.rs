@@ -10,14 +10,15 @@ use anyhow::{Result, bail};
 use maybeset_server::{Config, Follow, Grade, Server};
 
 use crate::sys::signal;
-use crate::{interrupt, values};
+use crate::{interrupt, stored, values};
 
 const EXAMPLES: &str = "\
 The filter NAME is the file NAME.mbs in the folder, which other commands may use meanwhile. The
-status page is at /, and /openapi.json describes every route.
+status page is at /, and /openapi.json describes every route. With --resp, any Redis client can use
+the filters through the BF and CF commands of RedisBloom.
 
 With no token, only your own user may change or download filters. Any address but a loopback one
-needs a bearer token, from --tokens or from these variables:
+needs a token, which a Redis client sends as its password, from --tokens or from these variables:
   MAYBESET_QUERY_TOKEN      allows checks, counts, descriptions and metrics
   MAYBESET_ADD_TOKEN        allows those, and adding and claiming keys
   MAYBESET_SNAPSHOT_TOKEN   allows queries, and downloading snapshots, which hold the filters' secrets
@@ -28,18 +29,24 @@ Examples:
   maybeset serve filters
   curl -X PUT localhost:8080/filters/seen
   curl --data-binary @urls.txt localhost:8080/filters/seen/add
+  maybeset serve filters --resp 127.0.0.1:6379
+  maybeset serve redis://127.0.0.1:7000 --resp 127.0.0.1:6379
   maybeset serve copies --listen 127.0.0.1:8081 --follow http://127.0.0.1:8080";
 
-/// Serve a folder of filters over HTTP
+/// Serve filters over HTTP, and to Redis clients
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The folder, which is made if there is none
+    /// The folder, which is made if there is none; or redis://HOST, for the filters on Valkey or Redis
     dir: PathBuf,
 
-    /// The address to listen on; port 0 takes any that is free [default: 127.0.0.1:8080]
+    /// The address for HTTP; port 0 takes any that is free [default: 127.0.0.1:8080]
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
+
+    /// Also answer Redis clients at this address, as RedisBloom does
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    resp: Option<SocketAddr>,
 
     /// Read tokens from this file, and again on SIGHUP. Each line is GRADE TOKEN [FILTER...]
     #[arg(long, value_name = "FILE")]
@@ -53,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     flush_every: Option<Duration>,
 
-    /// The threads that answer requests [default: one for each core]
+    /// The threads that answer HTTP requests [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<u16>>,
 
@@ -70,7 +77,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Limits {
-    /// The size of a request's body, other than a snapshot [default: 32MiB]
+    /// The size of a request's body other than a snapshot, or of a Redis command [default: 32MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_body: Option<u64>,
 
@@ -86,7 +93,7 @@ struct Limits {
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     max_total_size: Option<u64>,
 
-    /// The number of filters [default: 1000]
+    /// The number of filters [default: 1M]
     #[arg(long, value_name = "N", value_parser = values::count)]
     max_filters: Option<u64>,
 
@@ -135,8 +142,14 @@ pub fn run(args: &Args) -> Result<()> {
 
 impl Args {
     fn config(&self) -> Result<Config> {
-        let mut config = Config::new(&self.dir);
+        let mut config = Config::new(match self.dir.to_str() {
+            Some(locator) if stored::is_locator(locator)? => {
+                stored::passwords::restore(locator).into()
+            }
+            _ => self.dir.clone(),
+        });
         config.listen = self.listen.unwrap_or(config.listen);
+        config.resp = self.resp;
         config.hosts.clone_from(&self.allow_host);
         config.flush_every = self.flush_every.unwrap_or(config.flush_every);
         config.threads = self.threads.map(Into::into);

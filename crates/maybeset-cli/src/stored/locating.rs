@@ -7,8 +7,8 @@ use maybeset_client::{Place, Remote};
 
 use super::passwords;
 
-pub fn locate(name: &Path) -> Result<Box<dyn Place>> {
-    let Some(text) = name.to_str() else { return Ok(maybeset_client::locate(name, None)?) };
+/// Text that is neither a locator nor likely to be a path is refused.
+pub fn is_locator(text: &str) -> Result<bool> {
     if let Some((scheme, _)) = text.split_once(":/") {
         let is_path = scheme.contains('/') || Path::new(&format!("{scheme}:")).exists();
         ensure!(
@@ -16,6 +16,12 @@ pub fn locate(name: &Path) -> Result<Box<dyn Place>> {
             "{text}: a locator starts with redis://, rediss://, http:// or https://"
         );
     }
+    Ok(Remote::is_locator(text))
+}
+
+pub fn locate(name: &Path) -> Result<Box<dyn Place>> {
+    let Some(text) = name.to_str() else { return Ok(maybeset_client::locate(name, None)?) };
+    is_locator(text)?;
     Ok(maybeset_client::locate(passwords::restore(text), None)?)
 }
 

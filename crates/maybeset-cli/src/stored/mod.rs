@@ -14,7 +14,7 @@ use maybeset::{Code, Error, Filter, Handle};
 
 pub use destination::Destination;
 pub use foreign::Foreign;
-pub use locating::{is_remote, locate};
+pub use locating::{is_locator, is_remote, locate};
 
 use crate::messages;
 use crate::overlap::{self, FileId};

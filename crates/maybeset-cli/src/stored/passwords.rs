@@ -44,7 +44,7 @@ pub fn parse<P: Parser>(arguments: &[OsString]) -> P {
 }
 
 /// The locator as it was given.
-pub(super) fn restore(locator: &str) -> String {
+pub fn restore(locator: &str) -> String {
     let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
     hidden.iter().find(|(shown, _)| shown == locator).map_or(locator, |(_, whole)| whole).into()
 }

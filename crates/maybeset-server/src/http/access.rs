@@ -19,11 +19,10 @@ pub fn is_loopback(address: IpAddr) -> bool {
 
 /// Refuses settings under which other machines could reach a server that has no token.
 pub fn check_exposure(config: &Config) -> Result<()> {
-    let outside = match is_loopback(config.listen.ip()) {
-        true => config.hosts.first().cloned(),
-        false => Some(config.listen.to_string()),
-    };
-    match outside {
+    let mut addresses = [config.listen].into_iter().chain(config.resp);
+    let outside =
+        addresses.find(|address| !is_loopback(address.ip())).map(|address| address.to_string());
+    match outside.or(config.hosts.first().cloned()) {
         Some(outside) if config.tokens.is_empty() && config.tokens_file.is_none() => {
             Err(Error::invalid(format!(
                 "{outside} can be reached from other machines, so it needs a token; set \

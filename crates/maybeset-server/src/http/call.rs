@@ -15,7 +15,7 @@ use super::metrics::{Requests, Samples};
 use super::query::Query;
 use super::response::HttpError;
 use crate::config::Grade;
-use crate::model::{Access, Error, Name, Result, Service, Share, Writer};
+use crate::model::{Access, CommandCounts, Error, Name, Result, Service, Share, Writer};
 
 pub type Reply = Result<Response, HttpError>;
 pub type Handler = fn(Call) -> Pin<Box<dyn Future<Output = Reply> + Send>>;
@@ -46,6 +46,8 @@ pub struct Front {
     pub uploads: SnapshotSpace,
     pub downloads: SnapshotSpace,
     pub requests: Requests,
+    /// The counts of the front for Redis clients, if there is one.
+    pub commands: Option<Arc<CommandCounts>>,
     pub samples: Samples,
     pub log_requests: bool,
 }

@@ -16,7 +16,7 @@ use serde_json::json;
 use super::origin::{Origin, Report, failure};
 use crate::config::Follow;
 use crate::log;
-use crate::model::{Edge, Error, Folder, LastSync, Name, Result, Service};
+use crate::model::{Catalog, Edge, Error, LastSync, Name, Result, Service};
 
 /// A copy of up to this many chunks sends all their checksums, in 8 KiB, without asking which are needed.
 const FEW_CHUNKS: usize = 1024;
@@ -51,7 +51,8 @@ pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
     let client = Client::new(&edge.follow.origin).map_err(io::Error::other)?;
     std::thread::Builder::new().name("sync".into()).spawn(move || {
         let Some(edge) = &service.edge else { return };
-        let follower = Follower { edge, folder: &service.folder, origin: Origin { edge, client } };
+        let follower =
+            Follower { edge, catalog: &service.catalog, origin: Origin { edge, client } };
         for round in 0.. {
             follower.sync(round);
             if dropped.recv_timeout(edge.follow.sync_every) != Err(RecvTimeoutError::Timeout) {
@@ -64,7 +65,7 @@ pub fn start(service: Arc<Service>) -> io::Result<Sender<()>> {
 
 struct Follower<'a> {
     edge: &'a Edge,
-    folder: &'a Folder,
+    catalog: &'a Catalog,
     origin: Origin<'a>,
 }
 
@@ -88,7 +89,7 @@ impl Follower<'_> {
         }
         let turns = names.len().div_ceil(CHECKED_EACH_SYNC).max(1);
         let checked = names.iter().skip(round % turns).step_by(turns);
-        for name in checked.filter(|name| self.folder.is_damaged(name)) {
+        for name in checked.filter(|name| self.catalog.is_damaged(name)) {
             let whole = self.fetch(name, &Summary::default());
             whole.unwrap_or_else(|error| self.report(Some(name), &error));
         }
@@ -103,7 +104,7 @@ impl Follower<'_> {
     /// Learns which filters to copy, and what the origin says of them.
     fn list(&self) -> Result<(Vec<Name>, HashMap<Name, Report>)> {
         let (listing, reports) = self.origin.list()?;
-        let names = self.edge.take_listing(listing, self.folder)?;
+        let names = self.edge.take_listing(listing, self.catalog)?;
         let is_missing = |wanted: &&String| {
             Name::new(wanted).is_ok_and(|name| names.binary_search(&name).is_err())
         };
@@ -116,7 +117,7 @@ impl Follower<'_> {
     /// Records a sync, if the listing shows that the copy is equal to the origin's, and says whether it does.
     fn confirm(&self, name: &Name, report: Option<Report>) -> Result<bool> {
         let Ok(last) = self.edge.last_sync(name) else { return Ok(false) };
-        let version = self.folder.version_of(name);
+        let version = self.catalog.version_of(name);
         if !self.edge.vouches_for(&last, version) {
             self.edge.set_sync(name, None);
         }
@@ -133,7 +134,7 @@ impl Follower<'_> {
 
     fn copy(&self, name: &Name) -> Result<()> {
         // A file that something else has changed may still have most of the chunks.
-        let Ok(mut held) = self.folder.summarize(name) else {
+        let Ok(mut held) = self.catalog.summarize(name) else {
             return self.fetch(name, &Summary::default());
         };
         if held.chunks() > FEW_CHUNKS {
@@ -152,20 +153,20 @@ impl Follower<'_> {
         let (report, mut delta) = self.origin.changes(name, held)?;
         let last = self.edge.last_sync(name).ok();
         if let Some(last) = last.as_deref().filter(|_| held.chunks() > 0)
-            && is_same(last, self.folder.version_of(name), &report)
+            && is_same(last, self.catalog.version_of(name), &report)
         {
             return self.record(name, report, last.local);
         }
         // The file is not asked for its version afterwards, as something else may have replaced it by then.
         let local = self.edge.next_version(last.as_deref());
-        self.folder.update(name, &mut delta, local)?;
+        self.catalog.update(name, &mut delta, local)?;
         self.record(name, report, local)
     }
 
     fn record(&self, name: &Name, report: Report, local: u64) -> Result<()> {
         let Report { version, degraded, at, ahead } = report;
         if ahead > DATE_ERROR
-            && let info = self.folder.info(name)?
+            && let info = self.catalog.info(name)?
             && let Some(window) = info.window.filter(|_| info.max_jump.is_none())
             && ahead > DATE_ERROR + window / 20
         {

@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::HttpBody;
-use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{RawPathParams, Request};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::CONNECTION;
 use axum::response::Response;
@@ -16,16 +15,20 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::body::{BodyReader, SnapshotSpace};
-use super::call::{Call, Front, Route};
+use super::call::{Call, Front, Reply, Route};
 use super::metrics::{Requests, Samples};
 use super::response::{HttpError, with_header};
 use super::routes::ROUTES;
 use super::{access, conditions, query};
 use crate::config::{Config, Grade};
 use crate::log;
-use crate::model::{Access, Error, Name, Result, Service};
+use crate::model::{Access, CommandCounts, Error, Name, Result, Service, blocking};
 
-pub fn router(service: Arc<Service>, config: &Config) -> Router {
+pub fn router(
+    service: Arc<Service>,
+    commands: Option<Arc<CommandCounts>>,
+    config: &Config,
+) -> Router {
     let front = Arc::new(Front {
         service,
         routes: &ROUTES,
@@ -34,6 +37,7 @@ pub fn router(service: Arc<Service>, config: &Config) -> Router {
         uploads: SnapshotSpace::new(config.limits),
         downloads: SnapshotSpace::new(config.limits),
         requests: Requests::new(ROUTES.iter().map(|route| route.id)),
+        commands,
         samples: Samples::default(),
         log_requests: config.log_requests,
     });
@@ -41,7 +45,7 @@ pub fn router(service: Arc<Service>, config: &Config) -> Router {
     for (index, route) in ROUTES.iter().enumerate() {
         let front = front.clone();
         let method = MethodFilter::try_from(route.method.clone()).expect("a usual method");
-        let handler = move |names, request| answer(front, index, names, request);
+        let handler = move |request| answer(front, index, request);
         router = router.route(route.path, on(method, handler));
     }
     let unknown = |code, status| {
@@ -63,21 +67,14 @@ pub fn router(service: Arc<Service>, config: &Config) -> Router {
         .with_state(())
 }
 
-async fn answer(
-    front: Arc<Front>,
-    index: usize,
-    names: Result<RawPathParams, RawPathParamsRejection>,
-    request: Request,
-) -> Response {
+async fn answer(front: Arc<Front>, index: usize, request: Request) -> Response {
     let (route, started) = (&ROUTES[index], Instant::now());
-    let name = match &names {
-        Ok(names) => names.iter().next().map(|(_, name)| name),
-        // The name is not UTF-8. This one is refused in its place.
-        Err(_) => Some("?"),
-    };
+    // A name keeps its escapes, as it may stand for any bytes.
+    let uri = request.uri().clone();
+    let name = uri.path().split('/').nth(2);
     let has_body = !request.body().is_end_stream();
     let reply = match admit(&front, route, name, request) {
-        Ok(call) => (route.handler)(call).await,
+        Ok(call) => handle(route, call).await,
         Err(error) => Err(error.into()),
     };
     if let Err(HttpError { status: StatusCode::INTERNAL_SERVER_ERROR, error }) = &reply {
@@ -93,6 +90,16 @@ async fn answer(
         let _ = spawn_blocking(|| log::info("request", fields)).await;
     }
     response
+}
+
+/// A name that is not plain is more likely a mistake than a wish, unless a Redis client has made such a filter.
+async fn handle(route: &Route, call: Call) -> Reply {
+    if let Some(name) = call.name.clone().filter(|name| !name.is_plain()) {
+        let service = call.front.service.clone();
+        blocking(move || if service.exists(&name)? { Ok(()) } else { Err(Name::not_plain(&name)) })
+            .await?;
+    }
+    (route.handler)(call).await
 }
 
 /// A body that was left unread ends the connection, and a client that is not told so would lose its

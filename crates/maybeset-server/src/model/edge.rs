@@ -15,13 +15,18 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use maybeset::{Code, Query};
 use serde_json::{Value, json};
 
+use super::catalog::Catalog;
 use super::epoch::Listing;
 use super::error::{Error, Result};
 use super::folder::Folder;
 use super::name::Name;
+use super::storage::Storage;
 use super::tokens::is_printable;
 use crate::config::Follow;
 use crate::log;
+
+/// What a server in front of Valkey cannot do.
+pub(super) const BE_A_COPY: &str = "be an edge copy";
 
 const RECORD: &str = ".edge.json";
 
@@ -102,7 +107,8 @@ pub fn remove_record(folder: &Folder) {
 }
 
 impl Edge {
-    pub fn new(follow: &Follow, folder: &Folder) -> Result<Self> {
+    pub fn new(follow: &Follow, catalog: &Catalog) -> Result<Self> {
+        let folder = catalog.folder_to(BE_A_COPY)?;
         let origin = follow.origin.split('?').next().unwrap_or_default().trim_end_matches('/');
         let mut edge = Self {
             origin: origin.into(),
@@ -120,7 +126,7 @@ impl Edge {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(Error::io("read the record of syncs")(error));
             }
-            Err(_) if folder.list()?.is_empty() => Value::Null,
+            Err(_) if folder.names()?.is_empty() => Value::Null,
             Err(_) => {
                 return Err(Error::invalid(
                     "it has filters of its own, which an edge copy would replace or delete; give an \
@@ -137,7 +143,7 @@ impl Edge {
                     continue;
                 };
                 let synced = LastSync::from_json(fields)
-                    .filter(|synced| edge.vouches_for(synced, folder.version_of(&name)));
+                    .filter(|synced| edge.vouches_for(synced, catalog.version_of(&name)));
                 let followed = Followed {
                     sync: Arc::new(ArcSwapOption::from_pointee(synced)),
                     epoch: fields["epoch"].as_str().map(Into::into),
@@ -207,19 +213,21 @@ impl Edge {
 
     /// Records which filters the origin has, and gives those to copy. It deletes the copy of a filter
     /// that the origin has deleted, and keeps that of one which the origin may have lost.
-    pub fn take_listing(&self, listing: Listing, folder: &Folder) -> Result<Vec<Name>> {
+    pub fn take_listing(&self, listing: Listing, catalog: &Catalog) -> Result<Vec<Name>> {
         let (earlier, mut filters) = (self.state.load_full(), BTreeMap::new());
         let known = |name: &Name| earlier.filters.get(name).cloned().unwrap_or_default();
         let Listing { epoch, filters: listed } = listing;
         for (name, is_new) in listed.into_iter().filter(|(name, _)| self.wants(name)) {
             let followed = known(&name);
             if is_new && followed.epoch != epoch {
-                keep(folder, &name)?;
+                keep(catalog, &name)?;
             }
             filters.insert(name, Followed { epoch: epoch.clone(), is_missing: false, ..followed });
         }
         let (names, mut unwanted) = (Vec::from_iter(filters.keys().cloned()), Vec::new());
-        for name in folder.list()?.into_keys().filter(|name| names.binary_search(name).is_err()) {
+        for name in
+            catalog.storage.names()?.into_iter().filter(|name| names.binary_search(name).is_err())
+        {
             let followed = known(&name);
             if !self.wants(&name) || epoch.is_some() && followed.epoch == epoch {
                 unwanted.push(name);
@@ -232,7 +240,7 @@ impl Edge {
             filters.insert(name, Followed { is_missing: true, ..followed });
         }
         self.state.store(Arc::new(SyncState { filters, listed: true }));
-        unwanted.iter().try_for_each(|name| folder.delete(name, None))?;
+        unwanted.iter().try_for_each(|name| catalog.delete(name, None))?;
         Ok(names)
     }
 
@@ -270,12 +278,13 @@ fn random() -> u64 {
 }
 
 /// Saves a copy that is about to be replaced. One that was saved before stays, as it has more to lose.
-fn keep(folder: &Folder, name: &Name) -> Result<()> {
-    let path = folder.path.join(KEPT).join(name.file());
+fn keep(catalog: &Catalog, name: &Name) -> Result<()> {
+    let folder = catalog.folder_to(BE_A_COPY)?;
+    let path = folder.path.join(KEPT).join(Folder::file_name(name));
     // A copy that cannot be opened has nothing worth keeping.
-    let Some(filter) = folder.open(name).ok().filter(|_| !path.exists()) else { return Ok(()) };
+    let Some(filter) = catalog.open(name).ok().filter(|_| !path.exists()) else { return Ok(()) };
     std::fs::create_dir_all(folder.path.join(KEPT)).map_err(Error::io("keep the copy"))?;
-    filter.file.save_new(&path)?;
+    filter.handle.save_new(&path)?;
     log::error("copy_kept", json!({"filter": **name, "file": path.to_string_lossy()}));
     Ok(())
 }

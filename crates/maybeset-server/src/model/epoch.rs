@@ -11,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use super::error::{Error, Result};
 use super::folder::Folder;
 use super::name::Name;
+use super::storage::Storage;
 use crate::sys;
 
 /// The filters that a server has, for the edge copies that follow it.
@@ -33,7 +34,7 @@ impl Epoch {
         Ok(Self {
             id: RandomState::new().hash_one(&folder.path),
             folder: File::open(&folder.path).map_err(Error::io("open the folder"))?,
-            first_names: folder.list()?.into_keys().collect(),
+            first_names: folder.names()?.into_iter().collect(),
         })
     }
 }

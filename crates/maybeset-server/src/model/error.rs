@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A message may quote what the client sent, so it is cut to this many characters.
 const LONGEST_MESSAGE: usize = 1000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     pub code: Code,
     pub message: String,
@@ -44,6 +44,11 @@ impl Error {
         Self::new(Code::Exists, "the filter has changed since that version, so it is left as it is")
     }
 
+    /// This error, with the folder that it is about before its message.
+    pub fn in_place(self, folder: &Path) -> Self {
+        Self::new(self.code, format!("{}: {}", folder.display(), self.message))
+    }
+
     /// For `map_err`: says what the server was doing when the system refused.
     pub fn io(action: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| {
@@ -61,7 +66,9 @@ impl Error {
         let mut message = error.to_string();
         if let Some(path) = error.path() {
             if error.code() == Code::NotFound {
-                return Self::no_filter(&path.file_stem().unwrap_or_default().to_string_lossy());
+                let file = path.file_name().unwrap_or_default().to_string_lossy();
+                let name = file.split('?').next().unwrap_or_default();
+                return Self::no_filter(name.strip_suffix(".mbs").unwrap_or(name));
             }
             message = message.replacen(&*path.to_string_lossy(), file, 1);
         }

@@ -3,59 +3,62 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use maybeset::Code;
-use serde_json::json;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::folder::Folder;
+use super::catalog::Catalog;
 use super::name::Name;
 use super::open_filter::OpenFilter;
 use super::service::Service;
-use crate::log;
 
-/// How long the next filter waits for a flush. A slower one goes on in the background.
+/// The filters that are flushed at once, so that they share the disk's waits.
+const AT_ONCE: usize = 32;
+
+/// How long the next ones wait for those. A slower flush goes on in the background.
 const MOST_WAIT: Duration = Duration::from_millis(250);
+
+/// The filters that the server has changed since it flushed them.
+fn unflushed(catalog: &Catalog) -> Vec<Arc<OpenFilter>> {
+    catalog.open.all().into_iter().filter(|filter| filter.unflushed.load(Relaxed)).collect()
+}
 
 pub async fn every(pause: Duration, service: Arc<Service>) {
     let mut slow: HashMap<Name, JoinHandle<bool>> = HashMap::new();
     loop {
         sleep(pause).await;
         slow.retain(|_, flushing| !flushing.is_finished());
-        for filter in service.folder.unflushed() {
-            let name = filter.name.clone();
-            if slow.contains_key(&name) {
-                continue;
-            }
-            let mut flushing = spawn_blocking(move || flush(filter));
-            if timeout(MOST_WAIT, &mut flushing).await.is_err() {
-                slow.insert(name, flushing);
+        // Only the names are kept, so that those that wait for their turn can be closed meanwhile.
+        let mut names =
+            Vec::from_iter(unflushed(&service.catalog).iter().map(|filter| filter.name.clone()));
+        names.retain(|name| !slow.contains_key(name));
+        for names in names.chunks(AT_ONCE) {
+            let filters = names.iter().filter_map(|name| service.catalog.open.peek(name));
+            let start = |filter: Arc<OpenFilter>| {
+                (filter.name.clone(), spawn_blocking(|| filter.flush_and_log()))
+            };
+            let deadline = Instant::now() + MOST_WAIT;
+            for (name, mut flushing) in Vec::from_iter(filters.map(start)) {
+                if timeout_at(deadline, &mut flushing).await.is_err() {
+                    slow.insert(name, flushing);
+                }
             }
         }
     }
 }
 
-/// Flushes every filter at once, and says whether all succeeded.
-pub fn all(folder: &Folder) -> bool {
-    let start = |filter| thread::spawn(move || flush(filter));
-    let flushes: Vec<_> = folder.unflushed().into_iter().map(start).collect();
-    let flushed: Vec<_> = flushes.into_iter().map(|flush| flush.join().unwrap_or(false)).collect();
-    !flushed.contains(&false)
-}
-
-fn flush(filter: Arc<OpenFilter>) -> bool {
-    let guard = filter.blocking_lock();
-    match guard.flush() {
-        Err(error) if error.code != Code::NotFound => {
-            log::error(
-                "flush_failed",
-                json!({"filter": *guard.filter.name, "error": error.message}),
-            );
-            false
-        }
-        _ => true,
-    }
+/// Flushes every filter, and says whether all succeeded.
+pub fn all(catalog: &Catalog) -> bool {
+    let filters = unflushed(catalog);
+    let flush = |share: &[Arc<OpenFilter>]| {
+        share.iter().filter(|&filter| !filter.clone().flush_and_log()).count()
+    };
+    thread::scope(|scope| {
+        let shares = filters.chunks(filters.len().div_ceil(4 * AT_ONCE).max(1));
+        let flushes = Vec::from_iter(shares.map(|share| scope.spawn(move || flush(share))));
+        flushes.into_iter().map(|flush| flush.join().unwrap_or(1)).sum::<usize>() == 0
+    })
 }

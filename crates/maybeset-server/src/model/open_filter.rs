@@ -1,12 +1,12 @@
 //! One open filter, with the state that each of its answers reports.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwap;
-use maybeset::{Breaker, Code, Estimate, FilterFile, Info, Query, Snapshot};
+use maybeset::integration::{AsBackend, Guarding, Notes};
+use maybeset::{Breaker, Code, Estimate, FilterFile, Handle, Info, Query};
 use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
@@ -14,35 +14,44 @@ use super::error::{Error, Result};
 use super::job_queue::JobQueue;
 use super::ledger::Ledger;
 use super::name::Name;
+use super::source::Source;
+use super::storage::Stored;
+use super::traffic::Traffic;
 use crate::log;
 
 /// How long a cached state is used. A file can vanish, and a window's keys can expire, without a
 /// change of version.
 const CACHE_LIFE: Duration = Duration::from_millis(100);
 
+/// On Valkey a state takes several round trips to read, so it is used for this long whatever changes.
+const REMOTE_CACHE_LIFE: Duration = Duration::from_secs(1);
+
 pub struct OpenFilter {
     pub name: Name,
-    pub file: Arc<FilterFile>,
-    /// The keys that clients have sent since it was opened.
-    pub checked: AtomicU64,
-    pub added: AtomicU64,
-    pub removed: AtomicU64,
+    pub handle: Handle,
+    /// The same filter, if it is a file.
+    pub file: Option<Arc<FilterFile>>,
+    pub traffic: Traffic,
     /// The requests that change it. However many wait, they hold one thread.
     pub(super) writes: JobQueue,
     /// Taken before the file's own lock, by those requests and by flushes, in the order that they come.
     pub(super) write_queue: Arc<Mutex<()>>,
     /// Taken by a lookup that may have to reopen the file, so that the others wait without threads.
     pub(super) reopen_queue: Arc<Mutex<()>>,
-    state: ArcSwap<CachedState>,
+    pub(super) state: ArcSwap<CachedState>,
     pub(super) ledger: std::sync::Mutex<Ledger>,
     pub(super) is_writable: bool,
     /// Whether the server has changed it since it flushed it.
     pub(super) unflushed: AtomicBool,
+    /// The identity of the last snapshot whose growth was limited, plus one.
+    pub(super) limited: AtomicU64,
+    pub(super) last_used: AtomicU64,
 }
 
 /// A filter's state at one version. It is cached because an estimate costs a thousand lookups.
 pub struct CachedState {
     pub info: Info,
+    pub notes: Notes,
     pub estimate: Estimate,
     /// The version and the estimated rate, formatted for answers.
     pub version: String,
@@ -54,8 +63,9 @@ pub struct CachedState {
 }
 
 impl CachedState {
-    fn new(filter: &Snapshot, earlier: Option<&Self>) -> Result<Arc<Self>> {
-        let (identity, info) = (filter.identity(), filter.info()?);
+    fn new(filter: &Source, earlier: Option<&Self>) -> Result<Arc<Self>> {
+        let (identity, info, notes) =
+            (filter.identity(), filter.info()?, filter.backend().notes()?);
         let estimate = filter.quick_estimate()?;
         let breaker = match earlier {
             Some(earlier) if earlier.identity == identity => earlier.breaker.clone(),
@@ -64,10 +74,13 @@ impl CachedState {
         let version = format!("{:016x}", info.version.unwrap_or_default());
         let rate = json!(estimate.rate).to_string();
         let taken = Instant::now();
-        Ok(Arc::new(Self { info, estimate, version, rate, breaker, identity, taken }))
+        Ok(Arc::new(Self { info, notes, estimate, version, rate, breaker, identity, taken }))
     }
 
-    fn is_current(&self, filter: &Snapshot) -> Result<bool> {
+    fn is_current(&self, filter: &Source) -> Result<bool> {
+        let Source::File(filter) = filter else {
+            return Ok(self.taken.elapsed() < REMOTE_CACHE_LIFE);
+        };
         Ok(self.taken.elapsed() < CACHE_LIFE
             && self.identity == filter.identity()
             && self.info.version == filter.info()?.version)
@@ -85,23 +98,22 @@ impl CachedState {
     }
 }
 
+fn source(handle: &Handle, file: Option<&FilterFile>) -> Result<Source> {
+    Ok(match file {
+        Some(file) => Source::File(file.snapshot()?),
+        None => Source::Remote(handle.clone()),
+    })
+}
+
 impl OpenFilter {
-    /// A file that the server may not write to is opened for lookups.
-    pub(super) fn open(name: Name, path: &Path) -> Result<Self> {
-        let (file, is_writable) = match FilterFile::open(path) {
-            Err(error) if error.code() == Code::ReadOnly => {
-                (FilterFile::open_read_only(path)?, false)
-            }
-            opened => (opened?, true),
-        };
-        let state = CachedState::new(&file.snapshot()?, None)?;
+    pub(super) fn new(name: Name, Stored { handle, file, is_writable }: Stored) -> Result<Self> {
+        let state = CachedState::new(&source(&handle, file.as_deref())?, None)?;
         state.log_new_faults(&name, &Info::default());
         Ok(Self {
             name,
-            file: Arc::new(file),
-            checked: AtomicU64::new(0),
-            added: AtomicU64::new(0),
-            removed: AtomicU64::new(0),
+            handle,
+            file,
+            traffic: Traffic::default(),
             writes: JobQueue::default(),
             write_queue: Arc::default(),
             reopen_queue: Arc::default(),
@@ -109,12 +121,46 @@ impl OpenFilter {
             ledger: Default::default(),
             is_writable,
             unflushed: AtomicBool::new(false),
+            limited: AtomicU64::new(0),
+            last_used: AtomicU64::new(0),
         })
+    }
+
+    /// It may block, to reopen a file that was replaced.
+    pub(super) fn source(&self) -> Result<Source> {
+        source(&self.handle, self.file.as_deref())
+    }
+
+    pub fn guarding(&self) -> Result<&dyn Guarding> {
+        let backend = self.handle.backend();
+        Ok(backend.guarding().ok_or_else(|| backend.unsupported("serve a guard"))?)
+    }
+
+    /// Runs `read` while other processes' writers wait. Those of a filter on Valkey cannot be made to.
+    pub(super) fn while_unchanged<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        match &self.file {
+            Some(file) => file.while_unchanged(read)?,
+            None => read(),
+        }
+    }
+
+    /// When it expires, as of its cached state. This never blocks.
+    pub(super) fn expires(&self) -> Option<SystemTime> {
+        self.state.load().notes.expires()
+    }
+
+    /// Whether closing it would lose nothing but counters. Claims and reports of false positives live here alone.
+    pub(super) fn may_close(&self) -> bool {
+        let has_no_claims = |mut ledger: std::sync::MutexGuard<Ledger>| {
+            ledger.forget_lapsed();
+            ledger.parts == 0
+        };
+        self.ledger.try_lock().is_ok_and(has_no_claims) && !self.state.load().breaker.is_open()
     }
 
     /// The cached state, if it is current or a write is in progress. The file's version is provisional
     /// during a write, and the writer refreshes the state before it answers. This never blocks.
-    pub(super) fn cached_state(&self, filter: &Snapshot) -> Result<Option<Arc<CachedState>>> {
+    pub(super) fn cached_state(&self, filter: &Source) -> Result<Option<Arc<CachedState>>> {
         let cached = self.state.load_full();
         Ok((cached.is_current(filter)? || self.write_queue.try_lock().is_err()).then_some(cached))
     }
@@ -135,6 +181,19 @@ impl OpenFilter {
     pub(super) fn blocking_lock(self: Arc<Self>) -> WriteGuard {
         WriteGuard { _turn: self.write_queue.clone().blocking_lock_owned(), filter: self }
     }
+
+    /// Says whether it succeeded, or the file is gone.
+    pub(super) fn flush_and_log(self: Arc<Self>) -> bool {
+        let guard = self.blocking_lock();
+        let failure = guard.flush().err().filter(|error| error.code != Code::NotFound);
+        if let Some(error) = &failure {
+            log::error(
+                "flush_failed",
+                json!({"filter": *guard.filter.name, "error": error.message}),
+            );
+        }
+        failure.is_none()
+    }
 }
 
 /// Keeps out this server's other writers. Its methods may still wait for another process.
@@ -146,7 +205,7 @@ pub struct WriteGuard {
 impl WriteGuard {
     pub fn state(&self) -> Result<Arc<CachedState>> {
         let cached = self.filter.state.load_full();
-        if cached.is_current(&self.filter.file.snapshot()?)? {
+        if cached.is_current(&self.filter.source()?)? {
             return Ok(cached);
         }
         self.refresh(true)
@@ -155,18 +214,18 @@ impl WriteGuard {
     /// Reads the state again. A filter that was replaced or cleared needs a new breaker.
     pub fn refresh(&self, keep_breaker: bool) -> Result<Arc<CachedState>> {
         let OpenFilter { name, file, state: cached, .. } = &*self.filter;
-        if !file.path().exists() {
+        if file.as_ref().is_some_and(|file| !file.path().exists()) {
             return Err(Error::no_filter(name));
         }
         let earlier = cached.load_full();
-        let state = CachedState::new(&file.snapshot()?, keep_breaker.then_some(&earlier))?;
+        let state = CachedState::new(&self.filter.source()?, keep_breaker.then_some(&earlier))?;
         state.log_new_faults(name, &earlier.info);
         cached.store(state.clone());
         Ok(state)
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.filter.file.flush()?;
+        self.filter.handle.flush()?;
         self.filter.unflushed.store(false, Relaxed);
         Ok(())
     }

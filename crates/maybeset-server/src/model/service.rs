@@ -1,48 +1,54 @@
 //! The way in for every front. It decides which thread does a request's work, so that an async
 //! worker never waits for a file or a lock.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use maybeset::{Code, Query};
 use serde_json::{Value, json};
 
+use super::catalog::Catalog;
 use super::edge::{self, Edge, LastSync};
 use super::epoch::{Epochs, Listing};
 use super::error::{Error, Result};
-use super::folder::Folder;
+use super::flushing;
 use super::name::Name;
 use super::open_filter::OpenFilter;
+use super::reader::{Metadata, Reader};
+use super::source::Source;
 use super::tokens::{Access, Tokens};
-use super::view::{Metadata, Reader, Writer};
+use super::traffic::Traffic;
+use super::writer::Writer;
 use crate::config::{Config, Grade, Limits};
 
 pub struct Service {
-    pub folder: Folder,
+    pub catalog: Catalog,
     pub tokens: Tokens,
     pub edge: Option<Edge>,
     pub limits: Limits,
-    epochs: Epochs,
-    flush_each_change: bool,
+    epochs: Option<Epochs>,
+    pub(super) flush_each_change: bool,
 }
 
 impl Service {
     pub fn new(config: &Config) -> Result<Self> {
         let tokens = Tokens::new(config)?;
-        let folder = Folder::new(config.folder.clone(), config.limits);
+        let catalog = Catalog::new(config)?;
+        if config.follow.is_some() {
+            catalog.folder_to(edge::BE_A_COPY)?;
+        }
         let prepare = || {
-            std::fs::create_dir_all(&folder.path).map_err(Error::io("use it as a folder"))?;
-            let epochs = Epochs::new(&folder)?;
-            let edge = config.follow.as_ref().map(|follow| Edge::new(follow, &folder));
+            let epochs = catalog.folder.as_deref().map(Epochs::new).transpose()?;
+            let edge = config.follow.as_ref().map(|follow| Edge::new(follow, &catalog));
             Ok((epochs, edge.transpose()?))
         };
-        let (epochs, edge) = prepare().map_err(|error: Error| {
-            Error::new(error.code, format!("{}: {}", folder.path.display(), error.message))
-        })?;
-        if edge.is_none() {
-            edge::remove_record(&folder);
+        let (epochs, edge) = prepare().map_err(|error: Error| error.in_place(&config.folder))?;
+        if let Some(folder) = catalog.folder.as_deref().filter(|_| edge.is_none()) {
+            edge::remove_record(folder);
         }
         let flush_each_change = config.flush_every.is_zero();
-        Ok(Self { folder, tokens, edge, limits: config.limits, epochs, flush_each_change })
+        Ok(Self { catalog, tokens, edge, limits: config.limits, epochs, flush_each_change })
     }
 
     /// A front must call this before any request that changes a file. It never blocks.
@@ -55,16 +61,37 @@ impl Service {
     pub fn names(&self, access: &Access) -> Result<Vec<Name>> {
         let mut names = match &self.edge {
             Some(edge) => edge.names(),
-            None => self.folder.list()?.into_keys().collect(),
+            None => self.catalog.names()?,
         };
         names.retain(|name| access.covers(name));
         Ok(names)
     }
 
+    /// The [`names`](Self::names), unless this is an edge copy that has yet to learn them.
+    pub fn known_names(&self, access: &Access) -> Result<Vec<Name>> {
+        self.edge.as_ref().map_or(Ok(()), Edge::expect_listed)?;
+        self.names(access)
+    }
+
+    /// Whether a filter has the name, even if it is damaged.
+    pub fn exists(&self, name: &Name) -> Result<bool> {
+        match self.edge.as_ref().map(|edge| edge.recent_sync(name)).transpose() {
+            Err(error) if error.code == Code::NotFound => Ok(false),
+            synced => synced.and_then(|_| self.catalog.exists(name)),
+        }
+    }
+
     /// The [`names`](Self::names), with what an edge copy needs to tell a deletion from a loss.
     pub fn listing(&self, access: &Access) -> Result<Listing> {
-        self.edge.as_ref().map_or(Ok(()), Edge::expect_listed)?;
-        self.epochs.listing(&self.folder, self.names(access)?)
+        let names = self.known_names(access)?;
+        match self.epochs.as_ref().zip(self.catalog.folder.as_deref()) {
+            Some((epochs, folder)) => epochs.listing(folder, names),
+            // A front cannot tell whether a filter that has left Valkey was deleted or lost.
+            None => Ok(Listing {
+                epoch: None,
+                filters: names.into_iter().map(|name| (name, false)).collect(),
+            }),
+        }
     }
 
     /// Fails if this is an edge copy that cannot answer for all of its filters. It never blocks.
@@ -88,11 +115,11 @@ impl Service {
         name: &Name,
     ) -> Result<(Arc<OpenFilter>, Option<Arc<LastSync>>)> {
         let sync = self.edge.as_ref().map(|edge| edge.recent_sync(name)).transpose()?;
-        if let Some(filter) = self.folder.already_open(name) {
+        if let Some(filter) = self.catalog.already_open(name) {
             return Ok((filter, sync));
         }
         let (service, name) = (self.clone(), name.clone());
-        Ok((blocking(move || service.folder.open(&name)).await?, sync))
+        Ok((blocking(move || service.catalog.open(&name)).await?, sync))
     }
 
     /// Runs lookups. Work that `is_quick` runs on this thread, unless the file must be looked at
@@ -105,10 +132,11 @@ impl Service {
     ) -> Result<T> {
         let (filter, sync) = self.find(name).await?;
         if is_quick
-            && let Some(snapshot) = filter.file.try_snapshot()
-            && let Some(state) = filter.cached_state(&snapshot)?
+            && let Some(source) =
+                filter.file.as_ref().and_then(|file| file.try_snapshot()).map(Source::File)
+            && let Some(state) = filter.cached_state(&source)?
         {
-            return work(&Reader { filter: &filter, snapshot, metadata: Metadata { state, sync } });
+            return work(&Reader { filter: &filter, source, metadata: Metadata { state, sync } });
         }
         let turn = filter.reopen_queue.clone().lock_owned().await;
         blocking(move || {
@@ -127,26 +155,57 @@ impl Service {
     ) -> Result<T> {
         let (filter, sync) = self.find(name).await?;
         let (service, writes) = (self.clone(), filter.writes.clone());
-        let job = move || {
-            let (guard, Self { folder, flush_each_change, .. }) =
-                (filter.blocking_lock(), &*service);
-            work(Writer { guard, folder, sync, flush_each_change: *flush_each_change })
-        };
-        writes.run(job).await
+        writes.run(move || work(service.writer(filter, sync))).await
+    }
+
+    fn writer(&self, filter: Arc<OpenFilter>, sync: Option<Arc<LastSync>>) -> Writer<'_> {
+        let (catalog, flush_each_change) = (&self.catalog, self.flush_each_change);
+        Writer { guard: filter.blocking_lock(), catalog, sync, flush_each_change }
+    }
+
+    /// Does what [`write`](Self::write) does, on a thread that may block.
+    pub fn write_here<T>(&self, name: &Name, work: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
+        let sync = self.edge.as_ref().map(|edge| edge.recent_sync(name)).transpose()?;
+        work(&self.writer(self.catalog.open(name)?, sync))
+    }
+
+    /// Does what [`read`](Self::read) does, on a thread that may block, and with the state as it is now.
+    pub fn read_here<T>(&self, name: &Name, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
+        self.edge.as_ref().map(|edge| edge.recent_sync(name)).transpose()?;
+        self.inspect(name, work)
+    }
+
+    /// Flushes every filter that has changed.
+    pub fn flush(&self) -> Result<()> {
+        match flushing::all(&self.catalog) {
+            true => Ok(()),
+            false => Err(Error::new(Code::Internal, "some filters could not be flushed")),
+        }
+    }
+
+    /// The filters that are open now, with the most recently used first. It never blocks.
+    pub fn open_names(&self) -> Vec<Name> {
+        let mut filters = self.catalog.open.all();
+        filters.sort_by_cached_key(|filter| Reverse(filter.last_used.load(Relaxed)));
+        filters.iter().map(|filter| filter.name.clone()).collect()
     }
 
     /// Runs work that reports on a filter, which an edge copy does however old the filter is.
     pub fn inspect<T>(&self, name: &Name, work: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
         let sync = self.edge.as_ref().map(|edge| edge.last_sync(name)).transpose()?;
-        work(&Reader::new(&self.folder.open(name)?, sync)?)
+        let filter = self.catalog.open(name)?;
+        if filter.file.is_none() {
+            filter.clone().blocking_lock().refresh(true)?;
+        }
+        work(&Reader::new(&filter, sync)?)
     }
 
     /// The fields of `maybeset info --json`, and those that the server adds for a client of this
     /// grade. With `scan`, the estimates come from reading every bit.
     pub fn describe(&self, name: &Name, grade: Grade, scan: bool) -> Result<(Value, Metadata)> {
-        self.inspect(name, |Reader { filter, snapshot, metadata }| {
+        self.inspect(name, |Reader { filter, source, metadata }| {
             let state = &metadata.state;
-            let estimate = if scan { snapshot.estimate()? } else { state.estimate };
+            let estimate = if scan { source.estimate()? } else { state.estimate };
             let observed = state.breaker.observed();
             let mut fields = json!({"name": **name});
             for (field, value) in state.info.to_json(estimate) {
@@ -160,6 +219,11 @@ impl Service {
                 "false_positives": observed.false_positives,
                 "rate": observed.rate,
             });
+            let Traffic { checked, hits, added, duplicates, .. } = &filter.traffic;
+            let [checked, hits, added, duplicates] =
+                [checked, hits, added, duplicates].map(|keys| keys.load(Relaxed));
+            fields["traffic"] =
+                json!({"checked": checked, "hits": hits, "added": added, "duplicates": duplicates});
             let may_write = grade.includes(Grade::Add) && self.edge.is_none();
             fields["writable"] = (may_write && filter.is_writable).into();
             if let Some(edge) = &self.edge {

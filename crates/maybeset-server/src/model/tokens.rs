@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arc_swap::ArcSwap;
 use maybeset::Code;
@@ -29,10 +30,21 @@ impl Access {
 
     pub fn covers(&self, name: &Name) -> bool {
         let matches = |pattern: &String| match pattern.strip_suffix('*') {
-            Some(start) => name.starts_with(start),
-            None => **name == **pattern,
+            Some(start) => name.stem().starts_with(start),
+            None => name.stem() == pattern,
         };
         self.filters.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
+    }
+
+    pub fn expect_grade(&self, needed: Grade) -> Result<()> {
+        if self.grade.includes(needed) {
+            return Ok(());
+        }
+        let (grade, needed) = (self.grade.name(), needed.name());
+        Err(Error::new(
+            Code::Forbidden,
+            format!("that token has the grade {grade}, and this needs {needed}"),
+        ))
     }
 
     /// The refusal does not tell whether the filter exists.
@@ -51,6 +63,7 @@ pub struct Tokens {
     fixed: Vec<Token>,
     file: Option<PathBuf>,
     known: ArcSwap<Vec<Token>>,
+    generation: AtomicU64,
     reload_failed: AtomicBool,
 }
 
@@ -79,6 +92,7 @@ impl Tokens {
             fixed: fixed.collect(),
             file: config.tokens_file.clone(),
             known: ArcSwap::default(),
+            generation: AtomicU64::new(0),
             reload_failed: AtomicBool::new(false),
         };
         if tokens.load()? == tokens.fixed.len()
@@ -109,6 +123,7 @@ impl Tokens {
         }
         let count = tokens.len();
         self.known.store(Arc::new(tokens));
+        self.generation.fetch_add(1, Release);
         Ok(count)
     }
 
@@ -128,6 +143,11 @@ impl Tokens {
         self.reload_failed.load(Relaxed)
     }
 
+    /// A number that rises whenever the tokens are put in force, for a front that remembers what one allows.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Acquire)
+    }
+
     /// Whether clients must send one, which no reload changes. If not, their
     /// [`Peer`](super::Peer) decides.
     pub fn are_required(&self) -> bool {
@@ -138,12 +158,7 @@ impl Tokens {
     pub fn authorize(&self, token: &[u8], needed: Grade) -> Result<Access> {
         match self.known.load().iter().find(|(known, _)| known.as_bytes().ct_eq(token).into()) {
             None => Err(Error::new(Code::Unauthorized, "this server does not know that token")),
-            Some((_, access)) if access.grade.includes(needed) => Ok(access.clone()),
-            Some((_, access)) => {
-                let (grade, needed) = (access.grade.name(), needed.name());
-                let message = format!("that token has the grade {grade}, and this needs {needed}");
-                Err(Error::new(Code::Forbidden, message))
-            }
+            Some((_, access)) => access.expect_grade(needed).map(|()| access.clone()),
         }
     }
 }
@@ -161,15 +176,15 @@ fn parse(text: &str) -> Result<Vec<Token>> {
         let (Some(&grade), Some(token)) = (grade, words.next()) else {
             return Err(invalid("query, add, snapshot or admin, and then a token"));
         };
-        let patterns: Vec<_> = words.map(str::to_owned).collect();
-        let is_valid = |pattern: &String| {
-            pattern == "*" || Name::new(pattern.strip_suffix('*').unwrap_or(pattern)).is_ok()
+        let read = |pattern: &str| {
+            let (start, star) =
+                pattern.strip_suffix('*').map_or((pattern, ""), |start| (start, "*"));
+            let name = Name::new(start).ok().filter(|name| name.database() == 0);
+            name.map(|name| format!("{name}{star}")).or((pattern == "*").then(|| pattern.into()))
         };
-        if !patterns.iter().all(is_valid) {
-            return Err(invalid(
-                "after the token only names of filters, with spaces between them; a name may end in *",
-            ));
-        }
+        let patterns: Vec<_> = words.map(read).collect::<Option<_>>().ok_or_else(|| {
+            invalid("after the token only names of filters, with spaces between them; a name may end in *")
+        })?;
         let filters = (!patterns.is_empty()).then(|| patterns.into());
         tokens.push((token.trim_matches(['"', '\'']).to_owned(), Access { grade, filters }));
     }

@@ -18,6 +18,14 @@ pub fn raise_open_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
+/// The files and connections that the process may have open.
+pub fn open_file_limit() -> usize {
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| limit.try_into().ok())
+        .unwrap_or(usize::MAX)
+}
+
 /// Has Linux close the connection once the peer has accepted no data for `limit`.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn set_send_timeout(stream: &TcpStream, limit: Duration) {

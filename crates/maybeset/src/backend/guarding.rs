@@ -22,7 +22,7 @@ use super::{AsBackend, Query};
 use crate::keys::digest::random;
 use crate::keys::{HashedKey, HashedKeyBytes, Hasher, KeyRef, Keys};
 use crate::kinds::{Engine, Filter};
-use crate::types::options::Secret;
+use crate::types::options::with_secret;
 use crate::types::{Change, Code, Error, HashFunction, Options, Result};
 
 /// What is known of whether a filter holds every key of its database.
@@ -104,7 +104,7 @@ impl NextSecret {
 
     /// The new filter's options, given those that it would otherwise have.
     pub fn options(self, options: Options) -> Options {
-        Options { seed: None, secret: Some(Secret(self.words())), ..options.keyed() }
+        Options { is_rebuilt: true, ..with_secret(options, self.0) }
     }
 
     /// The records of keys that are being added to the filter whose hasher is `old`. It fails for a key

@@ -15,7 +15,7 @@ use crate::store::Store;
 #[cfg(feature = "os")]
 use crate::store::provenance::Provenance;
 use crate::types::{Abilities, Ability, Change, Code, Error, Estimate, Info};
-use crate::types::{Result, Stopped, Verified, WhenFull};
+use crate::types::{LayerFill, Notes, Result, Stopped, Verified, WhenFull};
 
 /// What is true of every filter in a place.
 #[derive(Debug)]
@@ -115,6 +115,21 @@ pub trait Backend: Send + Sync {
     /// Saves another choice of what it does once it is full.
     fn set_when_full(&self, _choice: WhenFull) -> Result<()> {
         Err(self.unsupported("be given another choice for when it is full"))
+    }
+
+    /// What a server has noted of it.
+    fn notes(&self) -> Result<Notes> {
+        Ok(Notes::default())
+    }
+
+    /// Replaces its notes.
+    fn set_notes(&self, _notes: Notes) -> Result<()> {
+        Err(self.unsupported("keep a server's notes"))
+    }
+
+    /// The layers that it has in use.
+    fn layer_fills(&self) -> Result<Vec<LayerFill>> {
+        Err(self.unsupported("list its layers"))
     }
 
     /// Merges another filter into it.

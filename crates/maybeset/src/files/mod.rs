@@ -11,6 +11,7 @@ pub use lock::on_wait;
 pub(crate) use lock::{Access, FileLock};
 pub(crate) use overwrite::save;
 pub use overwrite::{Replace, changed_meanwhile};
+pub(crate) use replace::mark_replaced;
 pub use replace::{Staged, rewrite, save_with};
 
 use crate::store::header::HeaderWord;

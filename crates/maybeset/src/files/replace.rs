@@ -86,7 +86,7 @@ impl Staged {
 
 /// Tells those who have the file mapped to look at the path again. The mark goes before the rename,
 /// so that a kill between the two leaves it on a file that is still in place, where it does no harm.
-fn mark_replaced(old: &File) -> io::Result<()> {
+pub(crate) fn mark_replaced(old: &File) -> io::Result<()> {
     let mut start = [0; FIXED_BYTES + 64];
     if file::read_at(old, &mut start, 0).is_ok() && Header::has_magic(&start) {
         file::write_at(old, &REPLACED.to_le_bytes(), 8 * HeaderWord::Replaced as u64)?;

@@ -67,6 +67,11 @@ pub trait Engine: Sized + Send + Sync + 'static {
     /// The estimate from reading every bit.
     fn estimate_from_bits(&self) -> Result<Estimate>;
 
+    /// The inserts that it holds and that its fill counters leave out.
+    fn uncounted_copies(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     /// The estimate from the fill counters and the error model.
     fn estimate_from_fill(&self) -> Result<Estimate>;
 

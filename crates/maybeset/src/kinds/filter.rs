@@ -122,6 +122,10 @@ impl Engine for Filter {
         any_kind!(self, |kind| kind.describe(info))
     }
 
+    fn uncounted_copies(&self) -> Result<u64> {
+        any_kind!(self, |kind| kind.uncounted_copies())
+    }
+
     fn words_read(&self, layer: &Layer, digests: &[Digest], visit: &mut dyn FnMut(usize)) {
         any_kind!(self, |kind| kind.words_read(layer, digests, visit))
     }

@@ -123,7 +123,7 @@ impl Definition {
             (function, [options.seed.unwrap_or(0), 0])
         };
         let hasher = Hasher::new(options.keys.unwrap_or_default(), rule, function, seed);
-        let parameters = [first, second, 0, options.secret.is_some().into()];
+        let parameters = [first, second, 0, options.is_rebuilt.into()];
         let exceptions = Exceptions::default();
         let spec = Spec { definition: self, hasher, exceptions, capacity, rate, parameters };
         let spec = spec.allowing(options.allow.iter().flatten())?;

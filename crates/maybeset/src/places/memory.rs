@@ -13,8 +13,9 @@ use crate::kinds::merge::Combine;
 use crate::kinds::texts;
 use crate::kinds::window::time;
 use crate::kinds::{Bloom, Classic, Counting, Cuckoo, Elastic, Engine, Filter, Scalable, Window};
-use crate::store::{Store, snapshot};
-use crate::types::{Abilities, Ability, Change, Error, Estimate, Info, Result, Stopped};
+use crate::store::{Layer, Store, snapshot};
+use crate::types::{Abilities, Ability, Change, Error, Estimate, Info, LayerFill, Notes};
+use crate::types::{Result, Stopped};
 
 static PROPERTIES: Properties = Properties {
     description: "a filter in memory",
@@ -200,6 +201,31 @@ impl<E: Engine> Backend for E {
 
     fn merge(&self, other: &Filter, how: Combine) -> Result<()> {
         merge(self, other.store(), how)
+    }
+
+    fn notes(&self) -> Result<Notes> {
+        Ok(self.store().header().notes())
+    }
+
+    fn set_notes(&self, notes: Notes) -> Result<()> {
+        self.store().header().set_notes(notes);
+        Ok(())
+    }
+
+    fn layer_fills(&self) -> Result<Vec<LayerFill>> {
+        let copies = self.uncounted_copies()?;
+        // This makes the counters of a filter in memory exact.
+        let _held = self.store().exclusive()?;
+        let fill = |layer: &Layer| LayerFill {
+            bytes: layer.shape.bytes,
+            capacity: layer.shape.capacity,
+            fill: layer.fill(),
+        };
+        let mut layers = Vec::from_iter(self.store().layers_in_use()?.into_iter().map(fill));
+        if let Some(last) = layers.last_mut() {
+            last.fill = last.fill.saturating_add(copies);
+        }
+        Ok(layers)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

@@ -32,6 +32,12 @@ pub(crate) fn load(word: &AtomicU64) -> u64 {
     acquire(word) & MAX
 }
 
+/// The value of a word that need not be set, or 0 if it is damaged.
+#[inline]
+pub(crate) fn or_zero(stored: u64) -> u64 {
+    if encode(stored & MAX) == stored { stored & MAX } else { 0 }
+}
+
 pub(crate) fn is_intact(word: &AtomicU64) -> bool {
     let stored = acquire(word);
     encode(stored & MAX) == stored

@@ -12,7 +12,7 @@ use super::step::step;
 use super::words::{LINE_WORDS, PAGE, Words, acquire, checksum};
 use crate::keys::rules::Lengths;
 use crate::types::allocation::filled;
-use crate::types::{Error, Result, WhenFull};
+use crate::types::{Error, Notes, Result, WhenFull};
 
 /// The bytes that say how long the rest of the header is.
 pub(crate) const FIXED_BYTES: usize = 256;
@@ -25,6 +25,10 @@ pub const MAGIC: [u8; 8] = *b"\x89MBS\r\n\x1a\n";
 pub(crate) const KEY_VERSION: u32 = 2;
 const FIXED_WORDS: usize = FIXED_BYTES / 8;
 const TABLE_START: usize = 64;
+/// The bytes before the table.
+#[cfg(feature = "os")]
+pub(crate) const STATE_BYTES: usize = 8 * TABLE_START;
+const NOTES: [HeaderWord; 2] = [HeaderWord::Expiry, HeaderWord::RedisOptions];
 
 /// The words that change. All lie in the first 512 bytes, which a disk writes whole or not at all.
 #[derive(Clone, Copy)]
@@ -66,6 +70,9 @@ pub(crate) enum HeaderWord {
     Trailer = 49,
     /// One while a writer may have claimed keys that are not yet stored.
     Claimed = 50,
+    /// A server's [`Notes`]. Each is zero, or a [`checked_word`].
+    Expiry = 51,
+    RedisOptions = 52,
     /// Zero, or the tag of the journal of a rebuild that may be running.
     Rebuild = 59,
     /// One less than the [key version](crate::Info::key_version).
@@ -235,6 +242,24 @@ impl Header {
         self.set(HeaderWord::WhenFull, choice.map_or(0, |choice| choice as u64));
     }
 
+    #[inline]
+    pub(crate) fn notes(&self) -> Notes {
+        Notes::from_words(NOTES.map(|word| checked_word::or_zero(self.get(word))))
+    }
+
+    /// The version and the notes in the first bytes of a file.
+    #[cfg(feature = "os")]
+    pub(crate) fn peek(start: &[u8; STATE_BYTES]) -> (u64, Notes) {
+        let word = |word: HeaderWord| u64::from_le_bytes(start.as_chunks().0[word as usize]);
+        (word(HeaderWord::Version), Notes::from_words(NOTES.map(word).map(checked_word::or_zero)))
+    }
+
+    pub(crate) fn set_notes(&self, notes: Notes) {
+        for (word, value) in NOTES.into_iter().zip(notes.to_words()) {
+            if value == 0 { self.set(word, 0) } else { self.set_checked(word, value) }
+        }
+    }
+
     pub(crate) fn entry(&self, index: usize) -> Words {
         let start = (TABLE_START + index * ENTRY_WORDS) / LINE_WORDS;
         self.0.part(start..start + ENTRY_WORDS / LINE_WORDS)
@@ -245,11 +270,9 @@ impl Header {
     #[cfg(feature = "os")]
     pub(super) fn take_saved_state(&self, saved: &Self) {
         use HeaderWord::{Anchor, Gap, KeyVersion, Lost, MaxJump, Skew, Time, WhenFull};
-        /// The words that are set aside for a server's notes.
-        const NOTE_WORDS: std::ops::RangeInclusive<usize> = 51..=54;
         self.add_lengths(saved.lengths());
         let words = [Lost, WhenFull, KeyVersion, MaxJump, Gap, Skew, Anchor, Time];
-        for index in words.into_iter().map(|word| word as usize).chain(NOTE_WORDS) {
+        for index in words.into_iter().chain(NOTES).map(|word| word as usize) {
             self.0[index].store(saved.0[index].load(Relaxed), Release);
         }
     }

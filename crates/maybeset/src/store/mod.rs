@@ -298,6 +298,7 @@ impl Store {
             version: self.backing.as_ref().map(|_| self.header.get(HeaderWord::Version)),
             when_full: self.header.when_full(),
             key_version: Some(self.header.key_version()),
+            expires: self.header.notes().expires(),
             may_have_lost_writes: self.may_have_lost_writes(),
             ..self.spec.info_holding(self.header.lengths())
         })

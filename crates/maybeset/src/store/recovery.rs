@@ -49,7 +49,7 @@ impl Store {
     }
 
     /// Whether the disk is known to have an open state of this boot.
-    fn is_open_on_disk(&self) -> bool {
+    pub(crate) fn is_open_on_disk(&self) -> bool {
         self.header.is_open()
             && self.header.get(HeaderWord::Checksum) == self.header.get(HeaderWord::State)
             && !self.was_open_at_reboot()

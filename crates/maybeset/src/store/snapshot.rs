@@ -76,6 +76,7 @@ pub(super) fn header(
         header.add_lengths(old.lengths());
         header.set(HeaderWord::Trust, trust);
         header.set_when_full(old.when_full());
+        header.set_notes(old.notes());
         header.set(HeaderWord::Lost, store.may_have_lost_writes().into());
     })
 }

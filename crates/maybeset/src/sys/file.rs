@@ -130,6 +130,12 @@ pub(crate) fn unlock(file: &File) {
     let _ = file.unlock();
 }
 
+/// Renames a file, or fails with `AlreadyExists` if another has the new name.
+pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    Ok(renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE)?)
+}
+
 /// A file with no name in the folder for temporary files.
 pub(crate) fn scratch() -> io::Result<File> {
     tempfile::tempfile()

@@ -124,6 +124,8 @@ info! {
     time: Option<SystemTime> = "time", ValueType::Time, optional: true;
     /// For a `window` whose time comes from the caller, the furthest that it may jump at once.
     max_jump: Option<Duration> = "max_jump", ValueType::Duration, optional: true;
+    /// When a server is to delete it, if a Redis client has set that.
+    expires: Option<SystemTime> = "expires", ValueType::Time, optional: true;
     /// On an edge copy, the time since it was found equal to its origin's. It may lack the keys that
     /// were added in that time.
     age: Option<Duration> = "age", ValueType::Duration, optional: true;
@@ -191,6 +193,7 @@ impl Info {
             headroom: None,
             counted: None,
             secret: None,
+            is_rebuilt: false,
         }
     }
 

@@ -8,6 +8,7 @@ mod estimate;
 mod field;
 mod ids;
 mod info;
+mod notes;
 pub(crate) mod options;
 
 pub use abilities::{Abilities, Ability, Change};
@@ -18,4 +19,5 @@ pub use field::{Field, Value, ValueType, by_name};
 pub(crate) use ids::HashFunction;
 pub use ids::{KeyType, Kind, MatchRule, WhenFull};
 pub use info::{INFO_FIELDS, Info, Verified};
+pub use notes::{LayerFill, Notes};
 pub use options::{OPTIONS, Options};

@@ -38,8 +38,10 @@ macro_rules! options {
             )+
             /// The number of keys that are at hand, from [`Self::sized_for`].
             pub(crate) counted: Option<u64>,
-            /// For a filter that a guard rebuilds, the secret under which its keys have been hashed.
+            /// The secret of a keyed filter, if it is not to draw one.
             pub(crate) secret: Option<Secret>,
+            /// A guard is rebuilding the filter.
+            pub(crate) is_rebuilt: bool,
         }
 
         impl Options {$(options!(@setter $(#[$doc])+ $field $argument $type);)+}
@@ -202,6 +204,13 @@ impl std::fmt::Debug for Secret {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Secret")
     }
+}
+
+/// The options for a filter that is keyed with this secret. Filters that share one can be merged.
+pub fn with_secret(options: Options, secret: [u8; 16]) -> Options {
+    let number = u128::from_le_bytes(secret);
+    let secret = Some(Secret([number as u64, (number >> 64) as u64]));
+    Options { seed: None, secret, ..options.keyed() }
 }
 
 /// A duration in milliseconds, rounded up.

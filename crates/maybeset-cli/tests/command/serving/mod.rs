@@ -19,6 +19,7 @@ mod mistakes;
 mod monitoring;
 mod prometheus;
 mod relay;
+mod resp;
 mod snapshots;
 mod spans;
 mod syncing;

@@ -1,7 +1,7 @@
 //! A running server, and its replies.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -34,12 +34,24 @@ impl Server {
     }
 
     pub fn with_variables(sandbox: &Sandbox, arguments: &str, variables: &[(&str, &str)]) -> Self {
-        static STARTED: AtomicUsize = AtomicUsize::new(0);
-        let log = sandbox.path(&format!("{}.log", STARTED.fetch_add(1, Relaxed)));
         let listen = if arguments.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
         let mut command = sandbox.command(&format!("serve {arguments} {listen}"));
-        command.envs(variables.iter().copied()).stderr(File::create(&log).unwrap());
-        let process = Running::new(&mut command);
+        command.envs(variables.iter().copied());
+        Self::started(sandbox, |log| Running::new(command.stderr(File::create(log).unwrap())))
+    }
+
+    /// The script ends in the command that starts it.
+    pub fn by_script(sandbox: &Sandbox, script: &str) -> Self {
+        Self::started(sandbox, |log| {
+            File::create(log).unwrap();
+            sandbox.start_bash(&format!("{script} 2>{}", log.display()))
+        })
+    }
+
+    fn started(sandbox: &Sandbox, start: impl FnOnce(&Path) -> Running) -> Self {
+        static STARTED: AtomicUsize = AtomicUsize::new(0);
+        let log = sandbox.path(&format!("{}.log", STARTED.fetch_add(1, Relaxed)));
+        let process = start(&log);
         let mut server = Self { address: String::new(), process, log, agent: agent() };
         wait_until("the server to listen", || !server.log().is_empty());
         server.address = server.log()[0]["url"].as_str().unwrap().replace("http://", "");

@@ -9,11 +9,14 @@ use std::time::{Duration, Instant};
 use maybeset::{Code, MatchRule, Query};
 
 use super::exposition::Exposition;
-use crate::model::{Access, Name, Reader, Result, Service, kept_copies};
+use crate::model::{Access, Name, Reader, Result, Service, Traffic, kept_copies};
 
 /// The random keys that a scrape asks of one filter, and of all together.
 const SAMPLE: usize = 1 << 16;
 const ALL_SAMPLES: usize = 1 << 20;
+
+/// Of more filters than this, only those that were used last are described. To open all would close the busy ones.
+const MOST_FILTERS: usize = 1000;
 
 /// A sample is reused for this long, unless the filter changes.
 const SAMPLE_LIFE: Duration = Duration::from_secs(10);
@@ -42,28 +45,29 @@ fn sample(reader: &Reader, keys: usize, last: Option<Sample>) -> Result<Sample> 
     let random = RandomState::new();
     let numbers = (0..keys).map(|index| random.hash_one(index));
     let found = if info.match_rule == MatchRule::Exact {
-        reader.snapshot.contains_many(&Vec::from_iter(numbers))?
+        reader.source.contains_many(&Vec::from_iter(numbers))?
     } else {
         // A host is tried only at the lengths that entries have, so it needs an ordinary one.
         let is_host = matches!(info.match_rule, MatchRule::Domain | MatchRule::UrlPrefix);
         let text = |number| vec![format!("x{number:x}"); if is_host { 3 } else { 1 }].join(".");
         let texts: Vec<_> = numbers.map(text).collect();
-        reader.snapshot.contains_many(&texts)?
+        reader.source.contains_many(&texts)?
     };
     let hits = found.into_iter().filter(|&found| found).count();
     Ok(Sample { keys, hits, version: info.version, taken: Instant::now() })
 }
 
 /// The name, help and value of each metric that every filter has.
-fn metrics(reader: &Reader, sample: Sample) -> [(&'static str, &'static str, f64); 17] {
+fn metrics(reader: &Reader, sample: Sample) -> [(&'static str, &'static str, f64); 19] {
     let Reader { filter, metadata, .. } = reader;
     let (info, estimate) = (&metadata.state.info, metadata.state.estimate);
     let (capacity, sampled) = (info.capacity as f64, sample.keys as f64);
     let (degraded, lost) = (metadata.is_degraded().into(), info.may_have_lost_writes.into());
     let (fill, reported) = (estimate.keys / capacity, metadata.state.breaker.observed());
     let (reports, absent) = (reported.false_positives as f64, reported.absent as f64);
-    let [checked, added, removed] =
-        [&filter.checked, &filter.added, &filter.removed].map(|keys| keys.load(Relaxed) as f64);
+    let Traffic { checked, hits, added, duplicates, removed, .. } = &filter.traffic;
+    let [checked, hits, added, duplicates, removed] =
+        [checked, hits, added, duplicates, removed].map(|keys| keys.load(Relaxed) as f64);
     let (sampled_rate, observed) = (sample.hits as f64 / sampled, reported.rate);
     [
         ("filter_bytes", "The size of its bits.", info.bytes as f64),
@@ -81,7 +85,9 @@ fn metrics(reader: &Reader, sample: Sample) -> [(&'static str, &'static str, f64
         ("filter_degraded", "1 if the reported rate has tripped its breaker.", degraded),
         ("filter_may_have_lost_writes", "1 if a machine or disk failed before a flush.", lost),
         ("filter_checked_keys_total", "Keys checked.", checked),
+        ("filter_hit_keys_total", "Keys checked that it reported.", hits),
         ("filter_added_keys_total", "Keys sent to be added.", added),
+        ("filter_duplicate_keys_total", "Keys sent to be added that were not new.", duplicates),
         ("filter_removed_keys_total", "Keys sent to be removed.", removed),
     ]
 }
@@ -89,8 +95,17 @@ fn metrics(reader: &Reader, sample: Sample) -> [(&'static str, &'static str, f64
 impl Samples {
     /// Writes the metrics of the filters. It blocks, to open and sample them.
     pub fn render(&self, service: &Service, access: &Access, out: &mut Exposition) -> Result<()> {
-        let names = service.names(access)?;
-        let sample_keys = (ALL_SAMPLES / names.len().max(1)).clamp(1, SAMPLE);
+        let mut names = service.names(access)?;
+        out.add("filters", "The filters that the token may use.", "", names.len() as f64);
+        if names.len() > MOST_FILTERS {
+            let mut used = service.open_names();
+            used.retain(|name| names.binary_search(name).is_ok());
+            used.truncate(MOST_FILTERS);
+            names = used;
+        }
+        // On Valkey each key is work for the servers.
+        let all = if service.catalog.folder.is_some() { ALL_SAMPLES } else { ALL_SAMPLES / 256 };
+        let sample_keys = (all / names.len().max(1)).clamp(1, SAMPLE);
         let mut samples = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let earlier = std::mem::take(&mut *samples);
         for name in names {
@@ -131,7 +146,12 @@ impl Samples {
         if let Some(edge) = &service.edge {
             let help =
                 "Copies in the folder `kept`, of filters that the origin lost and made again.";
-            out.add("kept_copies", help, "", kept_copies(&service.folder) as f64);
+            out.add(
+                "kept_copies",
+                help,
+                "",
+                service.catalog.folder.as_deref().map_or(0, kept_copies) as f64,
+            );
             let help = "The age past which this edge copy refuses to answer.";
             out.add("max_age_seconds", help, "", edge.follow.max_age.as_secs_f64());
             let help = "Failures to list or copy the origin's filters.";

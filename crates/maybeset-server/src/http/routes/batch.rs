@@ -98,16 +98,22 @@ pub async fn look_up(call: Call, lookup: Lookup) -> Reply {
         let bytes = decode(format, &received)?;
         let batch = Batch::parse(format, &bytes, limits.batch_keys, None)?;
         let keys = &batch.keys;
+        let mut status = None;
         let answers = match lookup {
+            Lookup::Check if is_for_guard => {
+                let found = reader.check_for_guard(keys);
+                status = found.as_ref().ok().map(|(_, status)| *status);
+                let found = found.map(|(found, _)| found);
+                Answers::Flags(batch.by_line(found)?)
+            }
             Lookup::Check => Answers::Flags(batch.by_line(reader.check(keys))?),
             Lookup::Count => Answers::Counts(batch.by_line(reader.count(keys))?),
             Lookup::Report => Answers::Flags(batch.by_line(reader.report_false_positives(keys))?),
         };
         let response = answers.into_response(format == Format::Json, &reader.metadata, memory);
-        Ok(if is_for_guard {
-            with_guard_status(response, reader.guard_status()?)
-        } else {
-            response
+        Ok(match status {
+            Some(status) => with_guard_status(response, status),
+            None => response,
         })
     });
     Ok(answer.await?)

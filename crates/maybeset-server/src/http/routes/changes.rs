@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use axum::http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, VARY};
-use maybeset::integration::copying::{Summary, summarize};
+use maybeset::integration::copying::Summary;
 use serde_json::json;
 
 use super::snapshot::{capture, with_etag};
@@ -44,8 +44,9 @@ pub async fn names(Call { front, access, request, .. }: Call) -> Reply {
 
 pub async fn digests(call: Call) -> Reply {
     let (front, name, _) = call.into_parts();
-    let digests = front.service.read(&name, false, |reader| {
-        let mut summary = summarize(&reader.filter.file)?;
+    let service = front.service.clone();
+    let digests = front.service.read(&name, false, move |reader| {
+        let mut summary = service.catalog.summarize(&reader.filter.name)?;
         summary.narrow(&Summary::default());
         Ok(summary.to_bytes())
     });

@@ -2,8 +2,8 @@
 //!
 //! A claim's id is its holder's, and after the holder's first claim also a dot and its number.
 
-use maybeset::Claimed;
 use maybeset::integration::{ClaimId, Holder};
+use maybeset::{Claimed, Code};
 use serde_json::json;
 
 use crate::http::body;
@@ -11,6 +11,7 @@ use crate::http::call::{Call, Reply};
 use crate::http::keys::{Batch, decode};
 use crate::http::media::Format;
 use crate::http::response::{self, JSON, TEXT, header_value, with_metadata};
+use crate::model::Error;
 
 const ID: &str = "the id that a claim was answered with";
 
@@ -67,8 +68,22 @@ pub async fn claim(call: Call) -> Reply {
 
 pub async fn commit(call: Call) -> Reply {
     let id = call.query().required("claim", ID, parse_id)?;
-    call.write_without_body(move |writer| writer.commit(id)).await?;
-    Ok(response::empty())
+    if call.front.service.catalog.folder.is_some() {
+        call.write_without_body(move |writer| writer.commit(id)).await?;
+        return Ok(response::empty());
+    }
+    let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
+    let (service, name, received, _memory) = call.read_body().await?;
+    if received.is_empty() {
+        let message =
+            "in front of Valkey or Redis, a commit takes the claim's new keys as its body";
+        return Err(Error::new(Code::Unsupported, message).into());
+    }
+    let was_held = service.write(&name, move |writer| {
+        let bytes = decode(format, &received)?;
+        writer.commit_with_keys(id, &Batch::parse(format, &bytes, limits.batch_keys, None)?.keys)
+    });
+    Ok(response::flags(&[was_held.await?]))
 }
 
 pub async fn release(call: Call) -> Reply {

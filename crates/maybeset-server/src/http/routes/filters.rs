@@ -14,7 +14,7 @@ use crate::http::call::{Call, Received, Reply};
 use crate::http::conditions::expected_version;
 use crate::http::keys::parse_array;
 use crate::http::response::{self, with_metadata, with_status};
-use crate::model::{self, Error, Listing, Name, Result, Service, Writer, blocking};
+use crate::model::{Error, Listing, Name, Result, Service, Writer, blocking};
 
 /// No option is longer, and parsing a long value takes many times its size in memory.
 const LONGEST_OPTION: usize = 100;
@@ -23,11 +23,13 @@ pub async fn list(call: Call) -> Reply {
     if call.query().flag("names")? {
         return super::changes::names(call).await;
     }
+    let limit = call.query().parsed("limit", "a whole number", |text| text.parse().ok())?;
     let (service, access) = (call.front.service.clone(), call.access);
     let filters = blocking(move || {
         let (Listing { epoch, filters: names }, mut filters) =
             (service.listing(&access)?, Vec::new());
-        for (name, _) in names {
+        let total = names.len();
+        for (name, _) in names.into_iter().take(limit.unwrap_or(total)) {
             match service.describe(&name, access.grade, false) {
                 Ok((fields, _)) => filters.push(fields),
                 Err(error) if error.code == Code::NotFound => {}
@@ -36,7 +38,7 @@ pub async fn list(call: Call) -> Reply {
                 }
             }
         }
-        Ok(response::json(&json!({"filters": filters, "epoch": epoch})))
+        Ok(response::json(&json!({"filters": filters, "total": total, "epoch": epoch})))
     });
     Ok(filters.await?)
 }
@@ -81,7 +83,7 @@ pub async fn create(call: Call) -> Reply {
         }
         let entries =
             entries.map(|json| parse_array(json, service.limits.batch_keys)).transpose()?;
-        let new = model::create(&service.folder, &name, Options::from_json(&options)?, entries)?;
+        let new = service.catalog.create(&name, Options::from_json(&options)?, entries)?;
         description(&service, &name, new)
     });
     Ok(answer.await?)
@@ -102,7 +104,7 @@ pub async fn delete(call: Call) -> Reply {
     let expected = expected_version(call.request.headers())?;
     let (service, name, body, _memory) = call.read_body().await?;
     expect_no_body(&name, &body)?;
-    blocking(move || service.folder.delete(&name, expected)).await?;
+    blocking(move || service.catalog.delete(&name, expected)).await?;
     Ok(response::empty())
 }
 

@@ -68,7 +68,7 @@ pub static ROUTES: [Route; 38] = [
     route("openapi", Method::GET, "/openapi.json", None, |call| Box::pin(openapi::document(call))),
     route("metrics", Method::GET, "/metrics", Some(Query), |call| Box::pin(pages::metrics(call))),
     route("list", Method::GET, "/filters", Some(Query),
-        |call| Box::pin(filters::list(call))).taking(&["names"]),
+        |call| Box::pin(filters::list(call))).taking(&["names", "limit"]),
     route("describe", Method::GET, "/filters/{name}", Some(Query),
         |call| Box::pin(filters::describe(call))).taking(&["scan"]),
     route("check_one", Method::GET, "/filters/{name}/check", Some(Query),

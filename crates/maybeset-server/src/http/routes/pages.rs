@@ -3,7 +3,7 @@
 use axum::http::header::CONTENT_SECURITY_POLICY;
 
 use crate::http::call::{Call, Reply};
-use crate::http::metrics::Exposition;
+use crate::http::metrics::{Exposition, render_commands};
 use crate::http::response::{self, TEXT, with_header};
 use crate::model::blocking;
 
@@ -31,6 +31,9 @@ pub async fn metrics(Call { front, access, .. }: Call) -> Reply {
     let text = blocking(move || {
         let mut out = Exposition::default();
         front.requests.render(&mut out);
+        if let Some(commands) = &front.commands {
+            render_commands(commands, &mut out);
+        }
         front.samples.render(&front.service, &access, &mut out)?;
         Ok(out.into_text())
     });

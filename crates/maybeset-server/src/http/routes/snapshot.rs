@@ -35,6 +35,10 @@ pub async fn capture(
 ) -> Result<(Capture, String, Metadata, Share)> {
     let size = front.service.read(name, true, |reader| Ok(reader.metadata.state.info.bytes));
     let space = front.downloads.grow(Share::default(), size.await?).await;
+    if front.service.catalog.folder.is_none() {
+        // The version of a filter on Valkey is read only when it is asked for.
+        front.service.write(name, |writer| writer.settled_metadata()).await?;
+    }
     let service = front.service.clone();
     let work = move |reader: &Reader| {
         let (capture, version) = service.capture(reader, &held)?;
@@ -71,7 +75,7 @@ pub async fn receive<T: Send + 'static>(
     let work = move || {
         let len = request.body().size_hint().lower();
         let pieces = body::pieces(request.into_body(), &front.uploads, &mut space);
-        let file = front.service.folder.receive(&name, may_replace, len, pieces)?;
+        let file = front.service.catalog.receive(&name, may_replace, len, pieces)?;
         install(&front.service, &name, &file).map_err(|error| match error.code {
             // The damage is in what the client sent, not in the server's file.
             Code::Damaged => HttpError { status: StatusCode::BAD_REQUEST, error },
@@ -84,7 +88,7 @@ pub async fn receive<T: Send + 'static>(
 pub async fn upload(call: Call) -> Reply {
     let replace = replaceable(call.request.headers())?;
     let installed = receive(call, replace != Replace::Nothing, move |service, name, file| {
-        description(service, name, service.folder.install(name, file, replace)?.new)
+        description(service, name, service.catalog.install(name, file, replace)?)
     });
     installed.await
 }

@@ -281,6 +281,18 @@ impl Engine for Elastic {
         })
     }
 
+    /// A cell counts once, however many copies it has. This reads only the overflow areas.
+    fn uncounted_copies(&self) -> Result<u64> {
+        layers::read(&self.store, |homes| {
+            let in_home = |home: &layers::Home| {
+                let table = Table::of(home.layer);
+                let groups = home.each_part().flat_map(|part| table.groups(part));
+                groups.map(|group| table.further_copies(group)).fold(0, u64::saturating_add)
+            };
+            homes.iter().map(in_home).fold(0, u64::saturating_add)
+        })
+    }
+
     fn estimate_from_fill(&self) -> Result<Estimate> {
         let budgets = union::budgets(&self.store)?;
         let keys = budgets.iter().map(|budget| budget.keys as f64).sum();

@@ -447,6 +447,13 @@ impl<'a> Table<'a> {
         entries.singles = len;
     }
 
+    /// The copies in a group's cells beyond the first of each.
+    pub(super) fn further_copies(&self, group: u64) -> u64 {
+        let cells = self.overflow_area(group).step_by(1 + usize::from(self.layout.is_wide));
+        let live = cells.filter(|&cell| self.words[cell].load(Relaxed) & COUNT_MASK != 0);
+        live.map(|cell| self.copies(cell).saturating_sub(1)).fold(0, u64::saturating_add)
+    }
+
     /// Visits each entry of a group, with its copies.
     pub(super) fn for_each_entry(&self, group: u64, mut visit: impl FnMut(Prefix, u64)) {
         let mut entries = Entries::default();

@@ -17,7 +17,8 @@ use crate::kinds::{Engine, Filter};
 use crate::places::trust;
 use crate::store::header::HeaderWord;
 use crate::sys::file::FileId;
-use crate::types::{Change, Error, Estimate, Info, Result, Stopped, Verified, WhenFull};
+use crate::types::{Change, Error, Estimate, Info, LayerFill, Notes, Result, Stopped};
+use crate::types::{Verified, WhenFull};
 
 impl AsBackend for FilterFile {
     type Backend = Self;
@@ -40,41 +41,66 @@ impl AsBackend for FilterFile {
         keys: &[K],
         answers: &mut [bool],
     ) -> Result<(), Stopped> {
-        let mut change = |mapped: &Mapped| {
-            mapped.check_for_change(keys)?;
-            if how != Change::Remove && !self.record_for_rebuild(mapped, keys)? {
-                // The caller still has the keys, and would have to hash them again after the rebuild.
-                if how == Change::Insert {
-                    return Err(Error::OtherHasher);
-                }
-                self.end_rebuild(mapped);
-            }
-            let filter = &mapped.filter;
-            let has_features = filter.store().hasher().has_features();
-            let result = match how {
-                Change::Insert | Change::InsertIfAbsent if has_features => {
-                    self.insert_texts(mapped, keys, (answers, Mode::of(how)))
-                }
-                Change::InsertIfAbsent => self.insert_unclaimed(mapped, keys, answers),
-                _ => filter.change_slice(how, keys, answers),
-            };
-            if result.as_ref().is_err_and(Stopped::is_refusal) {
-                return Ok((result, false));
-            }
-            let spec = filter.store().spec();
-            let stores_repeats = how == Change::Insert && (spec.definition.forgets || has_features);
-            let changed =
-                result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
-            if how == Change::Insert && !has_features {
-                let digest = |index: usize| spec.hasher.digest(keys[index].as_key());
-                self.unflag_claimed(mapped, answers, digest)?;
-            }
-            Ok((result, changed))
-        };
+        let mut change = |mapped: &Mapped| self.apply(mapped, how, keys, answers);
         match how {
             Change::Remove => self.take_turn(&mut change)?,
             _ => self.take_turn_to_insert(&mut change)?,
         }
+    }
+}
+
+impl FilterFile {
+    /// Does what [`Backend::change`] does, for a caller that must not wait. It changes nothing and gives `None` if
+    /// it would have to: for the lock, for the disk after a flush, or to read claims or record a rebuild's keys.
+    /// The caller sees to it that the filter [need not grow](crate::Snapshot::grown_bytes).
+    #[doc(hidden)]
+    pub fn try_change(
+        &self,
+        how: Change,
+        keys: &[&[u8]],
+        answers: &mut [bool],
+    ) -> Option<Result<(), Stopped>> {
+        let result = self.try_turn(|mapped| self.apply(mapped, how, keys, answers))?;
+        Some(result.unwrap_or_else(|error| Err(error.into())))
+    }
+
+    /// Changes the filter during a turn. It gives the result, and whether the contents changed.
+    fn apply<K: Key>(
+        &self,
+        mapped: &Mapped,
+        how: Change,
+        keys: &[K],
+        answers: &mut [bool],
+    ) -> Result<(Result<(), Stopped>, bool)> {
+        mapped.check_for_change(keys)?;
+        if how != Change::Remove && !self.record_for_rebuild(mapped, keys)? {
+            // The caller still has the keys, and would have to hash them again after the rebuild.
+            if how == Change::Insert {
+                return Err(Error::OtherHasher);
+            }
+            self.end_rebuild(mapped);
+        }
+        let filter = &mapped.filter;
+        let has_features = filter.store().hasher().has_features();
+        let result = match how {
+            Change::Insert | Change::InsertIfAbsent if has_features => {
+                self.insert_texts(mapped, keys, (answers, Mode::of(how)))
+            }
+            Change::InsertIfAbsent => self.insert_unclaimed(mapped, keys, answers),
+            _ => filter.change_slice(how, keys, answers),
+        };
+        if result.as_ref().is_err_and(Stopped::is_refusal) {
+            return Ok((result, false));
+        }
+        let spec = filter.store().spec();
+        let stores_repeats = how == Change::Insert && (spec.definition.forgets || has_features);
+        let changed =
+            result.is_err() || answers.contains(&true) || stores_repeats && !keys.is_empty();
+        if how == Change::Insert && !has_features {
+            let digest = |index: usize| spec.hasher.digest(keys[index].as_key());
+            self.unflag_claimed(mapped, answers, digest)?;
+        }
+        Ok((result, changed))
     }
 }
 
@@ -161,6 +187,18 @@ impl Backend for FilterFile {
             }
             Ok(((), changed))
         })
+    }
+
+    fn notes(&self) -> Result<Notes> {
+        self.current()?.with(Backend::notes)
+    }
+
+    fn set_notes(&self, notes: Notes) -> Result<()> {
+        self.write(|filter| Ok((filter.set_notes(notes)?, true)))
+    }
+
+    fn layer_fills(&self) -> Result<Vec<LayerFill>> {
+        self.current()?.with(Backend::layer_fills)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

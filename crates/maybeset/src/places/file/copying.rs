@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use super::filter_file::FilterFile;
 use super::mapped::Mapped;
-use crate::files::{self, Access, Replace, Staged};
+use crate::files::{Access, Replace, Staged};
 use crate::kinds::{Engine, definition};
 use crate::store::delta::{Capture, Delta, Draft, Moment, Summary};
-use crate::store::header::{Header, HeaderWord};
-use crate::sys::file;
+use crate::store::header::HeaderWord;
 use crate::types::{Error, Result};
 
 /// The chunks that may be read while writers wait, which takes a millisecond or two.
@@ -20,17 +19,6 @@ const FEW_CHUNKS: usize = 256;
 
 /// After this many passes beside the writers, they wait for whatever is left.
 const MOST_PASSES: usize = 3;
-
-/// The [version](crate::Info::version) in a filter's file. This checks nothing else, and takes no lock. A
-/// writer changes the version first, so one that has stayed is that of the same keys.
-pub fn read_version(path: &Path) -> Result<u64> {
-    let mut start = [0; 8 * (HeaderWord::Version as usize + 1)];
-    file::read_at(&files::open(path)?, &mut start, 0).map_err(Error::io("read", path))?;
-    if !Header::has_magic(&start) {
-        return Err(Error::NotAFilter { path: path.into(), empty: false });
-    }
-    Ok(u64::from_le_bytes(start.as_chunks().0[HeaderWord::Version as usize]))
-}
 
 /// What a file holds, with every checksum listed. Its writers go on meanwhile.
 pub fn summarize(file: &FilterFile) -> Result<Summary> {

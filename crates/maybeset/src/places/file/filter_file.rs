@@ -132,6 +132,16 @@ impl FilterFile {
         mapped.is_fresh().then_some(Snapshot(mapped))
     }
 
+    /// A [`snapshot`](Self::snapshot) for a caller that may look at the path but must not wait for a lock. It is
+    /// `None` if the file has been replaced or deleted.
+    #[doc(hidden)]
+    pub fn snapshot_in_place(&self) -> Option<Snapshot> {
+        let mapped = self.mapped.load_full();
+        let is_kept =
+            || self.is_in_place(&mapped) && mapped.is_replaced(&self.absolute).is_ok_and(|is| !is);
+        (mapped.is_fresh() || is_kept()).then_some(Snapshot(mapped))
+    }
+
     /// Runs `read` while all writers of the file wait. It must not change the filter.
     pub fn while_unchanged<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
         let (_lock, mapped) = self.lock(Access::Shared)?;
@@ -278,6 +288,31 @@ impl FilterFile {
     ) -> Result<T> {
         self.expect_writable()?;
         let (_lock, mapped) = self.lock(Access::Exclusive)?;
+        self.turn_on(&mapped, change)
+    }
+
+    /// Takes a turn that needs nothing but the lock, if that is free.
+    pub(super) fn try_turn<T>(
+        &self,
+        change: impl FnOnce(&Mapped) -> Result<(T, bool)>,
+    ) -> Option<Result<T>> {
+        let (lock, mapped) = (FileLock::try_take(&self.absolute)?, self.mapped.load_full());
+        let store = mapped.filter.store();
+        let is_ready = self.writable
+            && mapped.id == lock.id
+            && store.is_open_on_disk()
+            && store.header().get(HeaderWord::Claimed) == 0
+            && !mapped.may_be_rebuilding()
+            && mapped.is_outdated().is_ok_and(|is| !is);
+        is_ready.then(|| self.turn_on(&mapped, change))
+    }
+
+    /// Runs a turn whose lock is held.
+    fn turn_on<T>(
+        &self,
+        mapped: &Mapped,
+        change: impl FnOnce(&Mapped) -> Result<(T, bool)>,
+    ) -> Result<T> {
         let store = mapped.filter.store();
         self.unflushed.store(true, Relaxed);
         mapped.wait_for_readers();
@@ -288,7 +323,7 @@ impl FilterFile {
         store.header().set(HeaderWord::Version, checksum([version, self.nonce]));
         mapped.mark_if_overwritten();
         let lengths = store.header().lengths();
-        let result = change(&mapped);
+        let result = change(mapped);
         mapped.expect_same_filter()?;
         let changed =
             result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed)

@@ -6,6 +6,7 @@ mod copying;
 mod filter_file;
 mod guarding;
 mod mapped;
+mod naming;
 mod overlay;
 mod overwrite;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod power_loss;
 mod snapshot;
 
 pub use claims::delete;
-pub use copying::{Update, capture, read_version, summarize};
+pub use copying::{Update, capture, summarize};
 pub use filter_file::FilterFile;
+pub use naming::{peek, rename};
 pub use snapshot::Snapshot;

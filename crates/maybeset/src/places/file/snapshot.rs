@@ -8,7 +8,7 @@ use super::mapped::{Mapped, PROPERTIES};
 use crate::backend::{AsBackend, Backend, Count, GuardStatus, Properties, Query};
 use crate::keys::{Hasher, KeyRef, Keys, Match, with_slice};
 use crate::kinds::Engine;
-use crate::types::{Change, Error, Estimate, Info, Result, Stopped};
+use crate::types::{Change, Error, Estimate, Info, Kind, LayerFill, Notes, Result, Stopped};
 
 /// The filter that a [`FilterFile`](crate::FilterFile) held at one moment, for lookups. It sees later
 /// inserts, but does not move on if the file is replaced, and so never takes a lock or opens a file.
@@ -18,6 +18,11 @@ impl Snapshot {
     /// A number that differs for each filter that this process has opened.
     pub fn identity(&self) -> u64 {
         self.0.number
+    }
+
+    /// The filter's kind.
+    pub fn kind(&self) -> Kind {
+        self.0.filter.store().spec().kind()
     }
 
     /// What a [guard](crate::Guard) must know of it. Ask after the lookups that this is to describe.
@@ -75,6 +80,14 @@ impl Backend for Snapshot {
 
     fn counts(&self, keys: Keys<'_>, counts: &mut [u32]) -> Result<()> {
         self.0.counts(keys, counts)
+    }
+
+    fn notes(&self) -> Result<Notes> {
+        self.0.with(Backend::notes)
+    }
+
+    fn layer_fills(&self) -> Result<Vec<LayerFill>> {
+        self.0.with(Backend::layer_fills)
     }
 
     fn key_hasher(&self) -> Result<Option<Hasher>> {

@@ -1,0 +1,260 @@
+//! The filters by name: opening them, letting them expire, and deleting and renaming them.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use maybeset::integration::AsBackend;
+use maybeset::{Code, Info, Query};
+use maybeset_client::Remote;
+use serde_json::json;
+
+use super::error::{Error, Result};
+use super::expiries::{Expiries, is_past};
+use super::folder::Folder;
+use super::name::Name;
+use super::open_filter::OpenFilter;
+use super::open_filters::OpenFilters;
+use super::storage::Storage;
+use super::valkey::Valkey;
+use crate::config::{Config, Limits};
+use crate::{log, sys};
+
+/// Linux allows a process 65,530 mappings by default.
+const MOST_OPEN_FILES: usize = 2048;
+
+/// Each has its own connections to every node.
+const MOST_OPEN_ON_VALKEY: usize = 128;
+
+/// The filters that can be made at once.
+const CREATING: usize = 256;
+
+pub struct Catalog {
+    pub(super) storage: Arc<dyn Storage>,
+    /// The storage, if it is a folder.
+    pub folder: Option<Arc<Folder>>,
+    pub(super) limits: Limits,
+    pub(super) open: OpenFilters,
+    pub(super) expiries: Expiries,
+    has_read_expiries: OnceLock<()>,
+    /// An edge copy leaves it to its origin to delete a filter that has expired.
+    is_origin: bool,
+    /// One is held while a filter is made or installed, so that racing requests reserve room for it only once.
+    creating: ([Mutex<()>; CREATING], RandomState),
+    pub(super) rebuilding: Mutex<()>,
+}
+
+impl Catalog {
+    pub(super) fn new(config: &Config) -> Result<Self> {
+        let (limits, most_open) = (config.limits, (sys::open_file_limit() / 4).max(8));
+        let locator = config.folder.to_str().filter(|text| Remote::is_locator(text));
+        let (storage, folder, most_open): (Arc<dyn Storage>, _, _) = match locator {
+            Some(locator) => (
+                Arc::new(Valkey::connect(locator, limits)?),
+                None,
+                most_open.min(MOST_OPEN_ON_VALKEY),
+            ),
+            None => {
+                let folder = Folder::new(config.folder.clone(), limits);
+                let folder = Arc::new(folder.map_err(|error| error.in_place(&config.folder))?);
+                (folder.clone(), Some(folder), most_open.min(MOST_OPEN_FILES))
+            }
+        };
+        Ok(Self {
+            storage,
+            folder,
+            limits,
+            open: OpenFilters::new(most_open),
+            expiries: Expiries::default(),
+            has_read_expiries: OnceLock::new(),
+            is_origin: config.follow.is_none(),
+            creating: ([const { Mutex::new(()) }; _], RandomState::new()),
+            rebuilding: Mutex::default(),
+        })
+    }
+
+    /// The folder, for something that Valkey cannot do. `action` follows "cannot".
+    pub fn folder_to(&self, action: &str) -> Result<&Folder> {
+        let refusal = || {
+            Error::new(
+                Code::Unsupported,
+                format!("a server in front of Valkey or Redis cannot {action}"),
+            )
+        };
+        self.folder.as_deref().ok_or_else(refusal)
+    }
+
+    /// The names in order, without those of filters that have expired.
+    pub fn names(&self) -> Result<Vec<Name>> {
+        let expired = self.expire_due();
+        Ok(self.storage.names()?.into_iter().filter(|name| !expired.contains(name)).collect())
+    }
+
+    /// Deletes the filters whose time has come, and gives their names.
+    fn expire_due(&self) -> HashSet<Name> {
+        if self.has_read_expiries.get().is_none()
+            && let Ok(expiries) = self.storage.expiries()
+        {
+            expiries.into_iter().for_each(|(name, time)| self.expiries.learn(name, time));
+            let _ = self.has_read_expiries.set(());
+        }
+        let has_expired = |name: &Name| match self.open(name) {
+            Err(error) if error.code == Code::NotFound => true,
+            opened => {
+                self.expiries.set(name, opened.ok().and_then(|filter| filter.expires()));
+                false
+            }
+        };
+        self.expiries.due().into_iter().filter(has_expired).collect()
+    }
+
+    /// Closes the filters whose files are gone, which frees their space on the disk, and deletes those that are due.
+    pub fn tidy(&self) {
+        for filter in self.open.all() {
+            self.forget_if_gone(&filter.name);
+        }
+        self.expire_due();
+        self.open.close_removed();
+    }
+
+    /// A filter on Valkey finds that out for itself.
+    fn forget_if_gone(&self, name: &Name) -> bool {
+        let is_gone = self.folder.as_ref().is_some_and(|folder| !folder.path_of(name).is_file());
+        if is_gone {
+            self.forget(name);
+        }
+        is_gone
+    }
+
+    fn forget(&self, name: &Name) {
+        self.open.remove(name);
+        self.expiries.set(name, None);
+    }
+
+    /// The filter, if it is open and is not known to have expired. This never blocks.
+    pub(super) fn already_open(&self, name: &Name) -> Option<Arc<OpenFilter>> {
+        self.open.get(name).filter(|filter| !is_past(filter.expires()))
+    }
+
+    /// The filter that is there now.
+    pub(super) fn open(&self, name: &Name) -> Result<Arc<OpenFilter>> {
+        if self.forget_if_gone(name) {
+            return Err(Error::no_filter(name));
+        }
+        let filter = match self.open.get(name) {
+            Some(filter) => filter,
+            None => {
+                let opened = OpenFilter::new(name.clone(), self.storage.open(name)?);
+                let filter =
+                    self.open.insert(opened.inspect_err(|_| self.expiries.set(name, None))?);
+                self.expiries.set(name, filter.expires());
+                filter
+            }
+        };
+        if is_past(filter.expires()) { self.unless_expired(filter) } else { Ok(filter) }
+    }
+
+    /// Deletes a filter that was due, unless it has been given more time or another has taken its place.
+    fn unless_expired(&self, filter: Arc<OpenFilter>) -> Result<Arc<OpenFilter>> {
+        let (guard, name) = (filter.clone().blocking_lock(), &filter.name);
+        match guard.refresh(true) {
+            Ok(state) if !is_past(state.info.expires) => return Ok(filter),
+            Ok(_) if !self.is_origin => return Err(Error::no_filter(name)),
+            Ok(_) => {
+                self.storage.delete(name)?;
+                log::info("expired", json!({"filter": **name}));
+            }
+            Err(error) if error.code == Code::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        self.forget(name);
+        Err(Error::no_filter(name))
+    }
+
+    pub fn info(&self, name: &Name) -> Result<Info> {
+        Ok(self.open(name)?.handle.info()?)
+    }
+
+    /// Whether anything has the name, even if it is damaged.
+    pub fn exists(&self, name: &Name) -> Result<bool> {
+        match self.open(name).and_then(|filter| Ok(filter.handle.backend().notes()?)) {
+            Ok(_) => Ok(true),
+            Err(error) if error.code == Code::NotFound => Ok(false),
+            Err(_) => self.storage.exists(name),
+        }
+    }
+
+    pub(super) fn lock_creating(&self, name: &Name) -> MutexGuard<'_, ()> {
+        let (locks, hasher) = &self.creating;
+        locks[hasher.hash_one(name) as usize % CREATING]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Deletes the filter, if it is at any `expected` version.
+    pub fn delete(&self, name: &Name, expected: Option<u64>) -> Result<()> {
+        self.remove(name, expected)?;
+        self.storage.sync()
+    }
+
+    /// Deletes those of the filters that exist, and counts them.
+    pub fn delete_all(&self, names: &[Name]) -> Result<usize> {
+        let (expired, mut deleted) = (self.expire_due(), 0);
+        for name in names.iter().filter(|name| !expired.contains(name)) {
+            match self.remove(name, None) {
+                Err(error) if error.code == Code::NotFound => {}
+                removed => removed.map(|()| deleted += 1)?,
+            }
+        }
+        if deleted > 0 {
+            self.storage.sync()?;
+        }
+        Ok(deleted)
+    }
+
+    fn remove(&self, name: &Name, expected: Option<u64>) -> Result<()> {
+        // Without a condition it is not opened, so that a damaged one can be deleted.
+        let filter = match expected {
+            Some(_) => Some(self.open(name)?),
+            None => self.open.get(name),
+        };
+        let guard = filter.map(OpenFilter::blocking_lock);
+        match guard.as_ref().filter(|_| expected.is_some()).map(|guard| &guard.filter) {
+            Some(filter) => {
+                filter.while_unchanged(|| match filter.handle.info()?.version == expected {
+                    true => self.storage.delete(name),
+                    false => Err(Error::other_version()),
+                })?
+            }
+            None => self.storage.delete(name)?,
+        }
+        log::info("deleted", json!({"filter": **name}));
+        self.forget(name);
+        drop(guard);
+        self.open.close_removed();
+        Ok(())
+    }
+
+    /// Gives a filter another name in one step. Unless told to `replace` one that has it, it fails with `Exists`.
+    pub fn rename(&self, from: &Name, to: &Name, replace: bool) -> Result<()> {
+        let guard = self.open(from)?.blocking_lock();
+        if from == to {
+            return if replace {
+                Ok(())
+            } else {
+                Err(Error::new(Code::Exists, "it has that name"))
+            };
+        }
+        // Its handle could not flush it under the new name.
+        guard.flush()?;
+        // This deletes one that has expired. The source's lock is let go first, as two renames may cross.
+        drop(guard);
+        self.exists(to)?;
+        self.storage.rename(from, to, replace)?;
+        log::info("renamed", json!({"filter": **from, "to": **to}));
+        self.forget(from);
+        self.forget(to);
+        // It may have taken keys since that flush.
+        self.open(to)?.blocking_lock().flush()
+    }
+}

@@ -1,0 +1,109 @@
+//! The filters that are open. Each takes a descriptor and up to 30 mappings, or connections to Valkey, so the one that
+//! has been unused for longest is closed to make room.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::name::Name;
+use super::open_filter::OpenFilter;
+
+type Filters = HashMap<Name, Arc<OpenFilter>>;
+
+pub struct OpenFilters {
+    most: usize,
+    /// Nothing that blocks is done under this lock.
+    filters: RwLock<Filters>,
+    /// It rises with each filter that is opened, and tells how recently the others were used.
+    clock: AtomicU64,
+    /// Filters that have been taken out while a request may still use them. Closing one can block, so the last
+    /// reference must not be left to an async worker.
+    closing: Mutex<Vec<Arc<OpenFilter>>>,
+    /// The filters that have made room and are still being flushed.
+    flushing: Arc<AtomicUsize>,
+}
+
+impl OpenFilters {
+    pub fn new(most: usize) -> Self {
+        let (filters, clock, closing, flushing) = Default::default();
+        Self { most, filters, clock, closing, flushing }
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Filters> {
+        self.filters.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Filters> {
+        self.filters.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives a filter without counting that as a use.
+    pub fn peek(&self, name: &Name) -> Option<Arc<OpenFilter>> {
+        self.read().get(name).cloned()
+    }
+
+    /// This never blocks.
+    pub fn get(&self, name: &Name) -> Option<Arc<OpenFilter>> {
+        let (filter, now) = (self.peek(name)?, self.clock.load(Relaxed));
+        if filter.last_used.load(Relaxed) != now {
+            filter.last_used.store(now, Relaxed);
+        }
+        Some(filter)
+    }
+
+    pub fn all(&self) -> Vec<Arc<OpenFilter>> {
+        self.read().values().cloned().collect()
+    }
+
+    /// Gives the filter of this name, which is another if that was opened first. It may block.
+    pub fn insert(&self, filter: OpenFilter) -> Arc<OpenFilter> {
+        let filter = Arc::new(filter);
+        filter.last_used.store(self.clock.fetch_add(1, Relaxed) + 1, Relaxed);
+        let mut filters = self.write();
+        let kept = filters.entry(filter.name.clone()).or_insert_with(|| filter.clone()).clone();
+        let mut unused = Vec::new();
+        while filters.len() > self.most {
+            let idle =
+                filters.values().filter(|open| Arc::strong_count(open) == 1 && open.may_close());
+            let oldest = idle.min_by_key(|open| open.last_used.load(Relaxed));
+            let Some(name) = oldest.map(|open| open.name.clone()) else { break };
+            unused.extend(filters.remove(&name));
+        }
+        drop(filters);
+        unused.into_iter().for_each(|unused| self.close(unused));
+        kept
+    }
+
+    /// A flush waits for the disk three times, so the request that made room goes on unless too many are waiting.
+    fn close(&self, filter: Arc<OpenFilter>) {
+        if !filter.unflushed.load(Relaxed) {
+            return;
+        }
+        let flushing = self.flushing.clone();
+        let has_room = flushing.fetch_add(1, Relaxed) < self.most / 8;
+        let flush = move || {
+            filter.flush_and_log();
+            flushing.fetch_sub(1, Relaxed);
+        };
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) if has_room => drop(runtime.spawn_blocking(flush)),
+            _ => flush(),
+        }
+    }
+
+    /// Takes a filter out, and closes it once no request uses it.
+    pub fn remove(&self, name: &Name) {
+        let removed = self.write().remove(name);
+        self.closing.lock().unwrap_or_else(PoisonError::into_inner).extend(removed);
+    }
+
+    /// Closes the filters that were taken out and are no longer used.
+    pub fn close_removed(&self) {
+        let mut closing = self.closing.lock().unwrap_or_else(PoisonError::into_inner);
+        let unused =
+            Vec::from_iter(closing.extract_if(.., |filter| Arc::strong_count(filter) == 1));
+        // Closing one may wait for another process.
+        drop(closing);
+        drop(unused);
+    }
+}

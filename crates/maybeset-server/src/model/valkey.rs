@@ -1,0 +1,99 @@
+//! The filters of a Valkey or Redis server or cluster. All their state is there, so any number of fronts may serve them.
+
+use std::time::SystemTime;
+
+use maybeset::integration::{Backend, Notes, Replace};
+use maybeset::{Code, Handle, Options, Query};
+use maybeset_client::{ValkeyDatabase, ValkeyFilter};
+
+use super::error::{Error, Result};
+use super::name::Name;
+use super::quota::{Quota, Reservation};
+use super::storage::{Storage, Stored};
+use crate::config::Limits;
+
+pub struct Valkey {
+    database: ValkeyDatabase,
+    limits: Limits,
+}
+
+impl Valkey {
+    pub fn connect(locator: &str, limits: Limits) -> Result<Self> {
+        let connect = || {
+            let database = ValkeyDatabase::at(locator)?;
+            database.connect().map(|()| Self { database, limits })
+        };
+        connect()
+            .map_err(|error| Error::about_file(error, &maybeset_client::without_password(locator)))
+    }
+
+    /// On Valkey a colon ends the name.
+    fn filter(&self, name: &Name) -> ValkeyFilter {
+        self.database.filter(&name.replace(':', "%3A"))
+    }
+
+    fn list(&self) -> Result<impl Iterator<Item = (Name, Notes)>> {
+        let named = |(text, notes): (String, _)| {
+            let name = Name::new(&text).ok().filter(|name| name.replace(':', "%3A") == text);
+            Some((name?, notes))
+        };
+        Ok(self.database.list()?.into_iter().filter_map(named))
+    }
+}
+
+impl Storage for Valkey {
+    fn names(&self) -> Result<Vec<Name>> {
+        let mut names = Vec::from_iter(self.list()?.map(|(name, _)| name));
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn expiries(&self) -> Result<Vec<(Name, SystemTime)>> {
+        Ok(self.list()?.filter_map(|(name, notes)| Some((name, notes.expires()?))).collect())
+    }
+
+    fn exists(&self, name: &Name) -> Result<bool> {
+        match self.filter(name).notes() {
+            Err(error) if error.code() == Code::NotFound => Ok(false),
+            Err(error) if error.code() != Code::Damaged => Err(error.into()),
+            _ => Ok(true),
+        }
+    }
+
+    fn open(&self, name: &Name) -> Result<Stored> {
+        Ok(Stored { handle: Handle::new(self.filter(name)), file: None, is_writable: true })
+    }
+
+    /// The servers' own limit on memory bounds the total.
+    fn reserve(&self, _: &Name, bytes: u64) -> Result<Reservation> {
+        let limits = Limits { total_bytes: u64::MAX, ..self.limits };
+        Quota { limits, others: 0 }.check(bytes).map(|()| Reservation::default())
+    }
+
+    fn create(&self, name: &Name, options: &Options, notes: Notes) -> Result<()> {
+        let filter = self.filter(name);
+        filter.create_new(options)?;
+        Ok(if notes == Notes::default() { () } else { filter.set_notes(notes)? })
+    }
+
+    /// Each shard changes by itself, so a check of the version cannot be one step with the replacement.
+    fn put(&self, name: &Name, source: &Handle, replace: Replace) -> Result<()> {
+        let filter = self.filter(name);
+        if let Replace::Version(version) = replace
+            && filter.info()?.version != Some(version)
+        {
+            return Err(Error::other_version());
+        }
+        Ok(filter.upload(source, replace != Replace::Nothing)?)
+    }
+
+    fn delete(&self, name: &Name) -> Result<()> {
+        Ok(self.filter(name).delete()?)
+    }
+
+    fn rename(&self, _: &Name, _: &Name, _: bool) -> Result<()> {
+        let message = "a filter on Valkey or Redis cannot be renamed in one step; to swap one in, use \
+                       `maybeset copy --force`";
+        Err(Error::new(Code::Unsupported, message))
+    }
+}

@@ -1,0 +1,53 @@
+//! What all Redis clients share.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use super::dumps::Dumps;
+use super::gates::Gates;
+use super::loads::Loads;
+use super::merger::Merger;
+use crate::config::Config;
+use crate::model::{Budget, CommandCounts, Service};
+
+/// Large commands and replies share the memory that this many of the largest would take.
+const LARGEST_AT_ONCE: u64 = 8;
+
+/// The memory that a byte of input takes once it is read and answered, if it is one of many short keys.
+pub(super) const BYTES_A_BYTE: u64 = 4;
+
+pub struct Front {
+    pub(super) service: Arc<Service>,
+    pub(super) counts: Arc<CommandCounts>,
+    pub(super) gates: Gates,
+    pub(super) merger: Merger,
+    pub(super) dumps: Dumps,
+    pub(super) loads: Loads,
+    /// A merge reads its filters into memory, so merges take turns.
+    pub(super) merging: Mutex<()>,
+    pub(super) memory: Budget,
+    pub(super) last_client: AtomicU64,
+    pub(super) started: Instant,
+    pub(super) log_requests: bool,
+}
+
+impl Front {
+    pub fn new(service: Arc<Service>, counts: Arc<CommandCounts>, config: &Config) -> Arc<Self> {
+        Arc::new(Self {
+            service,
+            counts,
+            gates: Gates::default(),
+            merger: Merger::default(),
+            dumps: Dumps::default(),
+            loads: Loads::default(),
+            merging: Mutex::default(),
+            memory: Budget::new(
+                config.limits.body_bytes.saturating_mul(BYTES_A_BYTE * LARGEST_AT_ONCE),
+            ),
+            last_client: AtomicU64::new(0),
+            started: Instant::now(),
+            log_requests: config.log_requests,
+        })
+    }
+}
