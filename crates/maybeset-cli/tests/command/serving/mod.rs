@@ -23,6 +23,7 @@ mod resp;
 mod snapshots;
 mod spans;
 mod syncing;
+mod unit;
 mod users;
 
 /// Options for a small filter of each kind that takes keys. No test meets a false positive in them.
