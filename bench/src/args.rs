@@ -97,6 +97,8 @@ pub enum Group {
     Resp,
     /// Its memory over ten minutes of mixed requests
     ServeSoak,
+    /// The bytes that an edge copy moves, and the waits of its origin's writers; runs no peer
+    Sync,
     /// A filter on Valkey against BITFIELD, with the server module and without
     Valkey,
     /// dedup on a server against --claim-first; runs no peer

@@ -86,6 +86,9 @@ fn main() -> Result<()> {
     if args.selects(Group::Resp) {
         groups::resp::run(&args)?;
     }
+    if args.selects(Group::Sync) {
+        groups::sync::run()?;
+    }
     if args.selects(Group::Valkey) {
         groups::valkey::run()?;
     }

@@ -18,5 +18,6 @@ pub mod resp;
 pub mod scale;
 pub mod serve;
 pub mod shared;
+pub mod sync;
 pub mod threads;
 pub mod valkey;
