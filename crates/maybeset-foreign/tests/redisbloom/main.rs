@@ -127,6 +127,14 @@ fn new_keys_keep_the_rate_that_was_asked_of_redisbloom() {
 }
 
 #[test]
+fn the_estimate_shows_that_small_layers_miss_a_low_rate() {
+    let filter = imported(&Model::new(1e-9, 50, 2).with(keys(0..50)));
+    let measured = hits(&filter, &keys(1_000_000..2_000_000)) as f64 / 1e6;
+    let estimated = filter.estimate().unwrap().rate;
+    assert!((0.4..2.5).contains(&(measured / estimated)), "{measured} {estimated}");
+}
+
+#[test]
 fn chunks_may_come_in_any_order_and_size_but_all_must_come() {
     let model = grown();
     let chunks = |most| model.replies(most).into_iter().filter(|(cursor, _)| *cursor > 1);
@@ -174,7 +182,8 @@ fn layers_need_not_be_whole_words() {
     let (filter, asked) = (imported(&model), keys(0..2000));
     let expected = Vec::from_iter(asked.iter().map(|key| model.contains(key)));
     assert!(expected.contains(&true) && filter.contains_many(&asked).unwrap() == expected);
-    let [first, second] = [8, 9].map(|hashes| 0.625f64.powi(hashes));
+    let [first, second] = [(8.0, 104.0), (9.0, 232.0)]
+        .map(|(hashes, bits)| 0.625f64.powf(hashes) + 20.0 * 0.625 * 0.625 / (hashes * bits));
     assert!((filter.estimate().unwrap().rate - (first + second - first * second)).abs() < 1e-12);
 }
 

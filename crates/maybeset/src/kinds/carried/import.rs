@@ -38,9 +38,22 @@ pub struct Array {
 }
 
 impl Array {
-    fn expected_rate(&self) -> f64 {
+    fn bits(&self) -> f64 {
+        8.0 * self.bytes as f64
+    }
+
+    /// Its rate once this share of its bits is set.
+    ///
+    /// The second term is for the keys whose positions fall on only a few bits, as their step is near a simple
+    /// fraction of the size. It was fitted to simulated arrays with 8 to 31 hashes, and is within a factor of about
+    /// two. It dominates at low rates: 3,000 keys that are sized for 5e-10 give 1e-6.
+    fn rate_at(&self, share: f64) -> f64 {
         let hashes = f64::from(self.hashes);
-        pow(-expm1(-hashes * self.keys as f64 / (8.0 * self.bytes as f64)), hashes)
+        (pow(share, hashes) + 20.0 * share * share / (hashes * self.bits())).min(1.0)
+    }
+
+    fn expected_rate(&self) -> f64 {
+        self.rate_at(-expm1(-f64::from(self.hashes) * self.keys as f64 / self.bits()))
     }
 }
 
@@ -76,7 +89,7 @@ impl Import {
         let mut spec = scalable::DEFINITION.spec(&options)?;
         let rule = Rule::from_options(&options)?;
         spec.hasher = Hasher::new(KeyType::Bytes, rule, HashFunction::RedisBloom, [0; 2]);
-        // Only half of what is left is spent, as small arrays do worse than the textbook says.
+        // Only half of what is left is spent, as the bits may be fuller than the counts suggest.
         let left = rate - arrays.iter().map(Array::expected_rate).sum::<f64>();
         spec.parameters[0] = (left / 2.0).max(rate * LEAST_SHARE).to_bits();
         let bytes = (8 * (DIRECTORY_START + arrays.len()) as u64 + bytes).next_multiple_of(64);
@@ -127,8 +140,8 @@ impl Import {
         let (mut start, mut estimate) = (0, Estimate::default());
         for array in &self.arrays {
             let ones = ones_in(words, start..start + array.bytes);
-            estimate =
-                estimate.plus(Estimate::of_classic(ones, 8 * array.bytes, array.hashes.into()));
+            let rate = array.rate_at(ones as f64 / array.bits());
+            estimate = estimate.plus(Estimate { keys: 0.0, rate });
             start += array.bytes;
         }
         let mut entries = vec![self.arrays.len() as u64, estimate.rate.min(1.0).to_bits()];
