@@ -94,3 +94,19 @@ def test_mistakes_are_explained():
         maybeset.open("f", format="guava", keys="bytes", when_full="overfill").update(range(5000))
     with pytest.raises(maybeset.FilterFullError):
         f.update(range(5000))
+
+
+def test_a_redisbloom_dump_answers_and_is_saved_as_a_filter_that_takes_keys():
+    dump = Path(__file__).parents[2] / "fuzz/seeds/foreign_file/redisbloom-lines"
+    with maybeset.open(dump, format="redisbloom") as old:
+        assert "item1" in old and "item2" not in pickle.loads(pickle.dumps(old))
+        with pytest.raises(TypeError, match="maybeset copy"):
+            old.add("item2")
+        old.save("moved.mbs")
+    for f in [maybeset.load("moved.mbs"), maybeset.open("moved.mbs")]:
+        assert list(f.add_many(["item1", "item2"])) == [False, True]
+        copy = pickle.loads(pickle.dumps(f))
+        assert "item1" in copy and "item2" in copy
+        assert (len(copy), copy.info().redisbloom_keys) == (2, 1)
+        copy.clear()
+        assert "item1" not in copy

@@ -16,6 +16,7 @@
 mod files;
 pub mod http;
 mod place;
+pub mod redisbloom;
 mod remote;
 mod server;
 

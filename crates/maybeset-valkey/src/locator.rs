@@ -46,6 +46,8 @@ pub(crate) struct Locator {
     pub(crate) allows_eviction: bool,
     /// How long a call goes on retrying.
     pub(crate) timeout: Duration,
+    /// It names a filter of maybeset's, whose scripts need a recent server.
+    pub(crate) runs_scripts: bool,
 }
 
 /// Whether the scheme is one of ours, and if so whether it asks for TLS.
@@ -87,8 +89,54 @@ pub fn without_password(locator: &str) -> String {
     format!("{scheme}{who}{rest}{}", option.map_or("", |_| "***"))
 }
 
+/// The database and the filter's name in a path. The error says what was expected.
+fn database_and_name(path: &str) -> Result<(u16, &str), &'static str> {
+    let path = path.trim_start_matches('/');
+    let (database, name) = path.split_once('/').unwrap_or(("0", path));
+    let database = database.parse().map_err(|_| FORM)?;
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(FORM);
+    }
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%+".contains(&byte);
+    if name.len() > 128 || !name.bytes().all(allowed) {
+        return Err("a name of up to 128 letters, digits, dots, hyphens and underscores");
+    }
+    Ok((database, name))
+}
+
 impl Locator {
     pub(crate) fn parse(locator: &str) -> Result<Self> {
+        Self::parse_with(locator, |path| {
+            database_and_name(path).map(|(database, name)| (database, name.into()))
+        })
+    }
+
+    /// Reads a locator that ends in another program's key, and gives that key too.
+    pub(crate) fn parse_with_any_key(locator: &str) -> Result<(Self, Vec<u8>)> {
+        let (_, who, rest) = parts(locator).unwrap_or_default();
+        // The end of a key such as a mail address must not be taken for the host, and be sent the rest.
+        if who.is_some_and(|who| who.contains('/')) || rest.contains('#') {
+            let expected = "%40 for an @ and %23 for a # in the key, and %2F for a / in a password";
+            return Err(Error::invalid("locator", without_password(locator), expected));
+        }
+        // The path is taken as it was typed, since a URL's parser would resolve its dots.
+        let before_options = rest.split('?').next().unwrap_or_default();
+        let path = before_options.split_once('/').unwrap_or_default().1;
+        let numbered =
+            path.split_once('/').and_then(|(first, key)| Some((first.parse().ok()?, key)));
+        let (database, key) = numbered.unwrap_or((0, path));
+        let parsed = Self::parse_with(locator, |_| match key {
+            "" => Err("one that ends in the key, as in redis://127.0.0.1:6379/seen:urls"),
+            key => Ok((database, key.into())),
+        })?;
+        Ok((Self { runs_scripts: false, ..parsed }, percent_decode_str(key).collect()))
+    }
+
+    /// `read_path` gives the database and the name, or else says what it expected.
+    fn parse_with(
+        locator: &str,
+        read_path: impl FnOnce(&str) -> Result<(u16, String), &'static str>,
+    ) -> Result<Self> {
         let shown = without_password(locator);
         let invalid = |expected: &str| Error::invalid("locator", &shown, expected);
         let (Some(tls), Some((_, who, rest))) = (uses_tls(locator), parts(locator)) else {
@@ -105,18 +153,7 @@ impl Locator {
             Some(host) => host.to_string(),
             None => return Err(invalid(FORM)),
         };
-        let path = url.path().trim_start_matches('/');
-        let (database, name) = path.split_once('/').unwrap_or(("0", path));
-        let database = database.parse::<u16>().map_err(|_| invalid(FORM))?.into();
-        if name.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(invalid(FORM));
-        }
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%+".contains(&byte);
-        if name.len() > 128 || !name.bytes().all(allowed) {
-            return Err(invalid(
-                "a name of up to 128 letters, digits, dots, hyphens and underscores",
-            ));
-        }
+        let (database, name) = read_path(url.path()).map_err(invalid)?;
         let text = |text: &str| {
             let text = percent_decode_str(text).decode_utf8().map_err(|_| invalid(FORM))?;
             Ok(Some(text.into_owned()).filter(|text| !text.is_empty()))
@@ -127,8 +164,8 @@ impl Locator {
         let mut parsed = Self {
             shown: shown.clone(),
             address: (host, url.port().unwrap_or(6379)),
-            database,
-            name: name.into(),
+            database: database.into(),
+            name,
             user: text(user)?,
             password: text(password)?.or(from_environment),
             tls: None,
@@ -136,6 +173,7 @@ impl Locator {
             allows_replica: false,
             allows_eviction: false,
             timeout: DEFAULT_TIMEOUT,
+            runs_scripts: true,
         };
         parsed.take_options(&url, tls, invalid)?;
         Ok(parsed)
@@ -279,6 +317,26 @@ mod tests {
         let plain = Locator::parse("valkeys://secret@localhost/x").unwrap();
         assert!(plain.tls.is_some() && plain.user.is_none());
         assert_eq!((plain.address.1, plain.password.unwrap()), (6379, "secret".into()));
+    }
+
+    #[test]
+    fn another_programs_key_may_be_any_bytes() {
+        for (path, database, key) in [
+            ("user:1", 0, &b"user:1"[..]),
+            ("42", 0, b"42"),
+            ("3/{a}/../b?timeout=1s", 3, b"{a}/../b"),
+            ("seen/2024", 0, b"seen/2024"),
+            ("0/2024/a%40b%FF", 0, b"2024/a@b\xff"),
+        ] {
+            let (locator, found) =
+                Locator::parse_with_any_key(&format!("redis://:p%2F@localhost/{path}")).unwrap();
+            assert_eq!((locator.database, &*found), (database, key));
+        }
+        for (path, expected) in [("me@example.test", "%40"), ("a#b", "%23"), ("3/", "the key")] {
+            let parsed = Locator::parse_with_any_key(&format!("redis://:hunter2@localhost/{path}"));
+            let error = parsed.err().unwrap().to_string();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use redis::{Cmd, ToRedisArgs, Value};
 
 use crate::scripts::Loaded;
-use crate::slots::slot_of;
+use crate::slots::slot_of_key;
 
 /// A key's name, and its slot.
 #[derive(Clone)]
@@ -14,8 +14,7 @@ pub(crate) struct KeyName {
 
 impl KeyName {
     pub(crate) fn new(text: String) -> Self {
-        let tag = text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
-        Self { slot: slot_of(tag.map_or(&text, |(tag, _)| tag)), text }
+        Self { slot: slot_of_key(text.as_bytes()), text }
     }
 }
 

@@ -4,7 +4,18 @@ pub(crate) const SLOTS: usize = 16_384;
 
 /// The slot of a key without braces, or of any key with this hash tag.
 pub(crate) fn slot_of(tag: &str) -> u16 {
-    crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes()) % SLOTS as u16
+    slot_of_tag(tag.as_bytes())
+}
+
+fn slot_of_tag(tag: &[u8]) -> u16 {
+    crc16::State::<crc16::XMODEM>::calculate(tag) % SLOTS as u16
+}
+
+/// The slot of any key. Its hash tag is what its first braces hold, unless that is nothing.
+pub(crate) fn slot_of_key(key: &[u8]) -> u16 {
+    let rest = key.splitn(2, |&byte| byte == b'{').nth(1);
+    let tag = rest.and_then(|rest| Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]));
+    slot_of_tag(tag.filter(|tag| !tag.is_empty()).unwrap_or(key))
 }
 
 /// Hash tags that deal `count` shards to the primaries in turn, and space each one's shards evenly
@@ -34,6 +45,10 @@ mod tests {
     #[test]
     fn slots_are_those_of_the_cluster_specification() {
         assert_eq!(slot_of("123456789"), 0x31c3);
+        for (key, tag) in [("a{b}{c}", "b"), ("a{}{c}", "a{}{c}"), ("a{{b}}", "{b"), ("a{b", "a{b")]
+        {
+            assert_eq!(slot_of_key(key.as_bytes()), slot_of(tag));
+        }
     }
 
     #[test]

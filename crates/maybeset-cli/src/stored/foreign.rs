@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::builder::TypedValueParser;
 use maybeset::WhenFull;
 use maybeset::prelude::*;
-use maybeset_client::ForeignFile;
+use maybeset_client::{ForeignFile, ValkeyFilter};
 use maybeset_foreign::Format;
 
 use super::locating::is_remote;
@@ -58,6 +58,11 @@ impl Foreign {
     /// The file's place, if the flags name a format.
     pub(super) fn place(&self, name: &Path) -> Result<Option<ForeignFile>> {
         let Some(format) = self.format else { return Ok(None) };
+        ensure!(
+            format != Format::RedisBloom || !name.to_str().is_some_and(ValkeyFilter::is_locator),
+            "{}: fetch it first, with `maybeset copy --format redisbloom LOCATOR FILTER`",
+            name.display()
+        );
         expect_file(name)?;
         let mut options = Options::new();
         (options.keys, options.capacity, options.rate) = (self.keys, self.capacity, self.rate);

@@ -5,6 +5,7 @@ mod destination;
 pub mod foreign;
 mod locating;
 pub mod passwords;
+pub mod redisbloom;
 
 use std::path::Path;
 

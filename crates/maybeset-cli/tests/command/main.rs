@@ -44,6 +44,7 @@ mod parameters;
 mod phrase_lists;
 mod planning;
 mod progress;
+mod redisbloom;
 mod refused_keys;
 mod removing;
 mod secrets;

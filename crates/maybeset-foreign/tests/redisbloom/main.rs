@@ -291,7 +291,7 @@ fn a_file_grows_and_is_cleared_under_other_handles() {
 
 #[test]
 fn exceptions_hide_old_keys_too() {
-    let filter = imported(&grown()).allowing(&urls(5..6)).unwrap();
+    let filter = imported(&grown()).allowing(urls(5..6)).unwrap();
     let filter = Filter::from_bytes(&bytes_of(&filter)).unwrap();
     assert_eq!(filter.contains_many(&urls(4..7)).unwrap(), [true, false, true]);
 }

@@ -76,7 +76,7 @@ pub(super) fn log_in(
     if field(&info, "loading") == Some("1") {
         return Err(busy("it is loading its data".into()));
     }
-    let status = suitable(&info).map_err(refused)?;
+    let status = suitable(&info, locator.runs_scripts).map_err(refused)?;
     if locator.database != 0 {
         receive()?.map_err(|error| refused(format!("refused the database: {error}")))?;
     }
@@ -93,7 +93,7 @@ fn is_busy(error: &ServerError) -> bool {
 }
 
 /// The error follows the server's address.
-fn suitable(info: &str) -> Result<Status, String> {
+fn suitable(info: &str, runs_scripts: bool) -> Result<Status, String> {
     if ["redis_mode", "server_mode"].iter().any(|name| field(info, name) == Some("sentinel")) {
         return Err(
             "is a Sentinel, which maybeset does not ask for the primary; name the primary, \
@@ -103,7 +103,7 @@ fn suitable(info: &str) -> Result<Status, String> {
     }
     let version = field(info, "redis_version").unwrap_or_default();
     let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-    if major.is_some_and(|major| major < OLDEST_VERSION) {
+    if runs_scripts && major.is_some_and(|major| major < OLDEST_VERSION) {
         return Err(format!(
             "runs Redis {version}; maybeset needs Redis {OLDEST_VERSION}.0 or later, or Valkey"
         ));
