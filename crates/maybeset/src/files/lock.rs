@@ -55,14 +55,6 @@ impl FileLock {
             }
         }
     }
-
-    /// Takes the writers' lock on the file that is at `path`, if that needs no waiting.
-    pub(crate) fn try_take(path: &Path) -> Option<Self> {
-        let (file, id, _uninherited) = open_uninherited(path, true).ok()?;
-        let lock = Self { _uninherited, file, id };
-        lock.file.try_lock().ok()?;
-        (FileId::at(path).ok()? == id).then_some(lock)
-    }
 }
 
 impl Drop for FileLock {

@@ -78,6 +78,10 @@ pub(crate) trait Storage: Send + Sync {
 
     fn has_holes(&self) -> io::Result<bool>;
 
+    /// Runs `work` under the writers' lock, unless that is taken. It locks the mapping's own descriptor, which saves
+    /// opening another. A forked child shares that descriptor, so only a process that does not fork may call this.
+    fn try_locked(&self, _work: &mut dyn FnMut()) {}
+
     /// Waits until the file's length and contents are on disk.
     fn sync(&self) -> io::Result<()>;
 }

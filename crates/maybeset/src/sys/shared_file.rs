@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::file::{ChangeTime, FileId};
@@ -23,12 +24,23 @@ pub(crate) struct SharedFile {
     /// A private copy of the first page, which starts with [`CANARY`]. Linux drops even private copies
     /// when it truncates a file, so this shows a `cp` that is already over, without a system call.
     first_page: Box<dyn Mapping>,
+    /// Held with `file`'s lock, which does not tell this process's threads apart.
+    turn: Mutex<()>,
+}
+
+struct Locked<'a>(&'a File);
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        super::file::unlock(self.0);
+    }
 }
 
 impl SharedFile {
     pub(crate) fn new(file: File, id: FileId) -> io::Result<Self> {
         let group = OPENED.fetch_add(1, Relaxed);
-        let shared = Self { first_page: mapping::copy_first_page(&file, group)?, file, id, group };
+        let first_page = mapping::copy_first_page(&file, group)?;
+        let shared = Self { first_page, file, id, group, turn: Mutex::default() };
         if shared.len()? > 0 {
             shared.canary().store(CANARY, Relaxed);
         }
@@ -112,6 +124,15 @@ impl Storage for SharedFile {
 
     fn has_holes(&self) -> io::Result<bool> {
         self.file.metadata().map(|metadata| metadata.blocks() * 512 < metadata.len())
+    }
+
+    fn try_locked(&self, work: &mut dyn FnMut()) {
+        if let Ok(_turn) = self.turn.try_lock()
+            && self.file.try_lock().is_ok()
+        {
+            let _locked = Locked(&self.file);
+            work();
+        }
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -52,7 +52,7 @@ impl AsBackend for FilterFile {
 impl FilterFile {
     /// Does what [`Backend::change`] does, for a caller that must not wait. It changes nothing and gives `None` if
     /// it would have to: for the lock, for the disk after a flush, or to read claims or record a rebuild's keys.
-    /// The caller sees to it that the filter [need not grow](crate::Snapshot::grown_bytes).
+    /// The caller sees to it that the filter [need not grow](crate::Snapshot::grown_bytes), and its process never forks.
     #[doc(hidden)]
     pub fn try_change(
         &self,

@@ -296,15 +296,17 @@ impl FilterFile {
         &self,
         change: impl FnOnce(&Mapped) -> Result<(T, bool)>,
     ) -> Option<Result<T>> {
-        let (lock, mapped) = (FileLock::try_take(&self.absolute)?, self.mapped.load_full());
+        let (mapped, mut change, mut result) = (self.mapped.load(), Some(change), None);
         let store = mapped.filter.store();
-        let is_ready = self.writable
-            && mapped.id == lock.id
-            && store.is_open_on_disk()
-            && store.header().get(HeaderWord::Claimed) == 0
-            && !mapped.may_be_rebuilding()
-            && mapped.is_outdated().is_ok_and(|is| !is);
-        is_ready.then(|| self.turn_on(&mapped, change))
+        store.file().filter(|_| self.writable)?.try_locked(&mut || {
+            let is_ready = self.is_in_place(&mapped)
+                && mapped.is_outdated().is_ok_and(|is| !is)
+                && store.is_open_on_disk()
+                && store.header().get(HeaderWord::Claimed) == 0
+                && !mapped.may_be_rebuilding();
+            result = change.take().filter(|_| is_ready).map(|change| self.turn_on(&mapped, change));
+        });
+        result
     }
 
     /// Runs a turn whose lock is held.
