@@ -4,7 +4,6 @@ valkey-benchmark sends the commands from another core. Each round starts with fr
 """
 
 import argparse
-import json
 import os
 import socket
 import subprocess
@@ -36,10 +35,12 @@ class Server:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def load(self, words: list[str], commands: int, clients: int, depth: int) -> float:
-        """The server's seconds for each command."""
+    def load(
+        self, words: list[str], commands: int, clients: int, depth: int, keys: int = 2 * 10**9
+    ) -> float:
+        """The server's seconds for each command, whose keys are drawn from so many."""
         line = ["valkey-benchmark", "-q", "-p", str(self.port), "-n", str(commands)]
-        line += ["-c", str(clients), "-P", str(depth), "-r", "2000000000", *words]
+        line += ["-c", str(clients), "-P", str(depth), "-r", str(keys), *words]
         before = self.seconds()
         subprocess.run(line, check=True, capture_output=True)
         return (self.seconds() - before) / commands
@@ -79,8 +80,8 @@ def one_round(ours: Server, valkey: Server) -> dict[str, tuple[float, float]]:
     rows = {}
 
     def set_on_valkey(commands: int, clients: int, depth: int) -> float:
-        valkey.call("FLUSHALL", "SYNC")
-        return valkey.load(["SET", KEY, "1"], commands, clients, depth)
+        # With new keys its table would grow, and that would flatter us.
+        return valkey.load(["SET", KEY, "1"], commands, clients, depth, keys=10_000)
 
     for how, shape in {
         "one at a time, 50 clients": (100_000, 50, 1),
@@ -105,7 +106,7 @@ def small_filters(ours: Server) -> None:
         started, line = time.monotonic(), ["valkey-cli", "-p", str(ours.port), "--pipe"]
         subprocess.run(line, input=lines.encode(), check=True, capture_output=True)
         print(f"| {work} with `{command}` | {time.monotonic() - started:.1f} |", flush=True)
-    assert json.loads(ours.call("DBSIZE")) == SMALL_FILTERS
+    assert int(ours.call("DBSIZE")) == SMALL_FILTERS
 
 
 def main() -> None:

@@ -5,23 +5,28 @@ use maybeset::integration::Notes;
 
 use crate::filter::ValkeyFilter;
 use crate::locator::{Locator, PREFIX};
+use crate::nodes::KnownNodes;
 use crate::notes;
 use crate::request::Request;
 use crate::version::{CURRENT, NOTES};
 
-/// The filters in one database of a server, or in a cluster.
+/// The filters in one database of a server, or in a cluster. They share connections, so a process that forks must
+/// not use it.
 #[derive(Debug)]
 pub struct ValkeyDatabase(ValkeyFilter);
 
 impl ValkeyDatabase {
     /// Takes a [locator](ValkeyFilter::at) without a filter's name. This sends nothing.
     pub fn at(locator: &str) -> Result<Self> {
-        Locator::parse_database(locator).map(ValkeyFilter::with_locator).map(Self)
+        Ok(Self(ValkeyFilter::new(
+            Locator::parse_database(locator)?,
+            KnownNodes::with_spare_connections(),
+        )))
     }
 
     /// One of its filters, which need not exist. The name must have no colon, brace or wildcard.
     pub fn filter(&self, name: &str) -> ValkeyFilter {
-        ValkeyFilter::with_locator(self.0.locator.named(name))
+        ValkeyFilter::new(self.0.locator.named(name), self.0.known.for_another())
     }
 
     /// Fails unless a server answers.

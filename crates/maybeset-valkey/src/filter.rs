@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use maybeset::integration::sharded::{ShardedSpec, StreamReader};
 use maybeset::integration::{Backend, PerProcess};
@@ -51,12 +52,12 @@ impl ValkeyFilter {
     ///
     /// Without a password, that in the environment variable `MAYBESET_PASSWORD` is used, if any.
     pub fn at(locator: &str) -> Result<Self> {
-        Locator::parse(locator).map(Self::with_locator)
+        Ok(Self::new(Locator::parse(locator)?, KnownNodes::default()))
     }
 
-    pub(crate) fn with_locator(locator: Locator) -> Self {
-        let (known, claims_ended, idle) = Default::default();
-        Self { locator: Arc::new(locator), known, claims_ended, idle }
+    pub(crate) fn new(locator: Locator, known: KnownNodes) -> Self {
+        let (claims_ended, idle) = Default::default();
+        Self { locator: Arc::new(locator), known: Arc::new(known), claims_ended, idle }
     }
 
     /// Uses this password.
@@ -192,6 +193,16 @@ impl ValkeyFilter {
     /// Deletes it whole, with whatever an interrupted copy has left.
     pub fn delete(&self) -> Result<()> {
         self.session(Session::delete)
+    }
+
+    /// Deletes it if a server has noted an expiry that has passed. A filter that has just taken its place stays.
+    pub fn delete_if_expired(&self) -> Result<()> {
+        self.session(|session| {
+            let (id, notes) = session
+                .on_current(|session, version| Ok((version.id.clone(), session.notes(version)?)))?;
+            let has_expired = notes.expires().is_some_and(|time| time <= SystemTime::now());
+            if has_expired { session.retire(&id) } else { Ok(()) }
+        })
     }
 }
 

@@ -16,14 +16,19 @@ impl Session {
     pub(crate) fn delete(&mut self) -> Result<()> {
         let current = self.current()?;
         // If another is published in between, that counts as coming after the delete.
-        let switch = Request::script(scripts::SWITCH, &self.meta, &[self.records_key()]).arg("");
-        self.nodes.ask_one::<()>(switch.arg(current.as_deref().unwrap_or("")).arg(0))?;
-        self.sweep()?;
+        self.retire(current.as_deref().unwrap_or(""))?;
         self.unlink(&[self.beside_meta("writes")])?;
         match self.delete_orphans()? || current.is_some() {
             true => Ok(()),
             false => Err(self.locator.not_found()),
         }
+    }
+
+    /// Deletes the version with this id, if it is still the current one.
+    pub(crate) fn retire(&mut self, id: &str) -> Result<()> {
+        let switch = Request::script(scripts::SWITCH, &self.meta, &[self.records_key()]).arg("");
+        self.nodes.ask_one::<()>(switch.arg(id).arg(0))?;
+        self.sweep()
     }
 
     /// For when there is no filter. If one has lost its metadata, this refuses to start afresh, unless

@@ -111,19 +111,23 @@ impl Catalog {
     /// Closes the filters whose files are gone, which frees their space on the disk, and deletes those that are due.
     pub fn tidy(&self) {
         for filter in self.open.all() {
-            self.forget_if_gone(&filter.name);
+            // A request for it will report any failure.
+            let _ = self.forget_if_gone(&filter.name);
         }
         self.expire_due();
         self.open.close_removed();
     }
 
     /// A filter on Valkey finds that out for itself.
-    fn forget_if_gone(&self, name: &Name) -> bool {
-        let is_gone = self.folder.as_ref().is_some_and(|folder| !folder.path_of(name).is_file());
+    fn forget_if_gone(&self, name: &Name) -> Result<bool> {
+        let Some(folder) = &self.folder else { return Ok(false) };
+        // Its file may be made at any moment, and a filter that is then opened must stay.
+        let (open, is_gone) = (self.open.peek(name), folder.lacks(name)?);
         if is_gone {
-            self.forget(name);
+            open.iter().for_each(|open| self.open.remove_this(open));
+            self.expiries.forget_if_past(name);
         }
-        is_gone
+        Ok(is_gone)
     }
 
     fn forget(&self, name: &Name) {
@@ -138,7 +142,7 @@ impl Catalog {
 
     /// The filter that is there now.
     pub(super) fn open(&self, name: &Name) -> Result<Arc<OpenFilter>> {
-        if self.forget_if_gone(name) {
+        if self.forget_if_gone(name)? {
             return Err(Error::no_filter(name));
         }
         let filter = match self.open.get(name) {
@@ -146,7 +150,7 @@ impl Catalog {
             None => {
                 let opened = OpenFilter::new(name.clone(), self.storage.open(name)?);
                 let filter =
-                    self.open.insert(opened.inspect_err(|_| self.expiries.set(name, None))?);
+                    self.open.insert(opened.inspect_err(|_| self.expiries.forget_if_past(name))?);
                 self.expiries.set(name, filter.expires());
                 filter
             }
@@ -157,18 +161,24 @@ impl Catalog {
     /// Deletes a filter that was due, unless it has been given more time or another has taken its place.
     fn unless_expired(&self, filter: Arc<OpenFilter>) -> Result<Arc<OpenFilter>> {
         let (guard, name) = (filter.clone().blocking_lock(), &filter.name);
-        match guard.refresh(true) {
-            Ok(state) if !is_past(state.info.expires) => return Ok(filter),
-            Ok(_) if !self.is_origin => return Err(Error::no_filter(name)),
-            Ok(_) => {
-                self.storage.delete(name)?;
-                log::info("expired", json!({"filter": **name}));
+        if self.is_origin {
+            let _creating = self.lock_creating(name);
+            match self.storage.delete_if_expired(name) {
+                Err(error) if error.code != Code::NotFound => return Err(error),
+                _ => {}
             }
-            Err(error) if error.code == Code::NotFound => {}
-            Err(error) => return Err(error),
         }
-        self.forget(name);
-        Err(Error::no_filter(name))
+        match guard.refresh(true) {
+            Ok(state) if !is_past(state.notes.expires()) => Ok(filter),
+            Err(error) if error.code != Code::NotFound => Err(error),
+            Ok(_) => Err(Error::no_filter(name)),
+            Err(missing) => {
+                log::info("expired", json!({"filter": **name}));
+                self.open.remove_this(&filter);
+                self.expiries.forget_if_past(name);
+                Err(missing)
+            }
+        }
     }
 
     pub fn info(&self, name: &Name) -> Result<Info> {

@@ -29,11 +29,11 @@ impl Catalog {
         if self.storage.exists(name)? {
             return Ok(false);
         }
+        // A handle on an earlier filter of this name knows that one's notes.
+        self.open.remove(name);
         let _reservation = self.reserve(name, Plan::new(options)?.bytes)?;
         let new = unless_taken(self.storage.create(name, options, notes))?;
         if new {
-            // A handle on an earlier filter of this name knows that one's notes.
-            self.open.remove(name);
             log::info("created", json!({"filter": **name}));
         }
         Ok(new)

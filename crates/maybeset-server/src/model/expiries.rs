@@ -35,6 +35,15 @@ impl Expiries {
         }
     }
 
+    /// For a filter that was found missing. A later time is that of one which has just taken its name, or costs one look.
+    pub fn forget_if_past(&self, name: &Name) {
+        let mut index = self.index();
+        if let Some(time) = index.by_name.get(name).copied().filter(|&time| is_past(Some(time))) {
+            index.by_name.remove(name);
+            index.by_time.remove(&(time, name.clone()));
+        }
+    }
+
     /// Takes a time that was read a while ago, unless there is one already.
     pub fn learn(&self, name: Name, time: SystemTime) {
         let mut index = self.index();

@@ -97,6 +97,15 @@ impl OpenFilters {
         self.closing.lock().unwrap_or_else(PoisonError::into_inner).extend(removed);
     }
 
+    /// Does that unless another filter has taken this one's name.
+    pub fn remove_this(&self, filter: &Arc<OpenFilter>) {
+        let mut filters = self.write();
+        let is_there = filters.get(&filter.name).is_some_and(|open| Arc::ptr_eq(open, filter));
+        let removed = is_there.then(|| filters.remove(&filter.name)).flatten();
+        drop(filters);
+        self.closing.lock().unwrap_or_else(PoisonError::into_inner).extend(removed);
+    }
+
     /// Closes the filters that were taken out and are no longer used.
     pub fn close_removed(&self) {
         let mut closing = self.closing.lock().unwrap_or_else(PoisonError::into_inner);

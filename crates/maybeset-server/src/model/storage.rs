@@ -44,6 +44,9 @@ pub trait Storage: Send + Sync {
     /// The deletion is certain to outlast a power loss only after [`sync`](Self::sync).
     fn delete(&self, name: &Name) -> Result<()>;
 
+    /// Deletes the filter if it has expired, and not one that another program has just put in its place.
+    fn delete_if_expired(&self, name: &Name) -> Result<()>;
+
     fn sync(&self) -> Result<()> {
         Ok(())
     }

@@ -7,6 +7,7 @@ use maybeset::{Code, Handle, Options, Query};
 use maybeset_client::{ValkeyDatabase, ValkeyFilter};
 
 use super::error::{Error, Result};
+use super::expiries::is_past;
 use super::name::Name;
 use super::quota::{Quota, Reservation};
 use super::storage::{Storage, Stored};
@@ -43,7 +44,8 @@ impl Valkey {
 
 impl Storage for Valkey {
     fn names(&self) -> Result<Vec<Name>> {
-        let mut names = Vec::from_iter(self.list()?.map(|(name, _)| name));
+        let live = self.list()?.filter(|(_, notes)| !is_past(notes.expires()));
+        let mut names = Vec::from_iter(live.map(|(name, _)| name));
         names.sort_unstable();
         Ok(names)
     }
@@ -89,6 +91,10 @@ impl Storage for Valkey {
 
     fn delete(&self, name: &Name) -> Result<()> {
         Ok(self.filter(name).delete()?)
+    }
+
+    fn delete_if_expired(&self, name: &Name) -> Result<()> {
+        Ok(self.filter(name).delete_if_expired()?)
     }
 
     fn rename(&self, _: &Name, _: &Name, _: bool) -> Result<()> {

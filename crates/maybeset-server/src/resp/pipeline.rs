@@ -114,7 +114,7 @@ impl Pipeline {
         let done = done
             .inspect_err(|refusal| self.client.output.refuse(command.name, refusal))
             .unwrap_or(1);
-        self.prepared.commands = self.prepared.commands.saturating_sub(done);
+        self.prepared.pass(done);
         front.counts.commands[index].1.fetch_add(done as u64, Relaxed);
         if let Some(started) = started {
             let name = words.get(1).filter(|_| command.names == Names::First);

@@ -36,6 +36,14 @@ struct Need {
 }
 
 impl Prepared {
+    /// Counts commands that have been run.
+    pub fn pass(&mut self, commands: usize) {
+        self.commands = self.commands.saturating_sub(commands);
+        if self.commands == 0 && !self.reserved.is_empty() {
+            self.reserved.clear();
+        }
+    }
+
     /// Prepares for the commands up to the first that could change what a later name means.
     pub async fn prepare(
         &mut self,

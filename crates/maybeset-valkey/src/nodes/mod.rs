@@ -5,11 +5,12 @@ mod deposed;
 mod exchange;
 mod handshake;
 mod login;
+mod spare;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
@@ -17,6 +18,7 @@ use connection::Connection;
 use deposed::ExpectedReplicas;
 use maybeset::{Error, Result};
 use redis::{FromRedisValue, Value};
+use spare::SpareConnections;
 
 use crate::history::History;
 use crate::locator::{Address, Locator};
@@ -48,6 +50,21 @@ pub(crate) struct KnownNodes {
     pub(crate) was_lost_whole: AtomicBool,
     /// The text of the history at the latest call that succeeded.
     pub(crate) history: ArcSwap<String>,
+    /// For a filter of a [database](crate::ValkeyDatabase), the connections that it shares with the others.
+    spare: Option<Arc<SpareConnections>>,
+}
+
+impl KnownNodes {
+    /// For another filter of the same database.
+    pub(crate) fn for_another(&self) -> Self {
+        let (addresses, has_served) =
+            (self.addresses.load_full().into(), self.has_served.load(Relaxed).into());
+        Self { addresses, has_served, spare: self.spare.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn with_spare_connections() -> Self {
+        Self { spare: Some(Arc::default()), ..Self::default() }
+    }
 }
 
 /// Why a node is of no use.
@@ -100,6 +117,18 @@ pub(crate) struct Nodes {
     pub(crate) writes_sent: u64,
 }
 
+impl Drop for Nodes {
+    /// Between calls no reply is outstanding, unless a panic has cut one short.
+    fn drop(&mut self) {
+        let Some(spare) = self.known.spare.as_ref().filter(|_| !std::thread::panicking()) else {
+            return;
+        };
+        for Node { address, connection, status, .. } in self.nodes.drain(..) {
+            connection.zip(status).into_iter().for_each(|kept| spare.keep(address.clone(), kept));
+        }
+    }
+}
+
 impl Nodes {
     pub(crate) fn new(locator: Arc<Locator>, known: Arc<KnownNodes>) -> Self {
         let mut addresses = known.addresses.load().to_vec();
@@ -146,7 +175,10 @@ impl Nodes {
         if let Some(connection) = connection {
             return Ok(connection);
         }
-        let (new, now) = login::log_in(&self.locator, address, hostname.as_deref(), timeout)?;
+        let (new, now) = match self.known.spare.as_ref().and_then(|spare| spare.take(address)) {
+            Some(spare) => spare,
+            None => login::log_in(&self.locator, address, hostname.as_deref(), timeout)?,
+        };
         self.changes += u64::from(status.as_ref() != Some(&now));
         (*status, *takes_wait) = (Some(now), false);
         Ok(connection.insert(new))
@@ -155,6 +187,7 @@ impl Nodes {
     /// Gives up a node's connection. The error is for a failure that no retry would mend.
     fn lost(&mut self, node: usize, failure: Failure) -> Result<io::Error> {
         self.nodes[node].disconnect();
+        self.known.spare.iter().for_each(|spare| spare.forget(&self.nodes[node].address));
         let (host, port) = &self.nodes[node].address;
         let error = match failure {
             Failure::Transient(error) => error,

@@ -47,6 +47,18 @@ fn fronts_keep_no_state_and_share_the_filters_with_direct_clients() {
 }
 
 #[test]
+fn a_front_does_not_connect_again_for_each_filter() {
+    let (sandbox, valkey) = (Sandbox::new(), servers::Server::start(""));
+    let front = Server::start(&sandbox, &format!("{} {RESP}", valkey.locator("")));
+    let lookups = Vec::from_iter((0..100).map(|user| format!("BF.EXISTS user:{user} a")));
+    assert_eq!(Client::of(&front).pipeline(&lookups), [":0"; 100]);
+    let stats: String = valkey.call("INFO stats");
+    let connections =
+        stats.lines().find_map(|line| line.strip_prefix("total_connections_received:"));
+    assert!(connections.unwrap().parse::<u32>().unwrap() < 20, "{connections:?}");
+}
+
+#[test]
 fn racing_clients_of_two_fronts_get_one_winner() {
     let (sandbox, valkey) = (Sandbox::new(), servers::Server::start(""));
     let fronts = fronts(&sandbox, &valkey);
