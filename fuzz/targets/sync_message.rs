@@ -36,7 +36,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             false => Err(maybeset::Error::invalid("size", bytes, "less")),
         };
         match Update::receive(&mut delta, &path, admit)
-            .and_then(|(update, ())| update.apply(Some(&copy), 7))
+            .and_then(|(update, ())| update.apply(Some(&copy), 7, || ()))
         {
             Ok(_) => _ = FilterFile::open(&path).unwrap().verify(|_| {}).unwrap(),
             Err(_) => assert_eq!(std::fs::read(&path).unwrap(), before),

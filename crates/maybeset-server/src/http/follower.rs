@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::Uri;
 use maybeset::Code;
@@ -16,7 +16,7 @@ use serde_json::json;
 use super::origin::{Origin, Report, failure};
 use crate::config::Follow;
 use crate::log;
-use crate::model::{Catalog, Edge, Error, LastSync, Name, Result, Service};
+use crate::model::{Catalog, Edge, Error, LastSync, Name, Result, Service, overlapping};
 
 /// A copy of up to this many chunks sends all their checksums, in 8 KiB, without asking which are needed.
 const FEW_CHUNKS: usize = 1024;
@@ -26,6 +26,9 @@ const CHECKED_EACH_SYNC: usize = 16;
 
 /// A `Date` header is in whole seconds, and a server may reuse it for one more second.
 const DATE_ERROR: Duration = Duration::from_secs(2);
+
+/// The filters that a sync fetches at once.
+const FETCHED_AT_ONCE: usize = 16;
 
 pub fn check_settings(follow: &Follow) -> Result<()> {
     let url = follow.origin.parse::<Uri>();
@@ -84,9 +87,14 @@ impl Follower<'_> {
                 Err(error) => self.report(Some(name), &error),
             }
         }
-        for name in changed {
-            self.copy(name).unwrap_or_else(|error| self.report(Some(name), &error));
-        }
+        // The rest wait for the next sync, so that the copies which were confirmed do not grow too old meanwhile.
+        let started = Instant::now();
+        changed.sort_by_cached_key(|name| self.edge.last_sync(name).ok().map(|last| last.at));
+        overlapping(FETCHED_AT_ONCE, &changed, |name| {
+            if started.elapsed() < self.edge.follow.max_age / 4 {
+                self.copy(name).unwrap_or_else(|error| self.report(Some(name), &error));
+            }
+        });
         let turns = names.len().div_ceil(CHECKED_EACH_SYNC).max(1);
         let checked = names.iter().skip(round % turns).step_by(turns);
         for name in checked.filter(|name| self.catalog.is_damaged(name)) {

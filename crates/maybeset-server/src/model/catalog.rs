@@ -15,6 +15,7 @@ use super::folder::Folder;
 use super::name::Name;
 use super::open_filter::OpenFilter;
 use super::open_filters::OpenFilters;
+use super::overlap::overlapping;
 use super::storage::Storage;
 use super::valkey::Valkey;
 use crate::config::{Config, Limits};
@@ -26,8 +27,9 @@ const MOST_OPEN_FILES: usize = 2048;
 /// Each has its own connections to every node.
 const MOST_OPEN_ON_VALKEY: usize = 128;
 
-/// The filters that can be made at once.
+/// The filters that can be made at once, and those that one request deletes at once.
 const CREATING: usize = 256;
+const DELETED_AT_ONCE: usize = 32;
 
 pub struct Catalog {
     pub(super) storage: Arc<dyn Storage>,
@@ -98,14 +100,17 @@ impl Catalog {
             expiries.into_iter().for_each(|(name, time)| self.expiries.learn(name, time));
             let _ = self.has_read_expiries.set(());
         }
-        let has_expired = |name: &Name| match self.open(name) {
-            Err(error) if error.code == Code::NotFound => true,
+        let if_expired = |name: &Name| match self.open(name) {
+            Err(error) if error.code == Code::NotFound => Some(name.clone()),
             opened => {
                 self.expiries.set(name, opened.ok().and_then(|filter| filter.expires()));
-                false
+                None
             }
         };
-        self.expiries.due().into_iter().filter(has_expired).collect()
+        overlapping(DELETED_AT_ONCE, &self.expiries.due(), if_expired)
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Closes the filters whose files are gone, which frees their space on the disk, and deletes those that are due.
@@ -209,13 +214,15 @@ impl Catalog {
 
     /// Deletes those of the filters that exist, and counts them.
     pub fn delete_all(&self, names: &[Name]) -> Result<usize> {
-        let (expired, mut deleted) = (self.expire_due(), 0);
-        for name in names.iter().filter(|name| !expired.contains(name)) {
-            match self.remove(name, None) {
-                Err(error) if error.code == Code::NotFound => {}
-                removed => removed.map(|()| deleted += 1)?,
-            }
-        }
+        let expired = self.expire_due();
+        let remove = |name: &Name| match (!expired.contains(name)).then(|| self.remove(name, None))
+        {
+            None | Some(Err(Error { code: Code::NotFound, .. })) => Ok(0),
+            Some(removed) => removed.map(|()| 1),
+        };
+        let names = Vec::from_iter(HashSet::<&Name>::from_iter(names).into_iter().cloned());
+        let deleted =
+            overlapping(DELETED_AT_ONCE, &names, remove).into_iter().sum::<Result<usize>>()?;
         if deleted > 0 {
             self.storage.sync()?;
         }

@@ -104,7 +104,8 @@ impl Catalog {
         let is_new = !path.exists();
         let (update, _reservation) =
             Update::receive(delta, &path, |bytes| self.reserve(name, bytes))?;
-        if update.apply(old.as_ref().and_then(|old| old.file.as_deref()), version)? {
+        let hold_readers = || old.as_ref().map(|old| old.updating.write());
+        if update.apply(old.as_ref().and_then(|old| old.file.as_deref()), version, hold_readers)? {
             log::info(if is_new { "created" } else { "replaced" }, json!({"filter": **name}));
         }
         Ok(())

@@ -4,7 +4,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::Duration;
 
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -13,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::catalog::Catalog;
 use super::name::Name;
 use super::open_filter::OpenFilter;
+use super::overlap::overlapping;
 use super::service::Service;
 
 /// The filters that are flushed at once, so that they share the disk's waits.
@@ -52,13 +52,6 @@ pub async fn every(pause: Duration, service: Arc<Service>) {
 
 /// Flushes every filter, and says whether all succeeded.
 pub fn all(catalog: &Catalog) -> bool {
-    let filters = unflushed(catalog);
-    let flush = |share: &[Arc<OpenFilter>]| {
-        share.iter().filter(|&filter| !filter.clone().flush_and_log()).count()
-    };
-    thread::scope(|scope| {
-        let shares = filters.chunks(filters.len().div_ceil(4 * AT_ONCE).max(1));
-        let flushes = Vec::from_iter(shares.map(|share| scope.spawn(move || flush(share))));
-        flushes.into_iter().map(|flush| flush.join().unwrap_or(1)).sum::<usize>() == 0
-    })
+    !overlapping(4 * AT_ONCE, &unflushed(catalog), |filter| filter.clone().flush_and_log())
+        .contains(&false)
 }

@@ -38,6 +38,8 @@ pub struct OpenFilter {
     pub(super) write_queue: Arc<Mutex<()>>,
     /// Taken by a lookup that may have to reopen the file, so that the others wait without threads.
     pub(super) reopen_queue: Arc<Mutex<()>>,
+    /// On an edge copy, a sync holds this while it sets bits in place, so that no batch sees it half done.
+    pub(super) updating: std::sync::RwLock<()>,
     pub(super) state: ArcSwap<CachedState>,
     pub(super) ledger: std::sync::Mutex<Ledger>,
     pub(super) is_writable: bool,
@@ -117,6 +119,7 @@ impl OpenFilter {
             writes: JobQueue::default(),
             write_queue: Arc::default(),
             reopen_queue: Arc::default(),
+            updating: Default::default(),
             state: ArcSwap::new(state),
             ledger: Default::default(),
             is_writable,

@@ -16,6 +16,8 @@ pub struct OpenFilters {
     filters: RwLock<Filters>,
     /// It rises with each filter that is opened, and tells how recently the others were used.
     clock: AtomicU64,
+    /// The next to be closed, last first, each with the clock at its last use.
+    oldest: Mutex<Vec<(u64, Name)>>,
     /// Filters that have been taken out while a request may still use them. Closing one can block, so the last
     /// reference must not be left to an async worker.
     closing: Mutex<Vec<Arc<OpenFilter>>>,
@@ -25,8 +27,8 @@ pub struct OpenFilters {
 
 impl OpenFilters {
     pub fn new(most: usize) -> Self {
-        let (filters, clock, closing, flushing) = Default::default();
-        Self { most, filters, clock, closing, flushing }
+        let (filters, clock, oldest, closing, flushing) = Default::default();
+        Self { most, filters, clock, oldest, closing, flushing }
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Filters> {
@@ -61,17 +63,33 @@ impl OpenFilters {
         filter.last_used.store(self.clock.fetch_add(1, Relaxed) + 1, Relaxed);
         let mut filters = self.write();
         let kept = filters.entry(filter.name.clone()).or_insert_with(|| filter.clone()).clone();
-        let mut unused = Vec::new();
-        while filters.len() > self.most {
-            let idle =
-                filters.values().filter(|open| Arc::strong_count(open) == 1 && open.may_close());
-            let oldest = idle.min_by_key(|open| open.last_used.load(Relaxed));
-            let Some(name) = oldest.map(|open| open.name.clone()) else { break };
-            unused.extend(filters.remove(&name));
-        }
+        let excess = filters.len().saturating_sub(self.most);
+        let unused = Vec::from_iter((0..excess).map_while(|_| self.take_oldest(&mut filters)));
         drop(filters);
         unused.into_iter().for_each(|unused| self.close(unused));
         kept
+    }
+
+    /// Takes out a filter that is idle, and is among the eighth that were unused for longest when they were last sorted.
+    fn take_oldest(&self, filters: &mut Filters) -> Option<Arc<OpenFilter>> {
+        let mut oldest = self.oldest.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_idle = |open: &Arc<OpenFilter>| Arc::strong_count(open) == 1 && open.may_close();
+        for _ in 0..2 {
+            while let Some((used, name)) = oldest.pop() {
+                if filters
+                    .get(&name)
+                    .is_some_and(|open| open.last_used.load(Relaxed) == used && is_idle(open))
+                {
+                    return filters.remove(&name);
+                }
+            }
+            let idle = filters.values().filter(|open| is_idle(open));
+            oldest.extend(idle.map(|open| (open.last_used.load(Relaxed), open.name.clone())));
+            oldest.sort_unstable_by_key(|&(used, _)| used);
+            oldest.truncate(self.most.div_ceil(8));
+            oldest.reverse();
+        }
+        None
     }
 
     /// A flush waits for the disk three times, so the request that made room goes on unless too many are waiting.

@@ -59,20 +59,26 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// On an edge copy, this waits the few milliseconds for which a sync sets bits.
+    fn between_syncs<T>(&self, look_up: impl FnOnce(&Source) -> T) -> T {
+        let _held = self.metadata.sync.as_ref().map(|_| self.filter.updating.read());
+        look_up(&self.source)
+    }
+
     pub fn check_one(&self, key: impl Key) -> Result<bool> {
-        let found = self.source.contains(key)?;
+        let found = self.between_syncs(|source| source.contains(key))?;
         self.count_lookups(&[found]);
         Ok(found)
     }
 
     pub fn check(&self, keys: &[impl Key]) -> Result<Vec<bool>> {
-        let found = self.source.contains_many(keys)?;
+        let found = self.between_syncs(|source| source.contains_many(keys))?;
         self.count_lookups(&found);
         Ok(found)
     }
 
     pub fn matches(&self, texts: &[&[u8]]) -> Result<Matches> {
-        let matches = self.source.matches(texts)?;
+        let matches = self.between_syncs(|source| source.matches(texts))?;
         let has_match = |text| matches.overlapping(text).next().is_some();
         self.count_lookups(&Vec::from_iter((0..texts.len()).map(has_match)));
         Ok(matches)

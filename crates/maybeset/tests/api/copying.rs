@@ -87,7 +87,11 @@ impl Pair {
     /// Says whether the copy's file was replaced.
     fn apply(&self, mut delta: &[u8]) -> Result<bool, Error> {
         let (update, ()) = Update::receive(&mut delta, &self.copy, |_| Ok::<_, Error>(()))?;
-        update.apply(FilterFile::open(&self.copy).ok().as_ref(), self.versions.fetch_add(1, SeqCst))
+        update.apply(
+            FilterFile::open(&self.copy).ok().as_ref(),
+            self.versions.fetch_add(1, SeqCst),
+            || (),
+        )
     }
 
     /// Gives the length of the delta.

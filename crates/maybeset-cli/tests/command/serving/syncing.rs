@@ -44,6 +44,26 @@ fn one_key_costs_a_few_chunks_for_a_copy_and_for_its_copy() {
 }
 
 #[test]
+fn a_batch_sees_all_of_a_change_in_place_or_none() {
+    let sandbox = Sandbox::new();
+    let origin = Server::with_filter(&sandbox, r#"{"capacity": 4000000, "rate": 1e-6}"#);
+    let edge = follow(&sandbox, &origin, "copy");
+    wait_for_syncs(&origin, 2);
+    for round in 0..10 {
+        let keys = urls(20 * round..20 * (round + 1));
+        origin.post("/filters/f/add", &keys).is(200);
+        loop {
+            let found = edge.post("/filters/f/check", &keys).flags();
+            assert!(found.iter().all(|&flag| flag == found[0]), "{found:?}");
+            if found[0] {
+                break;
+            }
+        }
+    }
+    assert_eq!(edge.events("replaced").len(), 0);
+}
+
+#[test]
 fn a_large_copy_sends_the_checksums_of_only_the_groups_that_differ() {
     let sandbox = Sandbox::new();
     let origin = Server::with_filter(&sandbox, r#"{"capacity": 40000000, "rate": 0.001}"#);

@@ -89,8 +89,13 @@ impl Update {
     /// summarized, if any. If it is no longer as it was then, this fails as damaged and changes nothing.
     ///
     /// A small change that only sets bits is made in place, as an insert is. For any other a new file is renamed
-    /// over the old one, and the answer is true.
-    pub fn apply(self, old: Option<&FilterFile>, version: u64) -> Result<bool> {
+    /// over the old one, and the answer is true. The result of `hold_readers` is kept while bits are set in place.
+    pub fn apply<T>(
+        self,
+        old: Option<&FilterFile>,
+        version: u64,
+        hold_readers: impl FnOnce() -> T,
+    ) -> Result<bool> {
         let Self { mut delta, new, path } = self;
         if let Some(old) = old.filter(|_| delta.keeps_chunks()) {
             let is_writable = old.expect_writable().is_ok();
@@ -103,7 +108,10 @@ impl Update {
                 store.unseal()?;
                 store.header().set(HeaderWord::Version, version);
                 mapped.with(|_| {
-                    delta.write_in_place(store, new.file()).and_then(|()| store.flush())
+                    let held = hold_readers();
+                    delta.write_in_place(store, new.file())?;
+                    drop(held);
+                    store.flush()
                 })?;
                 return Ok(false);
             }
