@@ -6,9 +6,8 @@ use maybeset::integration::Notes;
 use crate::filter::ValkeyFilter;
 use crate::locator::{Locator, PREFIX};
 use crate::nodes::KnownNodes;
-use crate::notes;
 use crate::request::Request;
-use crate::version::{CURRENT, NOTES};
+use crate::version::{CURRENT, NOTES, read_notes};
 
 /// The filters in one database of a server, or in a cluster. They share connections, so a process that forks must
 /// not use it.
@@ -24,7 +23,8 @@ impl ValkeyDatabase {
         )))
     }
 
-    /// One of its filters, which need not exist. The name must have no colon, brace or wildcard.
+    /// One of its filters, which need not exist. Once it has expired it counts as deleted, in every call.
+    /// The name must have no colon, brace or wildcard.
     pub fn filter(&self, name: &str) -> ValkeyFilter {
         ValkeyFilter::new(self.0.locator.named(name), self.0.known.for_another())
     }
@@ -55,9 +55,10 @@ impl ValkeyDatabase {
                 .iter()
                 .map(|(key, id)| Request::read("HGET", key).arg(format!("{NOTES}{id}")));
             let texts = session.nodes.ask::<Option<String>>(&Vec::from_iter(requests))?;
-            let listed = found.iter().zip(texts).map(|((key, _), text)| {
-                (key.text[PREFIX.len()..].to_owned(), notes::parse(&text.unwrap_or_default()))
-            });
+            let listed = found
+                .iter()
+                .zip(texts)
+                .map(|((key, _), text)| (key.text[PREFIX.len()..].to_owned(), read_notes(text)));
             Ok(listed.collect())
         })
     }

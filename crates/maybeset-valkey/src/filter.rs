@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Read, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
 use maybeset::integration::sharded::{ShardedSpec, StreamReader};
 use maybeset::integration::{Backend, PerProcess};
@@ -197,11 +196,9 @@ impl ValkeyFilter {
 
     /// Deletes it if a server has noted an expiry that has passed. A filter that has just taken its place stays.
     pub fn delete_if_expired(&self) -> Result<()> {
-        self.session(|session| {
-            let (id, notes) = session
-                .on_current(|session, version| Ok((version.id.clone(), session.notes(version)?)))?;
-            let has_expired = notes.expires().is_some_and(|time| time <= SystemTime::now());
-            if has_expired { session.retire(&id) } else { Ok(()) }
+        self.session(|session| match session.current()? {
+            Some(id) if session.has_expired(&id)? => session.retire(&id),
+            _ => Ok(()),
         })
     }
 }

@@ -4,12 +4,7 @@ use maybeset::integration::Notes;
 
 use crate::request::Request;
 use crate::session::{Abort, Session};
-use crate::version::{NOTES, Version};
-
-pub(crate) fn parse(text: &str) -> Notes {
-    let words = text.split_once(' ').and_then(|(a, b)| Some([a.parse().ok()?, b.parse().ok()?]));
-    Notes::from_words(words.unwrap_or_default())
-}
+use crate::version::{NOTES, Version, read_notes};
 
 impl Session {
     fn notes_text(&mut self, version: &Version) -> Result<String, Abort> {
@@ -19,7 +14,7 @@ impl Session {
     }
 
     pub(crate) fn notes(&mut self, version: &Version) -> Result<Notes, Abort> {
-        Ok(parse(&self.notes_text(version)?))
+        Ok(read_notes(Some(self.notes_text(version)?)))
     }
 
     pub(crate) fn set_notes(&mut self, version: &Version, notes: Notes) -> Result<(), Abort> {

@@ -13,7 +13,9 @@ use crate::nodes::{KnownNodes, Nodes};
 use crate::request::{KeyName, Request};
 use crate::scripts;
 use crate::shard::{LAYERS, Shard};
-use crate::version::{CURRENT, IndexedLayer, LENGTHS, REBUILD, Rebuild, VERSION, Version};
+use crate::version::{
+    CURRENT, IndexedLayer, LENGTHS, NOTES, REBUILD, Rebuild, VERSION, Version, read_notes,
+};
 
 /// How soon a module that was loaded is noticed. One that was unloaded is noticed at once.
 const LOOK_FOR_MODULE: Duration = Duration::from_secs(5);
@@ -43,6 +45,8 @@ pub(crate) struct Session {
     pub(crate) calls: u64,
     /// Keys were sent to be stored, and their answers never came.
     pub(crate) in_doubt: bool,
+    /// A filter that has expired counts as deleted, as it does for a server.
+    honours_expiry: bool,
     version: Option<Arc<Version>>,
     /// The work in hand has not yet been seen to be on the current version.
     unchecked: bool,
@@ -69,6 +73,7 @@ impl Session {
             id: random_id()?,
             calls: 0,
             in_doubt: false,
+            honours_expiry: known.is_served(),
             version: None,
             unchecked: true,
             lengths: 0,
@@ -89,12 +94,20 @@ impl Session {
         Ok(id)
     }
 
+    pub(crate) fn has_expired(&mut self, id: &str) -> Result<bool> {
+        let request = Request::read("HGET", &self.meta).arg(format!("{NOTES}{id}"));
+        Ok(read_notes(self.nodes.ask_one(request)?).has_expired())
+    }
+
     fn load(&mut self) -> Result<Arc<Version>> {
         let mut missing = None;
         loop {
             let id = self.current()?.ok_or_else(|| self.locator.not_found())?;
             if missing.as_ref() == Some(&id) {
                 return Err(self.locator.damaged("its settings are missing"));
+            }
+            if self.honours_expiry && self.has_expired(&id)? {
+                return Err(self.locator.not_found());
             }
             let request = Request::read("HGET", &self.meta).arg(format!("{VERSION}{id}"));
             if let Some(record) = self.nodes.ask_one::<Option<Vec<u8>>>(request)? {
@@ -153,18 +166,21 @@ impl Session {
         if !self.unchecked {
             return Ok(self.nodes.exchange(&requests)?);
         }
-        requests.push(
-            Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS).arg(REBUILD),
-        );
+        let known = self.version.as_ref().map_or("", |version| &version.id);
+        let fields =
+            Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS).arg(REBUILD);
+        requests.push(fields.arg(format!("{NOTES}{known}")));
         let mut replies = self.nodes.exchange(&requests)?;
-        let (id, lengths, history, rebuild): (
+        let (id, lengths, history, rebuild, notes): (
             Option<String>,
             Option<u64>,
             Option<String>,
             Option<Vec<u8>>,
+            Option<String>,
         ) = self.nodes.read(replies.pop().unwrap_or_default())?;
         self.unchecked = false;
-        if id.as_ref() != self.version.as_ref().map(|version| &version.id) {
+        let has_expired = self.honours_expiry && read_notes(notes).has_expired();
+        if has_expired || id.as_ref() != self.version.as_ref().map(|version| &version.id) {
             return Err(Abort::Replaced);
         }
         self.lengths = lengths.ok_or_else(|| self.locator.damaged("its metadata is incomplete"))?;

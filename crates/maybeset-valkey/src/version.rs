@@ -1,5 +1,6 @@
 //! One version of a filter: its settings, and the names of its keys. `docs/format.md` has the map.
 
+use maybeset::integration::Notes;
 use maybeset::integration::sharded::{Layer, MAX_SHARDS, STRING_BYTES, ShardedSpec};
 use maybeset::integration::{Holder, NextSecret};
 use maybeset::{Error, Result, WhenFull};
@@ -22,6 +23,14 @@ pub(crate) const NOTES: &str = "notes:";
 /// A window's strings outlive their generation by this many milliseconds, so that one rarely expires
 /// under a call that began while it was live.
 const GRACE: u64 = 1000;
+
+/// The notes in a field that starts with [`NOTES`].
+pub(crate) fn read_notes(text: Option<String>) -> Notes {
+    let words = |text: String| {
+        text.split_once(' ').and_then(|(a, b)| Some([a.parse().ok()?, b.parse().ok()?]))
+    };
+    Notes::from_words(text.and_then(words).unwrap_or_default())
+}
 
 pub(crate) struct Version {
     pub(crate) id: String,

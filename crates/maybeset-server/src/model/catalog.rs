@@ -2,21 +2,22 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use maybeset::integration::AsBackend;
+use maybeset::integration::{AsBackend, Notes};
 use maybeset::{Code, Info, Query};
 use maybeset_client::Remote;
 use serde_json::json;
 
 use super::error::{Error, Result};
-use super::expiries::{Expiries, is_past};
+use super::expiries::Expiries;
 use super::folder::Folder;
 use super::name::Name;
 use super::open_filter::OpenFilter;
 use super::open_filters::OpenFilters;
 use super::overlap::overlapping;
-use super::storage::Storage;
+use super::storage::{Storage, is_missing};
 use super::valkey::Valkey;
 use crate::config::{Config, Limits};
 use crate::{log, sys};
@@ -39,7 +40,7 @@ pub struct Catalog {
     pub(super) open: OpenFilters,
     pub(super) expiries: Expiries,
     has_read_expiries: OnceLock<()>,
-    /// An edge copy leaves it to its origin to delete a filter that has expired.
+    /// An edge copy waits for its origin to delete a filter, as that may have given it more time.
     is_origin: bool,
     /// One is held while a filter is made or installed, so that racing requests reserve room for it only once.
     creating: ([Mutex<()>; CREATING], RandomState),
@@ -94,6 +95,9 @@ impl Catalog {
 
     /// Deletes the filters whose time has come, and gives their names.
     fn expire_due(&self) -> HashSet<Name> {
+        if !self.is_origin {
+            return HashSet::new();
+        }
         if self.has_read_expiries.get().is_none()
             && let Ok(expiries) = self.storage.expiries()
         {
@@ -103,7 +107,7 @@ impl Catalog {
         let if_expired = |name: &Name| match self.open(name) {
             Err(error) if error.code == Code::NotFound => Some(name.clone()),
             opened => {
-                self.expiries.set(name, opened.ok().and_then(|filter| filter.expires()));
+                self.expiries.set(name, opened.ok().and_then(|filter| filter.notes().expires()));
                 None
             }
         };
@@ -127,7 +131,7 @@ impl Catalog {
     fn forget_if_gone(&self, name: &Name) -> Result<bool> {
         let Some(folder) = &self.folder else { return Ok(false) };
         // Its file may be made at any moment, and a filter that is then opened must stay.
-        let (open, is_gone) = (self.open.peek(name), folder.lacks(name)?);
+        let (open, is_gone) = (self.open.peek(name), is_missing(&folder.path_of(name))?);
         if is_gone {
             open.iter().for_each(|open| self.open.remove_this(open));
             self.expiries.forget_if_past(name);
@@ -140,9 +144,15 @@ impl Catalog {
         self.expiries.set(name, None);
     }
 
-    /// The filter, if it is open and is not known to have expired. This never blocks.
+    pub(super) fn has_expired(&self, notes: Notes) -> bool {
+        self.is_origin && notes.has_expired()
+    }
+
+    /// The filter, if it is open and is not known to have expired or to be missing. This never blocks.
     pub(super) fn already_open(&self, name: &Name) -> Option<Arc<OpenFilter>> {
-        self.open.get(name).filter(|filter| !is_past(filter.expires()))
+        self.open
+            .get(name)
+            .filter(|filter| !filter.was_missing.load(Relaxed) && !self.has_expired(filter.notes()))
     }
 
     /// The filter that is there now.
@@ -156,25 +166,24 @@ impl Catalog {
                 let opened = OpenFilter::new(name.clone(), self.storage.open(name)?);
                 let filter =
                     self.open.insert(opened.inspect_err(|_| self.expiries.forget_if_past(name))?);
-                self.expiries.set(name, filter.expires());
+                self.expiries.set(name, filter.notes().expires());
                 filter
             }
         };
-        if is_past(filter.expires()) { self.unless_expired(filter) } else { Ok(filter) }
+        filter.was_missing.store(false, Relaxed);
+        if self.has_expired(filter.notes()) { self.unless_expired(filter) } else { Ok(filter) }
     }
 
     /// Deletes a filter that was due, unless it has been given more time or another has taken its place.
     fn unless_expired(&self, filter: Arc<OpenFilter>) -> Result<Arc<OpenFilter>> {
         let (guard, name) = (filter.clone().blocking_lock(), &filter.name);
-        if self.is_origin {
-            let _creating = self.lock_creating(name);
-            match self.storage.delete_if_expired(name) {
-                Err(error) if error.code != Code::NotFound => return Err(error),
-                _ => {}
-            }
+        let creating = self.lock_creating(name);
+        match self.storage.delete_if_expired(name) {
+            Err(error) if error.code != Code::NotFound => return Err(error),
+            _ => drop(creating),
         }
         match guard.refresh(true) {
-            Ok(state) if !is_past(state.notes.expires()) => Ok(filter),
+            Ok(state) if !state.notes.has_expired() => Ok(filter),
             Err(error) if error.code != Code::NotFound => Err(error),
             Ok(_) => Err(Error::no_filter(name)),
             Err(missing) => {

@@ -26,12 +26,16 @@ pub struct ListedState {
 }
 
 impl Service {
-    /// A filter's state for a listing, which does not open the filter. There is none if the file is no
+    /// A filter's state for a listing, which opens no file. There is none if the file is no
     /// filter, or a copy that is too old.
     pub fn listed_state(&self, name: &Name) -> Option<ListedState> {
         let degraded = self.catalog.open.peek(name).is_some_and(|filter| filter.is_degraded());
         let Some(edge) = &self.edge else {
-            let version = format!("{:016x}", self.catalog.version_of(name)?);
+            let version = match self.catalog.folder {
+                Some(_) => self.catalog.version_of(name)?,
+                None => self.catalog.info(name).ok()?.version?,
+            };
+            let version = format!("{version:016x}");
             return Some(ListedState { version, degraded, age: None });
         };
         let sync = edge.recent_sync(name).ok()?;

@@ -15,10 +15,6 @@ struct Index {
     by_time: BTreeSet<(SystemTime, Name)>,
 }
 
-pub fn is_past(time: Option<SystemTime>) -> bool {
-    time.is_some_and(|time| time <= SystemTime::now())
-}
-
 impl Expiries {
     fn index(&self) -> MutexGuard<'_, Index> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -38,7 +34,9 @@ impl Expiries {
     /// For a filter that was found missing. A later time is that of one which has just taken its name, or costs one look.
     pub fn forget_if_past(&self, name: &Name) {
         let mut index = self.index();
-        if let Some(time) = index.by_name.get(name).copied().filter(|&time| is_past(Some(time))) {
+        if let Some(time) =
+            index.by_name.get(name).copied().filter(|&time| time <= SystemTime::now())
+        {
             index.by_name.remove(name);
             index.by_time.remove(&(time, name.clone()));
         }

@@ -11,10 +11,9 @@ use maybeset::{Code, Filter, FilterFile, Handle, Options, Query};
 use ring::digest::{SHA256, digest};
 
 use super::error::{Error, Result};
-use super::expiries::is_past;
 use super::name::Name;
 use super::quota::{Quota, Reservation, Usage};
-use super::storage::{Storage, Stored};
+use super::storage::{Storage, Stored, is_missing};
 use crate::config::Limits;
 
 const EXTENSION: &str = ".mbs";
@@ -90,16 +89,6 @@ impl Folder {
         let _ = self.name_file(name).map(fs::remove_file);
     }
 
-    /// Whether there is no such file. A folder that is missing or cannot be read is an error, as a Redis client
-    /// would take "no such filter" for "absent".
-    pub(super) fn lacks(&self, name: &Name) -> Result<bool> {
-        match self.path_of(name).metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => self.path.metadata().map(|_| true),
-            found => found.map(|found| !found.is_file()),
-        }
-        .map_err(Error::io("look in the folder"))
-    }
-
     fn size_of(&self, name: &Name) -> Option<u64> {
         self.path_of(name).metadata().ok().filter(|file| file.is_file()).map(|file| file.len())
     }
@@ -171,7 +160,7 @@ impl Storage for Folder {
     }
 
     fn exists(&self, name: &Name) -> Result<bool> {
-        Ok(!self.lacks(name)?)
+        Ok(!is_missing(&self.path_of(name))?)
     }
 
     /// A file that the server may not write to is opened for lookups.
@@ -218,9 +207,11 @@ impl Storage for Folder {
 
     fn delete_if_expired(&self, name: &Name) -> Result<()> {
         let file = FilterFile::open_read_only(self.path_of(name))?;
-        file.while_unchanged(|| {
-            if is_past(file.notes()?.expires()) { self.delete(name) } else { Ok(()) }
-        })?
+        file.while_unchanged(
+            || {
+                if file.notes()?.has_expired() { self.delete(name) } else { Ok(()) }
+            },
+        )?
     }
 
     fn sync(&self) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use maybeset::integration::{AsBackend, Guarding, Notes};
@@ -15,7 +15,7 @@ use super::job_queue::JobQueue;
 use super::ledger::Ledger;
 use super::name::Name;
 use super::source::Source;
-use super::storage::Stored;
+use super::storage::{Stored, is_missing};
 use super::traffic::Traffic;
 use crate::log;
 
@@ -47,6 +47,8 @@ pub struct OpenFilter {
     pub(super) unflushed: AtomicBool,
     /// The identity of the last snapshot whose growth was limited, plus one.
     pub(super) limited: AtomicU64,
+    /// Its file was not there when its state was last read. A mapping would go on answering.
+    pub(super) was_missing: AtomicBool,
     pub(super) last_used: AtomicU64,
 }
 
@@ -125,6 +127,7 @@ impl OpenFilter {
             is_writable,
             unflushed: AtomicBool::new(false),
             limited: AtomicU64::new(0),
+            was_missing: AtomicBool::new(false),
             last_used: AtomicU64::new(0),
         })
     }
@@ -147,9 +150,9 @@ impl OpenFilter {
         }
     }
 
-    /// When it expires, as of its cached state. This never blocks.
-    pub(super) fn expires(&self) -> Option<SystemTime> {
-        self.state.load().notes.expires()
+    /// Its notes, as of its cached state. This never blocks.
+    pub(super) fn notes(&self) -> Notes {
+        self.state.load().notes
     }
 
     /// Whether closing it would lose nothing but counters. Claims and reports of false positives live here alone.
@@ -217,7 +220,9 @@ impl WriteGuard {
     /// Reads the state again. A filter that was replaced or cleared needs a new breaker.
     pub fn refresh(&self, keep_breaker: bool) -> Result<Arc<CachedState>> {
         let OpenFilter { name, file, state: cached, .. } = &*self.filter;
-        if file.as_ref().is_some_and(|file| !file.path().exists()) {
+        let is_missing = file.as_ref().map_or(Ok(false), |file| is_missing(file.path()));
+        self.filter.was_missing.store(!matches!(is_missing, Ok(false)), Relaxed);
+        if is_missing? {
             return Err(Error::no_filter(name));
         }
         let earlier = cached.load_full();

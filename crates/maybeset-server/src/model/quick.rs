@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use maybeset::{Change, Kind, Query};
 
 use super::error::{Error, Result};
-use super::expiries::is_past;
 use super::name::Name;
 use super::open_filter::OpenFilter;
 use super::reader::{Metadata, Reader};
@@ -21,12 +20,12 @@ impl Service {
         let source = Source::File(filter.file.as_ref()?.snapshot_in_place()?);
         let reader =
             Reader { filter, source, metadata: Metadata { state: filter.state.load_full(), sync } };
-        (!is_past(reader.kind_and_notes().ok()?.1.expires())).then_some(reader)
+        (!self.catalog.has_expired(reader.kind_and_notes().ok()?.1)).then_some(reader)
     }
 
     /// Runs lookups that take no more than milliseconds.
     pub fn try_read<T>(&self, name: &Name, work: impl FnOnce(&Reader) -> T) -> Option<T> {
-        let filter = self.catalog.open.get(name)?;
+        let filter = self.catalog.already_open(name)?;
         self.quick_reader(&filter).map(|reader| work(&reader))
     }
 
@@ -37,7 +36,7 @@ impl Service {
         (how, keys): (Change, &[&[u8]]),
         suits: impl FnOnce(&Reader) -> bool,
     ) -> Option<Result<Vec<bool>>> {
-        let filter = self.catalog.open.get(name).filter(|_| !self.flush_each_change)?;
+        let filter = self.catalog.already_open(name).filter(|_| !self.flush_each_change)?;
         let (_turn, reader) = (filter.write_queue.try_lock().ok()?, self.quick_reader(&filter)?);
         let Source::File(snapshot) = &reader.source else { return None };
         let hasher = snapshot.hasher().ok()?;

@@ -183,6 +183,11 @@ impl Service {
         }
     }
 
+    /// About the size of the filters that are open. It never blocks.
+    pub fn open_bytes(&self) -> u64 {
+        self.catalog.open.all().iter().map(|filter| filter.state.load().info.bytes).sum()
+    }
+
     /// The filters that are open now, with the most recently used first. It never blocks.
     pub fn open_names(&self) -> Vec<Name> {
         let mut filters = self.catalog.open.all();

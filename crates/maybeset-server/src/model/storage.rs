@@ -1,6 +1,8 @@
 //! Where the filters are kept: in a folder, or on Valkey.
 
 use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -17,6 +19,18 @@ pub struct Stored {
     /// The same filter, if it is a file.
     pub file: Option<Arc<FilterFile>>,
     pub is_writable: bool,
+}
+
+/// Whether there is no such file. A folder that is missing or cannot be read is an error, as a Redis client would
+/// take "no such filter" for "absent".
+pub fn is_missing(path: &Path) -> Result<bool> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            path.with_file_name(".").metadata().map(|_| true)
+        }
+        found => found.map(|found| !found.is_file()),
+    }
+    .map_err(Error::io("look in the folder"))
 }
 
 /// The filters are the only record, so other programs may add, change and remove them. Every method may block.

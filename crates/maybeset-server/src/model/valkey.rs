@@ -7,7 +7,6 @@ use maybeset::{Code, Handle, Options, Query};
 use maybeset_client::{ValkeyDatabase, ValkeyFilter};
 
 use super::error::{Error, Result};
-use super::expiries::is_past;
 use super::name::Name;
 use super::quota::{Quota, Reservation};
 use super::storage::{Storage, Stored};
@@ -33,6 +32,13 @@ impl Valkey {
         self.database.filter(&name.replace(':', "%3A"))
     }
 
+    /// The same, once any that has expired is out of the way.
+    fn unexpired(&self, name: &Name) -> Result<ValkeyFilter> {
+        let filter = self.filter(name);
+        filter.delete_if_expired()?;
+        Ok(filter)
+    }
+
     fn list(&self) -> Result<impl Iterator<Item = (Name, Notes)>> {
         let named = |(text, notes): (String, _)| {
             let name = Name::new(&text).ok().filter(|name| name.replace(':', "%3A") == text);
@@ -44,7 +50,7 @@ impl Valkey {
 
 impl Storage for Valkey {
     fn names(&self) -> Result<Vec<Name>> {
-        let live = self.list()?.filter(|(_, notes)| !is_past(notes.expires()));
+        let live = self.list()?.filter(|(_, notes)| !notes.has_expired());
         let mut names = Vec::from_iter(live.map(|(name, _)| name));
         names.sort_unstable();
         Ok(names)
@@ -63,7 +69,7 @@ impl Storage for Valkey {
     }
 
     fn open(&self, name: &Name) -> Result<Stored> {
-        Ok(Stored { handle: Handle::new(self.filter(name)), file: None, is_writable: true })
+        Ok(Stored { handle: Handle::new(self.unexpired(name)?), file: None, is_writable: true })
     }
 
     /// The servers' own limit on memory bounds the total.
@@ -73,14 +79,18 @@ impl Storage for Valkey {
     }
 
     fn create(&self, name: &Name, options: &Options, notes: Notes) -> Result<()> {
-        let filter = self.filter(name);
+        let filter = self.unexpired(name)?;
         filter.create_new(options)?;
-        Ok(if notes == Notes::default() { () } else { filter.set_notes(notes)? })
+        match (notes != Notes::default()).then(|| filter.set_notes(notes)) {
+            // It was made, even if it has been deleted since.
+            Some(Err(error)) if error.code() != Code::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Each shard changes by itself, so a check of the version cannot be one step with the replacement.
     fn put(&self, name: &Name, source: &Handle, replace: Replace) -> Result<()> {
-        let filter = self.filter(name);
+        let filter = self.unexpired(name)?;
         if let Replace::Version(version) = replace
             && filter.info()?.version != Some(version)
         {
@@ -90,11 +100,11 @@ impl Storage for Valkey {
     }
 
     fn delete(&self, name: &Name) -> Result<()> {
-        Ok(self.filter(name).delete()?)
+        Ok(self.unexpired(name)?.delete()?)
     }
 
     fn delete_if_expired(&self, name: &Name) -> Result<()> {
-        Ok(self.filter(name).delete_if_expired()?)
+        self.unexpired(name).map(drop)
     }
 
     fn rename(&self, _: &Name, _: &Name, _: bool) -> Result<()> {

@@ -113,11 +113,15 @@ impl Writer<'_> {
     pub fn set_notes(&self, notes: Notes) -> Result<()> {
         self.write(|handle| handle.backend().set_notes(notes))?;
         self.catalog.expiries.set(&self.guard.filter.name, notes.expires());
-        self.refresh_if_remote()
+        match self.refresh_if_remote() {
+            // The notes were set, even if they have made it expire already.
+            Err(error) if error.code == Code::NotFound => Ok(()),
+            refreshed => refreshed,
+        }
     }
 
     /// Reads the state of a filter on Valkey again. That of a file is read whenever it has changed.
-    fn refresh_if_remote(&self) -> Result<()> {
+    pub fn refresh_if_remote(&self) -> Result<()> {
         if self.file().is_some() { Ok(()) } else { self.guard.refresh(true).map(drop) }
     }
 

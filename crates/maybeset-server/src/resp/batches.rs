@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use maybeset::integration::AsBackend;
 use maybeset::{Change, Code, Query};
 
+use super::fill::{fixed_capacity, items, layers};
 use super::recipe::{Family, Profile};
 use super::reply::{Refusal, Result};
 use crate::model::{self, Error, Name, Reader, Service, Writer};
@@ -185,18 +185,20 @@ fn check(reader: &Reader, job: Job, keys: &[&[u8]]) -> Result<Vec<bool>> {
     Ok(reader.check(keys)?)
 }
 
-/// The new keys that a filter can take before it holds its capacity.
+/// The new keys that a fixed filter can take before it holds its capacity.
 fn room(reader: &Reader) -> model::Result<usize> {
-    let info = reader.source.info()?;
-    let stored = match info.match_rule.has_features() {
-        true => reader.source.quick_estimate()?.keys as u64,
-        false => reader.source.backend().layer_fills()?.iter().map(|layer| layer.fill).sum(),
-    };
-    Ok(info.capacity.saturating_sub(stored).try_into().unwrap_or(usize::MAX))
+    let layers = layers(reader)?;
+    let room = fixed_capacity(reader, &layers).saturating_sub(items(&layers));
+    Ok(room.try_into().unwrap_or(usize::MAX))
 }
 
 fn change(writer: &Writer, job: Job, how: Change, keys: &[&[u8]]) -> Result<Vec<bool>> {
-    if !Profile::of(&writer.reader()?, Some(job.family))?.is_fixed() {
+    let is_fixed = || Profile::of(&writer.reader()?, Some(job.family)).map(Profile::is_fixed);
+    if is_fixed()? {
+        // Another front may have made the filter again, without a limit.
+        writer.refresh_if_remote()?;
+    }
+    if !is_fixed()? {
         return Ok(writer.change(how, keys)?);
     }
     let mut answers = Vec::new();

@@ -18,9 +18,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::client::Client;
 use super::frames::{FrameLimits, Frames, Malformed};
-use super::front::{BYTES_A_BYTE, Front};
-use super::pipeline::Pipeline;
-use crate::model::{Peer, Share};
+use super::front::Front;
+use super::pipeline::{Pipeline, SMALL};
+use crate::model::Peer;
 use crate::{log, sys};
 
 /// As in Redis. Further clients are refused.
@@ -30,13 +30,10 @@ const MOST_CONNECTIONS: usize = 10_000;
 const FIRST_BUFFER: usize = 4 << 10;
 const USUAL_BUFFER: usize = 64 << 10;
 
-/// A connection that holds more than this takes it from the shared budget, and must make progress.
-const SMALL: usize = 256 << 10;
-
 /// The replies that may wait for a client that sends a whole pipeline before it reads any.
 const MOST_OUTPUT: usize = 64 << 20;
 
-/// The time that a client has to log in, and to finish a large command or take some of a large reply.
+/// The time that a client has to log in, to send each further part of a large command, and to take half of large replies.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How long a client may go on sending after its last reply.
@@ -90,7 +87,6 @@ struct Connection {
     sent: usize,
     /// Nothing more will come.
     has_ended: bool,
-    memory: Share,
     /// When it must next have made progress, while it holds much memory or has not logged in.
     deadline: Option<Instant>,
 }
@@ -118,7 +114,6 @@ impl Connection {
             filled: 0,
             sent: 0,
             has_ended: false,
-            memory: Share::default(),
             deadline: None,
         }
     }
@@ -137,7 +132,7 @@ impl Connection {
             self.run_commands().await;
             let deadline = self.deadline();
             let step = async {
-                self.make_room().await;
+                self.pipeline.make_room().await;
                 poll_fn(|context| {
                     let client = &mut self.pipeline.client;
                     client.is_leaving = client.is_leaving || stop.as_mut().poll(context).is_ready();
@@ -205,12 +200,6 @@ impl Connection {
         self.pipeline.client.is_leaving = true;
     }
 
-    /// The memory that it holds, once its input is read and answered.
-    fn held(&self) -> usize {
-        let input = (self.input.len() + self.pipeline.queued_bytes()).saturating_sub(USUAL_BUFFER);
-        input.saturating_mul(BYTES_A_BYTE as usize) + self.pipeline.client.output.bytes.len()
-    }
-
     /// Sizes the buffers for the next read, and says by when the client must make progress.
     fn deadline(&mut self) -> Option<Instant> {
         if self.filled == self.input.len() && self.frames.is_empty() {
@@ -219,16 +208,10 @@ impl Connection {
             self.input.truncate(USUAL_BUFFER);
             self.input.shrink_to_fit();
         }
-        match self.held() > SMALL || self.pipeline.client.needs_login() {
+        self.pipeline.input_bytes = self.input.len().saturating_sub(USUAL_BUFFER);
+        match self.pipeline.held() > SMALL || self.pipeline.client.needs_login() {
             true => Some(*self.deadline.get_or_insert_with(|| Instant::now() + TIMEOUT)),
             false => self.deadline.take().and(None),
-        }
-    }
-
-    async fn make_room(&mut self) {
-        match self.held() {
-            ..=SMALL => self.memory = Share::default(),
-            held => self.pipeline.client.front.memory.grow(&mut self.memory, held as u64).await,
         }
     }
 
@@ -249,6 +232,7 @@ impl Connection {
         let mut room = ReadBuf::new(&mut self.input[self.filled..]);
         std::task::ready!(Pin::new(&mut self.stream).poll_read(context, &mut room))?;
         let (len, is_full) = (room.filled().len(), room.remaining() == 0);
+        self.deadline.take_if(|_| (self.filled + len) / SMALL > self.filled / SMALL);
         (self.filled, self.has_ended) = (self.filled + len, len == 0);
         if is_full && self.input.len() < USUAL_BUFFER {
             self.input.resize(2 * self.input.len(), 0);

@@ -4,12 +4,18 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use tokio::sync::Semaphore;
+
 use super::dumps::Dumps;
 use super::gates::Gates;
 use super::loads::Loads;
 use super::merger::Merger;
 use crate::config::Config;
 use crate::model::{Budget, CommandCounts, Service};
+use crate::sys;
+
+/// The filters that are prepared for pipelines at once.
+pub(super) const MOST_PREPARED: usize = 128;
 
 /// Large commands and replies share the memory that this many of the largest would take.
 const LARGEST_AT_ONCE: u64 = 8;
@@ -26,6 +32,8 @@ pub struct Front {
     pub(super) loads: Loads,
     /// A merge reads its filters into memory, so merges take turns.
     pub(super) merging: Mutex<()>,
+    /// Each filter that is being prepared has a few files open.
+    pub(super) preparing: Semaphore,
     pub(super) memory: Budget,
     pub(super) last_client: AtomicU64,
     pub(super) started: Instant,
@@ -42,6 +50,7 @@ impl Front {
             dumps: Dumps::default(),
             loads: Loads::default(),
             merging: Mutex::default(),
+            preparing: Semaphore::new((sys::open_file_limit() / 16).clamp(1, MOST_PREPARED)),
             memory: Budget::new(
                 config.limits.body_bytes.saturating_mul(BYTES_A_BYTE * LARGEST_AT_ONCE),
             ),

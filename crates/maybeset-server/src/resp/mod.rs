@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod connection;
 mod dumps;
+mod fill;
 pub mod frames;
 mod front;
 mod gates;

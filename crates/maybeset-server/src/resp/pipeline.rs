@@ -1,16 +1,19 @@
 //! Running one client's commands in order, and its transactions.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
 use std::time::Instant;
 
 use maybeset::Code;
 use serde_json::json;
-use tokio::task::spawn_blocking;
+use tokio::task::{spawn_blocking, unconstrained};
 
-use super::batches::{Batch, OwnedKeys, ranges};
+use super::batches::{Batch, Failure, OwnedKeys, ranges};
 use super::client::Client;
 use super::commands::Call;
+use super::front::BYTES_A_BYTE;
 use super::key_commands::KeyCommand;
 use super::merger::Part;
 use super::preparing::Prepared;
@@ -19,7 +22,10 @@ use super::reply::{OK, Refusal, Reply, Result, Words, number};
 use super::table::{self, Action, Command, Names};
 use crate::config::Grade;
 use crate::log;
-use crate::model::{Access, Error, Name, blocking};
+use crate::model::{Access, Error, Name, Share, blocking};
+
+/// A connection that holds more than this takes it from the shared memory, and must make progress.
+pub const SMALL: usize = 256 << 10;
 
 /// A filter that is deleted as soon as it is made is made again, up to this often.
 const MOST_CREATIONS: usize = 100;
@@ -30,6 +36,9 @@ pub struct Pipeline {
     prepared: Prepared,
     /// No more commands are run while the replies that wait are this long.
     most_output: usize,
+    /// What the connection holds of the shared memory, and the part that its input needs.
+    memory: Share,
+    pub input_bytes: usize,
 }
 
 #[derive(Default)]
@@ -49,12 +58,33 @@ struct Admitted {
 
 impl Pipeline {
     pub fn new(client: Client, most_output: usize) -> Self {
-        Self { client, transaction: None, prepared: Prepared::default(), most_output }
+        Self {
+            client,
+            transaction: None,
+            prepared: Prepared::default(),
+            most_output,
+            memory: Share::default(),
+            input_bytes: 0,
+        }
     }
 
-    /// About the memory that its open transaction takes.
-    pub fn queued_bytes(&self) -> usize {
+    /// About the size of its open transaction.
+    fn queued_bytes(&self) -> usize {
         self.transaction.as_ref().map_or(0, |queued| queued.words.bytes() + 6 * queued.words.len())
+    }
+
+    /// The memory that the connection holds, once its input is read and answered.
+    pub fn held(&self) -> usize {
+        (self.input_bytes + self.queued_bytes()).saturating_mul(BYTES_A_BYTE as usize)
+            + self.client.output.bytes.len()
+    }
+
+    /// Waits until the shared memory covers that, unless it is small.
+    pub async fn make_room(&mut self) {
+        match self.held() {
+            ..=SMALL => self.memory = Share::default(),
+            held => self.client.front.memory.grow(&mut self.memory, held as u64).await,
+        }
     }
 
     pub fn can_go_on(&self) -> bool {
@@ -70,6 +100,7 @@ impl Pipeline {
                 words if self.transaction.is_some() => self.queue(words).await,
                 _ => self.step(&commands[done..], false).await,
             };
+            self.make_room().await;
         }
         let errors = std::mem::take(&mut self.client.output.errors);
         self.client.front.counts.errors.fetch_add(errors, Relaxed);
@@ -290,18 +321,23 @@ impl Pipeline {
         let (front, words) = (Arc::clone(&self.client.front), transaction.words.borrowed());
         let commands = Vec::from_iter(ranges(&transaction.ends).map(|range| &words[range]));
         let _held = front.gates.hold(names_in(&commands, self.client.database).as_deref()).await;
+        let (start, mut done, mut has_room) = (self.client.output.bytes.len(), 0, true);
         self.client.output.list(commands.len());
-        let mut done = 0;
         while done < commands.len() {
             done += self.step(&commands[done..], true).await;
-            // Every command must run, but nothing bounds their replies.
-            if self.client.output.bytes.len() > 4 * self.most_output {
-                self.client.is_leaving = true;
-                self.client.output.bytes = Vec::new();
+            // Every command must run, and none may wait for memory while others wait for the gates.
+            has_room = has_room && self.client.output.bytes.len() - start <= self.most_output && {
+                let mut context = Context::from_waker(Waker::noop());
+                pin!(unconstrained(self.make_room())).poll(&mut context).is_ready()
+            };
+            if !has_room {
+                self.client.output.bytes.truncate(start);
             }
         }
-        if self.client.is_leaving {
-            self.client.output.bytes.clear();
+        if !has_room {
+            let refusal =
+                Refusal::text("ERR the transaction has run, but there is no room for its replies");
+            self.client.output.refuse("exec", &refusal);
         }
     }
 }
@@ -313,7 +349,7 @@ fn is_missing(Part { outcome, first_command, .. }: &Part, commands: usize) -> bo
         .iter()
         .skip_while(|failure| failure.command < *first_command)
         .take(commands);
-    let is_missed = |failure: &&super::batches::Failure| {
+    let is_missed = |failure: &&Failure| {
         failure.command < first_command + commands
             && failure.done == 0
             && failure.refusal.is(Code::NotFound)

@@ -9,6 +9,7 @@ use std::collections::hash_map::Entry;
 use maybeset::Insert;
 
 use super::client::Client;
+use super::front::MOST_PREPARED;
 use super::recipe::Recipe;
 use super::reply::{Result, Words};
 use super::table::{self, Action, Names};
@@ -16,9 +17,8 @@ use crate::config::Grade;
 use crate::model::{Name, blocking};
 use crate::sys;
 
-/// The commands that are looked at, and the most filters that are prepared for them.
+/// The commands that are looked at.
 const MOST_COMMANDS: usize = 4096;
-const MOST_FILTERS: usize = 128;
 
 #[derive(Default)]
 pub struct Prepared {
@@ -51,7 +51,7 @@ impl Prepared {
         commands: &[Words<'_>],
         holds_gates: bool,
     ) {
-        let (mut needs, most) = (HashMap::new(), MOST_FILTERS.min(sys::open_file_limit() / 16));
+        let (mut needs, most) = (HashMap::new(), MOST_PREPARED.min(sys::open_file_limit() / 16));
         self.commands = 0;
         for words in commands.iter().take(MOST_COMMANDS) {
             if needs.len() >= most || note(client, words, &mut needs).is_none() {
@@ -70,6 +70,7 @@ impl Prepared {
             let front = front.clone();
             tokio::spawn(async move {
                 let _gate = if holds_gates { None } else { Some(front.gates.share(&name).await) };
+                let _turn = front.preparing.acquire().await;
                 let (service, own_name) = (front.service.clone(), name.clone());
                 let made = blocking(move || {
                     let made = recipe.map(|(recipe, is_reserve)| {

@@ -34,6 +34,11 @@ const FURTHER: [&str; 12] = [
     "shards",
 ];
 
+/// Whether a word starts as one of those does.
+pub fn resembles_further(word: &[u8]) -> bool {
+    word.get(..4).is_some_and(|start| FURTHER.iter().any(|name| is(start, &name[..4])))
+}
+
 /// The commands that start with `BF.`, or those that start with `CF.`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
@@ -106,7 +111,7 @@ impl Profile {
 
     /// Whether it was reserved as `NONSCALING`.
     pub fn is_fixed(self) -> bool {
-        self.kind == Kind::Bloom && self.tuning.expansion == 0
+        matches!(self.kind, Kind::Bloom | Kind::Scalable) && self.tuning.expansion == 0
     }
 }
 

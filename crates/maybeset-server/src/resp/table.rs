@@ -186,6 +186,8 @@ pub static COMMANDS: &[Command] = &[
     local("client", -2, connecting::client),
     // Nothing can be watched, but some pools send this as they take a connection back.
     local("unwatch", 1, |_, _| Ok(Reply::Status("OK"))),
+    // The command-line client sends this before it looks for large keys.
+    local("readonly", 1, |_, _| Ok(Reply::Status("OK"))),
     local("command", -1, describe_commands),
     local("config", -2, about::config),
     local("module", -2, about::module),

@@ -62,6 +62,11 @@ impl KnownNodes {
         Self { addresses, has_served, spare: self.spare.clone(), ..Self::default() }
     }
 
+    /// Whether the filter is one of a database.
+    pub(crate) fn is_served(&self) -> bool {
+        self.spare.is_some()
+    }
+
     pub(crate) fn with_spare_connections() -> Self {
         Self { spare: Some(Arc::default()), ..Self::default() }
     }

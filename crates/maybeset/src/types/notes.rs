@@ -30,6 +30,11 @@ impl Notes {
         (self.expiry > 0).then(|| UNIX_EPOCH + Duration::from_millis(self.expiry))
     }
 
+    /// Whether that time has come.
+    pub fn has_expired(self) -> bool {
+        self.expires().is_some_and(|time| time <= crate::sys::now())
+    }
+
     /// These notes with another expiry.
     #[must_use]
     pub fn expiring(self, time: Option<SystemTime>) -> Self {

@@ -216,6 +216,21 @@ fn a_fill_counter_that_power_loss_left_behind_is_recounted() {
 }
 
 #[test]
+fn changes_after_each_restore_of_one_backup_get_different_versions() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, backup) = (folder.path().join("f.mbs"), Bloom::new(100, 1e-6).unwrap());
+    backup.save(&path).unwrap();
+    let file = FilterFile::open(&path).unwrap();
+    let [first, second] = ["x", "y"].map(|key| {
+        backup.force_save(&path).unwrap();
+        file.insert(key).unwrap();
+        version(&file)
+    });
+    assert_ne!(first, second);
+    assert!(!file.clear_if_unchanged(first).unwrap() && file.clear_if_unchanged(second).unwrap());
+}
+
+#[test]
 fn the_version_changes_with_every_change_of_contents() {
     for case in Case::each_writable() {
         let filter = FilterFile::hold(case.filter(100, EXACT));

@@ -90,7 +90,15 @@ fn the_page_shows_fill_and_rate_and_tries_a_key() {
     let browser = Browser::start(&sandbox);
     browser.ask("url", json!({"url": server.url()}));
     let row = browser.line_with("50% of 1,000");
-    assert!(row.starts_with("f\tok\t") && row.ends_with("1.0e-9\tnone"), "{row}");
+    assert!(
+        row.starts_with("f\tok\tbloom\texact\t") && row.ends_with("1.0e-9\tnone\t0\t500"),
+        "{row}"
+    );
+    server.put("/filters/recent", r#"{"window": 3600, "match": "text"}"#).is(201);
+    server.post("/filters/recent/add", "a\nA\n").is(200);
+    browser.ask("url", json!({"url": server.url()}));
+    assert!(browser.line_with("of 1 h").contains("\ttext\t"));
+    browser.line_with("50% duplicates");
     assert!(browser.line_with("overfull").contains("%\t1%\t"));
     browser.line_with("torn.mbs: not a maybeset filter");
     browser.enter("#key", "<b>a&b +é");

@@ -74,14 +74,21 @@ pub async fn commit(call: Call) -> Reply {
     }
     let (format, limits) = (Format::of(call.request.headers())?, call.front.service.limits);
     let (service, name, received, _memory) = call.read_body().await?;
+    let without_keys = Error::new(
+        Code::Unsupported,
+        "in front of Valkey or Redis, a commit takes the claim's new keys as its body",
+    );
     if received.is_empty() {
-        let message =
-            "in front of Valkey or Redis, a commit takes the claim's new keys as its body";
-        return Err(Error::new(Code::Unsupported, message).into());
+        return Err(without_keys.into());
     }
     let was_held = service.write(&name, move |writer| {
         let bytes = decode(format, &received)?;
-        writer.commit_with_keys(id, &Batch::parse(format, &bytes, limits.batch_keys, None)?.keys)
+        let batch = Batch::parse(format, &bytes, limits.batch_keys, None)?;
+        if batch.keys.is_empty() {
+            Err(without_keys)
+        } else {
+            writer.commit_with_keys(id, &batch.keys)
+        }
     });
     Ok(response::flags(&[was_held.await?]))
 }

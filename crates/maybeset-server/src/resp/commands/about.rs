@@ -45,6 +45,7 @@ pub fn config(_: &mut Client, words: Words) -> Result<Reply> {
         words[2..]
             .iter()
             .take(100)
+            .filter(|pattern| pattern.len() <= 100)
             .any(|pattern| glob::matches(&pattern.to_ascii_lowercase(), name.as_bytes()))
     };
     let wanted = settings.into_iter().filter(|(name, _)| is_wanted(name));
@@ -81,7 +82,8 @@ pub fn info(call: &Call) -> Result<Reply> {
         (
             "Memory",
             format!(
-                "maxmemory:{}\r\nmaxmemory_policy:noeviction\r\n",
+                "used_memory:{}\r\nmaxmemory:{}\r\nmaxmemory_policy:noeviction\r\n",
+                front.service.open_bytes(),
                 front.service.limits.total_bytes
             ),
         ),

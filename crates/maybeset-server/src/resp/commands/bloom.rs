@@ -1,11 +1,14 @@
 //! The options and the reports of the `BF` commands.
 
-use maybeset::integration::{AsBackend, LayerFill};
-use maybeset::{Kind, Query, WhenFull};
+use maybeset::integration::LayerFill;
+use maybeset::{Kind, WhenFull};
 
 use super::Call;
 use crate::model::Reader;
-use crate::resp::recipe::{Family, MOST_CAPACITY, MOST_EXPANSION, Profile, Recipe};
+use crate::resp::fill::{fixed_capacity, items, layers};
+use crate::resp::recipe::{
+    Family, MOST_CAPACITY, MOST_EXPANSION, Profile, Recipe, resembles_further,
+};
 use crate::resp::reply::{NOT_FOUND, Refusal, Reply, Result, Words, is, number, quoted};
 
 const FAMILY: Option<Family> = Some(Family::Bloom);
@@ -49,10 +52,14 @@ pub fn reserve(words: Words) -> Result<Recipe> {
                 is_fixed = true;
                 1
             }
-            // RedisBloom passes over any word. One with a value is more likely a misspelt option of ours.
+            // RedisBloom passes over any word. Only one that cannot be a misspelt option of ours is safe to.
             0 => match stray.replace(word) {
-                Some(first) => return Err(format!("ERR unknown option {}", quoted(first)).into()),
-                None => 1,
+                None if word.iter().all(u8::is_ascii_alphabetic) && !resembles_further(word) => 1,
+                first => {
+                    return Err(
+                        format!("ERR unknown option {}", quoted(first.unwrap_or(word))).into()
+                    );
+                }
             },
             len => len,
         };
@@ -99,21 +106,6 @@ pub fn insert_options(words: Words) -> Result<(Option<Recipe>, usize)> {
     }
 }
 
-/// Its layers. Where their counters are not of whole keys that stay, one layer stands for all, with an estimate.
-pub(super) fn layers(reader: &Reader) -> Result<Vec<LayerFill>> {
-    let info = reader.source.info()?;
-    let layers = reader.source.backend().layer_fills()?;
-    if matches!(info.kind, Kind::Window | Kind::Counting) || info.match_rule.has_features() {
-        let fill = reader.source.quick_estimate()?.keys.round() as u64;
-        return Ok(vec![LayerFill { bytes: info.bytes, capacity: info.capacity.max(fill), fill }]);
-    }
-    Ok(layers)
-}
-
-pub(super) fn items(layers: &[LayerFill]) -> u64 {
-    layers.iter().map(|layer| layer.fill).sum()
-}
-
 pub fn card(call: &Call) -> Result<Reply> {
     Ok(Reply::count(call.read(FAMILY, |reader, _| Ok(items(&layers(reader)?)))?.unwrap_or(0)))
 }
@@ -123,7 +115,10 @@ fn values(reader: &Reader, profile: Profile) -> Result<[Reply; 5]> {
     let grows = info.kind.grows()
         || info.kind == Kind::Bloom && info.when_full.is_none_or(|choice| choice == WhenFull::Grow);
     Ok([
-        Reply::count(layers.iter().map(|layer| layer.capacity).sum::<u64>()),
+        Reply::count(match profile.is_fixed() {
+            true => fixed_capacity(reader, &layers),
+            false => layers.iter().map(|layer| layer.capacity).sum(),
+        }),
         Reply::count(layers.iter().map(|layer| layer.bytes).sum::<u64>()),
         Reply::count(layers.len()),
         Reply::count(items(&layers)),

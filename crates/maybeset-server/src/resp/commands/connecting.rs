@@ -110,6 +110,8 @@ pub fn client(client: &mut Client, words: Words) -> Result<Reply> {
             OK
         }
         [what, _, _] if is(what, "setinfo") => OK,
+        // Many clients ask for these as they connect. There are never any to send.
+        [what, ..] if is(what, "maint_notifications") => OK,
         _ => return Err(unknown_subcommand(words)),
     })
 }

@@ -2,9 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Call, bloom};
-use crate::resp::recipe::{Family, MOST_CAPACITY, MOST_EXPANSION, Recipe};
-use crate::resp::reply::{NOT_FOUND, OK, Refusal, Reply, Result, Words, is, number};
+use maybeset::MatchRule;
+
+use super::Call;
+use crate::resp::fill::{items, layers};
+use crate::resp::recipe::{Family, MOST_CAPACITY, MOST_EXPANSION, Recipe, resembles_further};
+use crate::resp::reply::{NOT_FOUND, OK, Refusal, Reply, Result, Words, is, number, quoted};
 
 const FAMILY: Option<Family> = Some(Family::Cuckoo);
 
@@ -50,9 +53,16 @@ pub fn reserve(words: Words) -> Result<Recipe> {
             recipe.tuning.expansion = if factor == 0 { 0 } else { factor.next_power_of_two() };
         } else if is(name, "error") {
             recipe.options.rate = Some(number(value).ok_or(Refusal::text("Couldn't parse ERROR"))?);
-        } else if recipe.take_further(pair)? == 1 {
-            return Err(Refusal::Arity);
+        } else if is(name, "match") || is(name, "seed") {
+            recipe.take_further(pair)?;
+        } else if resembles_further(name) {
+            return Err(format!("ERR a cuckoo filter has no option {}", quoted(name)).into());
         }
+    }
+    if recipe.options.match_rule.is_some_and(MatchRule::has_features) {
+        return Err(Refusal::text(
+            "ERR nothing can be removed under that match rule; use BF.RESERVE",
+        ));
     }
     set_capacity(&mut recipe, capacity, "2 * BUCKETSIZE")?;
     Ok(recipe)
@@ -99,12 +109,12 @@ fn values(call: &Call) -> Result<[u64; 8]> {
     let values = call.read(FAMILY, |reader, profile| {
         let (info, traffic, tuning) =
             (&reader.metadata.state.info, &reader.filter.traffic, profile.tuning);
-        let (layers, bucket_size) = (bloom::layers(reader)?, u64::from(tuning.bucket_size.max(1)));
+        let (layers, bucket_size) = (layers(reader)?, u64::from(tuning.bucket_size.max(1)));
         Ok([
             info.bytes,
             (info.capacity / bucket_size).next_power_of_two(),
             layers.len() as u64,
-            bloom::items(&layers),
+            items(&layers),
             traffic.removed.load(Relaxed).saturating_sub(traffic.not_removed.load(Relaxed)),
             bucket_size,
             tuning.expansion.into(),

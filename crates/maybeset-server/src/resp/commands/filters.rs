@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 
 use maybeset::integration::{Backend, Replace};
-use maybeset::{Code, Filter, Handle, Merge};
+use maybeset::{Code, Filter, Handle, Merge, Query};
 
 use super::Call;
 use crate::model::{Name, Reader};
@@ -76,8 +76,14 @@ pub fn merge(call: &Call, family: Family) -> Result<Reply> {
     let Some(first) = sources.next() else {
         return call.read(Some(family), |_, _| Ok(OK))?.ok_or(NOT_FOUND);
     };
-    let merged =
-        load(first).map_err(|refusal| explained(first, refusal))?.keeping_its_rate(None)?;
+    // Even one source goes into an empty filter, so that one which cannot be merged is refused at once.
+    let start = |source: Filter| {
+        let merged = Backend::empty_copy(&source)?.keeping_its_rate(source.info()?.when_full)?;
+        merged.union_with(&source)?;
+        merged.set_notes(source.notes()?.expiring(None))?;
+        Ok(merged)
+    };
+    let merged = load(first).and_then(start).map_err(|refusal| explained(first, refusal))?;
     for name in sources {
         let joined = load(name).and_then(|filter| Ok(merged.union_with(&filter)?));
         joined.map_err(|refusal| explained(name, refusal))?;
@@ -87,7 +93,6 @@ pub fn merge(call: &Call, family: Family) -> Result<Reply> {
             .write_here(target, |writer| writer.merge(&merged))
             .map_err(|error| explained(first, error.into()))?;
     } else {
-        merged.set_notes(merged.notes()?.expiring(None))?;
         service.catalog.put(target, &Handle::new(merged), Replace::Nothing)?;
     }
     Ok(OK)

@@ -151,10 +151,11 @@ impl FilterFile {
     /// Forgets every key if the filter is still at this [version](crate::Info::version), and answers
     /// whether it was.
     pub fn clear_if_unchanged(&self, version: u64) -> Result<bool> {
-        self.write(|filter| {
+        self.take_turn(|mapped| {
             // The turn has given it a provisional version already.
+            let filter = &mapped.filter;
             let provisional = filter.store().header().get(HeaderWord::Version);
-            if provisional != checksum([version, self.nonce]) {
+            if provisional != checksum([version, self.nonce_for(mapped)]) {
                 return Ok((false, false));
             }
             filter.clear().map(|()| (true, true))
@@ -309,6 +310,11 @@ impl FilterFile {
         result
     }
 
+    /// A backup may be restored twice under one handle, and the changes after each must get different versions.
+    fn nonce_for(&self, mapped: &Mapped) -> u64 {
+        self.nonce.wrapping_add(mapped.number)
+    }
+
     /// Runs a turn whose lock is held.
     fn turn_on<T>(
         &self,
@@ -322,7 +328,7 @@ impl FilterFile {
         // The version moves first, and back if nothing changed, so that a kill cannot leave new
         // contents under the old version.
         let version = store.header().get(HeaderWord::Version);
-        store.header().set(HeaderWord::Version, checksum([version, self.nonce]));
+        store.header().set(HeaderWord::Version, checksum([version, self.nonce_for(mapped)]));
         mapped.mark_if_overwritten();
         let lengths = store.header().lengths();
         let result = change(mapped);
@@ -330,7 +336,7 @@ impl FilterFile {
         let changed =
             result.as_ref().map_or_else(|error| !error.is_refusal(), |&(_, changed)| changed)
                 || store.header().lengths() != lengths;
-        let version = if changed { checksum([version, !self.nonce]) } else { version };
+        let version = if changed { checksum([version, !self.nonce_for(mapped)]) } else { version };
         store.header().set(HeaderWord::Version, version);
         result.map(|(result, _)| result)
     }

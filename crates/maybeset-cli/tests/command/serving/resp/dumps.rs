@@ -78,14 +78,14 @@ fn a_cuckoo_dump_loads_again_unless_it_is_damaged_or_redisblooms() {
     );
 }
 
-/// RedisBloom's dump after `BF.RESERVE bf 0.1 10` and `BF.ADD bf item1`.
-fn redisbloom_dump() -> [Chunk; 2] {
+/// RedisBloom's dump after `BF.RESERVE bf 0.1 10` and `BF.ADD bf item1`. Its options are 5, or 13 if it is fixed.
+fn redisbloom_dump(options: u32) -> [Chunk; 2] {
     let words =
         |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
     let bits_a_key = -(0.05f64.ln()) / 0.480453013918201;
     let header = [
         words(&[1]),
-        [1u32, 5, 2].iter().flat_map(|word| word.to_le_bytes()).collect(),
+        [1, options, 2].iter().flat_map(|word| word.to_le_bytes()).collect(),
         words(&[8, 64, 1, 0.05f64.to_bits(), bits_a_key.to_bits()]),
         5u32.to_le_bytes().into(),
         words(&[10]),
@@ -99,7 +99,7 @@ fn redisbloom_dump() -> [Chunk; 2] {
 fn a_redisbloom_dump_keeps_its_keys_and_takes_new_ones() {
     let sandbox = Sandbox::new();
     let (server, mut client) = start(&sandbox, "");
-    let [header, bits] = redisbloom_dump();
+    let [header, bits] = redisbloom_dump(5);
     assert_eq!(
         load(&mut client, "BF.LOADCHUNK", "bf", &("1".into(), header.1[..50].into())),
         "-ERR received bad data"
@@ -118,4 +118,20 @@ fn a_redisbloom_dump_keeps_its_keys_and_takes_new_ones() {
     let chunks = dump(&mut client, "BF.SCANDUMP bf", "ECHO");
     assert!(chunks.iter().all(|chunk| load(&mut client, "BF.LOADCHUNK", "again", chunk) == "+OK"));
     client.expect("BF.MEXISTS again item1 item2 item3 => [:1 :1 :0]");
+}
+
+#[test]
+fn a_fixed_filter_from_redisbloom_stays_fixed() {
+    let sandbox = Sandbox::new();
+    let (_server, mut client) = start(&sandbox, "");
+    assert!(
+        redisbloom_dump(13)
+            .iter()
+            .all(|chunk| load(&mut client, "BF.LOADCHUNK", "bf", chunk) == "+OK")
+    );
+    client.expect(&format!(
+        "BF.MADD bf {} => [... -ERR non scaling filter is full]
+         BF.INFO bf => [+Capacity :10 ... +Number of items inserted :10 +Expansion rate $-1]",
+        super::client::keys(0..30)
+    ));
 }

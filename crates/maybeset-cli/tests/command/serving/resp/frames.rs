@@ -54,3 +54,21 @@ fn a_client_may_send_a_whole_pipeline_before_it_reads() {
     server.stop();
     assert!(sandbox.is_flushed("d/f.mbs"));
 }
+
+#[test]
+fn a_transaction_whose_replies_are_too_large_says_that_it_has_run() {
+    let sandbox = Sandbox::new();
+    let (_server, mut client) = start(&sandbox, "");
+    client.expect("BF.RESERVE big 0.001 3000000 => +OK");
+    let cursor = client.call("BF.SCANDUMP big 1");
+    let first = cursor[2..].split(' ').next().unwrap().parse::<u64>().unwrap() - 1;
+    let chunks = vec![format!("BF.SCANDUMP big {first}"); 20];
+    let commands = [
+        vec!["MULTI".into()],
+        chunks,
+        ["BF.ADD f a", "EXEC", "BF.EXISTS f a"].map(Into::into).into(),
+    ];
+    let replies = client.pipeline(&commands.concat());
+    assert!(replies[22].starts_with("-ERR the transaction has run"), "{:.100}", replies[22]);
+    assert_eq!(replies[23], ":1");
+}

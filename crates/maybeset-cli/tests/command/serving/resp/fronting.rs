@@ -47,6 +47,22 @@ fn fronts_keep_no_state_and_share_the_filters_with_direct_clients() {
 }
 
 #[test]
+fn a_front_never_adds_to_a_filter_that_another_has_let_expire() {
+    let (sandbox, valkey) = (Sandbox::new(), servers::Server::start(""));
+    let [first, second] = fronts(&sandbox, &valkey);
+    let [mut a, mut b] = [&first, &second].map(Client::of);
+    b.expect("BF.RESERVE f 0.001 2 NONSCALING => +OK \n BF.ADD f old => :1");
+    a.expect("DEL f => :1 \n BF.RESERVE f 0.001 2 => +OK");
+    b.expect("BF.MADD f old x y => [:1 :1 :1]");
+    a.expect("PEXPIRE f 100 => :1");
+    first.signal(rustix::process::Signal::KILL);
+    wait_until("the expiry", || b.call("BF.EXISTS f old") == ":0");
+    b.expect(
+        "PERSIST f => :0 \n BF.ADD f new => :1 \n TTL f => :-1 \n BF.MEXISTS f old new => [:0 :1]",
+    );
+}
+
+#[test]
 fn a_front_does_not_connect_again_for_each_filter() {
     let (sandbox, valkey) = (Sandbox::new(), servers::Server::start(""));
     let front = Server::start(&sandbox, &format!("{} {RESP}", valkey.locator("")));

@@ -143,6 +143,37 @@ fn a_reader_sees_the_old_filter_or_the_new_one_through_a_rename() {
 }
 
 #[test]
+fn a_filter_that_is_renamed_over_an_expiring_one_stays() {
+    let sandbox = Sandbox::new();
+    let (server, mut client) = start(&sandbox, "");
+    let is_done = AtomicBool::new(false);
+    let replies = std::thread::scope(|scope| {
+        for mut lister in [(); 3].map(|()| Client::of(&server)) {
+            let is_done = &is_done;
+            scope.spawn(
+                move || while !is_done.load(Relaxed) && !lister.call("DBSIZE").is_empty() {},
+            );
+        }
+        let round = |round: usize| {
+            let expire = format!("PEXPIRE t {}", 1 + round % 4);
+            client
+                .pipeline(&[
+                    "BF.ADD t old",
+                    "BF.ADD s new",
+                    &expire,
+                    "RENAME s t",
+                    "BF.EXISTS t new",
+                ])
+                .split_off(3)
+        };
+        let replies = Vec::from_iter((0..60).map(round));
+        is_done.store(true, Relaxed);
+        replies
+    });
+    assert_eq!(replies, [["+OK", ":1"]; 60]);
+}
+
+#[test]
 fn more_filters_work_than_the_process_may_have_files_open() {
     let sandbox = Sandbox::new();
     let script = "ulimit -n 256; exec maybeset serve d --listen 127.0.0.1:0 --resp 127.0.0.1:0";

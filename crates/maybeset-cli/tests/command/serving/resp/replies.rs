@@ -150,6 +150,10 @@ fn further_options_give_a_window_or_a_match_rule() {
          BF.CARD recent => :1
          MAYBESET.INFO recent => '{...\"kind\":\"window\"...\"window\":3600...}'
          BF.RESERVE typo 0.01 100 WINDOWS 60 => -ERR unknown option 'WINDOWS'
+         BF.RESERVE typo 0.01 100 WINDOW=1h => -ERR unknown option 'WINDOW=1h'
+         CF.RESERVE typo 100 WINDOW 60 => -ERR a cuckoo filter has no option 'WINDOW'
+         CF.RESERVE typo 100 MATCH near => -ERR nothing can be removed...
+         BF.MERGE typo recent => -ERR cannot merge 'recent': ...
          BF.RESERVE typo 0.01 100 WINDOW => -ERR no value for WINDOW
          BF.RESERVE typo 0.01 100 WINDOW soon => -ERR bad value 'soon' for WINDOW
          BF.RESERVE typo 0.01 100 MATCH what => -ERR invalid match rule...

@@ -154,6 +154,37 @@ fn an_edge_copy_answers_and_refuses_changes() {
 }
 
 #[test]
+fn an_edge_copy_leaves_an_expiry_to_its_origin() {
+    let sandbox = Sandbox::new();
+    let (origin, mut writer) = start(&sandbox, "");
+    writer.expect("BF.ADD f a => :1 \n EXPIRE f 3600 => :1");
+    let follow = format!("e {RESP} --follow {} --sync-every 1d --max-age 2d", origin.url());
+    let edge = Server::start(&sandbox, &follow);
+    wait_until("a sync", || sandbox.text("e/.edge.json").contains("version"));
+    edge.stop();
+    origin.stop();
+    // Two hours later it cannot know whether the origin has given the filter more time.
+    let edge = Server::with_variables(
+        &sandbox,
+        &follow,
+        &[("LD_PRELOAD", &faketime()), ("FAKETIME", "+2h"), ("DONT_FAKE_MONOTONIC", "1")],
+    );
+    Client::of(&edge).expect("BF.EXISTS f a => :1 \n TTL f => :0");
+}
+
+fn faketime() -> String {
+    let found = std::process::Command::new("sh")
+        .args(["-c", "find /usr/lib* -maxdepth 3 -name libfaketime.so.1"])
+        .output();
+    String::from_utf8(found.unwrap().stdout)
+        .unwrap()
+        .lines()
+        .next()
+        .expect("libfaketime is installed")
+        .into()
+}
+
+#[test]
 fn metrics_count_hits_duplicates_and_commands() {
     let sandbox = Sandbox::new();
     let (server, mut client) = start(&sandbox, "");
