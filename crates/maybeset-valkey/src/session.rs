@@ -166,17 +166,18 @@ impl Session {
         if !self.unchecked {
             return Ok(self.nodes.exchange(&requests)?);
         }
+        type Text = Option<String>;
         let known = self.version.as_ref().map_or("", |version| &version.id);
         let fields =
             Request::read("HMGET", &self.meta).arg(CURRENT).arg(LENGTHS).arg(SERVERS).arg(REBUILD);
         requests.push(fields.arg(format!("{NOTES}{known}")));
         let mut replies = self.nodes.exchange(&requests)?;
         let (id, lengths, history, rebuild, notes): (
-            Option<String>,
+            Text,
             Option<u64>,
-            Option<String>,
+            Text,
             Option<Vec<u8>>,
-            Option<String>,
+            Text,
         ) = self.nodes.read(replies.pop().unwrap_or_default())?;
         self.unchecked = false;
         let has_expired = self.honours_expiry && read_notes(notes).has_expired();

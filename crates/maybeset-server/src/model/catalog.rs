@@ -104,7 +104,14 @@ impl Catalog {
             expiries.into_iter().for_each(|(name, time)| self.expiries.learn(name, time));
             let _ = self.has_read_expiries.set(());
         }
-        let if_expired = |name: &Name| match self.open(name) {
+        let open = |name: &Name| {
+            // One on Valkey cannot be read once it has expired, so it may be open with older notes.
+            if self.folder.is_none() {
+                self.storage.delete_if_expired(name)?;
+            }
+            self.open(name)
+        };
+        let if_expired = |name: &Name| match open(name) {
             Err(error) if error.code == Code::NotFound => Some(name.clone()),
             opened => {
                 self.expiries.set(name, opened.ok().and_then(|filter| filter.notes().expires()));
