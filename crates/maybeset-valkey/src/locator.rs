@@ -89,8 +89,8 @@ pub fn without_password(locator: &str) -> String {
     format!("{scheme}{who}{rest}{}", option.map_or("", |_| "***"))
 }
 
-/// The database and the filter's name in a path. The error says what was expected.
-fn database_and_name(path: &str) -> Result<(u16, &str), &'static str> {
+/// The database and the filter's name in the path of a locator. The error says what was expected.
+fn database_and_name<'a>(path: &'a str, locator: &str) -> Result<(u16, &'a str), &'static str> {
     let path = path.trim_start_matches('/');
     let (database, name) = path.split_once('/').unwrap_or(("0", path));
     let database = database.parse().map_err(|_| FORM)?;
@@ -98,7 +98,8 @@ fn database_and_name(path: &str) -> Result<(u16, &str), &'static str> {
         return Err(FORM);
     }
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-%+".contains(&byte);
-    if name.len() > 128 || !name.bytes().all(allowed) {
+    // A URL's parser escapes some of the other bytes, and then the name is not the one that was typed.
+    if name.len() > 128 || !name.bytes().all(allowed) || !locator.contains(name) {
         return Err("a name of up to 128 letters, digits, dots, hyphens and underscores");
     }
     Ok((database, name))
@@ -107,7 +108,7 @@ fn database_and_name(path: &str) -> Result<(u16, &str), &'static str> {
 impl Locator {
     pub(crate) fn parse(locator: &str) -> Result<Self> {
         Self::parse_with(locator, |path| {
-            database_and_name(path).map(|(database, name)| (database, name.into()))
+            database_and_name(path, locator).map(|(database, name)| (database, name.into()))
         })
     }
 
