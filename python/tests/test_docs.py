@@ -3,7 +3,9 @@ import inspect
 import os
 import re
 import shutil
+import socket
 import subprocess
+import tarfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,6 +16,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "python.md"
 GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
+# It installs a service as root, so only its backups are run.
+DEPLOYING = ROOT / "docs" / "guides" / "deploying.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 DEFAULT_SERVER = "http://127.0.0.1:8080"
@@ -27,7 +31,7 @@ def code_and_output(page):
         yield language, source, blocks.pop(0)[1] if blocks and blocks[0][0] == "text" else ""
 
 
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+@pytest.mark.parametrize("guide", sorted({*GUIDES} - {DEPLOYING}), ids=lambda guide: guide.stem)
 def test_a_guide_prints_what_it_shows(guide, script, serve, capfd, monkeypatch):
     """Runs a guide's blocks in order in one folder, with one namespace for its Python."""
     monkeypatch.setenv("PATH", str(script.parent), prepend=os.pathsep)
@@ -46,6 +50,23 @@ def test_a_guide_prints_what_it_shows(guide, script, serve, capfd, monkeypatch):
             assert language == "sh"
             subprocess.run(["bash", "-euo", "pipefail", "-c", source], check=True, timeout=60)
         assert capfd.readouterr() == (shown, ""), source
+
+
+def test_the_backups_of_a_running_server_hold_its_keys(script, serve, monkeypatch):
+    monkeypatch.setenv("PATH", str(script.parent), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    url = serve().url
+    maybeset.open(f"{url}/seen", create=True).add("a")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    for mark in ("seen-backup.mbs", "--follow"):
+        (source,) = [source for _, source, _ in code_and_output(DEPLOYING) if mark in source]
+        source = source.replace(DEFAULT_SERVER, url).replace(":8089", f":{port}")
+        subprocess.run(["bash", "-euo", "pipefail", "-c", source], check=True, timeout=60)
+    with tarfile.open("backup.tar") as backup:
+        Path("restored.mbs").write_bytes(backup.extractfile("./seen.mbs").read())
+    for place in ("seen-backup.mbs", "restored.mbs", f"{url}/seen"):
+        assert list(maybeset.open(place).contains_many(["a", "b"])) == [True, False]
 
 
 def test_the_readme_links_to_every_guide():

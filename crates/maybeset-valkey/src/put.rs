@@ -95,8 +95,8 @@ impl Session {
         let mut shards = by_shard(version, digests);
         let is_for_all = match action {
             Action::Claim { renews_all, .. } => renews_all,
-            // Without keys it cannot tell which shards have a part of the claim.
-            Action::Commit(_) => digests.is_empty(),
+            // Texts end their claim with no digests, and any shard may have a part of it.
+            Action::Commit(_) => digests.is_empty() && version.spec.hasher().has_features(),
             _ => false,
         };
         if is_for_all {

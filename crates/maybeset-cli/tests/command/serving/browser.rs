@@ -97,7 +97,8 @@ fn the_page_shows_fill_and_rate_and_tries_a_key() {
     server.put("/filters/recent", r#"{"window": 3600, "match": "text"}"#).is(201);
     server.post("/filters/recent/add", "a\nA\n").is(200);
     browser.ask("url", json!({"url": server.url()}));
-    assert!(browser.line_with("of 1 h").contains("\ttext\t"));
+    browser.line_with("of 1 h");
+    browser.line_with("\ttext\t");
     browser.line_with("50% duplicates");
     assert!(browser.line_with("overfull").contains("%\t1%\t"));
     browser.line_with("torn.mbs: not a maybeset filter");
