@@ -75,13 +75,11 @@ fn count(input: &[u8], at: usize, what: &'static str) -> Result<Option<(usize, u
 impl Frames {
     /// Reads on in `input`, which starts as it did at the last call. The commands before a fault can still be run.
     pub fn read(&mut self, input: &mut [u8], limits: FrameLimits) -> Result<(), Malformed> {
+        self.fault.map_or(Ok(()), Err)?;
         while self.at < input.len() && self.commands.len() < MOST_COMMANDS {
             let is_whole = match (self.lacking, input[self.at]) {
                 (0, b'*') => self.read_count(input, limits)? && self.read_words(input, limits)?,
-                (0, _) => self
-                    .fault
-                    .map_or_else(|| self.read_line(input, limits), Err)
-                    .inspect_err(|&fault| self.fault = Some(fault))?,
+                (0, _) => self.read_line(input, limits)?,
                 _ => self.read_words(input, limits)?,
             };
             if !is_whole {
@@ -156,7 +154,8 @@ impl Frames {
             return Err(Malformed::HttpRequest);
         }
         let end = self.at + line.len();
-        split(&mut input[..end], self.at, &mut self.words)?;
+        split(&mut input[..end], self.at, &mut self.words)
+            .inspect_err(|&fault| self.fault = Some(fault))?;
         self.at = end + 1;
         Ok(true)
     }
@@ -285,6 +284,14 @@ mod tests {
             let (found, fault) = read(stream, step);
             assert_eq!(found, ["a|\r\n*1", "", "PING|x", "", "b|cA\n d|e'|", ""], "{step}");
             assert_eq!(fault, None);
+        }
+    }
+
+    #[test]
+    fn a_refused_line_is_not_read_again_once_it_is_unescaped() {
+        let (mut frames, mut input) = (Frames::default(), *b"\"*1\\r\\n$4\\r\\nPING\\r\\n\"x\n");
+        for _ in 0..2 {
+            assert!(frames.read(&mut input, LIMITS).is_err() && frames.is_empty());
         }
     }
 
