@@ -137,7 +137,7 @@ fn a_rebuild_ends_when_it_could_miss_an_add(nodes: &Nodes) {
 const ADD_TO: &str = "MAYBESET_TEST_ADD_TO";
 
 /// Not a test, but the process that the next one starts. It adds keys from a first one until its input
-/// ends, and prints where each batch ended once that was acknowledged.
+/// ends, and prints where each batch ended once that was acknowledged, and when it began.
 #[test]
 #[ignore = "another test runs it"]
 fn adder() {
@@ -146,10 +146,15 @@ fn adder() {
     let (filter, mut next) = (ValkeyFilter::at(locator).unwrap(), first.parse().unwrap());
     let input = std::thread::spawn(|| std::io::stdin().read_to_end(&mut Vec::new()));
     while !input.is_finished() {
+        let began = micros();
         filter.insert_many(&ints(next..next + 5)).unwrap();
         next += 5;
-        eprintln!("{next}");
+        eprintln!("{next} {began}");
     }
+}
+
+fn micros() -> u128 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_micros()
 }
 
 fn other_processes_add_throughout_rebuilds(nodes: &Nodes) {
@@ -166,30 +171,34 @@ fn other_processes_add_throughout_rebuilds(nodes: &Nodes) {
             .spawn()
             .unwrap();
         let (sender, ends) = std::sync::mpsc::channel();
-        let lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
         std::thread::spawn(move || {
-            lines.map(|line| line.parse::<u64>().expect(&line)).try_for_each(|end| sender.send(end))
+            lines.try_for_each(|line| {
+                let (end, began) = line.split_once(' ').expect(&line);
+                sender.send((end.parse::<u64>().expect(&line), began.parse::<u128>().expect(&line)))
+            })
         });
         (child, ends, first..first)
     });
     for id in 0..4 {
         let new = start(&filter, id, &options, &[]);
+        let started = micros();
         for (_, ends, added) in &mut adders {
-            // The scan has every batch that began before the rebuild: those printed, and at most two more.
-            _ = ends.try_iter().last();
-            new.insert_many(&ints(added.start..ends.iter().nth(1).unwrap())).unwrap();
-            added.end = ends.iter().nth(2).unwrap();
+            // The scan has every batch that began before the rebuild, however late its line is read.
+            let (end, _) = ends.iter().find(|&(_, began)| began > started).unwrap();
+            new.insert_many(&ints(added.start..end - 5)).unwrap();
+            added.end = ends.iter().nth(2).unwrap().0;
         }
         assert!(filter.finish_rebuild(Holder(id), &new).unwrap());
         for (_, ends, added) in &mut adders {
-            added.end = ends.try_iter().last().unwrap_or(added.end);
+            added.end = ends.try_iter().last().map_or(added.end, |(end, _)| end);
             assert_holds(&filter, added.clone());
         }
     }
     for (mut child, ends, added) in adders {
         drop(child.stdin.take());
         assert!(child.wait().unwrap().success());
-        assert_holds(&filter, added.start..ends.iter().last().unwrap_or(added.end));
+        assert_holds(&filter, added.start..ends.iter().last().map_or(added.end, |(end, _)| end));
     }
     let id_of = |(_, key): (_, String)| key.split(':').nth(3).map(String::from);
     let versions: std::collections::HashSet<_> =
