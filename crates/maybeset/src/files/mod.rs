@@ -4,8 +4,10 @@ mod lock;
 mod overwrite;
 mod replace;
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 pub use lock::on_wait;
 pub(crate) use lock::{Access, FileLock};
@@ -22,6 +24,13 @@ use crate::types::{Error, Result};
 /// Opens a regular file to read it. A pipe or a device is refused rather than waited for.
 pub fn open(path: &Path) -> Result<File> {
     Ok(sys::file::open(path, false).map_err(Error::io("open", path))?.0)
+}
+
+/// The path `.NAME` plus a suffix, beside the file that a filter's path leads to.
+pub(crate) fn hidden_beside(filter: &Path, suffix: &str) -> io::Result<PathBuf> {
+    let (filter, mut name) = (sys::file::resolve(filter)?, OsString::from("."));
+    name.extend([filter.file_name().unwrap_or_default(), suffix.as_ref()]);
+    Ok(filter.with_file_name(name))
 }
 
 /// Reads a whole filter into memory, while its writers wait.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::guarding::witness::Witness;
 use super::overlay::Overlay;
 use super::overwrite::{KnownHeader, Meanwhile, Stamp, VERIFY_AT_ONCE};
 use crate::backend::{AsBackend, Backend, Properties, Trust};
@@ -47,8 +48,10 @@ pub(super) struct Mapped {
     pub(super) number: u64,
     /// Tells it from the filters that were or will be at its path.
     pub(super) guard_identity: u64,
-    /// This handle saw another program write it over an earlier filter in the same file.
+    /// Another program wrote it over an earlier filter, as this handle saw or its witness shows.
     pub(super) follows_overwrite: bool,
+    /// Only a filter that a rebuild has filled has one.
+    pub(super) witness: Option<Witness>,
     known: KnownHeader,
     unchecked: Unchecked,
     overlay: Overlay,
@@ -101,12 +104,17 @@ impl Mapped {
         // A server gives the identity out, so it must not show a secret.
         let settings = store.hasher().derived_secret(u64::MAX);
         let settings = settings.unwrap_or(store.header().settings_checksum());
+        let is_filled = trust::read(&store) == Trust::Filled;
+        let witness = is_filled.then(|| Witness::beside(path, settings).ok()).flatten();
+        let follows_overwrite =
+            witness.as_ref().is_some_and(|witness| witness.shows_restore(&store));
         let mapped = Self {
             filter: Filter::from_store(store)?,
             id,
             number: MADE.fetch_add(1, Relaxed),
             guard_identity: checksum(made.into_iter().chain([settings])),
-            follows_overwrite: false,
+            follows_overwrite,
+            witness,
             known,
             unchecked,
             overlay,
@@ -125,7 +133,8 @@ impl Mapped {
             store.header().set(HeaderWord::Replaced, REPLACED);
         }
         let was_overwritten = || old.known.is_overwritten(store, &old.unchecked).unwrap_or(true);
-        let follows_overwrite = self.id == old.id && (old.follows_overwrite || was_overwritten());
+        let follows_overwrite = self.follows_overwrite
+            || self.id == old.id && (old.follows_overwrite || was_overwritten());
         Self { follows_overwrite, ..self }
     }
 
@@ -266,6 +275,7 @@ impl Mapped {
     /// Call it after a change, in the same turn.
     pub(super) fn count_change(&self) {
         self.known.count_change(self.filter.store());
+        self.update_witness();
     }
 
     /// Whether the file must be opened again, though it is still the one at its path.

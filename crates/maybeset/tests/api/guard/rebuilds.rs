@@ -111,7 +111,8 @@ fn every_way_of_adding_during_a_scan_is_kept_even_for_a_key_that_was_reported() 
     site.guard.rebuild(scan).unwrap();
     assert_eq!(file.contains_many(&keys).unwrap(), [true; 5]);
     assert!(file.estimate().unwrap().keys < 10.0);
-    assert_eq!(std::fs::read_dir(site.folder.path()).unwrap().count(), 1);
+    assert!(site.path().with_file_name(".f.changes").exists());
+    assert_eq!(std::fs::read_dir(site.folder.path()).unwrap().count(), 2);
 }
 
 #[test]

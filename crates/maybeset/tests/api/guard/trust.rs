@@ -89,6 +89,51 @@ fn a_filter_that_is_cleared_intersected_or_replaced_is_not_believed() {
 }
 
 #[test]
+fn a_backup_that_is_put_back_while_no_guard_runs_is_not_believed() {
+    // The files to restore, whether a rebuild follows the backup, and whether an add follows the restore.
+    let (filter, both) = (&["f"][..], &["f", ".f.changes"][..]);
+    let cases = [
+        (filter, false, false),
+        (filter, false, true),
+        (filter, true, false),
+        (both, false, false),
+    ];
+    for case @ (names, is_rebuilt, is_added_to) in cases {
+        let [_, site] = Site::both();
+        site.rebuild();
+        let paths = names.iter().map(|name| site.path().with_file_name(name));
+        let backup = Vec::from_iter(paths.map(|path| (std::fs::read(&path).unwrap(), path)));
+        let first_file = site.path().with_extension("first");
+        std::fs::hard_link(site.path(), &first_file).unwrap();
+        match is_rebuilt {
+            true => site.guard.rebuild(|keys| keys.add_many(&[1000])).unwrap(),
+            false => site.write(1000),
+        }
+        // A guard that merely starts again goes on using the filter.
+        let path = site.path();
+        drop(site.guard);
+        let start = || without_audits(Guard::shared(FilterFile::open(&path).unwrap()));
+        assert_eq!(start().alarm().unwrap(), None, "{case:?}");
+
+        if is_rebuilt {
+            // A file system may give a later filter the first one's inode.
+            crate::system::mv(&first_file, &path);
+        }
+        if names == both {
+            std::thread::sleep(std::time::Duration::from_millis(1100));
+        }
+        backup.iter().for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());
+        if is_added_to {
+            (2000..2003).for_each(|key| _ = FilterFile::open(&path).unwrap().insert(key).unwrap());
+        }
+        let guard = start();
+        assert!(!skips(&guard, 1000) && guard.alarm().unwrap().is_some(), "{case:?}");
+        guard.rebuild(|keys| keys.add_many(&[1000])).unwrap();
+        assert_eq!((guard.alarm().unwrap(), start().alarm().unwrap()), (None, None), "{case:?}");
+    }
+}
+
+#[test]
 fn a_filter_in_memory_that_is_cleared_behind_its_guard_is_not_believed() {
     let filter = Arc::new(Filter::from_options(&Options::new().capacity(10)).unwrap());
     filter.clear().unwrap();

@@ -1,18 +1,20 @@
 //! The hidden folder beside a filter's file, with one log for each claimant.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::log::{ClaimLog, LogReader};
+use crate::files;
+use crate::places::file::guarding::witness;
 use crate::sys::{file, marks};
 
 const PREFIX: &str = "run-";
 
-/// Deletes a filter's file, and the claims that killed processes have left beside it.
+/// Deletes a filter's file, and what guards and killed claimants have left beside it.
 pub fn delete(path: &Path) -> io::Result<()> {
     let folder = Folder::beside(path);
+    let _ = witness::delete(path);
     file::remove(path)?;
     if let Ok(folder) = folder {
         for id in folder.ids().unwrap_or_default() {
@@ -32,9 +34,7 @@ pub(super) struct Folder {
 
 impl Folder {
     pub(super) fn beside(filter: &Path) -> io::Result<Self> {
-        let (filter, mut name) = (file::resolve(filter)?, OsString::from("."));
-        name.extend([filter.file_name().unwrap_or_default(), ".claims".as_ref()]);
-        Ok(Self { path: filter.with_file_name(name), filter })
+        Ok(Self { path: files::hidden_beside(filter, ".claims")?, filter: filter.into() })
     }
 
     fn path_of(&self, id: u64) -> PathBuf {

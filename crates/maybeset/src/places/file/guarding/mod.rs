@@ -1,11 +1,11 @@
-//! What the guards of a file share. The trust is in its header, and the rest is in two hidden files beside
-//! it, which exist only while they are needed and change only under the filter's lock.
+//! What the guards of a file share. The trust is in its header, and the rest is in hidden files beside it,
+//! which exist only while they are needed and change only under the filter's lock.
 
 mod journal;
 mod lease;
+pub(super) mod witness;
 mod writes;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use writes::OpenWrites;
 use super::filter_file::FilterFile;
 use super::mapped::Mapped;
 use crate::backend::{GuardStatus, Guarding, Holder, NextSecret, Trust, carry_over};
-use crate::files::{Access, Staged};
+use crate::files::{self, Access, Staged};
 use crate::keys::{Key, KeyRef, Keys, with_slice};
 use crate::kinds::{Engine, Filter};
 use crate::places::trust;
@@ -41,6 +41,14 @@ impl Mapped {
         }
     }
 
+    /// Call it under the lock. A witness that cannot be written does not fail the change.
+    #[inline]
+    pub(super) fn update_witness(&self) {
+        if let Some(witness) = self.witness.as_ref().filter(|_| !self.follows_overwrite) {
+            let _ = witness.update(self.filter.store());
+        }
+    }
+
     /// Whether a rebuild may be running. Only its journal can tell for certain.
     #[inline]
     pub(super) fn may_be_rebuilding(&self) -> bool {
@@ -50,10 +58,7 @@ impl Mapped {
 
 impl FilterFile {
     fn hidden_file(&self, suffix: &str) -> Result<PathBuf> {
-        let path = file::resolve(&self.absolute).map_err(Error::io("open", self.path()))?;
-        let mut name = OsString::from(".");
-        name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
-        Ok(path.with_file_name(name))
+        files::hidden_beside(&self.absolute, suffix).map_err(Error::io("open", self.path()))
     }
 
     /// The journal of the rebuild that is running, if one is. Call it under the lock.
@@ -196,7 +201,11 @@ impl Guarding for FilterFile {
         snapshot::write_with_trust(filter.store(), &mut staged.file(), self.path(), filled)?;
         // Once the lock is gone, a journal of this name may be the next rebuild's.
         journal.delete()?;
+        witness::delete(&self.absolute).map_err(Error::io("replace", self.path()))?;
         staged.publish(Some(lock), true)?;
+        if let Ok((_lock, rebuilt)) = self.lock(Access::Exclusive) {
+            rebuilt.update_witness();
+        }
         Ok(true)
     }
 
