@@ -160,8 +160,9 @@ fn damage_at_the_origin_spares_the_copy_and_a_changed_copy_is_mended() {
     wait_for_key(&edge, "f", "a");
     sandbox.feed("build copy/f.mbs --force", "b\n").succeeds();
     wait_for_key(&edge, "f", "a");
-    sandbox.write("junk", "junk\n");
-    sandbox.rename("junk", "d/f.mbs");
+    // In place, as a move takes two steps under Wine, and between them the filter counts as deleted.
+    let mut file = std::fs::File::options().write(true).open(sandbox.path("d/f.mbs")).unwrap();
+    file.write_all(&[b'x'; 4096]).unwrap();
     wait_until("a failure", || edge.metric("sync_failures_total") > 1.0);
     edge.post("/filters/f/check", "a").answers("1");
 }

@@ -46,8 +46,8 @@ fn no_page_gets_a_keyed_filter_though_it_replaces_an_unkeyed_one() {
     let server = start(&sandbox, ALLOWING);
     server.send("GET /filters/open/snapshot", &page(SITE, &[]), "").is(200);
     let keyed = server.send("GET /filters/keyed/snapshot", &ADMIN, "").is(200).body;
-    std::fs::write(sandbox.path("d/new"), keyed).unwrap();
-    std::fs::rename(sandbox.path("d/new"), sandbox.path("d/open.mbs")).unwrap();
+    sandbox.write("d/new", keyed);
+    sandbox.rename("d/new", "d/open.mbs");
     for name in ["open", "keyed"] {
         for more in [&[][..], &[("If-None-Match", "*")], &ADMIN] {
             let route = format!("GET /filters/{name}/snapshot");
