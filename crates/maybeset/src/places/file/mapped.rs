@@ -48,7 +48,7 @@ pub(super) struct Mapped {
     pub(super) number: u64,
     /// Tells it from the filters that were or will be at its path.
     pub(super) guard_identity: u64,
-    /// Another program wrote it over an earlier filter, as this handle saw or its witness shows.
+    /// Another program wrote it over an earlier filter, as this handle saw, or its witness does not match.
     pub(super) follows_overwrite: bool,
     /// Only a filter that a rebuild has filled has one.
     pub(super) witness: Option<Witness>,
@@ -74,9 +74,20 @@ pub(super) fn check_at_rest<T>(path: &Path, mut check: impl FnMut() -> Result<T>
     }
 }
 
+/// It covers the secret of a keyed filter but does not show it, since a server gives it out.
+pub(super) fn hash_of_settings(store: &Store) -> u64 {
+    store.hasher().derived_secret(u64::MAX).unwrap_or(store.header().settings_checksum())
+}
+
 impl Mapped {
     pub(super) fn open(path: &Path, name: &Path, writable: bool) -> Result<Self> {
-        check_at_rest(path, || Self::of(path, name, writable))
+        let mapped = check_at_rest(path, || Self::of(path, name, writable))?;
+        if !mapped.follows_overwrite {
+            return Ok(mapped);
+        }
+        // A writer may have been changing the witness.
+        let _lock = FileLock::take(path, Access::Shared)?;
+        Self::of(path, name, writable)
     }
 
     /// Opens the file without ever taking its lock. Messages call it `name`.
@@ -101,13 +112,12 @@ impl Mapped {
             store.check_contents()?;
             Unchecked::of(&store)?
         };
-        // A server gives the identity out, so it must not show a secret.
-        let settings = store.hasher().derived_secret(u64::MAX);
-        let settings = settings.unwrap_or(store.header().settings_checksum());
+        let settings = hash_of_settings(&store);
         let is_filled = trust::read(&store) == Trust::Filled;
-        let witness = is_filled.then(|| Witness::beside(path, settings).ok()).flatten();
+        let witness =
+            is_filled.then(|| Witness::beside(path, &store)).transpose().map_err(&failed)?;
         let follows_overwrite =
-            witness.as_ref().is_some_and(|witness| witness.shows_restore(&store));
+            witness.as_ref().is_some_and(|witness| !witness.vouches_for(&store));
         let mapped = Self {
             filter: Filter::from_store(store)?,
             id,

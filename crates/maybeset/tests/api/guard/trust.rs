@@ -134,6 +134,36 @@ fn a_backup_that_is_put_back_while_no_guard_runs_is_not_believed() {
 }
 
 #[test]
+fn a_rebuilt_filter_that_has_lost_the_file_beside_it_is_not_believed() {
+    let [_, site] = Site::both();
+    site.rebuild();
+    std::fs::remove_file(site.path().with_file_name(".f.changes")).unwrap();
+    assert_eq!(other_guard(&site).alarm().unwrap(), Some(Alarm::Bypassed));
+    site.rebuild();
+    assert_eq!(other_guard(&site).alarm().unwrap(), None);
+}
+
+#[test]
+fn a_guard_that_starts_while_a_writer_is_changing_that_file_raises_no_alarm() {
+    let [_, site] = Site::both();
+    site.rebuild();
+    let path = site.path().with_file_name(".f.changes");
+    let (whole, file) = (std::fs::read(&path).unwrap(), site.file());
+    std::thread::scope(|scope| {
+        let mut starting = None;
+        let half_write = |_: &[bool]| {
+            std::fs::write(&path, []).unwrap();
+            starting = Some(scope.spawn(|| other_guard(&site).alarm().unwrap()));
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            std::fs::write(&path, &whole).unwrap();
+            Ok::<_, Error>(())
+        };
+        file.insert_after(&Vec::from_iter(1000..1010u64), half_write).unwrap();
+        assert_eq!(starting.unwrap().join().unwrap(), None);
+    });
+}
+
+#[test]
 fn a_filter_in_memory_that_is_cleared_behind_its_guard_is_not_believed() {
     let filter = Arc::new(Filter::from_options(&Options::new().capacity(10)).unwrap());
     filter.clear().unwrap();

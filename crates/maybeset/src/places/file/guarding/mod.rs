@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use journal::Journal;
+use witness::Witness;
 use writes::OpenWrites;
 
 use super::filter_file::FilterFile;
@@ -201,11 +202,9 @@ impl Guarding for FilterFile {
         snapshot::write_with_trust(filter.store(), &mut staged.file(), self.path(), filled)?;
         // Once the lock is gone, a journal of this name may be the next rebuild's.
         journal.delete()?;
-        witness::delete(&self.absolute).map_err(Error::io("replace", self.path()))?;
+        Witness::create(&self.absolute, filter.store(), staged.file())
+            .map_err(Error::io("write beside", self.path()))?;
         staged.publish(Some(lock), true)?;
-        if let Ok((_lock, rebuilt)) = self.lock(Access::Exclusive) {
-            rebuilt.update_witness();
-        }
         Ok(true)
     }
 
