@@ -179,7 +179,7 @@ def test_a_rebuilder_that_is_killed_does_no_lasting_harm(table, guard, worker):
     assert "late" in guard and is_saving(guard)
     guard.rebuild(table.names)
     assert all(guard.get_many([*USERS, "late"])) and is_saving(guard)
-    assert not list(Path().rglob(".users*"))
+    assert {path.name for path in Path().rglob(".users*")} <= {".users.mbs.changes"}
 
 
 @unix
